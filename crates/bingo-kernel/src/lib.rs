@@ -1,0 +1,1 @@
+//! The session machine of bingo and the actor that drives it

@@ -1,0 +1,1 @@
+//! Model vendors' wires for bingo

@@ -1,0 +1,124 @@
+//! The settings that travel with a session. No secret is among them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::SessionId;
+use crate::open::words;
+
+/// A session's settings, or a change to them: a field that is present replaces the one before.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SessionConfig {
+    /// `PROVIDER/NAME`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effort: Option<Effort>,
+    /// Overrides what the provider says of the model's window.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context_window: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
+    /// Allow rules from flags and answers. Those in config files stay there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allow: Option<Vec<String>>,
+    /// Deny rules from flags.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deny: Option<Vec<String>>,
+    /// Folders that count as part of the project, besides the session's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dirs: Option<Vec<PathBuf>>,
+    /// The system prompt. It is set once: a section that changes later reaches the model as a note.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub system: Option<Arc<[Section]>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tools: Option<Arc<[ToolDefinition]>>,
+}
+
+macro_rules! for_each_setting {
+    ($step:ident) => {
+        $step!(model, effort, context_window, mode, allow, deny, dirs, system, tools)
+    };
+}
+
+impl SessionConfig {
+    /// Applies `change`.
+    pub fn merge(&mut self, change: &Self) {
+        macro_rules! replace {
+            ($($field:ident),*) => {
+                *self = Self { $($field: change.$field.clone().or(self.$field.take())),* }
+            };
+        }
+        for_each_setting!(replace);
+    }
+
+    /// The part of this change that would alter `current`.
+    #[must_use]
+    pub fn differing_from(self, current: &Self) -> Self {
+        macro_rules! keep_new {
+            ($($field:ident),*) => {
+                Self { $($field: self.$field.filter(|new| Some(new) != current.$field.as_ref())),* }
+            };
+        }
+        for_each_setting!(keep_new)
+    }
+}
+
+words! {
+    /// How much a session may do without asking.
+    pub enum Mode {
+        /// Lets through reads inside the project and known read-only commands.
+        Ask = "ask",
+        /// Also lets through writes inside the project, except in `.git/` and `.bingo/`.
+        Edits = "edits",
+        /// Denies whatever changes something.
+        Plan = "plan",
+        /// Asks nothing. Deny rules and other gates still hold.
+        Bypass = "bypass",
+    }
+}
+
+words! {
+    /// How hard the model should think.
+    pub enum Effort {
+        None = "none",
+        Minimal = "minimal",
+        Low = "low",
+        Medium = "medium",
+        High = "high",
+        Xhigh = "xhigh",
+        Max = "max",
+    }
+}
+
+/// One topic of what the model is told before it starts, such as the date or `AGENTS.md`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Section {
+    pub topic: String,
+    /// Empty when there is nothing to say, which withdraws what was said before.
+    pub text: String,
+}
+
+/// A tool as the model sees it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolDefinition {
+    pub name: String,
+    pub description: String,
+    /// The JSON Schema of an object.
+    pub input_schema: Value,
+}
+
+/// The session that a tool, gate or plugin is working for, as it stands.
+#[derive(Clone, Debug)]
+pub struct SessionInfo {
+    pub id: SessionId,
+    /// Absolute, with no symbolic link in it.
+    pub cwd: PathBuf,
+    pub config: Arc<SessionConfig>,
+}

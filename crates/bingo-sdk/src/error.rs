@@ -1,0 +1,85 @@
+//! The one error that crosses crates and wires.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::open::words;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What happened, and what to do about it. Branch on the code, never on the text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Error {
+    pub code: Code,
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+}
+
+impl Error {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), hint: None }
+    }
+
+    #[must_use]
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    /// The message and the hint as one text, for places that have room for one.
+    pub fn explained(&self) -> String {
+        match &self.hint {
+            Some(hint) => format!("{}; {hint}", self.message),
+            None => self.message.clone(),
+        }
+    }
+}
+
+words! {
+    /// Names the kind of an error, a rejection, a failed turn or a notice.
+    pub enum Code {
+        InvalidInput = "invalidInput",
+        /// A flag, a config file or the environment is wrong.
+        Config = "config",
+        NotFound = "notFound",
+        /// Past a stated limit.
+        Limit = "limit",
+        KeyTaken = "keyTaken",
+        /// Another process holds the session.
+        Locked = "locked",
+        /// The session is in the middle of something that this must not disturb.
+        Busy = "busy",
+        Damaged = "damaged",
+        /// Written by a later version of bingo.
+        Version = "version",
+        Io = "io",
+        Closed = "closed",
+        /// Queued input was taken back, and did not run.
+        Withdrawn = "withdrawn",
+        Interrupted = "interrupted",
+        /// The provider refused the key.
+        Auth = "auth",
+        RateLimit = "rateLimit",
+        /// The request does not fit the model's window.
+        ContextOverflow = "contextOverflow",
+        /// Any other failure of a model request.
+        Provider = "provider",
+        /// An append failed, and the session stopped. Opening it again recovers it.
+        SessionLost = "sessionLost",
+        /// A half-written last line was cut from the journal.
+        JournalRepaired = "journalRepaired",
+        /// The session's last holder ended without closing it.
+        Recovered = "recovered",
+        /// The session's folder is gone, and it goes on in another.
+        FolderMoved = "folderMoved",
+        /// Part of a project's config waits for the user's trust.
+        Untrusted = "untrusted",
+        /// The server counted far fewer tokens than it was sent.
+        Truncated = "truncated",
+        /// A fault in bingo or in a plugin.
+        Internal = "internal",
+    }
+}

@@ -1,0 +1,189 @@
+//! Frames: everything that happens in a session, in order.
+
+use std::ops::Not;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::open::{tagged, words};
+use crate::{
+    Answer, Code, ContextUsage, IntentId, Interaction, InteractionId, InterruptReason, Item,
+    ItemId, Level, Origin, Outcome, QueueEntry, Seq, SessionConfig, SessionId, TurnId, Usage,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Frame {
+    pub seq: Seq,
+    #[serde(serialize_with = "with_milliseconds")]
+    #[schemars(with = "String")]
+    pub ts: Timestamp,
+    pub session: SessionId,
+    /// The intent that this frame carries out or answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<IntentId>,
+    pub event: Event,
+}
+
+/// A fixed width lets readers compare times as text.
+fn with_milliseconds<S: serde::Serializer>(time: &Timestamp, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_str(&format_args!("{time:.3}"))
+}
+
+tagged! {
+    pub enum Event by "type" {
+        SessionUpdated {
+            summary: Summary,
+            /// A process has just taken the session up. This clears the signals.
+            #[serde(default, skip_serializing_if = "Not::not")]
+            opened: bool,
+        },
+        /// The holder let go cleanly. The session can be opened again.
+        SessionClosed { reason: CloseReason },
+        TurnStarted { turn: TurnId, inputs: Vec<IntentId>, origin: Origin },
+        /// A request failed and will be sent again. The items that it began are dropped.
+        TurnRetrying { turn: TurnId, attempt: u32, delay_ms: u64, dropped: Vec<ItemId>, reason: String },
+        /// What one request took.
+        TurnUsage {
+            turn: TurnId,
+            model: String,
+            duration_ms: u64,
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            request_id: Option<String>,
+            usage: Usage,
+            /// The provider reported no usage, so bingo guessed it.
+            #[serde(default, skip_serializing_if = "Not::not")]
+            estimated: bool,
+            context: ContextUsage,
+        },
+        TurnCompleted { turn: TurnId, usage: Usage, status: TurnStatus },
+        ItemStarted { item: Arc<Item> },
+        ItemUpdated { item: Arc<Item> },
+        /// An item that is whole at once has no `itemStarted` before this.
+        ItemCompleted { item: Arc<Item> },
+        /// Ephemeral. Overwrites the item's text from `offset`, in UTF-8 bytes, to its end.
+        ItemDelta { item: ItemId, kind: DeltaKind, offset: usize, data: String },
+        QueueChanged { joined: Vec<QueueEntry>, left: Vec<IntentId> },
+        InteractionOpened { interaction: Interaction },
+        InteractionResolved { id: InteractionId, answer: Answer, by: Origin },
+        InteractionCancelled { id: InteractionId, reason: InterruptReason },
+        IntentAck { intent: IntentId, outcome: Outcome },
+        /// For the model, `summary` now stands for every item up to `boundary` that is not `kept`.
+        Compacted {
+            boundary: ItemId,
+            kept: Vec<ItemId>,
+            summary: String,
+            tokens_before: u64,
+            tokens_after: u64,
+            usage: Usage,
+        },
+        /// `to_turn` and all that came after it have left the view and the context.
+        Rewound { to_turn: TurnId, dropped: Vec<ItemId> },
+        ConfigChanged { config: SessionConfig },
+        /// What `catalog/read` gives under `kind` has changed.
+        CatalogChanged { kind: String },
+        /// Ephemeral.
+        Notice { level: Level, code: Code, text: String },
+        /// The whole of one piece of a plugin's state.
+        Extension { plugin: String, kind: String, payload: Value },
+        /// Ephemeral. Like an extension, but removed by `null` and gone after a resume.
+        Signal { plugin: String, kind: String, payload: Value },
+        /// Ephemeral. This subscription fell behind and ends here, having missed `from` to `to`.
+        Lagged { from: Seq, to: Seq },
+    }
+}
+
+impl Event {
+    /// Whether the journal keeps it.
+    pub fn is_durable(&self) -> bool {
+        !matches!(
+            self,
+            Self::ItemDelta { .. }
+                | Self::Notice { .. }
+                | Self::Signal { .. }
+                | Self::Lagged { .. }
+        )
+    }
+
+    /// The item that it starts, updates or completes.
+    pub fn item(&self) -> Option<&Arc<Item>> {
+        match self {
+            Self::ItemStarted { item }
+            | Self::ItemUpdated { item }
+            | Self::ItemCompleted { item } => Some(item),
+            _ => None,
+        }
+    }
+}
+
+/// What a list of sessions shows of each.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Summary {
+    pub id: SessionId,
+    /// The client's own name for it, unique in the store.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    pub cwd: PathBuf,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Parent>,
+    pub usage: Usage,
+}
+
+impl Summary {
+    pub fn new(id: SessionId, cwd: PathBuf) -> Self {
+        Self { id, key: None, title: None, cwd, model: None, parent: None, usage: Usage::default() }
+    }
+}
+
+/// The call that started a sub-agent.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Parent {
+    pub session: SessionId,
+    pub item: ItemId,
+}
+
+tagged! {
+    pub enum TurnStatus by "kind" {
+        Completed { stop: Stop },
+        Interrupted,
+        Failed {
+            code: Code,
+            message: String,
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            http_status: Option<u16>,
+        },
+    }
+}
+
+words! {
+    /// Why the model had no more to say.
+    pub enum Stop {
+        End = "end",
+        Length = "length",
+        Refusal = "refusal",
+    }
+}
+
+words! {
+    pub enum DeltaKind {
+        Text = "text",
+        Reasoning = "reasoning",
+        /// Replaces a running call's `progress`.
+        Tail = "tail",
+    }
+}
+
+words! {
+    pub enum CloseReason {
+        /// It was idle and its last client had left.
+        Detached = "detached",
+        Shutdown = "shutdown",
+    }
+}

@@ -1,0 +1,50 @@
+//! Gates judge what a call would do, before it runs. The strictest verdict wins.
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use crate::{Effect, SessionInfo};
+
+/// A gate that panics or overruns its deadline counts as asking, under its name.
+#[async_trait]
+pub trait Gate: Send + Sync {
+    fn name(&self) -> &str;
+
+    async fn judge(&self, call: &Proposal) -> Verdict;
+}
+
+#[derive(Clone, Debug)]
+pub struct Proposal {
+    pub session: SessionInfo,
+    pub tool: String,
+    pub input: Value,
+    pub effects: Vec<Effect>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Allow,
+    Ask {
+        reason: String,
+        /// Allow rules that would cover the parts that asked, and no more. None if no rule can.
+        rules: Vec<String>,
+    },
+    /// The reason goes to the model.
+    Deny {
+        reason: String,
+    },
+}
+
+impl Verdict {
+    #[must_use]
+    pub fn strictest(self, other: Self) -> Self {
+        match (self, other) {
+            (deny @ Self::Deny { .. }, _) | (_, deny @ Self::Deny { .. }) => deny,
+            (Self::Allow, verdict) | (verdict, Self::Allow) => verdict,
+            (Self::Ask { reason, mut rules }, Self::Ask { reason: also, rules: more }) => {
+                rules.extend(more);
+                Self::Ask { reason: format!("{reason}; {also}"), rules }
+            }
+        }
+    }
+}

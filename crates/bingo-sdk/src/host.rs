@@ -1,0 +1,171 @@
+//! What a surface is handed: intents go in, frames come out.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Activation, Answer, BlobId, Event, Frame, Input, Intent, IntentId, InteractionId, Item, ItemId,
+    Listing, Origin, Part, Result, Scope, Seq, SessionId, SessionState, ToolDefinition,
+};
+
+/// A subscription. It ends after `lagged`, after its attachment closes, and with its session.
+pub type Frames = BoxStream<'static, Arc<Frame>>;
+
+#[async_trait]
+pub trait Host: Send + Sync {
+    /// Subscribes and then opens, so the snapshot holds the stored history and nothing is missed:
+    /// what opening itself causes comes as frames.
+    async fn open(&self, selector: Selector, options: OpenOptions) -> Result<Attachment>;
+
+    /// The most recently written first.
+    async fn list(&self) -> Result<Vec<Listing>>;
+
+    /// The newest items up to `until`, or up to the end. It opens nothing.
+    async fn history(&self, session: SessionId, until: Option<ItemId>) -> Result<History>;
+
+    /// Ends the session first if this host holds it.
+    async fn delete(&self, session: SessionId) -> Result<()>;
+
+    async fn blob(&self, id: &BlobId) -> Result<Vec<u8>>;
+
+    /// What an open session can use, or else what a new one could.
+    async fn catalog(&self, session: Option<SessionId>) -> Result<Catalog>;
+
+    /// Interrupts and closes every session. Their queues are kept.
+    async fn shutdown(&self);
+}
+
+/// One client's hold on a session. Dropping it detaches.
+#[async_trait]
+pub trait Session: Send + Sync {
+    fn id(&self) -> SessionId;
+
+    /// Never waits. Intents are decided in the order sent, and each gets an `intentAck`.
+    /// One whose id was seen before gets its latest outcome again, and does nothing.
+    fn send(&self, id: IntentId, intent: Intent);
+
+    /// Opens the next subscription, which ends the one before: the durable frames past `since`,
+    /// then the text of each running item and each signal under fresh `seq`s, then the stream.
+    fn events_since(&self, since: Seq) -> Frames;
+
+    async fn snapshot(&self) -> Result<SessionState>;
+
+    /// Checks and stores an image, and gives the part to submit.
+    async fn store_image(&self, bytes: Vec<u8>) -> Result<Part>;
+
+    /// Detaches, once the intents sent before are decided. A running turn goes on. An idle session
+    /// with no other client closes, and this subscription still carries its `sessionClosed`.
+    async fn close(&self);
+
+    fn submit(&self, id: IntentId, input: Input) {
+        self.send(id, Intent::Submit(input));
+    }
+
+    fn interrupt(&self, id: IntentId, scope: Scope) {
+        self.send(id, Intent::Interrupt(scope));
+    }
+
+    fn answer(
+        &self,
+        id: IntentId,
+        interaction: InteractionId,
+        answer: Answer,
+        activation: Activation,
+    ) {
+        self.send(id, Intent::Answer { interaction, answer, activation });
+    }
+}
+
+pub struct Attachment {
+    pub session: Arc<dyn Session>,
+    pub snapshot: SessionState,
+    /// Every frame after the snapshot.
+    pub frames: Frames,
+}
+
+impl Attachment {
+    /// The same attachment with frames that never end in `lagged`: they catch up from the journal.
+    #[must_use]
+    pub fn self_healing(self) -> Self {
+        let start = (Arc::downgrade(&self.session), self.frames, self.snapshot.seq);
+        let frames = stream::unfold(start, |(session, mut frames, since)| async move {
+            loop {
+                let frame = frames.next().await?;
+                let seq = frame.seq;
+                match frame.event {
+                    Event::Lagged { .. } => frames = session.upgrade()?.events_since(since),
+                    _ => return Some((frame, (session, frames, seq))),
+                }
+            }
+        });
+        Self { frames: frames.fuse().boxed(), ..self }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Selector {
+    Create {
+        spec: Spec,
+    },
+    ById {
+        id: SessionId,
+    },
+    ByKey {
+        key: String,
+    },
+    /// The folder's most recently written session.
+    Latest {
+        cwd: PathBuf,
+    },
+}
+
+/// A session to create.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Spec {
+    pub cwd: PathBuf,
+    /// The client's own name for it: any string, unique in the store.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// `PROVIDER/NAME`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct OpenOptions {
+    /// Who this client's intents come from.
+    pub origin: Origin,
+    /// Where a stored session goes on if its own folder is gone. Without it, that is an error.
+    pub fallback_cwd: Option<PathBuf>,
+}
+
+impl OpenOptions {
+    pub fn new(origin: Origin) -> Self {
+        Self { origin, fallback_cwd: None }
+    }
+}
+
+/// A page of items, oldest first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct History {
+    pub items: Vec<Arc<Item>>,
+    /// The cursor for the page before this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<ItemId>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Catalog {
+    pub tools: Vec<ToolDefinition>,
+    /// The known models that can be called, as `PROVIDER/NAME`.
+    pub models: Vec<String>,
+}

@@ -1,0 +1,94 @@
+//! What clients ask of a session, and how it answers them.
+
+use std::ops::Not;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::open::tagged;
+use crate::{Activation, Answer, Code, Error, IntentId, InteractionId, Origin, Part, TurnId};
+
+/// One write. It returns nothing: its outcome comes as an `intentAck` frame.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Intent {
+    Submit(Input),
+    Interrupt(Scope),
+    Answer {
+        interaction: InteractionId,
+        answer: Answer,
+        activation: Activation,
+    },
+    /// Takes back the queued input that was submitted under this id.
+    Withdraw(IntentId),
+}
+
+tagged! {
+    /// During a turn, input waits in the queue; with `steer` it joins the turn at its next round.
+    pub enum Input by "kind" {
+        /// What a person typed.
+        Text {
+            text: String,
+            #[serde(default, skip_serializing_if = "Not::not")]
+            steer: bool,
+        },
+        /// Sent to the model as it is.
+        Parts {
+            parts: Vec<Part>,
+            #[serde(default, skip_serializing_if = "Not::not")]
+            steer: bool,
+        },
+    }
+}
+
+impl Input {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Text { text: text.into(), steer: false }
+    }
+
+    pub fn steers(&self) -> bool {
+        matches!(self, Self::Text { steer: true, .. } | Self::Parts { steer: true, .. })
+    }
+
+    pub fn to_parts(&self) -> Vec<Part> {
+        match self {
+            Self::Text { text, .. } => vec![Part::text(text)],
+            Self::Parts { parts, .. } => parts.clone(),
+            Self::Unknown(_) => Vec::new(),
+        }
+    }
+}
+
+tagged! {
+    /// How much an interrupt ends.
+    pub enum Scope by "kind" {
+        /// The running turn. The queue goes on.
+        Head,
+        /// The queue too, whose entries are withdrawn.
+        All,
+    }
+}
+
+tagged! {
+    pub enum Outcome by "kind" {
+        /// Stored and waiting. A final outcome follows.
+        Queued,
+        TurnStarted { turn: TurnId },
+        Applied,
+        Rejected { code: Code, message: String },
+    }
+}
+
+impl From<Error> for Outcome {
+    fn from(error: Error) -> Self {
+        Self::Rejected { message: error.explained(), code: error.code }
+    }
+}
+
+/// Input that waits for its turn.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct QueueEntry {
+    pub intent: IntentId,
+    pub input: Input,
+    pub origin: Origin,
+}

@@ -1,0 +1,59 @@
+//! Questions that a session puts to its clients. The first answer wins.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::open::{tagged, words};
+use crate::{Effect, InteractionId, ItemId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Interaction {
+    pub id: InteractionId,
+    /// The call that waits for the answer.
+    pub item: ItemId,
+    #[serde(flatten)]
+    pub question: Question,
+}
+
+tagged! {
+    pub enum Question by "kind" {
+        /// May this call run? Answer `allowOnce`, `allowSession`, `allowAlways` or `deny`.
+        Permission {
+            tool: String,
+            input: Value,
+            effects: Vec<Effect>,
+            reason: String,
+            /// The allow rules that `allowSession` and `allowAlways` would add. When there are
+            /// none, those answers allow this call alone.
+            rules: Vec<String>,
+        },
+        /// A tool asks the user something. Answer `text`, or `deny` to decline.
+        Question { text: String, choices: Vec<String> },
+    }
+}
+
+tagged! {
+    pub enum Answer by "kind" {
+        AllowOnce,
+        /// Also adds the question's rules to the session.
+        AllowSession,
+        /// Also saves them for later sessions in this project.
+        AllowAlways,
+        Deny {
+            /// Passed on to the model.
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            reason: Option<String>,
+        },
+        Text { text: String },
+    }
+}
+
+words! {
+    /// How an answer was given.
+    pub enum Activation {
+        Keyboard = "keyboard",
+        Pointer = "pointer",
+        Programmatic = "programmatic",
+    }
+}

@@ -1,0 +1,78 @@
+//! The stated limits. Sizes are of the encoded JSON.
+
+use std::io;
+
+use serde::Serialize;
+
+use crate::{Code, Error, Result};
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+/// An RPC message or a provider's event.
+pub const MESSAGE: usize = 32 * MIB;
+pub const PROMPT: usize = 8 * MIB;
+pub const PLUGIN_PAYLOAD: usize = MIB;
+/// Levels of JSON from outside.
+pub const NESTING: usize = 64;
+pub const QUEUED_INPUTS: usize = 256;
+pub const QUEUED_BYTES: usize = 16 * MIB;
+/// The head and tail of a tool's output that the model is sent.
+pub const TOOL_OUTPUT: usize = 32 * KIB;
+/// As much of a tool's output as is kept in a blob.
+pub const TOOL_OUTPUT_KEPT: usize = 64 * MIB;
+/// The finished items in a snapshot or in a page of history.
+pub const SNAPSHOT_ITEMS: usize = 4 * MIB;
+
+/// The length of `value` as JSON, found without building it.
+pub fn encoded_len(value: &(impl Serialize + ?Sized)) -> usize {
+    struct Counter(usize);
+
+    impl io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let mut counter = Counter(0);
+    serde_json::to_writer(&mut counter, value).map_or(usize::MAX, |()| counter.0)
+}
+
+/// Refuses JSON text that nests deeper than [`NESTING`]. It checks nothing else.
+pub fn check_nesting(json: &[u8]) -> Result<()> {
+    let (mut depth, mut in_string, mut escaped) = (0_usize, false, false);
+    for &byte in json {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' if in_string => escaped = true,
+            b'"' => in_string = !in_string,
+            _ if in_string => {}
+            b'[' | b'{' if depth == NESTING => {
+                let message = format!("the JSON is past the nesting limit of {NESTING} levels");
+                return Err(Error::new(Code::Limit, message).hint("flatten it"));
+            }
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nesting_counts_brackets_outside_strings() {
+        let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
+        assert_eq!(check_nesting(nested(64).as_bytes()), Ok(()));
+        assert_eq!(check_nesting(nested(65).as_bytes()).unwrap_err().code, Code::Limit);
+        assert_eq!(check_nesting(format!(r#"["\"{}"]"#, nested(99)).as_bytes()), Ok(()));
+    }
+}

@@ -1,0 +1,122 @@
+//! Models. A provider turns one vendor's wire into [`ModelEvent`]s, which no client ever sees.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::BoxStream;
+
+use crate::{Blobs, Code, ContextView, Effort, Error, Meta, Result, SessionId, Usage};
+
+pub trait Provider: Send + Sync {
+    /// The `PROVIDER` of `PROVIDER/NAME`, and the key of what it keeps in an item's `meta`.
+    fn id(&self) -> &str;
+
+    /// Checks that the model can be called, as far as is known without the network.
+    fn model(&self, name: &str) -> Result<ModelInfo>;
+
+    /// The models that it knows by name. It may serve others.
+    fn known_models(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Makes one request, and never a second: the kernel does the retrying and keeps the time.
+    /// Dropping the stream cancels the request.
+    fn stream(&self, request: Request) -> ModelStream;
+}
+
+/// One item for each read from the network, even if it held no event: that shows it is alive.
+/// A stream that ends with neither [`ModelEvent::Finish`] nor an error was cut.
+pub type ModelStream = BoxStream<'static, Result<Vec<ModelEvent>, ModelError>>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ModelInfo {
+    /// The most tokens that a request and its reply may hold together.
+    pub window: u64,
+}
+
+#[derive(Clone)]
+pub struct Request {
+    pub session: SessionId,
+    /// The `NAME` of `PROVIDER/NAME`.
+    pub model: String,
+    pub effort: Option<Effort>,
+    /// Drop it once it is encoded, or the session must copy it to add the reply.
+    pub context: Arc<ContextView>,
+    /// Holds the images that the messages name.
+    pub blobs: Arc<dyn Blobs>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ModelEvent {
+    /// `block` names it until it ends. Several blocks may be open at once.
+    Start {
+        block: u32,
+        kind: BlockKind,
+    },
+    /// More text, or more of a call's JSON input.
+    Delta {
+        block: u32,
+        data: String,
+    },
+    End {
+        block: u32,
+        meta: Meta,
+    },
+    /// The last event. Blocks that are still open end with it, with no `meta`.
+    Finish(Finish),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum BlockKind {
+    Text,
+    Reasoning,
+    /// An empty `call_id` makes the kernel mint one.
+    ToolInput {
+        call_id: String,
+        name: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finish {
+    pub reason: FinishReason,
+    /// The vendor's own word.
+    pub raw: String,
+    /// When there is none, the kernel estimates it.
+    pub usage: Option<Usage>,
+    pub request_id: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FinishReason {
+    Stop,
+    ToolCalls,
+    Length,
+    Refusal,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{error}")]
+#[non_exhaustive]
+pub struct ModelError {
+    /// [`Code::ContextOverflow`] says that a shorter history would do.
+    pub error: Error,
+    pub http_status: Option<u16>,
+    /// Whether the same request may succeed later.
+    pub retryable: bool,
+    /// How long the server asked to be left alone.
+    pub retry_after: Option<Duration>,
+}
+
+impl ModelError {
+    /// A failure that is worth retrying, such as a cut connection.
+    pub fn transient(message: impl Into<String>) -> Self {
+        Self { retryable: true, ..Error::new(Code::Provider, message).into() }
+    }
+}
+
+impl From<Error> for ModelError {
+    fn from(error: Error) -> Self {
+        Self { error, http_status: None, retryable: false, retry_after: None }
+    }
+}

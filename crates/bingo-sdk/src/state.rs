@@ -1,0 +1,191 @@
+//! The first reducer: what every client shows, and the kernel's own snapshot.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    Body, ContextUsage, DeltaKind, Event, Frame, IntentId, Interaction, Item, ItemId, Origin,
+    QueueEntry, Seq, SessionConfig, SessionId, SessionInfo, Summary, Transcript, TurnId, Usage,
+};
+
+/// Payloads by plugin, then by kind.
+pub type PluginState = BTreeMap<String, BTreeMap<String, Value>>;
+
+/// A session as of frame `seq`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct SessionState {
+    pub seq: Seq,
+    pub summary: Summary,
+    pub items: Transcript,
+    /// The newest item that no longer fits in `items`: the cursor for reading history.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<ItemId>,
+    pub turn: Option<Turn>,
+    pub queue: Vec<QueueEntry>,
+    pub interactions: Vec<Interaction>,
+    pub context: ContextUsage,
+    pub config: Arc<SessionConfig>,
+    pub extensions: PluginState,
+    pub signals: PluginState,
+}
+
+/// The turn that is running.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Turn {
+    pub id: TurnId,
+    pub inputs: Vec<IntentId>,
+    pub origin: Origin,
+    #[schemars(with = "String")]
+    pub started_at: Timestamp,
+    pub usage: Usage,
+    /// How often the current request has been retried.
+    pub retries: u32,
+}
+
+impl SessionState {
+    /// The state before the first frame.
+    pub fn new(id: SessionId) -> Self {
+        Self {
+            seq: 0,
+            summary: Summary::new(id, PathBuf::new()),
+            items: Transcript::default(),
+            earlier: None,
+            turn: None,
+            queue: Vec::new(),
+            interactions: Vec::new(),
+            context: ContextUsage::default(),
+            config: Arc::default(),
+            extensions: PluginState::new(),
+            signals: PluginState::new(),
+        }
+    }
+
+    pub fn info(&self) -> SessionInfo {
+        let Summary { id, cwd, .. } = &self.summary;
+        SessionInfo { id: *id, cwd: cwd.clone(), config: self.config.clone() }
+    }
+
+    /// Takes one step. A frame that is not past `seq` was applied before, and changes nothing.
+    pub fn apply(&mut self, frame: &Frame) {
+        if frame.seq <= self.seq {
+            return;
+        }
+        match &frame.event {
+            Event::Lagged { .. } => return,
+            Event::SessionUpdated { summary, opened } => {
+                self.summary = summary.clone();
+                if *opened {
+                    self.signals.clear();
+                }
+            }
+            Event::TurnStarted { turn, inputs, origin } => {
+                self.turn = Some(Turn {
+                    id: *turn,
+                    inputs: inputs.clone(),
+                    origin: origin.clone(),
+                    started_at: frame.ts,
+                    usage: Usage::default(),
+                    retries: 0,
+                });
+            }
+            Event::TurnRetrying { attempt, dropped, .. } => {
+                dropped.iter().for_each(|&id| self.items.remove(id));
+                if let Some(turn) = &mut self.turn {
+                    turn.retries = *attempt;
+                }
+            }
+            Event::TurnUsage { usage, context, .. } => {
+                self.spend(*usage);
+                self.context = *context;
+            }
+            Event::TurnCompleted { .. } => self.turn = None,
+            Event::ItemStarted { item } | Event::ItemCompleted { item } => self.put(item),
+            Event::ItemUpdated { item } => {
+                if self.items.get(item.id).is_some() {
+                    self.put(item);
+                }
+            }
+            Event::ItemDelta { item, kind, offset, data } => {
+                if let Some(item) = self.items.open_mut(*item) {
+                    overwrite(&mut item.body, kind, *offset, data);
+                }
+            }
+            Event::QueueChanged { joined, left } => {
+                self.queue.retain(|entry| !left.contains(&entry.intent));
+                self.queue.extend_from_slice(joined);
+            }
+            Event::InteractionOpened { interaction } => self.interactions.push(interaction.clone()),
+            Event::InteractionResolved { id, .. } | Event::InteractionCancelled { id, .. } => {
+                self.interactions.retain(|interaction| interaction.id != *id);
+            }
+            Event::Compacted { tokens_after, usage, .. } => {
+                self.spend(*usage);
+                self.context.used = *tokens_after;
+            }
+            Event::Rewound { dropped, .. } => dropped.iter().for_each(|&id| self.items.remove(id)),
+            Event::ConfigChanged { config } => {
+                Arc::make_mut(&mut self.config).merge(config);
+                self.summary.model.clone_from(&self.config.model);
+            }
+            Event::Extension { plugin, kind, payload } => {
+                set(&mut self.extensions, plugin, kind, payload);
+            }
+            Event::Signal { plugin, kind, payload } => {
+                set(&mut self.signals, plugin, kind, payload)
+            }
+            Event::SessionClosed { .. }
+            | Event::IntentAck { .. }
+            | Event::CatalogChanged { .. }
+            | Event::Notice { .. }
+            | Event::Unknown(_) => {}
+        }
+        self.seq = frame.seq;
+    }
+
+    fn put(&mut self, item: &Arc<Item>) {
+        self.earlier = self.earlier.max(self.items.put(item.clone()));
+    }
+
+    fn spend(&mut self, usage: Usage) {
+        self.summary.usage += usage;
+        if let Some(turn) = &mut self.turn {
+            turn.usage += usage;
+            turn.retries = 0;
+        }
+    }
+}
+
+fn overwrite(body: &mut Body, kind: &DeltaKind, offset: usize, data: &str) {
+    match (kind, body) {
+        (DeltaKind::Text, Body::Assistant { text })
+        | (DeltaKind::Reasoning, Body::Reasoning { text })
+            if text.is_char_boundary(offset) =>
+        {
+            text.truncate(offset);
+            text.push_str(data);
+        }
+        (DeltaKind::Tail, Body::ToolCall(call)) => call.progress = Some(data.to_owned()),
+        _ => {}
+    }
+}
+
+fn set(state: &mut PluginState, plugin: &str, kind: &str, payload: &Value) {
+    let kinds = state.entry(plugin.to_owned()).or_default();
+    if payload.is_null() {
+        kinds.remove(kind);
+    } else {
+        kinds.insert(kind.to_owned(), payload.clone());
+    }
+    if kinds.is_empty() {
+        state.remove(plugin);
+    }
+}

@@ -1,0 +1,65 @@
+//! Where journals and blobs are kept.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{BlobId, Frame, Result, Seq, SessionId, Summary};
+
+#[async_trait]
+pub trait Store: Blobs {
+    /// Makes an empty journal and holds it. Fails with `KeyTaken` if a session has that key.
+    async fn create(&self, session: SessionId, key: Option<&str>) -> Result<Box<dyn Journal>>;
+
+    /// Becomes the journal's one writer, or fails with `Locked`. It changes nothing yet.
+    async fn hold(&self, session: SessionId) -> Result<Box<dyn Journal>>;
+
+    /// The frames past `after`, read at the caller's pace and with no need to hold the session.
+    /// A torn last frame is left out. Other damage ends the stream with `Damaged`.
+    fn read(&self, session: SessionId, after: Seq) -> BoxStream<'static, Result<Frame>>;
+
+    /// Every session that has a summary, the most recently written first.
+    async fn list(&self) -> Result<Vec<Listing>>;
+
+    async fn find(&self, key: &str) -> Result<Option<SessionId>>;
+
+    /// Deletes a session that nobody holds, and the blobs that no other session has.
+    async fn delete(&self, session: SessionId) -> Result<()>;
+}
+
+/// Bytes that are stored once, under their hash.
+#[async_trait]
+pub trait Blobs: Send + Sync {
+    /// Keeps `bytes` for as long as `session`. They are synced when this returns.
+    async fn put_blob(&self, session: SessionId, bytes: Vec<u8>) -> Result<BlobId>;
+
+    async fn blob(&self, id: &BlobId) -> Result<Vec<u8>>;
+}
+
+/// The right to append to one session. Dropping it, or dying, lets go.
+#[async_trait]
+pub trait Journal: Send {
+    /// The length of a half-written last frame, which the first append cuts off.
+    fn torn_bytes(&self) -> u64;
+
+    /// Once this returns, readers see the frames and they survive the process.
+    /// If it fails, any prefix of them may have been kept.
+    async fn append(&mut self, frames: &[Arc<Frame>]) -> Result<()>;
+
+    /// Once this returns, all that was appended survives a power cut.
+    async fn sync(&mut self) -> Result<()>;
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Listing {
+    /// From its latest `sessionUpdated`.
+    #[serde(flatten)]
+    pub summary: Summary,
+    #[schemars(with = "String")]
+    pub updated_at: Timestamp,
+}

@@ -1,0 +1,74 @@
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use futures::future::{self, BoxFuture, Shared};
+
+use super::{MemoryStore, lock};
+use crate::{Answer, BlobId, Blobs, Result, SessionInfo, ToolContext, ToolResult};
+
+/// Stands in for the kernel while a tool is tested alone.
+pub struct FakeToolContext {
+    pub session: SessionInfo,
+    pub seen: HashMap<PathBuf, BlobId>,
+    /// What every question is answered with.
+    pub answer: Answer,
+    pub blobs: MemoryStore,
+    tails: Mutex<Vec<String>>,
+    cancelled: Shared<BoxFuture<'static, ()>>,
+}
+
+impl FakeToolContext {
+    pub fn new(cwd: impl Into<PathBuf>) -> Self {
+        Self {
+            session: SessionInfo { id: 1.into(), cwd: cwd.into(), config: Arc::default() },
+            seen: HashMap::new(),
+            answer: Answer::Deny { reason: None },
+            blobs: MemoryStore::default(),
+            tails: Mutex::default(),
+            cancelled: future::pending().boxed().shared(),
+        }
+    }
+
+    pub fn cancel_when(&mut self, moment: impl Future<Output = ()> + Send + 'static) {
+        self.cancelled = moment.boxed().shared();
+    }
+
+    /// Notes the files of a finished call, as the kernel would.
+    pub fn record(&mut self, result: &ToolResult) {
+        self.seen.extend(result.files.iter().map(|file| (file.path.clone(), file.hash.clone())));
+    }
+
+    pub fn tails(&self) -> Vec<String> {
+        lock(&self.tails).clone()
+    }
+}
+
+#[async_trait]
+impl ToolContext for FakeToolContext {
+    fn session(&self) -> &SessionInfo {
+        &self.session
+    }
+
+    fn show_tail(&self, text: &str) {
+        lock(&self.tails).push(text.to_owned());
+    }
+
+    fn last_seen(&self, path: &Path) -> Option<&BlobId> {
+        self.seen.get(path)
+    }
+
+    async fn cancelled(&self) {
+        self.cancelled.clone().await;
+    }
+
+    async fn ask(&self, _: String, _: Vec<String>) -> Answer {
+        self.answer.clone()
+    }
+
+    async fn store(&self, bytes: Vec<u8>) -> Result<BlobId> {
+        self.blobs.put_blob(self.session.id, bytes).await
+    }
+}

@@ -1,0 +1,86 @@
+//! Tools. One first says what a call would do, and does it only once the gates agree.
+
+use std::ops::Not;
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use crate::open::tagged;
+use crate::{Answer, BlobId, FileRecord, Result, SessionInfo, ToolDefinition, ToolOutput};
+
+#[async_trait]
+pub trait Tool: Send + Sync {
+    fn definition(&self) -> ToolDefinition;
+
+    /// What the call would do, judged just before it runs. It must change nothing and be quick.
+    /// An error goes to the model as the call's result, so it says what to do instead.
+    fn effects(&self, input: &Value, session: &SessionInfo) -> Result<Vec<Effect>, String>;
+
+    /// The kernel masks secrets in the result and cuts it down to what the model is sent.
+    async fn run(&self, input: Value, context: &dyn ToolContext) -> ToolResult;
+}
+
+tagged! {
+    /// One thing that a call would do. Paths are absolute, with links resolved.
+    pub enum Effect by "kind" {
+        /// Reads a file, or anything under a folder.
+        Read { path: PathBuf },
+        Write { path: PathBuf },
+        Fetch { url: String },
+        /// Runs one simple command of a shell line.
+        Run {
+            argv: Vec<String>,
+            /// It is known to change nothing.
+            #[serde(default, skip_serializing_if = "Not::not")]
+            read_only: bool,
+        },
+        /// Does something that cannot be described beforehand.
+        Opaque { reason: String },
+    }
+}
+
+impl Effect {
+    /// Calls with no such effect run side by side. The others run in order, after a sync.
+    pub fn changes_something(&self) -> bool {
+        !matches!(self, Self::Read { .. } | Self::Fetch { .. } | Self::Run { read_only: true, .. })
+    }
+}
+
+/// What a running call may ask of its session.
+#[async_trait]
+pub trait ToolContext: Send + Sync {
+    fn session(&self) -> &SessionInfo;
+
+    /// Shows clients the end of the output so far, in place of what was shown before.
+    fn show_tail(&self, text: &str);
+
+    /// The hash that a file among the call's effects had when the session last read or wrote it.
+    fn last_seen(&self, path: &Path) -> Option<&BlobId>;
+
+    /// Resolves on an interrupt. The call then has a second to return before it is dropped.
+    async fn cancelled(&self);
+
+    /// Gives [`Answer::Text`], or [`Answer::Deny`] when nobody will answer.
+    async fn ask(&self, question: String, choices: Vec<String>) -> Answer;
+
+    /// Keeps an image or a checkpoint for as long as the session.
+    async fn store(&self, bytes: Vec<u8>) -> Result<BlobId>;
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ToolResult {
+    pub output: ToolOutput,
+    /// Bytes that the tool itself left out of the middle of its text, to bound its memory.
+    pub omitted: u64,
+    /// The files that it read or wrote. Those with a `before` count as changed.
+    pub files: Vec<FileRecord>,
+    /// It stopped early because it was cancelled.
+    pub interrupted: bool,
+}
+
+impl From<ToolOutput> for ToolResult {
+    fn from(output: ToolOutput) -> Self {
+        Self { output, ..Self::default() }
+    }
+}

@@ -1,0 +1,1 @@
+//! The headless surface of bingo

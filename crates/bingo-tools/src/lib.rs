@@ -1,0 +1,1 @@
+//! The built-in tools and permission policy of bingo

@@ -1,0 +1,1 @@
+//! A coding agent whose every session is one ordered stream of frames
