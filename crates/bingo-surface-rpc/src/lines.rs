@@ -1,0 +1,94 @@
+//! The transport of `bingo serve --stdio`: one message a line, for the host's only client.
+
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bingo_sdk::{Host, limits};
+use futures::{FutureExt, Stream, stream};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, BufReader};
+use tokio_util::bytes::{BufMut, BytesMut};
+use tokio_util::codec::{Encoder, FramedWrite};
+
+use crate::connection::{Connection, WRITE_SIZE};
+
+/// How long a client has to read its last frames once the server is told to stop.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// Serves one client until its input ends, it calls `shutdown`, its output closes or `stop` is
+/// ready. Then this shuts `host` down, and writes the last frames of each open session.
+///
+/// Tokio reads stdin and writes stdout on threads that cannot be cancelled. So leave with
+/// `std::process::exit` or `Runtime::shutdown_background`: dropping the runtime waits for them.
+pub async fn serve(
+    host: Arc<dyn Host>,
+    input: impl AsyncRead,
+    output: impl AsyncWrite,
+    stop: impl Future<Output = ()>,
+) -> io::Result<()> {
+    let (input, output, stop) = (pin!(input), pin!(output), stop.shared());
+    let mut sink = FramedWrite::new(output, Newline);
+    sink.set_backpressure_boundary(WRITE_SIZE);
+    let mut connection = Connection::new(host.clone(), sink);
+    let messages = pin!(lines(BufReader::with_capacity(WRITE_SIZE, input)));
+    let served = tokio::select! {
+        served = connection.serve(messages) => served,
+        () = stop.clone() => Ok(()),
+    };
+
+    let shutdown = host.shutdown().shared();
+    let patience = async {
+        stop.await;
+        shutdown.clone().await;
+        tokio::time::sleep(GRACE).await;
+    };
+    let drain = async {
+        tokio::select! {
+            drained = connection.drain() => drained,
+            () = patience => Ok(()),
+        }
+    };
+    let ((), drained) = tokio::join!(shutdown.clone(), drain);
+    match served.and(drained) {
+        // A client may leave without a word.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}
+
+/// Each line without its ending. One past the limit is cut just past it, and its rest is skipped.
+fn lines(input: impl AsyncBufRead + Unpin) -> impl Stream<Item = io::Result<Vec<u8>>> {
+    stream::try_unfold((input, false), |(mut input, mut is_cut)| async move {
+        while is_cut {
+            let rest = read_line(&mut input, WRITE_SIZE).await?;
+            is_cut = rest.last().is_some_and(|&last| last != b'\n');
+        }
+        let mut line = read_line(&mut input, limits::MESSAGE + b"\r\n".len()).await?;
+        if line.is_empty() {
+            return Ok(None);
+        }
+        let is_cut = line.pop_if(|last| *last == b'\n').is_none();
+        line.pop_if(|last| *last == b'\r');
+        Ok(Some((line, (input, is_cut))))
+    })
+}
+
+async fn read_line(input: impl AsyncBufRead + Unpin, most: usize) -> io::Result<Vec<u8>> {
+    let mut line = Vec::new();
+    input.take(most as u64).read_until(b'\n', &mut line).await?;
+    Ok(line)
+}
+
+struct Newline;
+
+impl Encoder<String> for Newline {
+    type Error = io::Error;
+
+    fn encode(&mut self, message: String, buffer: &mut BytesMut) -> io::Result<()> {
+        buffer.reserve(message.len() + 1);
+        buffer.put_slice(message.as_bytes());
+        buffer.put_u8(b'\n');
+        Ok(())
+    }
+}

@@ -1,0 +1,254 @@
+//! The methods, with their params and results. The schema is made from this one table.
+
+use bingo_sdk::{
+    Activation, Answer, BlobId, Catalog, History, IntentId, InteractionId, ItemId, Listing, Scope,
+    Selector, Seq, SessionId, SessionState,
+};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::fault::Fault;
+
+macro_rules! methods {
+    ($($name:literal => $case:ident($params:ty) -> $result:ty,)*) => {
+        /// A method with its params.
+        pub(crate) enum Call {
+            $($case($params),)*
+        }
+
+        impl Call {
+            fn read(method: &str, params: &str) -> Result<Self, Fault> {
+                match method {
+                    $($name => read_params(params).map(Self::$case),)*
+                    _ => Err(Fault::unknown_method(method, &[$($name),*])),
+                }
+            }
+        }
+
+        /// Each method's name, and the schemas of its params and its result.
+        pub(crate) fn describe(types: &mut SchemaGenerator) -> Vec<(&'static str, Schema, Schema)> {
+            vec![$(($name, types.subschema_for::<$params>(), types.subschema_for::<$result>()),)*]
+        }
+    };
+}
+
+methods! {
+    "initialize" => Initialize(InitializeParams) -> InitializeResult,
+    "session/open" => Open(OpenParams) -> OpenResult,
+    "session/submit" => Submit(SubmitParams) -> Empty,
+    "session/interrupt" => Interrupt(InterruptParams) -> Empty,
+    "session/answer" => Answer(AnswerParams) -> Empty,
+    "session/withdraw" => Withdraw(WithdrawParams) -> Empty,
+    "session/events" => Events(EventsParams) -> Empty,
+    "session/list" => List(Empty) -> ListResult,
+    "session/history" => History(HistoryParams) -> History,
+    "session/close" => Close(SessionParams) -> Empty,
+    "session/delete" => Delete(SessionParams) -> Empty,
+    "blob/read" => Blob(BlobParams) -> BlobResult,
+    "catalog/read" => Catalog(CatalogParams) -> Catalog,
+    "shutdown" => Shutdown(Empty) -> Empty,
+}
+
+impl Call {
+    pub(crate) fn parse(method: &str, params: &str) -> Result<Self, Fault> {
+        let call = Self::read(method, params)?;
+        // A reader of frames keeps a case that it does not know. A server must refuse one.
+        let (field, choices) = match &call {
+            Self::Open(_) => return refuse_trees_and_rooms(params).map(|()| call),
+            Self::Interrupt(InterruptParams { scope: Scope::Unknown(_), .. }) => {
+                ("scope.kind", "head, all".into())
+            }
+            Self::Answer(AnswerParams { answer: Answer::Unknown(_), .. }) => {
+                ("answer.kind", "allowOnce, allowSession, allowAlways, deny, text".into())
+            }
+            Self::Answer(AnswerParams { activation: Activation::Unknown(_), .. }) => {
+                ("activation", Activation::WORDS.join(", "))
+            }
+            _ => return Ok(call),
+        };
+        Err(Fault::invalid_params(field, &format!("expected one of {choices}")))
+    }
+}
+
+fn read_params<T: DeserializeOwned>(json: &str) -> Result<T, Fault> {
+    if !json.starts_with('{') {
+        return Err(Fault::invalid_params("params", "expected an object"));
+    }
+    let mut reader = serde_json::Deserializer::from_str(json);
+    serde_path_to_error::deserialize(&mut reader).map_err(|error| {
+        let field = error.path().to_string();
+        let cause = error.inner().to_string();
+        // The position would count from the start of the params, not of the message.
+        let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+        Fault::invalid_params(if field == "." { "params" } else { &field }, cause)
+    })
+}
+
+/// Other unknown fields are skipped, but a client that asks for these would wait for them.
+fn refuse_trees_and_rooms(params: &str) -> Result<(), Fault> {
+    let params: Value = read_params(params)?;
+    let is_set = |value: &Value| !matches!(value, Value::Null | Value::Bool(false));
+    if is_set(&params["options"]["children"]) {
+        return Err(Fault::invalid_params("options.children", "this bingo has no sub-agents"));
+    }
+    if is_set(&params["selector"]["spec"]["room"]) {
+        return Err(Fault::invalid_params("selector.spec.room", "this bingo has no rooms"));
+    }
+    Ok(())
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Empty {}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct InitializeParams {
+    pub(crate) client: Client,
+    pub(crate) protocol: u32,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Client {
+    /// Journaled as the origin of what this connection submits and answers.
+    pub(crate) name: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct InitializeResult {
+    pub(crate) protocol: u32,
+    pub(crate) name: &'static str,
+    pub(crate) version: &'static str,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct OpenParams {
+    pub(crate) selector: Selector,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct OpenResult {
+    pub(crate) session: SessionId,
+    /// Every frame after it follows as an `event`.
+    pub(crate) snapshot: SessionState,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct SubmitParams {
+    pub(crate) session: SessionId,
+    pub(crate) intent: IntentId,
+    pub(crate) input: SubmittedInput,
+}
+
+/// An `Input` whose images may not be stored yet.
+#[derive(Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "camelCase", expecting = "an object with a `kind` field")]
+pub(crate) enum SubmittedInput {
+    Text {
+        text: String,
+        #[serde(default)]
+        steer: bool,
+    },
+    Parts {
+        parts: Vec<SubmittedPart>,
+        #[serde(default)]
+        steer: bool,
+    },
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "camelCase", expecting = "an object with a `kind` field")]
+pub(crate) enum SubmittedPart {
+    Text {
+        text: String,
+    },
+    /// Give either `data` or `blob`. The media type is read from the bytes.
+    Image {
+        /// The image, in base64.
+        data: Option<String>,
+        /// An image that is stored already.
+        blob: Option<BlobId>,
+    },
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct InterruptParams {
+    pub(crate) session: SessionId,
+    pub(crate) intent: IntentId,
+    #[serde(default = "head")]
+    pub(crate) scope: Scope,
+}
+
+fn head() -> Scope {
+    Scope::Head
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct AnswerParams {
+    pub(crate) session: SessionId,
+    pub(crate) intent: IntentId,
+    pub(crate) interaction: InteractionId,
+    pub(crate) answer: Answer,
+    #[serde(default = "programmatic")]
+    pub(crate) activation: Activation,
+}
+
+fn programmatic() -> Activation {
+    Activation::Programmatic
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct WithdrawParams {
+    pub(crate) session: SessionId,
+    pub(crate) intent: IntentId,
+    /// The intent under which the queued input was submitted.
+    pub(crate) target: IntentId,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct EventsParams {
+    pub(crate) session: SessionId,
+    /// The last frame applied, or 0 for all of them.
+    pub(crate) since: Seq,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct ListResult {
+    /// The most recently written first.
+    pub(crate) sessions: Vec<Listing>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct HistoryParams {
+    pub(crate) session: SessionId,
+    /// The `earlier` of a snapshot or a page. Without it, the page is the newest.
+    pub(crate) until: Option<ItemId>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct SessionParams {
+    pub(crate) session: SessionId,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct BlobParams {
+    pub(crate) blob: BlobId,
+    #[serde(default)]
+    pub(crate) offset: usize,
+    /// The most bytes to read. No read gives more than 16 MiB.
+    pub(crate) length: Option<usize>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct BlobResult {
+    /// The bytes from `offset`, in base64.
+    pub(crate) data: String,
+    /// Of the whole blob, in bytes.
+    pub(crate) size: usize,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct CatalogParams {
+    /// Without it, the result is what a new session could use.
+    pub(crate) session: Option<SessionId>,
+}

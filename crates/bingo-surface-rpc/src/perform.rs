@@ -1,0 +1,161 @@
+//! What each method asks of the host.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bingo_sdk::{
+    Attachment, Code, Error, Frames, Host, Input, Intent, OpenOptions, Origin, Part, Selector,
+    Session, SessionId,
+};
+
+use crate::PROTOCOL;
+use crate::fault::Fault;
+use crate::message::encode;
+use crate::methods::{
+    BlobParams, BlobResult, Call, Empty, InitializeResult, ListResult, SubmittedInput,
+    SubmittedPart,
+};
+
+/// In base64 this still fits in a message.
+const BLOB_PAGE: usize = 16 << 20;
+/// Each image is synced as it is stored, so their number needs a limit of its own.
+const IMAGES: usize = 100;
+
+/// What a call leaves for its connection to do.
+pub(crate) enum Done {
+    /// Send this result.
+    Result(String),
+    Opened(Box<Attachment>),
+    Subscribed(Arc<dyn Session>, Frames),
+    Left(SessionId),
+    ShutDown,
+}
+
+/// Who makes a call, and on what.
+pub(crate) struct Caller {
+    pub(crate) host: Arc<dyn Host>,
+    pub(crate) origin: Origin,
+    /// The session that the call names, if the connection has it open.
+    pub(crate) session: Option<Arc<dyn Session>>,
+}
+
+impl Caller {
+    pub(crate) async fn perform(self, call: Call) -> Result<Done, Fault> {
+        let host = &self.host;
+        let result = match call {
+            Call::Initialize(_) => {
+                let version = env!("CARGO_PKG_VERSION");
+                encode(&InitializeResult { protocol: PROTOCOL, name: "bingo", version })
+            }
+            Call::Open(params) => {
+                return Ok(Done::Opened(self.open(params.selector).await?.into()));
+            }
+            Call::Submit(params) => {
+                let session = self.opened(params.session)?;
+                session.submit(params.intent, self.store(session, params.input).await?);
+                encode(&Empty {})
+            }
+            Call::Interrupt(params) => {
+                self.opened(params.session)?.interrupt(params.intent, params.scope);
+                encode(&Empty {})
+            }
+            Call::Answer(params) => {
+                let session = self.opened(params.session)?;
+                session.answer(params.intent, params.interaction, params.answer, params.activation);
+                encode(&Empty {})
+            }
+            Call::Withdraw(params) => {
+                self.opened(params.session)?.send(params.intent, Intent::Withdraw(params.target));
+                encode(&Empty {})
+            }
+            Call::Events(params) => {
+                let session = match &self.session {
+                    Some(session) => session.clone(),
+                    None => self.open(Selector::ById { id: params.session }).await?.session,
+                };
+                let frames = session.events_since(params.since);
+                return Ok(Done::Subscribed(session, frames));
+            }
+            Call::List(_) => encode(&ListResult { sessions: host.list().await? }),
+            Call::History(params) => encode(&host.history(params.session, params.until).await?),
+            Call::Close(params) => {
+                self.opened(params.session)?.close().await;
+                return Ok(Done::Left(params.session));
+            }
+            Call::Delete(params) => {
+                host.delete(params.session).await?;
+                return Ok(Done::Left(params.session));
+            }
+            Call::Blob(params) => encode(&page(&host.blob(&params.blob).await?, &params)?),
+            Call::Catalog(params) => encode(&host.catalog(params.session).await?),
+            Call::Shutdown(_) => {
+                host.shutdown().await;
+                return Ok(Done::ShutDown);
+            }
+        };
+        result.map(Done::Result)
+    }
+
+    async fn open(&self, selector: Selector) -> Result<Attachment, Error> {
+        self.host.open(selector, OpenOptions::new(self.origin.clone())).await
+    }
+
+    fn opened(&self, id: SessionId) -> Result<&dyn Session, Error> {
+        self.session.as_deref().ok_or_else(|| {
+            Error::new(Code::NotFound, format!("session {id} is not open on this connection"))
+                .hint("call `session/open` first")
+        })
+    }
+
+    async fn store(&self, session: &dyn Session, input: SubmittedInput) -> Result<Input, Fault> {
+        let (submitted, steer) = match input {
+            SubmittedInput::Text { text, steer } => return Ok(Input::Text { text, steer }),
+            SubmittedInput::Parts { parts, steer } => (parts, steer),
+        };
+        let images = submitted.iter().filter(|part| matches!(part, SubmittedPart::Image { .. }));
+        if images.count() > IMAGES {
+            let message = format!("the input is past the limit of {IMAGES} images");
+            return Err(Error::new(Code::Limit, message).hint("send fewer at once").into());
+        }
+        let mut parts = Vec::new();
+        for (index, part) in submitted.into_iter().enumerate() {
+            let part = self.store_part(session, part).await.map_err(|mut error| {
+                error.message = format!("input.parts[{index}]: {}", error.message);
+                error
+            });
+            parts.push(part?);
+        }
+        Ok(Input::Parts { parts, steer })
+    }
+
+    async fn store_part(&self, session: &dyn Session, part: SubmittedPart) -> Result<Part, Error> {
+        let bytes = match part {
+            SubmittedPart::Text { text } => return Ok(Part::Text { text }),
+            SubmittedPart::Image { data: Some(mut data), blob: None } => {
+                // `base64` and MIME encoders break their output into lines.
+                data.retain(|c| !c.is_ascii_whitespace());
+                BASE64_STANDARD.decode(data).map_err(|error| {
+                    Error::new(Code::InvalidInput, format!("`data` is not base64: {error}"))
+                        .hint("use the standard alphabet, with padding and no `data:` prefix")
+                })?
+            }
+            // Stored again, so that it is checked and lasts as long as this session.
+            SubmittedPart::Image { data: None, blob: Some(blob) } => self.host.blob(&blob).await?,
+            SubmittedPart::Image { .. } => {
+                let error = Error::new(Code::InvalidInput, "an image needs one source");
+                return Err(error.hint("give either `data` or `blob`"));
+            }
+        };
+        session.store_image(bytes).await
+    }
+}
+
+fn page(blob: &[u8], params: &BlobParams) -> Result<BlobResult, Fault> {
+    let size = blob.len();
+    let rest = blob.get(params.offset..).ok_or_else(|| {
+        Fault::invalid_params("offset", &format!("the blob has only {size} bytes"))
+    })?;
+    let length = params.length.unwrap_or(BLOB_PAGE).min(BLOB_PAGE).min(rest.len());
+    Ok(BlobResult { data: BASE64_STANDARD.encode(&rest[..length]), size })
+}
