@@ -1,1 +1,5 @@
-//! Journals and blobs for bingo
+//! Where bingo keeps journals and blobs.
+
+mod file;
+
+pub use crate::file::FileStore;

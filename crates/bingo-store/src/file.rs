@@ -1,0 +1,130 @@
+//! A store in one folder, which any number of processes may share.
+//!
+//! A session's own folder holds all that there is of it. Everything outside those folders is a
+//! cache, and may be deleted while no bingo runs.
+
+mod blobs;
+mod disk;
+mod keys;
+mod lines;
+mod listing;
+mod reader;
+mod writer;
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bingo_sdk::{BlobId, Blobs, Frame, Journal, Listing, Result, Seq, SessionId, Store};
+use futures::stream::BoxStream;
+
+use self::disk::{Context, blocking};
+use self::writer::Writer;
+
+/// Keeps each session in `sessions/<id>/` under a data folder, private to its user.
+#[derive(Clone, Debug)]
+pub struct FileStore {
+    root: Arc<Path>,
+    sync: bool,
+}
+
+impl FileStore {
+    /// Touches nothing. Without `sync`, what is written survives the process but not a power cut.
+    pub fn new(data_dir: PathBuf, sync: bool) -> Self {
+        Self { root: data_dir.into(), sync }
+    }
+
+    /// Where the journal of `session` is, or would be.
+    pub fn journal_path(&self, session: SessionId) -> PathBuf {
+        self.folder(session).join("journal.jsonl")
+    }
+
+    fn sessions(&self) -> PathBuf {
+        self.root.join("sessions")
+    }
+
+    fn folder(&self, session: SessionId) -> PathBuf {
+        self.sessions().join(session.to_string())
+    }
+
+    fn session_ids(&self) -> Result<Vec<SessionId>> {
+        let path = self.sessions();
+        match disk::names(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+            names => {
+                Ok(names.at("read", &path)?.iter().filter_map(|name| name.parse().ok()).collect())
+            }
+        }
+    }
+
+    fn remove(&self, session: SessionId) -> Result<()> {
+        let (folder, journal) = (self.folder(session), self.journal_path(session));
+        // A folder with no journal is what a crash in the middle of this leaves.
+        if journal.exists() || !folder.exists() {
+            let _held = writer::lock(self, session)?;
+            let key = listing::of(self, session).and_then(|listing| listing.summary.key);
+            fs::remove_file(&journal).at("delete", &journal)?;
+            if let Some(key) = key {
+                keys::release(self, &key)?;
+            }
+        }
+        blobs::release(self, session)?;
+        fs::remove_dir_all(&folder).at("delete", &folder)?;
+        self.sync_path(&self.sessions())
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let store = self.clone();
+        blocking(move || work(&store)).await
+    }
+}
+
+#[async_trait]
+impl Store for FileStore {
+    async fn create(&self, session: SessionId, key: Option<&str>) -> Result<Box<dyn Journal>> {
+        let key = key.map(String::from);
+        let writer = self.run(move |store| match key {
+            Some(key) => keys::claim(store, &key, session, || Writer::create(store, session)),
+            None => Writer::create(store, session),
+        });
+        Ok(Box::new(writer.await?))
+    }
+
+    async fn hold(&self, session: SessionId) -> Result<Box<dyn Journal>> {
+        Ok(Box::new(self.run(move |store| Writer::hold(store, session)).await?))
+    }
+
+    fn read(&self, session: SessionId, after: Seq) -> BoxStream<'static, Result<Frame>> {
+        reader::frames(self.clone(), session, after)
+    }
+
+    async fn list(&self) -> Result<Vec<Listing>> {
+        self.run(listing::all).await
+    }
+
+    async fn find(&self, key: &str) -> Result<Option<SessionId>> {
+        let key = key.to_owned();
+        self.run(move |store| keys::find(store, &key)).await
+    }
+
+    async fn delete(&self, session: SessionId) -> Result<()> {
+        self.run(move |store| store.remove(session)).await
+    }
+}
+
+#[async_trait]
+impl Blobs for FileStore {
+    async fn put_blob(&self, session: SessionId, bytes: Vec<u8>) -> Result<BlobId> {
+        self.run(move |store| blobs::put(store, session, &bytes)).await
+    }
+
+    async fn blob(&self, id: &BlobId) -> Result<Vec<u8>> {
+        let id = id.clone();
+        self.run(move |store| blobs::get(store, &id)).await
+    }
+}

@@ -1,0 +1,117 @@
+//! Listing sessions by reading each journal backwards to its latest summary.
+//!
+//! That is a few lines after a turn, but a whole turn during one. So a long turn leaves a bookmark:
+//! the summary as of some frame. A reader trusts it only on meeting that very frame, so one that
+//! is stale, torn or missing costs time and nothing else.
+
+use std::cell::LazyCell;
+use std::cmp::Reverse;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread;
+
+use bingo_sdk::{Event, Frame, Listing, Result, Seq, SessionId, Summary};
+use serde::{Deserialize, Serialize};
+
+use super::lines::Backward;
+use super::reader::parse;
+use super::{FileStore, disk};
+
+const BOOKMARK: &str = "bookmark.json";
+const BYTES_PER_BOOKMARK: usize = 64 << 10;
+const SESSIONS_PER_THREAD: usize = 256;
+
+pub(super) fn all(store: &FileStore) -> Result<Vec<Listing>> {
+    let ids = store.session_ids()?;
+    let list = |ids: &[SessionId]| ids.iter().filter_map(|&id| of(store, id)).collect::<Vec<_>>();
+    let mut all = if ids.len() <= SESSIONS_PER_THREAD {
+        list(&ids)
+    } else {
+        let threads = thread::available_parallelism().map_or(1, usize::from);
+        let shares = ids.chunks(ids.len().div_ceil(threads).max(SESSIONS_PER_THREAD));
+        thread::scope(|scope| {
+            let workers: Vec<_> = shares.map(|ids| scope.spawn(move || list(ids))).collect();
+            let lists = workers.into_iter().map(|worker| worker.join());
+            lists.flat_map(|list| list.unwrap_or_else(|e| std::panic::resume_unwind(e))).collect()
+        })
+    };
+    all.sort_by_cached_key(|listing| Reverse((listing.updated_at, listing.summary.id)));
+    Ok(all)
+}
+
+/// Passes over lines that it cannot read: opening the session is what reports them.
+pub(super) fn of(store: &FileStore, session: SessionId) -> Option<Listing> {
+    let file = File::open(store.journal_path(session)).ok()?;
+    let bookmark = LazyCell::new(|| {
+        let bytes = fs::read(store.folder(session).join(BOOKMARK)).ok()?;
+        serde_json::from_slice::<Bookmark>(&bytes).ok()
+    });
+    let mut lines = Backward::new(&file, file.metadata().ok()?.len());
+    let mut latest = None;
+    while let Some(line) = lines.next().ok()? {
+        let Ok(frame) = parse(&line) else { continue };
+        let updated_at = *latest.get_or_insert(frame.ts);
+        let summary = match frame.event {
+            Event::SessionUpdated { summary, .. } => summary,
+            // These come just after a summary, so the usual journal needs no second file.
+            Event::SessionClosed { .. } | Event::TurnCompleted { .. } => continue,
+            _ => match &*bookmark {
+                Some(mark) if (mark.seq, mark.ts) == place(&frame) => mark.summary.clone(),
+                _ => continue,
+            },
+        };
+        return (summary.id == session).then_some(Listing { summary, updated_at });
+    }
+    None
+}
+
+#[derive(Serialize, Deserialize)]
+struct Bookmark {
+    seq: Seq,
+    /// In milliseconds. It tells the frame from one that took its `seq` after a power cut.
+    ts: i64,
+    summary: Summary,
+}
+
+fn place(frame: &Frame) -> (Seq, i64) {
+    (frame.seq, frame.ts.as_millisecond())
+}
+
+/// Keeps the bookmark of a journal close to its end.
+pub(super) struct Bookmarker {
+    path: PathBuf,
+    summary: Option<Summary>,
+    bytes_since: usize,
+}
+
+impl Bookmarker {
+    pub(super) fn new(store: &FileStore, session: SessionId) -> Self {
+        Self { path: store.folder(session).join(BOOKMARK), summary: None, bytes_since: 0 }
+    }
+
+    pub(super) fn appended(&mut self, frames: &[Arc<Frame>], bytes: usize) {
+        for frame in frames {
+            if let Event::SessionUpdated { summary, .. } = &frame.event {
+                (self.summary, self.bytes_since) = (Some(summary.clone()), 0);
+            }
+        }
+        self.bytes_since += bytes;
+        if self.bytes_since >= BYTES_PER_BOOKMARK
+            && let (Some(summary), Some(last)) = (&self.summary, frames.last())
+        {
+            self.bytes_since = 0;
+            let (seq, ts) = place(last);
+            // It is a cache, so failing to write it fails nothing.
+            let _ = self.save(&Bookmark { seq, ts, summary: summary.clone() });
+        }
+    }
+
+    fn save(&self, bookmark: &Bookmark) -> std::io::Result<()> {
+        // A new file, because ext4 starts flushing one that is truncated or renamed over.
+        let _ = fs::remove_file(&self.path);
+        let mut file = disk::private().write(true).create_new(true).open(&self.path)?;
+        file.write_all(&serde_json::to_vec(bookmark)?)
+    }
+}

@@ -1,0 +1,213 @@
+//! Reading a journal: a header line, then one frame a line.
+//!
+//! A crash can leave half a line at the end, which is left out. Damage anywhere else is reported
+//! with its line number, never skipped.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use bingo_sdk::{Code, Error, Frame, Result, Seq, SessionId};
+use futures::future::BoxFuture;
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt};
+use serde::Deserialize;
+
+use super::FileStore;
+use super::disk::{Context, blocking};
+use super::lines::{Backward, Forward};
+
+const FORMAT: &str = "bingo-journal";
+const VERSION: u64 = 1;
+const BOM: &[u8] = "\u{feff}".as_bytes();
+/// The bytes that are parsed in one go. A reader holds two such batches at most.
+const BATCH: u64 = 256 << 10;
+const PAGE: usize = 4 << 10;
+
+pub(super) fn header(session: SessionId) -> String {
+    format!("{{\"format\":\"{FORMAT}\",\"version\":{VERSION},\"session\":\"{session}\"}}\n")
+}
+
+pub(super) fn parse(line: &[u8]) -> serde_json::Result<Frame> {
+    // Checking the whole line at once is quicker than letting the parser check each string.
+    serde_json::from_str(str::from_utf8(line).map_err(serde::de::Error::custom)?)
+}
+
+/// Where the parts of a journal lie.
+pub(super) struct Extent {
+    /// The whole lines after the header. It is `0..0` if a crash tore the header itself.
+    pub(super) frames: Range<u64>,
+    /// The bytes after them.
+    pub(super) torn: u64,
+    /// The last whole line has no line break after it.
+    pub(super) unterminated: bool,
+}
+
+impl Extent {
+    pub(super) fn of(file: &File, path: &Path, session: SessionId) -> Result<Self> {
+        let len = file.metadata().at("read", path)?.len();
+        let Some(start) = header_end(file, path, session, len)? else {
+            return Ok(Self { frames: 0..0, torn: len, unterminated: false });
+        };
+        let last = match Backward::new(file, len).next() {
+            // A new holder has just cut the torn line off.
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+                return Self::of(file, path, session);
+            }
+            last => last.at("read", path)?.unwrap_or_default(),
+        };
+        let whole = start == len || last.trim_ascii().is_empty() || parse(&last).is_ok();
+        let torn = if whole { 0 } else { last.len() as u64 };
+        Ok(Self { frames: start..len - torn, torn, unterminated: whole && !last.is_empty() })
+    }
+}
+
+/// Checks the header and gives the offset after it, or `None` if it was never written whole.
+fn header_end(file: &File, path: &Path, session: SessionId, len: u64) -> Result<Option<u64>> {
+    #[derive(Deserialize)]
+    struct Header {
+        format: String,
+        version: u64,
+        session: Option<String>,
+    }
+
+    let mut lines = Forward::new(file, 0..len, PAGE);
+    while let Some((start, line)) = lines.next().at("read", path)? {
+        let line = line.strip_prefix(BOM).unwrap_or(line);
+        if line.trim_ascii().is_empty() {
+            continue;
+        }
+        let found = serde_json::from_slice::<Header>(line).ok();
+        let Some(found) = found.filter(|found| found.format == FORMAT && found.version > 0) else {
+            // After a power cut, a file system may give zeros for what did not reach the disk.
+            let written = line.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+            if header(session).as_bytes().starts_with(&line[..written]) {
+                return Ok(None);
+            }
+            return Err(damaged(file, path, start, "it is not the header of a bingo journal"));
+        };
+        if found.version > VERSION {
+            let (path, version) = (path.display(), found.version);
+            let message = format!("{path} has version {version}, and this bingo reads {VERSION}");
+            return Err(Error::new(Code::Version, message).hint("upgrade bingo to open it"));
+        }
+        if found.session.and_then(|id| id.parse().ok()) != Some(session) {
+            return Err(damaged(file, path, start, "the header names another session"));
+        }
+        return Ok(Some(lines.offset));
+    }
+    Ok(None)
+}
+
+/// Lines are counted only now, so that a reader that starts in the middle need not count them.
+fn damaged(file: &File, path: &Path, offset: u64, why: impl Display) -> Error {
+    let mut before = Forward::new(file, 0..offset, BATCH as usize);
+    let line = 1 + std::iter::from_fn(|| before.next().ok()?.map(drop)).count();
+    Error::new(Code::Damaged, format!("{} is damaged at line {line}: {why}", path.display()))
+        .hint("keep a copy of the file, then mend or remove that line")
+}
+
+/// The frames past `after` that the journal has when the stream is first polled.
+pub(super) fn frames(
+    store: FileStore,
+    session: SessionId,
+    after: Seq,
+) -> BoxStream<'static, Result<Frame>> {
+    type Batch = (Vec<Result<Frame>>, Option<Reader>);
+
+    let first: BoxFuture<'static, Result<Batch>> = async move {
+        store.run(move |store| Ok(Reader::open(store, session, after)?.batch())).await
+    }
+    .boxed();
+    let batches = stream::unfold(Some(first), |batch| async move {
+        let (frames, reader) = batch?.await.unwrap_or_else(|error| (vec![Err(error)], None));
+        // The next batch is parsed while the caller folds this one.
+        let next = reader.map(|reader| blocking(move || Ok(reader.batch())).boxed());
+        Some((stream::iter(frames), next))
+    });
+    batches.flatten().fuse().boxed()
+}
+
+struct Reader {
+    file: File,
+    path: PathBuf,
+    unread: Range<u64>,
+    after: Seq,
+    previous: Option<Seq>,
+}
+
+impl Reader {
+    fn open(store: &FileStore, session: SessionId, after: Seq) -> Result<Self> {
+        let path = store.journal_path(session);
+        let file = store.open_journal(session, File::options().read(true))?;
+        let mut unread = Extent::of(&file, &path, session)?.frames;
+        if after > 0 {
+            unread.start = bisect(&file, unread.clone(), after).at("read", &path)?;
+        }
+        Ok(Self { file, path, unread, after, previous: None })
+    }
+
+    /// The next frames, and the reader again if there is more to read.
+    fn batch(mut self) -> (Vec<Result<Frame>>, Option<Self>) {
+        let mut frames = Vec::new();
+        if let Err(error) = self.fill(&mut frames) {
+            frames.push(Err(error));
+            return (frames, None);
+        }
+        (frames, Some(self).filter(|reader| !reader.unread.is_empty()))
+    }
+
+    fn fill(&mut self, frames: &mut Vec<Result<Frame>>) -> Result<()> {
+        let Self { file, path, unread, after, previous } = self;
+        let mut lines = Forward::new(file, unread.clone(), 8 * PAGE);
+        while lines.offset < unread.start + BATCH {
+            let Some((start, line)) = lines.next().at("read", path)? else {
+                unread.start = unread.end;
+                return Ok(());
+            };
+            if line.trim_ascii().is_empty() {
+                continue;
+            }
+            let frame = parse(line.trim_ascii_end())
+                .map_err(|error| damaged(file, path, start, without_line(&error)))?;
+            if let Some(before) = previous.replace(frame.seq).filter(|&seq| seq >= frame.seq) {
+                let why = format!("seq {} comes after seq {before}", frame.seq);
+                return Err(damaged(file, path, start, why));
+            }
+            if frame.seq > *after {
+                frames.push(Ok(frame));
+            }
+        }
+        unread.start = lines.offset;
+        Ok(())
+    }
+}
+
+/// The parser sees one line at a time, so its own line number would mislead.
+fn without_line(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    format!("{:.200}", text.rsplit_once(" at line ").map_or(&*text, |(why, _)| why))
+}
+
+/// The start of a line that is at, or shortly before, the first frame past `after`.
+fn bisect(file: &File, frames: Range<u64>, after: Seq) -> io::Result<u64> {
+    let Range { start: mut low, end: mut high } = frames;
+    while low + PAGE as u64 <= high {
+        let middle = low.midpoint(high);
+        let mut lines = Forward::new(file, middle..frames.end, PAGE);
+        lines.next()?;
+        let mut probe = None;
+        while probe.is_none()
+            && let Some((start, line)) = lines.next()?.filter(|(start, _)| *start < high)
+        {
+            probe = parse(line).ok().map(|frame| (start, frame.seq));
+        }
+        match probe {
+            Some((start, seq)) if seq <= after => low = start,
+            _ => high = middle,
+        }
+    }
+    Ok(low)
+}
