@@ -1,1 +1,19 @@
-//! The headless surface of bingo
+//! The headless surface: one prompt in, one answer out. It also writes the transcript of a journal.
+//!
+//! It is a plain client of a [`Host`](bingo_sdk::Host). With nobody to ask, it denies every
+//! question and says on stderr how to allow it.
+
+mod call;
+mod denial;
+mod inert;
+mod log;
+mod output;
+mod progress;
+mod request;
+mod run;
+
+pub use crate::inert::inert;
+pub use crate::log::log;
+pub use crate::output::Format;
+pub use crate::request::Ending;
+pub use crate::run::{Job, run};

@@ -1,0 +1,70 @@
+//! What the model and the user are told when a question finds nobody to answer it.
+
+use std::path::Path;
+
+use bingo_sdk::{Answer, Effect, Mode, Question};
+
+use crate::call::headline;
+use crate::inert::glimpse;
+
+pub(crate) fn answer() -> Answer {
+    let reason = "this run is not interactive, so nobody can answer or approve";
+    Answer::Deny { reason: Some(reason.into()) }
+}
+
+/// What was denied, and how to get past it next time.
+pub(crate) fn explain(question: &Question, project: &Path) -> String {
+    match question {
+        Question::Permission { tool, input, effects, reason, rules } => {
+            let flags: String =
+                rules.iter().map(|rule| format!("--allow {} ", shell_quote(rule))).collect();
+            format!(
+                "denied {}: {}\nto allow it, run again with {flags}{}--permission-mode {}",
+                headline(tool, input),
+                glimpse(reason),
+                if rules.is_empty() { "" } else { "or " },
+                mildest_mode(effects, project),
+            )
+        }
+        Question::Question { text, .. } => format!(
+            "declined a question: {text}\nto answer it, run again with --continue and your answer"
+        ),
+        _ => "denied a question of a kind that this version does not know".into(),
+    }
+}
+
+fn mildest_mode(effects: &[Effect], project: &Path) -> Mode {
+    let is_guarded = |part: &std::ffi::OsStr| part == ".git" || part == ".bingo";
+    let is_edit = |effect: &Effect| match effect {
+        Effect::Read { path } => path.starts_with(project),
+        Effect::Write { path } => {
+            path.strip_prefix(project).is_ok_and(|inside| !inside.iter().any(is_guarded))
+        }
+        _ => false,
+    };
+    if !effects.is_empty() && effects.iter().all(is_edit) { Mode::Edits } else { Mode::Bypass }
+}
+
+fn shell_quote(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shell_reads_a_quoted_rule_back_as_it_was() {
+        let rule = r#"bash(echo it's "$HOME" `x` \ *)"#;
+        let script = format!("printf %s {}", shell_quote(rule));
+        let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+        assert_eq!(String::from_utf8(output.stdout).unwrap(), rule);
+    }
+
+    #[test]
+    fn edits_mode_is_suggested_only_where_it_would_help() {
+        let mode = |path: &str| mildest_mode(&[Effect::Write { path: path.into() }], "/p".as_ref());
+        let modes = ["/p/src/a.rs", "/p/.git/config", "/pp/a.rs"].map(mode);
+        assert_eq!(modes, [Mode::Edits, Mode::Bypass, Mode::Bypass]);
+    }
+}

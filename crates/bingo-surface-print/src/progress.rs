@@ -1,0 +1,99 @@
+//! What stderr says while a session works.
+
+use bingo_sdk::{Body, Code, Effect, Event, Item, ItemId, ItemStatus, Level, Stop, TurnStatus};
+
+use crate::call::{complaint, headline, outcome};
+use crate::inert::hanging;
+
+/// Collects inert text for stderr.
+#[derive(Default)]
+pub(crate) struct Progress {
+    text: String,
+    /// The call whose line waits for its outcome.
+    unfinished: Option<ItemId>,
+}
+
+impl Progress {
+    pub(crate) fn take(&mut self) -> String {
+        std::mem::take(&mut self.text)
+    }
+
+    /// A message from bingo itself.
+    pub(crate) fn say(&mut self, message: &str) {
+        self.end_line();
+        self.text += &format!("bingo: {}\n", hanging(message));
+    }
+
+    pub(crate) fn end_line(&mut self) {
+        if self.unfinished.take().is_some() {
+            self.text.push('\n');
+        }
+    }
+
+    /// Says what is worth saying in every format.
+    pub(crate) fn warn(&mut self, event: &Event) {
+        match event {
+            Event::Notice { level, text, .. } => self.say(&notice(level, text)),
+            Event::ItemCompleted { item } => {
+                if let Body::Notice { level, text, .. } = &item.body {
+                    self.say(&notice(level, text));
+                }
+            }
+            Event::TurnRetrying { attempt, delay_ms, reason, .. } => {
+                self.say(&retry(*attempt, *delay_ms, reason));
+            }
+            _ => {}
+        }
+    }
+
+    /// Gives each call one line. A call that changes something runs alone and may take long, so
+    /// its line begins when it does.
+    pub(crate) fn show_call(&mut self, item: &Item) {
+        let Some(call) = item.call() else { return };
+        let runs_alone = item.status == ItemStatus::Running
+            && call.effects.iter().any(Effect::changes_something);
+        if item.is_open() && !runs_alone {
+            return;
+        }
+        if self.unfinished != Some(item.id) {
+            self.end_line();
+            self.text += &format!("{} ...", headline(&call.name, &call.input));
+        }
+        self.unfinished = Some(item.id);
+        if !item.is_open() {
+            self.text += &format!(" {}", outcome(item, call));
+            self.text.extend(complaint(item, call).map(|why| format!(": {why}")));
+            self.end_line();
+        }
+    }
+}
+
+pub(crate) fn notice(level: &Level, text: &str) -> String {
+    match level {
+        Level::Info => text.into(),
+        _ => format!("{level}: {text}"),
+    }
+}
+
+pub(crate) fn retry(attempt: u32, delay_ms: u64, reason: &str) -> String {
+    format!("retry {attempt} in {}.{} s: {reason}", delay_ms / 1000, delay_ms % 1000 / 100)
+}
+
+/// What there is to say of a turn that did not simply end.
+pub(crate) fn remark(status: &TurnStatus) -> Option<String> {
+    Some(match status {
+        TurnStatus::Completed { stop: Stop::End } => return None,
+        TurnStatus::Completed { stop: Stop::Length } => {
+            "the reply was cut off at the model's length limit".into()
+        }
+        TurnStatus::Completed { stop: Stop::Refusal } => "the model refused to answer".into(),
+        TurnStatus::Completed { stop } => format!("the model stopped: {stop}"),
+        TurnStatus::Interrupted => "interrupted".into(),
+        TurnStatus::Failed { code, message, .. } => failure(code, message),
+        _ => "the turn ended in a way that this version does not know".into(),
+    })
+}
+
+pub(crate) fn failure(code: &Code, message: &str) -> String {
+    format!("error ({code}): {message}")
+}
