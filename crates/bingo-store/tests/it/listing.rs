@@ -1,0 +1,69 @@
+use std::fs;
+
+use bingo_sdk::testing::FrameWriter;
+use bingo_sdk::{Event, Listing, Store, Summary, Timestamp};
+
+use crate::{Scratch, append, id, session, summary_of};
+
+fn retitle(session: &mut FrameWriter, title: &str) {
+    let summary = Summary { title: Some(title.into()), ..summary_of(session) };
+    session.event(Event::SessionUpdated { summary, opened: false });
+}
+
+fn listing(session: &FrameWriter) -> Listing {
+    Listing { summary: summary_of(session), updated_at: session.frames.last().unwrap().ts }
+}
+
+#[tokio::test]
+async fn sessions_are_listed_by_their_last_frame_with_their_latest_summary() {
+    let store = Scratch::new();
+    let unsynced = bingo_store::FileStore::new(store.data.clone(), false);
+    let mut expected = Vec::new();
+    for number in 1..=600 {
+        let mut written = session(number, None);
+        retitle(&mut written, "later");
+        written.assistant("last").frames[4].ts = Timestamp::from_second(-(number as i64)).unwrap();
+        append(&mut *unsynced.create(id(number), None).await.unwrap(), &written.frames).await;
+        expected.push(listing(&written));
+    }
+    assert_eq!(store.list().await, Ok(expected));
+}
+
+#[tokio::test]
+async fn damaged_and_empty_sessions_and_stray_files_do_not_break_the_list() {
+    let (store, torn) = (Scratch::new(), session(1, None));
+    store.save(&torn).await;
+    store.edit(id(1), |text| text + "garbage\n{\"seq\":4,");
+    store.save(&session(2, None)).await;
+    fs::write(store.journal_path(id(2)), [0xff; 9000]).unwrap();
+    drop(store.create(id(3), None).await.unwrap());
+    fs::write(store.data.join("sessions/.DS_Store"), "").unwrap();
+    fs::write(store.data.join("sessions").join(id(4).to_string()), "").unwrap();
+
+    assert_eq!(store.list().await, Ok(vec![listing(&torn)]));
+}
+
+// Pitfall journal-bloat.
+#[tokio::test]
+async fn listing_does_not_read_back_through_a_long_turn() {
+    let (store, mut written) = (Scratch::new(), session(1, None));
+    store.save(written.assistant(&"long ".repeat(20_000))).await;
+    store.edit(id(1), |text| text.replace("sessionUpdated", "neverReadAgain"));
+    assert_eq!(store.list().await, Ok(vec![listing(&written)]));
+}
+
+#[tokio::test]
+async fn a_bookmark_that_is_stale_or_torn_changes_no_listing() {
+    let (store, mut lost) = (Scratch::new(), session(1, None));
+    retitle(&mut lost, "lost in a power cut");
+    store.save(lost.assistant(&"long ".repeat(20_000))).await;
+    store.edit(id(1), |text| text.split_inclusive('\n').take(4).collect());
+
+    let mut kept = session(1, None);
+    kept.user("again").assistant("again").frames[4].ts = Timestamp::from_second(9).unwrap();
+    append(&mut *store.hold(id(1)).await.unwrap(), &kept.frames[3..]).await;
+    assert_eq!(store.list().await, Ok(vec![listing(&kept)]));
+
+    fs::write(store.journal_path(id(1)).with_file_name("bookmark.json"), "{\"seq").unwrap();
+    assert_eq!(store.list().await, Ok(vec![listing(&kept)]));
+}
