@@ -1,1 +1,23 @@
-//! The session machine of bingo and the actor that drives it
+//! The kernel of bingo: the only writer of sessions. It knows no tool or plugin by name.
+//!
+//! An intent goes from a `handle` through the `intake` to the session's `actor`, which hands it to
+//! the pure `machine`. The machine answers with frames and jobs. The actor appends the frames to
+//! the journal, publishes them to the `subscribers`, and only then starts the `jobs`, whose results
+//! come back as further messages.
+
+mod actor;
+mod handle;
+mod history;
+mod intake;
+mod jobs;
+mod kernel;
+mod kit;
+mod machine;
+mod opening;
+mod secrets;
+mod subscribers;
+mod world;
+
+pub use crate::kernel::Kernel;
+pub use crate::kit::{Assembly, Kit, Opening, Tuning};
+pub use crate::world::World;

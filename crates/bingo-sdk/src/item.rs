@@ -232,6 +232,8 @@ words! {
         Shutdown = "shutdown",
         /// The session's holder died.
         Crash = "crash",
+        /// The call that asked a question ended without the answer.
+        Done = "done",
     }
 }
 

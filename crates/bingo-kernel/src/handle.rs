@@ -1,0 +1,120 @@
+//! A client's end of a session.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bingo_sdk::{
+    Attachment, Code, Error, Frames, Intent, IntentId, Origin, Part, Result, Seq, Session,
+    SessionId, SessionState, Store, image,
+};
+use futures::future::ready;
+use futures::{StreamExt, stream};
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::oneshot::{self, Sender};
+
+use crate::actor::{Attached, Mail, Resubscribed};
+use crate::machine::Message;
+use crate::subscribers::ClientId;
+
+/// Leads to a session's intake, so all that one client sends stays in order.
+#[derive(Clone)]
+pub(crate) struct Address(pub(crate) UnboundedSender<Mail>);
+
+impl Address {
+    pub(crate) fn send(&self, mail: Mail) {
+        self.0.send(mail).ok();
+    }
+
+    /// There is no answer if the session ends first. By then it can be opened again.
+    pub(crate) async fn ask<T>(&self, mail: impl FnOnce(Sender<T>) -> Mail) -> Option<T> {
+        let (reply, answer) = oneshot::channel();
+        self.send(mail(reply));
+        let answer = answer.await.ok();
+        if answer.is_none() {
+            self.0.closed().await;
+        }
+        answer
+    }
+
+    pub(crate) async fn stop(&self) {
+        self.send(Mail::Machine(Message::Stop));
+        self.0.closed().await;
+    }
+}
+
+/// A place among a session's subscribers. Dropping it gives up that place and no other.
+pub(crate) struct Client {
+    id: ClientId,
+    address: Address,
+}
+
+impl Client {
+    pub(crate) fn new(id: ClientId, address: Address) -> Self {
+        Self { id, address }
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.address.send(Mail::Detach(self.id, oneshot::channel().0));
+    }
+}
+
+struct Handle {
+    session: SessionId,
+    client: Client,
+    origin: Origin,
+    store: Arc<dyn Store>,
+}
+
+pub(crate) fn attachment(attached: Attached, origin: Origin, store: Arc<dyn Store>) -> Attachment {
+    let Attached { client, snapshot, frames } = attached;
+    let session = Arc::new(Handle { session: snapshot.summary.id, client, origin, store });
+    Attachment { session, snapshot, frames }
+}
+
+#[async_trait]
+impl Session for Handle {
+    fn id(&self) -> SessionId {
+        self.session
+    }
+
+    fn send(&self, id: IntentId, intent: Intent) {
+        let message = Message::Intent { id, intent: Ok(intent), origin: self.origin.clone() };
+        self.client.address.send(Mail::Machine(message));
+    }
+
+    fn events_since(&self, since: Seq) -> Frames {
+        let (reply, resubscribed) = oneshot::channel();
+        self.client.address.send(Mail::Resubscribe(self.client.id, reply));
+        let (store, session) = (self.store.clone(), self.session);
+        let frames = async move {
+            // A session that has ended has nothing but its journal.
+            let ended = |_| Resubscribed { last_stored: Seq::MAX, frames: stream::empty().boxed() };
+            let Resubscribed { last_stored, frames } = resubscribed.await.unwrap_or_else(ended);
+            let stored = store
+                .read(session, since)
+                .take_while(move |read| ready(!read.as_ref().is_ok_and(|it| it.seq > last_stored)));
+            // Going on after a failed read would leave a gap, so the subscription ends instead.
+            let all = stored.map(|read| read.ok().map(Arc::new)).chain(frames.map(Some));
+            all.scan((), |(), frame| ready(frame))
+        };
+        stream::once(frames).flatten().fuse().boxed()
+    }
+
+    async fn snapshot(&self) -> Result<SessionState> {
+        self.client.address.ask(Mail::Snapshot).await.ok_or_else(|| {
+            Error::new(Code::Closed, format!("session {} has closed", self.session))
+                .hint("open it again")
+        })
+    }
+
+    async fn store_image(&self, bytes: Vec<u8>) -> Result<Part> {
+        let media_type = image::check(&bytes)?.to_owned();
+        Ok(Part::Image { blob: self.store.put_blob(self.session, bytes).await?, media_type })
+    }
+
+    async fn close(&self) {
+        self.client.address.ask(|reply| Mail::Detach(self.client.id, reply)).await;
+    }
+}

@@ -1,0 +1,93 @@
+//! Preparing a request, and keeping its time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bingo_sdk::{ContextView, ModelError, ModelEvent, Request, Result, SessionInfo};
+use futures::StreamExt;
+use tokio::task::coop::consume_budget;
+use tokio::time::{sleep, timeout};
+
+use super::{Workshop, guarded};
+use crate::machine::{Briefing, Message, Ticket};
+
+/// A response that is read to its end leaves a connection that the next request can use.
+const DRAIN: Duration = Duration::from_secs(1);
+
+impl Workshop {
+    pub(super) async fn brief(&self, ticket: Ticket, session: SessionInfo) {
+        let briefing = guarded("a plugin", self.briefing(&session)).await.flatten();
+        let briefing = briefing.map_err(|error| self.mask_error(error));
+        self.report(Message::Briefed { ticket, briefing });
+    }
+
+    async fn briefing(&self, session: &SessionInfo) -> Result<Briefing> {
+        let (provider, name) = self.kit.model(&session.config)?;
+        let window = session.config.context_window.unwrap_or(provider.model(name)?.window);
+        let mut sections = Vec::new();
+        for plugin in &self.kit.plugins {
+            sections.extend(plugin.brief(session).await?);
+        }
+        sections.iter_mut().for_each(|section| self.secrets.mask(&mut section.text));
+        let tools = self.kit.tools(session).await.into_iter().map(|(definition, _)| definition);
+        Ok(Briefing { sections, tools: tools.collect(), window })
+    }
+
+    pub(super) async fn request(
+        &self,
+        ticket: Ticket,
+        delay: Duration,
+        session: SessionInfo,
+        context: Arc<ContextView>,
+    ) {
+        if !delay.is_zero() {
+            sleep(delay).await;
+        }
+        let streamed = guarded("the provider", self.stream(ticket, session, context)).await;
+        if let Err(mut error) = streamed.map_err(ModelError::from).flatten() {
+            error.error = self.mask_error(error.error);
+            self.report(Message::RequestFailed { ticket, error });
+        }
+    }
+
+    async fn stream(
+        &self,
+        ticket: Ticket,
+        session: SessionInfo,
+        context: Arc<ContextView>,
+    ) -> Result<(), ModelError> {
+        let (provider, name) = self.kit.model(&session.config)?;
+        let mut stream = provider.stream(Request {
+            session: session.id,
+            model: name.to_owned(),
+            effort: session.config.effort.clone(),
+            context,
+            blobs: self.blobs.clone(),
+        });
+        let tuning = &self.kit.tuning;
+        let mut patience = (tuning.first_token_timeout, "stream.first_token_timeout_s");
+        loop {
+            let read = timeout(patience.0, stream.next()).await.map_err(|_| stalled(patience))?;
+            let cut = || ModelError::transient("the response was cut off before its end");
+            let events = read.ok_or_else(cut)??;
+            patience = (tuning.idle_timeout, "stream.idle_timeout_s");
+            let finished = events.iter().any(|event| matches!(event, ModelEvent::Finish(_)));
+            if !events.is_empty() {
+                self.report(Message::Streamed { ticket, events });
+            }
+            if finished {
+                timeout(DRAIN, stream.next()).await.ok();
+                return Ok(());
+            }
+            // A stream that is always ready must not starve the actor.
+            consume_budget().await;
+        }
+    }
+}
+
+fn stalled((limit, key): (Duration, &str)) -> ModelError {
+    let message = format!("the response stalled: nothing came for {} s", limit.as_secs_f64());
+    let mut error = ModelError::transient(message);
+    error.error.hint = Some(format!("if the model is just slow, raise {key}"));
+    error
+}

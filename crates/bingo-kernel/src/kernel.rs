@@ -1,0 +1,210 @@
+//! The `Host` that runs sessions in this process.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+use bingo_sdk::{
+    Attachment, BlobId, Catalog, Code, Error, History, Host, ItemId, Listing, OpenOptions, Result,
+    Selector, SessionId, SessionInfo, Store,
+};
+use futures::future::join_all;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::actor::{Attached, Mail};
+use crate::handle::{self, Address};
+use crate::opening::{Delivery, Launch, Start};
+use crate::world::{RealWorld, ulid};
+use crate::{Assembly, Kit, Opening, World, history};
+
+/// Clones share their sessions.
+#[derive(Clone)]
+pub struct Kernel(Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) assembly: Arc<dyn Assembly>,
+    pub(crate) world: Arc<dyn World>,
+    sessions: Mutex<Sessions>,
+    keyed_creations: Arc<tokio::sync::Mutex<()>>,
+}
+
+#[derive(Default)]
+struct Sessions {
+    live: BTreeMap<SessionId, Address>,
+    shut_down: bool,
+}
+
+enum Found {
+    Live(Address),
+    Launched(oneshot::Receiver<Delivery>),
+}
+
+/// Takes a session off the list when its task ends, however it ends.
+struct Registration(Kernel, SessionId);
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.0.sessions().live.remove(&self.1);
+    }
+}
+
+impl Kernel {
+    pub fn new(store: Arc<dyn Store>, assembly: Arc<dyn Assembly>) -> Self {
+        Self::in_world(store, assembly, Arc::new(RealWorld))
+    }
+
+    pub fn in_world(
+        store: Arc<dyn Store>,
+        assembly: Arc<dyn Assembly>,
+        world: Arc<dyn World>,
+    ) -> Self {
+        let (sessions, keyed_creations) = Default::default();
+        Self(Arc::new(Shared { store, assembly, world, sessions, keyed_creations }))
+    }
+
+    fn sessions(&self) -> MutexGuard<'_, Sessions> {
+        self.0.sessions.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn live(&self, id: SessionId) -> Option<Address> {
+        self.sessions().live.get(&id).cloned()
+    }
+
+    fn find_or_launch(&self, id: SessionId, start: Start) -> Result<Found> {
+        let (address, mut inbox) = mpsc::unbounded_channel();
+        let address = Address(address);
+        {
+            let mut sessions = self.sessions();
+            if sessions.shut_down {
+                return Err(Error::new(Code::Closed, "bingo is shutting down"));
+            }
+            if let Some(live) = sessions.live.get(&id) {
+                return Ok(Found::Live(live.clone()));
+            }
+            sessions.live.insert(id, address.clone());
+        }
+        let (opener, delivery) = oneshot::channel();
+        let launch = Launch { kernel: self.0.clone(), id, address, opener };
+        let registration = Registration(self.clone(), id);
+        tokio::spawn(async move {
+            launch.run(start, &mut inbox).await;
+            // Those who wait for the inbox to close must find the session gone.
+            drop(registration);
+        });
+        Ok(Found::Launched(delivery))
+    }
+
+    /// There is none if the session was just closing.
+    async fn attach(&self, id: SessionId, start: Start) -> Result<Option<Attached>> {
+        match self.find_or_launch(id, start)? {
+            Found::Live(address) => Ok(address.ask(Mail::Attach).await),
+            Found::Launched(delivery) => {
+                let lost = |_| Error::new(Code::Internal, "the session ended while it was opening");
+                let (attached, receipt) = delivery.await.map_err(lost)??;
+                receipt.send(()).ok();
+                Ok(Some(attached))
+            }
+        }
+    }
+
+    async fn resolve(
+        &self,
+        selector: Selector,
+        options: &OpenOptions,
+    ) -> Result<(SessionId, Start)> {
+        let id = match selector {
+            Selector::Create { spec } => {
+                let key_guard = match spec.key {
+                    Some(_) => Some(self.0.keyed_creations.clone().lock_owned().await),
+                    None => None,
+                };
+                let id = ulid(self.0.world.now(), self.0.world.random()).into();
+                return Ok((id, Start::Create { spec, key_guard }));
+            }
+            Selector::ById { id } => id,
+            Selector::ByKey { key } => self.0.store.find(&key).await?.ok_or_else(|| {
+                Error::new(Code::NotFound, format!("no session has the key `{key:.200}`"))
+                    .hint("create one with that key")
+            })?,
+            Selector::Latest { cwd } => self.latest(&cwd).await?,
+            _ => return Err(Error::new(Code::InvalidInput, "that selector is not known")),
+        };
+        Ok((id, Start::Resume { fallback_cwd: options.fallback_cwd.clone() }))
+    }
+
+    async fn latest(&self, cwd: &Path) -> Result<SessionId> {
+        let cwd = self.0.assembly.folder(cwd)?;
+        let mut summaries = self.0.store.list().await?.into_iter().map(|listing| listing.summary);
+        let latest = summaries.find(|summary| summary.cwd == cwd && summary.parent.is_none());
+        latest.map(|summary| summary.id).ok_or_else(|| {
+            Error::new(Code::NotFound, format!("there is no session in {}", cwd.display()))
+                .hint("start a new one, or resume one by its id")
+        })
+    }
+}
+
+#[async_trait]
+impl Host for Kernel {
+    async fn open(&self, selector: Selector, options: OpenOptions) -> Result<Attachment> {
+        loop {
+            let (id, start) = self.resolve(selector.clone(), &options).await?;
+            if let Some(attached) = self.attach(id, start).await? {
+                return Ok(handle::attachment(attached, options.origin, self.0.store.clone()));
+            }
+        }
+    }
+
+    async fn list(&self) -> Result<Vec<Listing>> {
+        self.0.store.list().await
+    }
+
+    async fn history(&self, session: SessionId, until: Option<ItemId>) -> Result<History> {
+        history::page(&*self.0.store, session, until).await
+    }
+
+    async fn delete(&self, session: SessionId) -> Result<()> {
+        if let Some(address) = self.live(session) {
+            address.stop().await;
+        }
+        self.0.store.delete(session).await
+    }
+
+    async fn blob(&self, id: &BlobId) -> Result<Vec<u8>> {
+        self.0.store.blob(id).await
+    }
+
+    async fn catalog(&self, session: Option<SessionId>) -> Result<Catalog> {
+        let Some(id) = session else {
+            let cwd = self.0.assembly.folder(Path::new("."))?;
+            let kit = self.0.assembly.kit(&cwd, Opening::Catalog).await?;
+            let session = SessionInfo { id: 0.into(), cwd, config: Arc::new(kit.config.clone()) };
+            return Ok(catalog(&kit, &session).await);
+        };
+        let closed =
+            || Error::new(Code::Closed, format!("session {id} is not open")).hint("open it");
+        let address = self.live(id).ok_or_else(closed)?;
+        let (session, shop) = address.ask(Mail::Inspect).await.ok_or_else(closed)?;
+        Ok(catalog(&shop.kit, &session).await)
+    }
+
+    async fn shutdown(&self) {
+        let live: Vec<Address> = {
+            let mut sessions = self.sessions();
+            sessions.shut_down = true;
+            sessions.live.values().cloned().collect()
+        };
+        join_all(live.iter().map(Address::stop)).await;
+    }
+}
+
+async fn catalog(kit: &Kit, session: &SessionInfo) -> Catalog {
+    let tools = kit.tools(session).await.into_iter().map(|(definition, _)| definition).collect();
+    let models = kit.providers.iter().flat_map(|provider| {
+        let usable =
+            provider.known_models().into_iter().filter(|name| provider.model(name).is_ok());
+        usable.map(|name| format!("{}/{name}", provider.id()))
+    });
+    Catalog { tools, models: models.collect() }
+}

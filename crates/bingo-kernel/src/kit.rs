@@ -1,0 +1,108 @@
+//! What the kernel is given to run a session with. None of it is journaled but `Kit::config`.
+
+use std::collections::HashSet;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bingo_sdk::{
+    Code, Error, Plugin, Provider, Result, SessionConfig, SessionInfo, Tool, ToolDefinition,
+};
+
+/// Puts together the parts for each session, since config and instructions depend on its folder.
+#[async_trait]
+pub trait Assembly: Send + Sync {
+    /// `path` made absolute and free of links, or `NotFound` if it is no folder.
+    fn folder(&self, path: &Path) -> Result<PathBuf>;
+
+    /// An error here refuses the open, before anything is written.
+    async fn kit(&self, cwd: &Path, opening: Opening<'_>) -> Result<Kit>;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Opening<'a> {
+    /// The client may have named a model.
+    New {
+        model: Option<&'a str>,
+    },
+    Stored {
+        config: &'a SessionConfig,
+    },
+    /// No session: a client asks what a new one could use. It needs no model.
+    Catalog,
+}
+
+#[derive(Clone, Default)]
+pub struct Kit {
+    pub providers: Vec<Arc<dyn Provider>>,
+    pub plugins: Vec<Arc<dyn Plugin>>,
+    /// Masked wherever they turn up, before any frame or blob.
+    pub secrets: Vec<String>,
+    /// The settings to put in force. Those left out stay as they are stored.
+    pub config: SessionConfig,
+    /// Each is told to the session's clients as a notice, once it is open.
+    pub warnings: Vec<Error>,
+    pub tuning: Tuning,
+}
+
+impl Kit {
+    /// The provider and the `NAME` of the session's `PROVIDER/NAME`.
+    pub(crate) fn model<'a>(&self, config: &'a SessionConfig) -> Result<(&dyn Provider, &'a str)> {
+        let wrong = |message: String| {
+            let ids: Vec<&str> = self.providers.iter().map(|provider| provider.id()).collect();
+            let hint = format!("name it as PROVIDER/NAME, with one of {}", ids.join(", "));
+            Error::new(Code::Config, message).hint(hint)
+        };
+        let model = config.model.as_deref().ok_or_else(|| wrong("no model is set".into()))?;
+        let (id, name) = model
+            .split_once('/')
+            .filter(|(_, name)| !name.trim().is_empty())
+            .ok_or_else(|| wrong(format!("`{model}` is not a model")))?;
+        let provider = self.providers.iter().find(|known| known.id().eq_ignore_ascii_case(id));
+        let provider = provider.ok_or_else(|| wrong(format!("there is no provider `{id}`")))?;
+        Ok((provider.as_ref(), name))
+    }
+
+    /// Every plugin's tools by name, in order. Of two with one name, the first counts.
+    pub(crate) async fn tools(
+        &self,
+        session: &SessionInfo,
+    ) -> Vec<(ToolDefinition, Arc<dyn Tool>)> {
+        let mut tools = Vec::new();
+        for plugin in &self.plugins {
+            let of_plugin = plugin.tools(session).await;
+            tools.extend(of_plugin.into_iter().map(|tool| (tool.definition(), tool)));
+        }
+        let mut names = HashSet::new();
+        tools.retain(|(definition, _)| names.insert(definition.name.clone()));
+        tools
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tuning {
+    /// The frames that a subscription holds before it ends with `lagged`.
+    pub event_buffer_capacity: NonZeroUsize,
+    /// Whether the store is synced at the moments that the promises name.
+    pub sync: bool,
+    /// The longest wait for a response to begin.
+    pub first_token_timeout: Duration,
+    /// The longest silence once it has begun.
+    pub idle_timeout: Duration,
+    /// How often one request is sent again.
+    pub retries: u32,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            event_buffer_capacity: const { NonZeroUsize::new(512).expect("512 is not zero") },
+            sync: true,
+            first_token_timeout: Duration::from_secs(600),
+            idle_timeout: Duration::from_secs(300),
+            retries: 4,
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! A round's tool calls. Each is judged just before it runs, in the order the model gave them.
+//! Calls that only read run side by side; one that may change something runs alone, after a sync.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use bingo_sdk::{
+    Body, DeltaKind, Effect, Event, FinishReason, InterruptReason, Item, ItemId, ItemStatus,
+    Question, ToolCall, ToolOutput, ToolResult, Verdict,
+};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::accumulator::parse_input;
+use super::interactions::Waiter;
+use super::turn::Phase;
+use super::{Call, Job, Judgement, Machine};
+
+#[derive(Default)]
+pub(super) struct Calls {
+    waiting: VecDeque<ItemId>,
+    next: Option<(ItemId, Stage)>,
+    running: BTreeMap<ItemId, Running>,
+    /// The turn ends as soon as the running calls have.
+    interrupted: Option<InterruptReason>,
+    /// The reply hit the model's output limit, so its last call may be incomplete.
+    cut_off: Option<ItemId>,
+}
+
+enum Stage {
+    Judging,
+    Asking,
+    Allowed(Vec<Effect>),
+}
+
+struct Running {
+    since: Timestamp,
+    alone: bool,
+}
+
+impl Machine {
+    fn calls(&mut self) -> Option<&mut Calls> {
+        match self.phase()? {
+            Phase::Calling(calls) => Some(calls),
+            _ => None,
+        }
+    }
+
+    pub(super) fn start_calls(&mut self, items: Vec<ItemId>, finish: FinishReason) {
+        let cut_off = items.last().copied().filter(|_| finish == FinishReason::Length);
+        self.enter(Phase::Calling(Calls { waiting: items.into(), cut_off, ..Calls::default() }));
+        self.advance_calls();
+    }
+
+    fn advance_calls(&mut self) {
+        while let Some(calls) = self.calls() {
+            if calls.running.values().any(|running| running.alone) {
+                return;
+            }
+            match calls.next.take() {
+                Some((id, Stage::Allowed(effects)))
+                    if calls.running.is_empty() || !changes_something(&effects) =>
+                {
+                    self.run(id, effects);
+                }
+                waits @ Some(_) => return calls.next = waits,
+                None => match calls.waiting.pop_front() {
+                    Some(id) => self.judge(id),
+                    None if !calls.running.is_empty() => return,
+                    None => match calls.interrupted.take() {
+                        Some(reason) => self.end_interrupted(reason),
+                        None => self.next_round(),
+                    },
+                },
+            }
+        }
+    }
+
+    fn describe(&self, item: ItemId) -> Option<Call> {
+        let ToolCall { name, input, .. } = self.state().items.get(item)?.call()?;
+        Some(Call { item, session: self.state().info(), name: name.clone(), input: input.clone() })
+    }
+
+    fn judge(&mut self, id: ItemId) {
+        let (Some(call), Some(calls)) = (self.describe(id), self.calls()) else { return };
+        match flaw(&call.input, calls.cut_off == Some(id)) {
+            Some(flaw) => self.refuse(id, Vec::new(), flaw),
+            None => {
+                calls.next = Some((id, Stage::Judging));
+                self.step.jobs.push(Job::Judge(call));
+            }
+        }
+    }
+
+    pub(super) fn judged(&mut self, id: ItemId, judgement: Result<Judgement, String>) {
+        let Some(Calls { next: Some((judged, stage @ Stage::Judging)), .. }) = self.calls() else {
+            return;
+        };
+        if *judged != id {
+            return;
+        }
+        match judgement {
+            Err(flaw) => self.settle(id, Vec::new(), Err(flaw)),
+            Ok(Judgement { effects, verdict: Verdict::Allow }) => self.settle(id, effects, Ok(())),
+            Ok(Judgement { effects, verdict: Verdict::Deny { reason } }) => {
+                self.settle(id, effects, Err(format!("Denied, and not run: {reason}")));
+            }
+            Ok(Judgement { effects, verdict: Verdict::Ask { reason, rules } }) => {
+                *stage = Stage::Asking;
+                let Some(Call { name: tool, input, .. }) = self.describe(id) else { return };
+                let question = Question::Permission { tool, input, effects, reason, rules };
+                self.open_interaction(id, question, Waiter::Permission);
+            }
+        }
+    }
+
+    /// Lets the next call run, or gives it the reason why not as its result.
+    pub(super) fn settle(&mut self, id: ItemId, effects: Vec<Effect>, leave: Result<(), String>) {
+        let Some(calls) = self.calls() else { return };
+        match leave {
+            Ok(()) => calls.next = Some((id, Stage::Allowed(effects))),
+            Err(reason) => {
+                calls.next = None;
+                self.refuse(id, effects, reason);
+            }
+        }
+        self.advance_calls();
+    }
+
+    fn refuse(&mut self, id: ItemId, effects: Vec<Effect>, reason: String) {
+        let output = Some(ToolOutput::error(reason));
+        if let Some(item) =
+            self.edit_call(id, |call| (call.effects, call.output) = (effects, output))
+        {
+            self.complete(item, ItemStatus::Failed);
+        }
+    }
+
+    fn run(&mut self, id: ItemId, effects: Vec<Effect>) {
+        let running = Running { since: self.now, alone: changes_something(&effects) };
+        // Reach the disk before the call starts. Otherwise a crash could leave no trace of a
+        // `git push` that ran, and the model would run it again.
+        self.step.sync |= running.alone;
+        let seen = effects.iter().filter_map(|effect| match effect {
+            Effect::Read { path } | Effect::Write { path } => self.record.seen.get_key_value(path),
+            _ => None,
+        });
+        let seen = seen.map(|(path, hash)| (path.clone(), hash.clone())).collect();
+        let item = self.edit_call(id, |call| call.effects = effects);
+        let (Some(item), Some(call), Some(calls)) = (item, self.describe(id), self.calls()) else {
+            return;
+        };
+        calls.running.insert(id, running);
+        self.emit(Event::ItemUpdated {
+            item: Arc::new(Item { status: ItemStatus::Running, ..item }),
+        });
+        self.step.jobs.push(Job::Run { call, seen });
+    }
+
+    pub(super) fn is_running(&mut self, id: ItemId) -> bool {
+        self.calls().is_some_and(|calls| calls.running.contains_key(&id))
+    }
+
+    pub(super) fn is_winding_down(&mut self) -> bool {
+        self.calls().is_some_and(|calls| calls.interrupted.is_some())
+    }
+
+    pub(super) fn printed(&mut self, item: ItemId, data: String) {
+        if self.is_running(item) {
+            self.emit(Event::ItemDelta { item, kind: DeltaKind::Tail, offset: 0, data });
+        }
+    }
+
+    pub(super) fn ran(&mut self, id: ItemId, result: ToolResult) {
+        let Some(running) = self.calls().and_then(|calls| calls.running.remove(&id)) else {
+            return;
+        };
+        self.cancel_interactions(|interaction| interaction.item == id, &InterruptReason::Done);
+        let status = match (result.interrupted, result.output.is_error) {
+            (true, _) => ItemStatus::Interrupted,
+            (false, true) => ItemStatus::Failed,
+            (false, false) => ItemStatus::Completed,
+        };
+        let duration_ms = Some(self.millis_since(running.since));
+        let item = self.edit_call(id, |call| {
+            let written = result.files.iter().filter(|file| file.before.is_some());
+            call.changed = written.map(|file| file.path.clone()).collect();
+            (call.output, call.files) = (Some(result.output), result.files);
+            (call.progress, call.duration_ms) = (None, duration_ms);
+        });
+        if let Some(item) = item {
+            self.complete(item, status);
+        }
+        self.advance_calls();
+    }
+
+    /// Starts nothing more. The running calls have been cancelled, and will say how far they got.
+    pub(super) fn stop_calls(&mut self, reason: InterruptReason) {
+        let Some(calls) = self.calls() else { return };
+        calls.waiting.clear();
+        calls.next = None;
+        calls.interrupted.get_or_insert(reason);
+        self.advance_calls();
+    }
+
+    fn edit_call(&self, id: ItemId, edit: impl FnOnce(&mut ToolCall)) -> Option<Item> {
+        let mut item = self.open_item(id)?;
+        let Body::ToolCall(call) = &mut item.body else { return None };
+        edit(call);
+        Some(item)
+    }
+}
+
+fn changes_something(effects: &[Effect]) -> bool {
+    effects.iter().any(Effect::changes_something)
+}
+
+/// Why a call's input cannot be used, in words for the model.
+fn flaw(input: &Value, cut_off: bool) -> Option<String> {
+    let is_whole = input.as_object().is_some_and(|fields| !fields.is_empty());
+    if cut_off && !is_whole {
+        let text = "Not run: the reply hit the output limit before this call's input was complete. \
+                    Send it again, in smaller pieces.";
+        return Some(text.into());
+    }
+    let cause = parse_input(input.as_str()?).err()?;
+    Some(format!("Not run: the input is not a valid JSON object ({cause}). Send it again as one."))
+}

@@ -1,0 +1,119 @@
+//! Questions to the session's clients. An answer binds to one id, once.
+
+use bingo_sdk::{
+    Activation, Answer, Body, Code, Error, Event, IntentId, Interaction, InteractionId,
+    InterruptReason, ItemId, Origin, Outcome, Question, Receipt, Result, SessionConfig,
+};
+
+use super::{AskId, Job, Machine};
+
+/// Who is waiting for an answer.
+pub(super) enum Waiter {
+    /// The next call, which needs leave to run.
+    Permission,
+    /// A running call.
+    Tool(AskId),
+}
+
+impl Machine {
+    pub(super) fn asked(&mut self, item: ItemId, ask: AskId, question: Question) {
+        if self.is_running(item) && !self.is_winding_down() {
+            self.open_interaction(item, question, Waiter::Tool(ask));
+        } else {
+            self.step.jobs.push(Job::Reply { ask, answer: Answer::Deny { reason: None } });
+        }
+    }
+
+    pub(super) fn open_interaction(&mut self, item: ItemId, question: Question, waiter: Waiter) {
+        let id = self.mint();
+        self.waiters.insert(id, waiter);
+        self.emit(Event::InteractionOpened { interaction: Interaction { id, item, question } });
+    }
+
+    pub(super) fn cancel_interactions(
+        &mut self,
+        which: impl Fn(&Interaction) -> bool,
+        reason: &InterruptReason,
+    ) {
+        let open = self.state().interactions.iter().filter(|interaction| which(interaction));
+        for id in open.map(|interaction| interaction.id).collect::<Vec<_>>() {
+            self.emit(Event::InteractionCancelled { id, reason: reason.clone() });
+            if let Some(Waiter::Tool(ask)) = self.waiters.remove(&id) {
+                self.step.jobs.push(Job::Reply { ask, answer: Answer::Deny { reason: None } });
+            }
+        }
+    }
+
+    pub(super) fn answer(
+        &mut self,
+        intent: &IntentId,
+        id: InteractionId,
+        answer: Answer,
+        activation: Activation,
+        by: Origin,
+    ) -> Result<()> {
+        let open = self.state().interactions.iter().find(|open| open.id == id).cloned();
+        let Interaction { item, question, .. } = open.ok_or_else(|| {
+            let error = Error::new(Code::NotFound, format!("question {id} is not open"));
+            error.hint("it was answered or cancelled already")
+        })?;
+        check_fit(&question, &answer)?;
+
+        self.emit(Event::InteractionResolved { id, answer: answer.clone(), by: by.clone() });
+        let receipt = Receipt { interaction: id, item, answer: answer.clone(), by, activation };
+        match &question {
+            Question::Permission { rules, .. } => {
+                self.add(Body::PermissionReceipt(receipt), None);
+                self.keep_rules(&answer, rules);
+            }
+            _ => self.add(Body::QuestionAnswer(receipt), None),
+        }
+        self.ack(intent.clone(), Outcome::Applied);
+
+        match (self.waiters.remove(&id), question) {
+            (Some(Waiter::Tool(ask)), _) => self.step.jobs.push(Job::Reply { ask, answer }),
+            (Some(Waiter::Permission), Question::Permission { effects, .. }) => {
+                self.settle(item, effects, leave(answer));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn keep_rules(&mut self, answer: &Answer, rules: &[String]) {
+        if rules.is_empty() || !matches!(answer, Answer::AllowSession | Answer::AllowAlways) {
+            return;
+        }
+        let mut allow = self.state().config.allow.clone().unwrap_or_default();
+        for rule in rules {
+            if !allow.contains(rule) {
+                allow.push(rule.clone());
+            }
+        }
+        self.configure(SessionConfig { allow: Some(allow), ..SessionConfig::default() });
+        if *answer == Answer::AllowAlways {
+            self.step
+                .jobs
+                .push(Job::Remember { session: self.state().info(), rules: rules.into() });
+        }
+    }
+}
+
+fn check_fit(question: &Question, answer: &Answer) -> Result<()> {
+    let allows = matches!(answer, Answer::AllowOnce | Answer::AllowSession | Answer::AllowAlways);
+    let (fits, kinds) = match question {
+        Question::Permission { .. } => (allows, "`allowOnce`, `allowSession`, `allowAlways`"),
+        _ => (matches!(answer, Answer::Text { .. }), "`text`"),
+    };
+    if fits || matches!(answer, Answer::Deny { .. }) {
+        return Ok(());
+    }
+    let error = Error::new(Code::InvalidInput, "that kind of answer does not fit the question");
+    Err(error.hint(format!("answer {kinds} or `deny`")))
+}
+
+fn leave(answer: Answer) -> Result<(), String> {
+    let Answer::Deny { reason } = answer else { return Ok(()) };
+    let reason = reason.unwrap_or_else(|| "Do not try to reach the same end another way.".into());
+    Err(format!("Permission was denied, so the call was not run. {reason}"))
+}

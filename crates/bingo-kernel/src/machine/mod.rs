@@ -1,0 +1,217 @@
+//! The session machine. It is pure: a message and the time go in, frames and jobs come out.
+//!
+//! Each frame is folded into the machine's own record as it is made, so a decision always sees the
+//! frames before it. A crash may cut a step between any two frames; they are ordered such that
+//! `recovery` can finish the job from every prefix.
+
+mod accumulator;
+mod calls;
+mod intents;
+mod interactions;
+mod ledger;
+mod record;
+mod recovery;
+mod request;
+mod step;
+mod turn;
+
+use std::collections::HashMap;
+use std::mem;
+use std::sync::Arc;
+
+use bingo_sdk::{
+    Body, CloseReason, DeltaKind, Error, Event, Frame, IntentId, InteractionId, InterruptReason,
+    Item, ItemId, ItemStatus, Level, Meta, Seq, SessionState,
+};
+use jiff::Timestamp;
+
+use self::interactions::Waiter;
+pub(crate) use self::record::Record;
+pub(crate) use self::step::*;
+use self::turn::Round;
+use crate::world::ulid;
+
+/// A holder's frames stay below the next multiple of this, unless it syncs one that says otherwise.
+/// So the next holder can skip whatever `seq`s were published but never stored.
+const EPOCH: Seq = 1 << 32;
+/// Far more frames than one step can make.
+const EPOCH_MARGIN: Seq = 1 << 28;
+
+pub(crate) struct Machine {
+    record: Record,
+    /// What the running turn waits for. None of it needs to survive a crash.
+    round: Option<Round>,
+    waiters: HashMap<InteractionId, Waiter>,
+    /// The holder is leaving, so the queue is kept rather than served.
+    stopping: bool,
+    retries: u32,
+    seq: Seq,
+    last_ticket: Ticket,
+    rng: fastrand::Rng,
+    now: Timestamp,
+    cause: Option<IntentId>,
+    step: Step,
+}
+
+impl Machine {
+    pub(crate) fn new(record: Record, retries: u32, seed: u64) -> Self {
+        Self {
+            seq: record.state.seq,
+            record,
+            round: None,
+            waiters: HashMap::new(),
+            stopping: false,
+            retries,
+            last_ticket: 0,
+            rng: fastrand::Rng::with_seed(seed),
+            now: Timestamp::UNIX_EPOCH,
+            cause: None,
+            step: Step::default(),
+        }
+    }
+
+    pub(crate) fn state(&self) -> &SessionState {
+        &self.record.state
+    }
+
+    pub(crate) fn last_stored(&self) -> Seq {
+        self.record.last_stored
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.round.is_none()
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.stopping
+    }
+
+    pub(crate) fn step(&mut self, message: Message, now: Timestamp) -> Step {
+        self.set_clock(now);
+        self.cause = None;
+        match message {
+            Message::Open(open) => self.open(*open),
+            Message::Intent { id, intent, origin } => self.decide(id, intent, origin),
+            Message::Briefed { ticket, briefing } => self.briefed(ticket, briefing),
+            Message::Streamed { ticket, events } => self.streamed(ticket, events),
+            Message::RequestFailed { ticket, error } => self.request_failed(ticket, error),
+            Message::Judged { item, judgement } => self.judged(item, judgement),
+            Message::Printed { item, tail } => self.printed(item, tail),
+            Message::Asked { item, ask, question } => self.asked(item, ask, question),
+            Message::Ran { item, result } => self.ran(item, *result),
+            Message::Warn(warning) => self.warn(warning),
+            Message::Stop => {
+                self.stopping = true;
+                self.interrupt_turn(InterruptReason::Shutdown);
+            }
+        }
+        self.serve_queue();
+        if self.seq % EPOCH > EPOCH - EPOCH_MARGIN {
+            self.start_epoch();
+            self.update_summary();
+        }
+        mem::take(&mut self.step)
+    }
+
+    /// The session's last frame, until it is opened again.
+    pub(crate) fn close(&mut self, reason: CloseReason, now: Timestamp) -> Arc<Frame> {
+        self.set_clock(now);
+        self.aside(Event::SessionClosed { reason })
+    }
+
+    /// A frame that changes nothing here, such as one for a single subscriber.
+    pub(crate) fn aside(&mut self, event: Event) -> Arc<Frame> {
+        self.seq += 1;
+        let session = self.record.state.summary.id;
+        Arc::new(Frame { seq: self.seq, ts: self.now, session, cause: None, event })
+    }
+
+    /// All that a client lacks once it has read the journal.
+    pub(crate) fn unstored(&mut self) -> Vec<Arc<Frame>> {
+        let whole_text = |item: &Arc<Item>| {
+            let (kind, text) = match &item.body {
+                Body::Assistant { text } => (DeltaKind::Text, text),
+                Body::Reasoning { text } => (DeltaKind::Reasoning, text),
+                Body::ToolCall(call) => (DeltaKind::Tail, call.progress.as_ref()?),
+                _ => return None,
+            };
+            Some(Event::ItemDelta { item: item.id, kind, offset: 0, data: text.clone() })
+        };
+        let events: Vec<Event> = self.record.open_items().filter_map(whole_text).collect();
+        events.into_iter().map(|event| self.aside(event)).collect()
+    }
+
+    /// The journal keeps milliseconds, and a replay must equal what was published.
+    fn set_clock(&mut self, now: Timestamp) {
+        self.now = Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now);
+    }
+
+    fn emit(&mut self, event: Event) {
+        self.seq += 1;
+        let (session, cause) = (self.record.state.summary.id, self.cause.clone());
+        let frame = Frame { seq: self.seq, ts: self.now, session, cause, event };
+        self.record.apply(&frame);
+        self.step.frames.push(Arc::new(frame));
+    }
+
+    fn start_epoch(&mut self) {
+        self.seq = (self.seq + 1).next_multiple_of(EPOCH) - 1;
+        self.step.sync = true;
+    }
+
+    fn update_summary(&mut self) {
+        self.emit(Event::SessionUpdated { summary: self.state().summary.clone(), opened: false });
+    }
+
+    fn warn(&mut self, warning: Error) {
+        let text = warning.explained();
+        self.emit(Event::Notice { level: Level::Warning, code: warning.code, text });
+    }
+
+    fn ticket(&mut self) -> Ticket {
+        self.last_ticket += 1;
+        self.last_ticket
+    }
+
+    /// Greater than every id before it, even if the clock has gone back.
+    fn mint<Id: From<u128>>(&mut self) -> Id {
+        let fresh = ulid(self.now, self.rng.u128(..));
+        self.record.newest_id = fresh.max(self.record.newest_id.saturating_add(1));
+        self.record.newest_id.into()
+    }
+
+    /// An item of the current round that is in no frame yet.
+    fn draft(&self, id: ItemId, status: ItemStatus, body: Body) -> Item {
+        Item {
+            id,
+            turn: self.state().turn.as_ref().map(|turn| turn.id),
+            round: self.round.as_ref().map_or(0, |round| round.number),
+            status,
+            started_at: self.now,
+            completed_at: None,
+            intent: None,
+            body,
+            meta: Meta::new(),
+        }
+    }
+
+    /// Adds an item that is whole at once.
+    fn add(&mut self, body: Body, intent: Option<IntentId>) {
+        let id = self.mint();
+        let item = Item { intent, ..self.draft(id, ItemStatus::Running, body) };
+        self.complete(item, ItemStatus::Completed);
+    }
+
+    fn complete(&mut self, item: Item, status: ItemStatus) {
+        let item = Item { status, completed_at: Some(self.now), ..item };
+        self.emit(Event::ItemCompleted { item: Arc::new(item) });
+    }
+
+    fn open_item(&self, id: ItemId) -> Option<Item> {
+        self.state().items.get(id).filter(|item| item.is_open()).map(|item| Item::clone(item))
+    }
+
+    fn millis_since(&self, start: Timestamp) -> u64 {
+        u64::try_from(self.now.as_millisecond() - start.as_millisecond()).unwrap_or(0)
+    }
+}

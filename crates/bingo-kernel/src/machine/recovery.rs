@@ -1,0 +1,35 @@
+//! Taking a session up. If its last holder died, this finishes the step that was cut short.
+
+use bingo_sdk::{Code, Error, Event, InterruptReason, Outcome, Summary};
+
+use super::{Machine, Open};
+
+impl Machine {
+    pub(super) fn open(&mut self, Open { cwd, config, warnings }: Open) {
+        if self.record.last_stored > 0 && !self.record.closed {
+            self.start_epoch();
+        }
+        self.step.sync = true;
+        let stored = self.state().summary.clone();
+        let summary = Summary { cwd, model: config.model.clone().or(stored.model), ..stored };
+        self.emit(Event::SessionUpdated { summary, opened: true });
+        self.configure(config);
+        warnings.into_iter().for_each(|warning| self.warn(warning));
+        self.recover();
+    }
+
+    fn recover(&mut self) {
+        let ledger = &self.record.ledger;
+        let queued = self.state().queue.iter().map(|entry| &entry.intent);
+        let served = queued.filter(|intent| ledger.outcome(intent) != Some(&Outcome::Queued));
+        self.leave_queue(served.cloned().collect());
+        for (intent, outcome) in self.record.ledger.owed() {
+            self.ack(intent, outcome);
+        }
+        if self.state().turn.is_some() {
+            let message = "bingo stopped in the middle of a turn, which now counts as interrupted";
+            self.warn(Error::new(Code::Recovered, message));
+            self.interrupt_turn(InterruptReason::Crash);
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! One request to the model: sending it, finishing it, and sending it again.
+
+use std::time::Duration;
+
+use bingo_sdk::{
+    Code, ContextUsage, Error, Event, Finish, FinishReason, ItemStatus, ModelError, ModelEvent,
+    Stop, TurnStatus, Usage, estimate_tokens,
+};
+use jiff::Timestamp;
+
+use super::accumulator::Accumulator;
+use super::turn::Phase;
+use super::{Job, Machine, Ticket};
+
+const FIRST_DELAY: Duration = Duration::from_millis(500);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
+/// A server that asks for a longer wait is better reported than waited for.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+pub(super) struct Request {
+    ticket: Ticket,
+    retries: u32,
+    sent_at: Timestamp,
+    /// A guess at its tokens.
+    estimate: u64,
+    window: u64,
+    reply: Accumulator,
+}
+
+impl Machine {
+    pub(super) fn request(&mut self, window: u64) {
+        self.send(window, 0, Duration::ZERO);
+    }
+
+    fn send(&mut self, window: u64, retries: u32, delay: Duration) {
+        let (ticket, context) = (self.ticket(), self.record.context.clone());
+        let (sent_at, estimate) = (self.after(delay), context.tokens());
+        let reply = Accumulator::default();
+        self.enter(Phase::Requesting(Request {
+            ticket,
+            retries,
+            sent_at,
+            estimate,
+            window,
+            reply,
+        }));
+        self.step.jobs.push(Job::Request { ticket, delay, session: self.state().info(), context });
+    }
+
+    fn after(&self, delay: Duration) -> Timestamp {
+        self.now.checked_add(delay).unwrap_or(Timestamp::MAX)
+    }
+
+    fn take_request(&mut self, ticket: Ticket) -> Option<Request> {
+        match self.enter(Phase::Deciding) {
+            Phase::Requesting(request) if request.ticket == ticket => Some(request),
+            other => {
+                self.enter(other);
+                None
+            }
+        }
+    }
+
+    pub(super) fn streamed(&mut self, ticket: Ticket, events: Vec<ModelEvent>) {
+        let Some(mut request) = self.take_request(ticket) else { return };
+        match request.reply.feed(self, events) {
+            Ok(None) => drop(self.enter(Phase::Requesting(request))),
+            Ok(Some(finish)) => self.finish(request, finish),
+            Err(error) => self.fail_turn(error.into()),
+        }
+    }
+
+    fn finish(&mut self, request: Request, finish: Finish) {
+        let reason = finish.reason;
+        self.report_usage(&request, finish);
+        let calls: Vec<_> = self.record.open_items().map(|item| item.id).collect();
+        let stop = match reason {
+            FinishReason::Refusal => Stop::Refusal,
+            _ if !calls.is_empty() => return self.start_calls(calls, reason),
+            _ if self.is_steered() => return self.next_round(),
+            FinishReason::Length => Stop::Length,
+            FinishReason::Stop | FinishReason::ToolCalls => Stop::End,
+        };
+        self.cut_items_short(&ItemStatus::Failed);
+        self.end_turn(TurnStatus::Completed { stop });
+    }
+
+    fn report_usage(&mut self, request: &Request, finish: Finish) {
+        let Some(turn) = self.state().turn.as_ref().map(|turn| turn.id) else { return };
+        let (input, output) = (request.estimate, estimate_tokens(request.reply.bytes()));
+        let usage = finish.usage.unwrap_or(Usage { input, output, ..Usage::default() });
+        self.emit(Event::TurnUsage {
+            turn,
+            model: self.state().config.model.clone().unwrap_or_default(),
+            duration_ms: self.millis_since(request.sent_at),
+            request_id: finish.request_id,
+            usage,
+            estimated: finish.usage.is_none(),
+            context: ContextUsage { used: usage.total(), window: request.window },
+        });
+        // Some local servers drop the start of a long prompt without a word. No window is under a
+        // thousand tokens, and no tokenizer gets by on a third of the estimate.
+        if (1000..request.estimate / 3).contains(&usage.input) {
+            let message = format!(
+                "the server counted {} tokens of about {}, so it may have truncated the prompt",
+                usage.input, request.estimate
+            );
+            let hint = "give the server a larger context, or pass its size as --context-window";
+            self.warn(Error::new(Code::Truncated, message).hint(hint));
+        }
+    }
+
+    pub(super) fn request_failed(&mut self, ticket: Ticket, mut failure: ModelError) {
+        let Some(request) = self.take_request(ticket) else { return };
+        let Some(turn) = self.state().turn.as_ref().map(|turn| turn.id) else { return };
+        let delay = failure.retry_after.unwrap_or_else(|| self.backoff(request.retries));
+        if delay > LONGEST_WAIT {
+            let (seconds, reset) = (delay.as_secs(), self.after(delay));
+            let hint =
+                format!("it resets in {seconds} s, at {reset:.0}: try then, or another model");
+            failure.error.hint = Some(hint);
+        }
+        if !failure.retryable || request.retries >= self.retries || delay > LONGEST_WAIT {
+            failure.error.hint.get_or_insert_with(|| "try again, or use another model".into());
+            return self.fail_turn(failure);
+        }
+        self.emit(Event::TurnRetrying {
+            turn,
+            attempt: request.retries + 1,
+            delay_ms: delay.as_millis() as u64,
+            dropped: request.reply.into_items(),
+            reason: failure.error.message,
+        });
+        self.send(request.window, request.retries + 1, delay);
+    }
+
+    /// Jittered, so that sessions which failed together do not all come back together.
+    fn backoff(&mut self, retries: u32) -> Duration {
+        let longest =
+            FIRST_DELAY.saturating_mul(2_u32.saturating_pow(retries)).min(LONGEST_BACKOFF);
+        longest.mul_f64(1.0 - self.rng.f64() / 4.0)
+    }
+}

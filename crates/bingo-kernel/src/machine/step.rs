@@ -1,0 +1,126 @@
+//! What goes into the machine, and what comes out.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bingo_sdk::{
+    Answer, BlobId, ContextView, Effect, Error, Frame, Intent, IntentId, ItemId, ModelError,
+    ModelEvent, Origin, Question, Result, Section, SessionConfig, SessionInfo, ToolDefinition,
+    ToolResult, Verdict,
+};
+use serde_json::Value;
+
+/// Ties a job's messages to the wait that it serves, so that a late one is ignored.
+pub(crate) type Ticket = u64;
+
+/// Names one question of a running call.
+pub(crate) type AskId = u64;
+
+pub(crate) enum Message {
+    Open(Box<Open>),
+    /// An error is the intake's reason to reject it.
+    Intent {
+        id: IntentId,
+        intent: Result<Intent>,
+        origin: Origin,
+    },
+    Briefed {
+        ticket: Ticket,
+        briefing: Result<Briefing>,
+    },
+    /// What one read from the network brought.
+    Streamed {
+        ticket: Ticket,
+        events: Vec<ModelEvent>,
+    },
+    RequestFailed {
+        ticket: Ticket,
+        error: ModelError,
+    },
+    /// An error is the result of a call that makes no sense.
+    Judged {
+        item: ItemId,
+        judgement: Result<Judgement, String>,
+    },
+    Printed {
+        item: ItemId,
+        tail: String,
+    },
+    Asked {
+        item: ItemId,
+        ask: AskId,
+        question: Question,
+    },
+    Ran {
+        item: ItemId,
+        result: Box<ToolResult>,
+    },
+    Warn(Error),
+    /// The holder wants to let go.
+    Stop,
+}
+
+/// A process has taken the session up.
+pub(crate) struct Open {
+    pub(crate) cwd: PathBuf,
+    pub(crate) config: SessionConfig,
+    pub(crate) warnings: Vec<Error>,
+}
+
+/// What the plugins and the provider say just before a request.
+pub(crate) struct Briefing {
+    pub(crate) sections: Vec<Section>,
+    pub(crate) tools: Vec<ToolDefinition>,
+    pub(crate) window: u64,
+}
+
+pub(crate) struct Judgement {
+    pub(crate) effects: Vec<Effect>,
+    pub(crate) verdict: Verdict,
+}
+
+/// Append the frames, sync if asked, publish them, and only then start the jobs.
+#[derive(Default)]
+pub(crate) struct Step {
+    pub(crate) frames: Vec<Arc<Frame>>,
+    pub(crate) sync: bool,
+    pub(crate) jobs: Vec<Job>,
+}
+
+pub(crate) enum Job {
+    Brief {
+        ticket: Ticket,
+        session: SessionInfo,
+    },
+    Request {
+        ticket: Ticket,
+        delay: Duration,
+        session: SessionInfo,
+        context: Arc<ContextView>,
+    },
+    Judge(Call),
+    /// `seen` has the hash that each file among its effects was last known to have.
+    Run {
+        call: Call,
+        seen: HashMap<PathBuf, BlobId>,
+    },
+    Reply {
+        ask: AskId,
+        answer: Answer,
+    },
+    Remember {
+        session: SessionInfo,
+        rules: Vec<String>,
+    },
+    /// Stops every job of the turn. A running call still reports its result.
+    Cancel,
+}
+
+pub(crate) struct Call {
+    pub(crate) item: ItemId,
+    pub(crate) session: SessionInfo,
+    pub(crate) name: String,
+    pub(crate) input: Value,
+}
