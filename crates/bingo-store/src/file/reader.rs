@@ -8,11 +8,13 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{mem, thread};
 
 use bingo_sdk::{Code, Error, Frame, Result, Seq, SessionId};
-use futures::future::BoxFuture;
+use futures::future::ready;
 use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 use serde::Deserialize;
 
 use super::FileStore;
@@ -22,8 +24,9 @@ use super::lines::{Backward, Forward};
 const FORMAT: &str = "bingo-journal";
 const VERSION: u64 = 1;
 const BOM: &[u8] = "\u{feff}".as_bytes();
-/// The bytes that are parsed in one go. A reader holds two such batches at most.
-const BATCH: u64 = 256 << 10;
+/// The bytes that are parsed in one go.
+const BATCH: u64 = 128 << 10;
+const MOST_THREADS: usize = 4;
 const PAGE: usize = 4 << 10;
 
 pub(super) fn header(session: SessionId) -> String {
@@ -115,72 +118,77 @@ pub(super) fn frames(
     session: SessionId,
     after: Seq,
 ) -> BoxStream<'static, Result<Frame>> {
-    type Batch = (Vec<Result<Frame>>, Option<Reader>);
-
-    let first: BoxFuture<'static, Result<Batch>> = async move {
-        store.run(move |store| Ok(Reader::open(store, session, after)?.batch())).await
-    }
-    .boxed();
-    let batches = stream::unfold(Some(first), |batch| async move {
-        let (frames, reader) = batch?.await.unwrap_or_else(|error| (vec![Err(error)], None));
-        // The next batch is parsed while the caller folds this one.
-        let next = reader.map(|reader| blocking(move || Ok(reader.batch())).boxed());
-        Some((stream::iter(frames), next))
+    let opened = async move { store.run(move |store| Reader::open(store, session, after)).await };
+    let all = stream::once(opened).map_ok(Reader::frames).try_flatten();
+    let until_error = all.scan(false, |failed, frame| {
+        ready((!mem::replace(failed, frame.is_err())).then_some(frame))
     });
-    batches.flatten().fuse().boxed()
+    until_error.try_filter(move |frame| ready(frame.seq > after)).fuse().boxed()
 }
 
 struct Reader {
     file: File,
     path: PathBuf,
-    unread: Range<u64>,
-    after: Seq,
-    previous: Option<Seq>,
+    lines: Range<u64>,
+    threads: usize,
 }
 
 impl Reader {
     fn open(store: &FileStore, session: SessionId, after: Seq) -> Result<Self> {
         let path = store.journal_path(session);
         let file = store.open_journal(session, File::options().read(true))?;
-        let mut unread = Extent::of(&file, &path, session)?.frames;
+        let mut lines = Extent::of(&file, &path, session)?.frames;
         if after > 0 {
-            unread.start = bisect(&file, unread.clone(), after).at("read", &path)?;
+            lines.start = bisect(&file, lines.clone(), after).at("read", &path)?;
         }
-        Ok(Self { file, path, unread, after, previous: None })
+        let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+        Ok(Self { file, path, lines, threads })
     }
 
-    /// The next frames, and the reader again if there is more to read.
-    fn batch(mut self) -> (Vec<Result<Frame>>, Option<Self>) {
-        let mut frames = Vec::new();
-        if let Err(error) = self.fill(&mut frames) {
-            frames.push(Err(error));
-            return (frames, None);
-        }
-        (frames, Some(self).filter(|reader| !reader.unread.is_empty()))
+    /// Parsing is most of the work of opening a session, so the next few batches are parsed side
+    /// by side while the caller folds this one.
+    fn frames(self) -> impl Stream<Item = Result<Frame>> {
+        let reader = Arc::new(self);
+        let parser = reader.clone();
+        let batches =
+            stream::iter(reader.lines.clone().step_by(BATCH as usize)).map(move |start| {
+                let parser = parser.clone();
+                blocking(move || {
+                    let mut batch = Vec::new();
+                    let failure = parser.parse_batch(start, &mut batch).err();
+                    Ok(stream::iter(batch.into_iter().map(Ok).chain(failure.map(Err))))
+                })
+            });
+        let mut previous = None;
+        batches.buffered(reader.threads + 1).try_flatten().map(move |parsed| {
+            let (offset, frame) = parsed?;
+            match previous.replace(frame.seq) {
+                Some(before) if before >= frame.seq => {
+                    let why = format!("seq {} comes after seq {before}", frame.seq);
+                    Err(damaged(&reader.file, &reader.path, offset, why))
+                }
+                _ => Ok(frame),
+            }
+        })
     }
 
-    fn fill(&mut self, frames: &mut Vec<Result<Frame>>) -> Result<()> {
-        let Self { file, path, unread, after, previous } = self;
-        let mut lines = Forward::new(file, unread.clone(), 8 * PAGE);
-        while lines.offset < unread.start + BATCH {
-            let Some((start, line)) = lines.next().at("read", path)? else {
-                unread.start = unread.end;
-                return Ok(());
-            };
-            if line.trim_ascii().is_empty() {
-                continue;
-            }
-            let frame = parse(line.trim_ascii_end())
-                .map_err(|error| damaged(file, path, start, without_line(&error)))?;
-            if let Some(before) = previous.replace(frame.seq).filter(|&seq| seq >= frame.seq) {
-                let why = format!("seq {} comes after seq {before}", frame.seq);
-                return Err(damaged(file, path, start, why));
-            }
-            if frame.seq > *after {
-                frames.push(Ok(frame));
+    /// Parses the lines that begin in the batch at `start`, and keeps each one's offset.
+    fn parse_batch(&self, start: u64, batch: &mut Vec<(u64, Frame)>) -> Result<()> {
+        let Self { file, path, .. } = self;
+        let end = self.lines.end.min(start + BATCH);
+        // The header or a line comes before every batch, and the first line begins after its break.
+        let mut before = Forward::new(file, start - 1..end, PAGE);
+        before.next().at("read", path)?;
+        let mut lines = Forward::new(file, before.offset..self.lines.end, 8 * PAGE);
+        while lines.offset < end
+            && let Some((offset, line)) = lines.next().at("read", path)?
+        {
+            let line = line.trim_ascii_end();
+            if !line.is_empty() {
+                let damage = |error| damaged(file, path, offset, without_line(&error));
+                batch.push((offset, parse(line).map_err(damage)?));
             }
         }
-        unread.start = lines.offset;
         Ok(())
     }
 }

@@ -2,6 +2,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
+use bingo_sdk::limits::encoded_len;
 use bingo_sdk::{Blobs, Code, Event, Store};
 use futures::StreamExt;
 
@@ -72,6 +73,20 @@ async fn a_late_reader_skips_what_came_before_and_still_counts_lines_from_the_to
     store.edit(id(1), |text| text.replace(r#"{"seq":950,"#, "?"));
     let error = store.frames(id(1), 900).await.unwrap_err();
     assert!(error.message.ends_with("damaged at line 951: expected value"), "{error}");
+}
+
+#[tokio::test]
+async fn a_line_is_read_once_wherever_it_falls_between_two_batches() {
+    const BATCH: usize = 128 << 10;
+
+    let store = Scratch::new();
+    let lines = session(0, None).assistant("").frames.clone();
+    let bare: usize = lines.iter().map(|frame| encoded_len(frame) + 1).sum();
+    for (number, len) in (1..).zip([BATCH - 1, BATCH, BATCH + 1, 3 * BATCH]) {
+        let mut written = session(number, None);
+        store.save(written.assistant(&"x".repeat(len - bare)).assistant("next")).await;
+        assert!(store.frames(id(number), 0).await == Ok(written.frames), "{len}");
+    }
 }
 
 // Pitfall two-writers.
