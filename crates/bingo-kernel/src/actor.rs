@@ -17,6 +17,7 @@ use crate::machine::{Machine, Message, Step};
 use crate::subscribers::{ClientId, Subscribers};
 
 /// A reply that is dropped unanswered says that the session has ended.
+#[expect(clippy::large_enum_variant, reason = "nearly all mail is for the machine")]
 pub(crate) enum Mail {
     Machine(Message),
     Attach(Sender<Attached>),
