@@ -1,1 +1,96 @@
-//! Model vendors' wires for bingo
+//! Model vendors' wires for bingo: Anthropic Messages, OpenAI Responses and Chat Completions.
+//!
+//! A provider is a wire plus data, from `presets.toml` or from the user's config. Nothing here
+//! touches the network before the first request. [`Script`] is a model that needs no server.
+
+mod config;
+mod endpoint;
+mod failure;
+mod price;
+mod remote;
+mod script;
+mod sse;
+mod wire;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use bingo_sdk::{Code, Error, Provider, Result};
+
+pub use crate::config::ProviderConfig;
+use crate::remote::Remote;
+pub use crate::script::Script;
+use crate::script::ScriptFiles;
+
+type Env = BTreeMap<String, String>;
+
+/// With keys for several presets, these come first. The rest follow by name.
+const FAVOURED: [&str; 2] = ["anthropic", "openai"];
+
+/// Every provider that a process can call: the presets, the user's own, and `script`.
+pub struct Providers {
+    /// In the order in which they are tried for a default model.
+    remotes: Vec<Remote>,
+    scripts: Arc<ScriptFiles>,
+}
+
+impl Providers {
+    /// Lays the `[providers.NAME]` tables over the presets. `env` holds the keys, and a script's
+    /// path starts from `cwd`. A missing key is no error until its provider is asked for a model.
+    pub fn new(
+        config: &BTreeMap<String, ProviderConfig>,
+        env: &BTreeMap<String, String>,
+        cwd: &Path,
+    ) -> Result<Self> {
+        let mut presets = config::presets()?;
+        let mut names: Vec<String> = presets.keys().cloned().collect();
+        names.extend(config.keys().filter(|name| !presets.contains_key(*name)).cloned());
+        names.sort_by_key(|name| {
+            let chosen = config.get(name).is_some_and(|table| table.default_model.is_some());
+            (!chosen, !FAVOURED.contains(&name.as_str()))
+        });
+        let remote = |name: String| {
+            let (preset, user) = (presets.remove(&name), config.get(&name).cloned());
+            Remote::new(name, preset.unwrap_or_default(), user.unwrap_or_default(), env)
+        };
+        let remotes = names.into_iter().map(remote).collect::<Result<_>>()?;
+        Ok(Self { remotes, scripts: Arc::new(ScriptFiles::new(cwd)) })
+    }
+
+    /// Serves `script` as the model `script/NAME`, in place of a file of that name.
+    #[must_use]
+    pub fn with_script(self, name: &str, script: Script) -> Self {
+        self.scripts.insert(name, script);
+        self
+    }
+
+    pub fn all(&self) -> Vec<Arc<dyn Provider>> {
+        let remotes = self.remotes.iter().map(|remote| Arc::new(remote.clone()) as _);
+        remotes.chain([self.scripts.clone() as _]).collect()
+    }
+
+    /// The credentials that are set. Placeholders of under eight characters are left out.
+    pub fn secrets(&self) -> Vec<String> {
+        self.distinct(|remote| &remote.credentials().secrets)
+    }
+
+    /// The environment variables that may hold a key, set or not.
+    pub fn key_variables(&self) -> Vec<String> {
+        self.distinct(|remote| &remote.credentials().variables)
+    }
+
+    /// `PROVIDER/NAME` for when the user names no model.
+    pub fn default_model(&self) -> Result<String> {
+        self.remotes.iter().find_map(Remote::default_model).ok_or_else(|| {
+            Error::new(Code::Config, "no model is chosen and no API key is set").hint(
+                "set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a model, such as \
+                 `--model ollama/NAME` for a local one; `bingo demo` needs neither",
+            )
+        })
+    }
+
+    fn distinct(&self, list: impl Fn(&Remote) -> &Vec<String>) -> Vec<String> {
+        self.remotes.iter().flat_map(list).cloned().collect::<BTreeSet<_>>().into_iter().collect()
+    }
+}

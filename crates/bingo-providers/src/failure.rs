@@ -1,0 +1,158 @@
+//! Sorts a service's complaints into those worth a retry and those that need the user.
+
+use std::time::Duration;
+
+use bingo_sdk::{Code, Error, ModelError, Timestamp};
+use jiff::fmt::rfc2822::DateTimeParser;
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+const LONGEST_MESSAGE: usize = 600;
+
+const OVERFLOW_CODES: [&str; 3] =
+    ["context_length_exceeded", "exceed_context_size_error", "request_too_large"];
+
+/// Most vendors have no code for it.
+const OVERFLOW_PHRASES: [&str; 8] = [
+    "prompt is too long",
+    "prompt too long",
+    "maximum context length",
+    "maximum prompt length",
+    "reduce the length of the messages",
+    "too large for model with",
+    "exceeds the context window",
+    "exceed context limit",
+];
+
+const UNPAID_CODES: [&str; 6] = [
+    "billing_error",
+    "credit_balance_exhausted",
+    "enforced_spend_limit_reached",
+    "insufficient_quota",
+    "organization_usage_limit_exceeded",
+    "spend_limit_exceeded",
+];
+
+/// A response that is not a stream of events.
+pub(crate) fn from_response(status: u16, headers: &HeaderMap, body: &str) -> ModelError {
+    let json = serde_json::from_str(body).unwrap_or_else(|_| Value::from(body));
+    // Gemini wraps its error in a list.
+    let complaint = Complaint::read(json.get(0).unwrap_or(&json));
+    let mut failure = complaint.judge(status);
+    failure.error.message = match complaint.message.trim() {
+        "" => format!("HTTP {status}"),
+        message => format!("HTTP {status}: {message}"),
+    };
+    let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
+    if let Some(retry) = header("x-should-retry").and_then(|word| word.parse().ok()) {
+        failure.retryable = retry;
+    }
+    failure.http_status = Some(status);
+    failure.retry_after = (header("retry-after-ms").and_then(|ms| seconds(ms, 1e-3)))
+        .or_else(|| header("retry-after").and_then(|wait| seconds(wait, 1.0).or(until(wait))));
+    failure
+}
+
+/// An error inside a stream, after the status 200 has gone out.
+pub(crate) fn from_event(event: &Value) -> ModelError {
+    let complaint = Complaint::read(event);
+    complaint.judge(complaint.status.unwrap_or_else(|| complaint.implied_status()))
+}
+
+pub(crate) fn malformed(error: serde_json::Error) -> ModelError {
+    let mut failure = ModelError::transient(format!("a malformed event came: {error}"));
+    failure.error.hint = Some("check that the provider's `wire` is what the server speaks".into());
+    failure
+}
+
+/// Makes a server's words fit to show: no credential, no control character, one short line.
+pub(crate) fn tidy(message: &str, secrets: &[String]) -> String {
+    let masked = secrets.iter().fold(message.to_owned(), |text, key| text.replace(key, "[key]"));
+    let words = masked.split(|c: char| c.is_whitespace() || c.is_control());
+    let mut line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+    if line.len() > LONGEST_MESSAGE {
+        line.truncate(line.floor_char_boundary(LONGEST_MESSAGE));
+        line.push('…');
+    }
+    line
+}
+
+struct Complaint<'a> {
+    message: String,
+    codes: Vec<&'a str>,
+    status: Option<u16>,
+}
+
+impl<'a> Complaint<'a> {
+    fn read(body: &'a Value) -> Self {
+        let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
+        let said = [error, &error["message"], &error["detail"]].into_iter().find_map(Value::as_str);
+        let mut message = said.map_or_else(|| error.to_string(), str::to_owned);
+        // OpenRouter's own message only says that the vendor behind it failed.
+        if let Some(cause) = error["metadata"]["raw"].as_str() {
+            message = format!("{message}: {cause}");
+        }
+        let codes = [&error["code"], &error["type"], &error["details"]["error_code"]];
+        let status = [&error["status_code"], &error["code"]]
+            .into_iter()
+            .filter_map(|code| u16::try_from(code.as_u64()?).ok())
+            .find(|status| (400..600).contains(status));
+        Self { message, codes: codes.into_iter().filter_map(Value::as_str).collect(), status }
+    }
+
+    fn has(&self, codes: &[&str]) -> bool {
+        self.codes.iter().any(|code| codes.iter().any(|known| code.ends_with(known)))
+    }
+
+    fn implied_status(&self) -> u16 {
+        let statuses: [(&[&str], u16); 5] = [
+            (&["authentication_error", "invalid_api_key"], 401),
+            (&["permission_error"], 403),
+            (&["not_found_error", "model_not_found"], 404),
+            (&["rate_limit_error", "rate_limit_exceeded"], 429),
+            (&["invalid_request_error", "invalid_prompt"], 400),
+        ];
+        statuses.iter().find(|(codes, _)| self.has(codes)).map_or(500, |(_, status)| *status)
+    }
+
+    fn judge(&self, status: u16) -> ModelError {
+        let words = self.message.to_lowercase();
+        let overflows = self.has(&OVERFLOW_CODES)
+            || OVERFLOW_PHRASES.iter().any(|phrase| words.contains(phrase))
+            || (words.contains("input token count") && words.contains("exceeds the maximum"));
+        let about_images = words.contains("image") && words.contains("support");
+        let (code, retryable, hint) = match status {
+            _ if status == 402 || self.has(&UNPAID_CODES) => {
+                (Code::Provider, false, "add credit to the account or raise its spending limit")
+            }
+            429 => (Code::RateLimit, true, "wait, or choose another --model"),
+            _ if status == 413 || overflows => {
+                (Code::ContextOverflow, false, "start a new session, or choose a larger model")
+            }
+            401 | 403 => (Code::Auth, false, "check the API key"),
+            // Gemini and xAI answer a wrong key with 400.
+            400 if words.contains("api key") => (Code::Auth, false, "check the API key"),
+            _ if about_images => {
+                (Code::Provider, false, "if the model takes no images, set its `images = false`")
+            }
+            408 | 409 | 500.. => (Code::Provider, true, "try again later"),
+            404 | 405 => (Code::Provider, false, "check the model's name and the base URL"),
+            300..400 => (Code::Provider, false, "redirects are not followed: correct the base URL"),
+            ..300 => (Code::Provider, false, "that is no event stream: check the base URL"),
+            _ => (Code::Provider, false, "check --model, --effort and the provider's config"),
+        };
+        let mut failure = ModelError::from(Error::new(code, &self.message).hint(hint));
+        failure.retryable = retryable;
+        failure
+    }
+}
+
+fn seconds(number: &str, unit: f64) -> Option<Duration> {
+    let seconds = number.parse::<f64>().ok().filter(|number| *number >= 0.0)? * unit;
+    Some(Duration::from_secs_f64(seconds.min(u32::MAX.into())))
+}
+
+fn until(date: &str) -> Option<Duration> {
+    let then = DateTimeParser::new().parse_timestamp(date).ok()?;
+    Some(Timestamp::now().duration_until(then).try_into().unwrap_or_default())
+}

@@ -1,0 +1,51 @@
+//! What a request costs.
+
+use bingo_sdk::Usage;
+use serde::Deserialize;
+
+/// US dollars per million tokens, which is also millionths of a dollar per token.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Price {
+    input: Rate,
+    output: Rate,
+    cached: Option<Rate>,
+    cache_write: Option<Rate>,
+    long: Option<Surcharge>,
+}
+
+/// Multiplies the price of a whole request whose input is `above` so many tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Surcharge {
+    above: u64,
+    input_factor: Rate,
+    output_factor: Rate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "f64")]
+struct Rate(f64);
+
+impl TryFrom<f64> for Rate {
+    type Error = &'static str;
+
+    fn try_from(rate: f64) -> Result<Self, Self::Error> {
+        (rate.is_finite() && rate >= 0.0).then_some(Self(rate)).ok_or("a price is zero or more")
+    }
+}
+
+impl Price {
+    pub(crate) fn micro_dollars(&self, usage: &Usage) -> u64 {
+        let fresh = usage.input.saturating_sub(usage.cached).saturating_sub(usage.cache_write);
+        let mut input = fresh as f64 * self.input.0
+            + usage.cached as f64 * self.cached.unwrap_or(self.input).0
+            + usage.cache_write as f64 * self.cache_write.unwrap_or(self.input).0;
+        let mut output = usage.output as f64 * self.output.0;
+        if let Some(long) = self.long.filter(|long| usage.input > long.above) {
+            input *= long.input_factor.0;
+            output *= long.output_factor.0;
+        }
+        (input + output).round() as u64
+    }
+}

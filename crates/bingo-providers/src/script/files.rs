@@ -1,0 +1,81 @@
+//! The models `script/FILE`.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bingo_sdk::{Code, Error, ModelInfo, ModelStream, Provider, Request, Result, limits};
+use futures::{StreamExt, stream};
+
+use super::{ID, Script};
+
+/// Reads each file once, so that it keeps its place for as long as the process runs.
+pub(crate) struct ScriptFiles {
+    cwd: PathBuf,
+    scripts: Mutex<HashMap<PathBuf, Arc<Script>>>,
+}
+
+impl ScriptFiles {
+    pub(crate) fn new(cwd: &Path) -> Self {
+        Self { cwd: cwd.into(), scripts: Mutex::default() }
+    }
+
+    pub(crate) fn insert(&self, name: &str, script: Script) {
+        self.scripts().insert(self.cwd.join(name), Arc::new(script));
+    }
+
+    fn scripts(&self) -> MutexGuard<'_, HashMap<PathBuf, Arc<Script>>> {
+        self.scripts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn get(&self, name: &str) -> Result<Arc<Script>> {
+        let (path, mut scripts) = (self.cwd.join(name), self.scripts());
+        if let Some(script) = scripts.get(&path) {
+            return Ok(script.clone());
+        }
+        let script = read(&path).map(Arc::new).map_err(|mut error| {
+            error.code = Code::Config;
+            error.message = format!("cannot use the script {}: {}", path.display(), error.message);
+            error
+        })?;
+        scripts.insert(path, script.clone());
+        Ok(script)
+    }
+}
+
+fn read(path: &Path) -> Result<Script> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(limits::MESSAGE as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| {
+            Error::new(Code::Config, error.to_string())
+                .hint("write script/FILE, or script//FILE for an absolute path")
+        })?;
+    if bytes.len() > limits::MESSAGE {
+        let message = format!("it is past the limit of {} MiB", limits::MESSAGE >> 20);
+        return Err(Error::new(Code::Limit, message).hint("shorten it"));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (json, _, false) => json.parse(),
+        _ => Err(Error::new(Code::Config, "it is not UTF-8").hint("save it as UTF-8")),
+    }
+}
+
+impl Provider for ScriptFiles {
+    fn id(&self) -> &str {
+        ID
+    }
+
+    fn model(&self, name: &str) -> Result<ModelInfo> {
+        self.get(name)?.model(name)
+    }
+
+    fn stream(&self, request: Request) -> ModelStream {
+        match self.get(&request.model) {
+            Ok(script) => script.stream(request),
+            Err(error) => stream::iter([Err(error.into())]).boxed(),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! The three wires. Each turns a [`Prompt`] into a request, and server-sent events into a reply.
+//! Nothing under here touches the network.
+
+mod anthropic;
+mod author;
+mod chat;
+mod prompt;
+mod reader;
+mod reply;
+mod responses;
+
+use bingo_sdk::{Code, Error, ModelError, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub(crate) use self::prompt::Prompt;
+pub(crate) use self::reader::Reader;
+use self::reply::Reply;
+pub(crate) use self::reply::finish_reason;
+use crate::config::Quirk;
+use crate::failure;
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Wire {
+    Anthropic,
+    Responses,
+    Chat,
+}
+
+/// Reads the events of one reply.
+trait Decoder: Send {
+    fn event(&mut self, data: &str, reply: &mut Reply) -> Result<(), ModelError>;
+
+    /// Ends the blocks that only the end of the reply can end.
+    fn close(&mut self, _reply: &mut Reply) {}
+}
+
+impl Wire {
+    /// The path to post to, under a base that may already hold some of it.
+    pub(crate) fn path(self, base: &str) -> String {
+        let base = base.trim_end_matches('/');
+        let under = |route: &str| format!("{}{route}", base.strip_suffix(route).unwrap_or(base));
+        match self {
+            Self::Anthropic if base.ends_with("/v1") => under("/messages"),
+            Self::Anthropic => under("/v1/messages"),
+            Self::Responses => under("/responses"),
+            Self::Chat => under("/chat/completions"),
+        }
+    }
+
+    pub(crate) fn encode(self, prompt: &Prompt) -> Result<Vec<u8>> {
+        match self {
+            Self::Anthropic => with_extras(&anthropic::request(prompt), prompt),
+            Self::Responses => with_extras(&responses::request(prompt), prompt),
+            Self::Chat => with_extras(&chat::request(prompt), prompt),
+        }
+        .map_err(|error| Error::new(Code::Internal, format!("cannot encode a request: {error}")))
+    }
+
+    /// Takes the prompt, so that the session's history is let go before the reply comes.
+    pub(crate) fn reader(self, prompt: Prompt) -> Reader {
+        let decoder: Box<dyn Decoder> = match self {
+            Self::Anthropic => Box::new(anthropic::Events::default()),
+            Self::Responses => Box::new(responses::Events::default()),
+            Self::Chat => Box::new(chat::Chunks::new(prompt.has(Quirk::ReportsCost))),
+        };
+        Reader::new(decoder, Reply::new(prompt.author, prompt.model.price))
+    }
+}
+
+fn with_extras(request: &impl Serialize, prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
+    if prompt.model.extra_body.is_empty() {
+        return serde_json::to_vec(request);
+    }
+    let mut request = serde_json::to_value(request)?;
+    for (key, value) in &prompt.model.extra_body {
+        request[key] = value.clone();
+    }
+    serde_json::to_vec(&request)
+}
+
+fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, ModelError> {
+    serde_json::from_str(json).map_err(failure::malformed)
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_default()
+}

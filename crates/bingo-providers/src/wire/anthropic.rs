@@ -1,0 +1,7 @@
+//! Anthropic Messages.
+
+mod events;
+mod request;
+
+pub(super) use self::events::Events;
+pub(super) use self::request::request;

@@ -1,0 +1,43 @@
+//! Marks what a model hands out to be handed back, so that no other model is sent it.
+
+use bingo_sdk::{BlobId, ContextView, Meta};
+use serde_json::{Value, json};
+
+/// The model of one request.
+pub(super) struct Author {
+    provider: String,
+    pub(super) model: String,
+    /// A digest of the parts of the request that can change under a history.
+    prefix: String,
+}
+
+impl Author {
+    pub(super) fn new(provider: &str, model: String, context: &ContextView) -> Self {
+        let fixed = (context.system(), context.tools(), context.summary());
+        let digest = BlobId::of(&serde_json::to_vec(&fixed).unwrap_or_default());
+        Self { provider: provider.into(), model, prefix: digest.as_str()[..16].into() }
+    }
+
+    /// An item's `meta` that holds `fields`, an object.
+    pub(super) fn seal(&self, mut fields: Value) -> Meta {
+        fields["model"] = json!(self.model);
+        Meta::from([(self.provider.clone(), fields)])
+    }
+
+    /// The fields, if this model sealed them.
+    pub(super) fn open<'a>(&self, meta: &'a Meta) -> Option<&'a Value> {
+        meta.get(&self.provider).filter(|fields| fields["model"] == self.model.as_str())
+    }
+
+    /// Claude's signatures also cover all that came before. Sent after a change of tools, one
+    /// would fail every later request of the session.
+    pub(super) fn bind(&self, mut fields: Value) -> Value {
+        fields["prefix"] = json!(self.prefix);
+        fields
+    }
+
+    /// The fields, if this model sealed them and bound them to the same prefix.
+    pub(super) fn open_bound<'a>(&self, meta: &'a Meta) -> Option<&'a Value> {
+        self.open(meta).filter(|fields| fields["prefix"] == self.prefix.as_str())
+    }
+}

@@ -1,0 +1,168 @@
+use bingo_sdk::{BlockKind, ModelError, Usage};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::calls::{Calls, Fragment};
+use crate::failure;
+use crate::wire::{Decoder, Reply, count, parse, text};
+
+#[derive(Default)]
+pub(in crate::wire) struct Chunks {
+    reports_cost: bool,
+    text: Option<u32>,
+    reasoning: Option<u32>,
+    /// The field that the reasoning comes in, and must go back in.
+    reasoning_field: &'static str,
+    /// OpenRouter's copy of the reasoning, with its signatures.
+    details: Vec<Value>,
+    calls: Calls,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Chunk {
+    choices: Option<Vec<Choice>>,
+    usage: Value,
+    x_groq: Value,
+    error: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Choice {
+    delta: Option<Delta>,
+    finish_reason: Option<String>,
+    error: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Delta {
+    /// A string, or Mistral's list of parts.
+    content: Value,
+    refusal: Value,
+    reasoning_content: Value,
+    reasoning: Value,
+    reasoning_details: Option<Vec<Value>>,
+    tool_calls: Option<Vec<Fragment>>,
+}
+
+impl Decoder for Chunks {
+    fn event(&mut self, data: &str, reply: &mut Reply) -> Result<(), ModelError> {
+        let chunk: Chunk = parse(data)?;
+        let choice = chunk.choices.into_iter().flatten().next().unwrap_or_default();
+        if let Some(error) = [&chunk.error, &choice.error].into_iter().find(|e| !e.is_null()) {
+            return Err(failure::from_event(error));
+        }
+        if let Some(delta) = choice.delta {
+            self.delta(delta, reply);
+        }
+        let counts = [&chunk.usage, &chunk.x_groq["usage"]].into_iter().find(|c| c.is_object());
+        if let Some(usage) = counts.map(|counts| self.usage(counts)).filter(|u| u.total() > 0) {
+            reply.usage = Some(usage);
+        }
+        match choice.finish_reason.as_deref() {
+            None | Some("") => {}
+            Some(reason @ ("error" | "abort" | "insufficient_system_resource")) => {
+                return Err(ModelError::transient(format!("the model stopped with `{reason}`")));
+            }
+            Some(_) => reply.stop = choice.finish_reason,
+        }
+        Ok(())
+    }
+
+    /// A signature may come last of all, so the details go with a block that is still open.
+    fn close(&mut self, reply: &mut Reply) {
+        self.end_reasoning(reply);
+        let details = std::mem::take(&mut self.details);
+        let details = (!details.is_empty()).then(|| json!({"reasoning_details": details}));
+        let mut details = details.map(|fields| reply.author.bind(fields));
+        self.calls.end(&mut details, reply);
+        reply.end(self.text.take(), details);
+    }
+}
+
+impl Chunks {
+    pub(in crate::wire) fn new(reports_cost: bool) -> Self {
+        Self { reports_cost, ..Self::default() }
+    }
+
+    fn delta(&mut self, delta: Delta, reply: &mut Reply) {
+        delta.reasoning_details.into_iter().flatten().for_each(|detail| self.add_detail(detail));
+        // Some servers send the same text under both names.
+        match text(&delta.reasoning_content) {
+            "" => self.think("reasoning", text(&delta.reasoning), reply),
+            more => self.think("reasoning_content", more, reply),
+        }
+        self.say(text(&delta.content), reply);
+        for part in delta.content.as_array().into_iter().flatten() {
+            for thought in part["thinking"].as_array().into_iter().flatten() {
+                self.think("thinking", text(&thought["text"]), reply);
+            }
+            self.say(text(&part["text"]), reply);
+        }
+        reply.refused |= !text(&delta.refusal).is_empty();
+        self.say(text(&delta.refusal), reply);
+        for fragment in delta.tool_calls.into_iter().flatten() {
+            self.end_reasoning(reply);
+            reply.end(self.text.take(), None);
+            self.calls.add(fragment, reply);
+        }
+    }
+
+    fn think(&mut self, field: &'static str, more: &str, reply: &mut Reply) {
+        if !more.is_empty() {
+            self.reasoning_field = field;
+            reply.write(&mut self.reasoning, BlockKind::Reasoning, more);
+        }
+    }
+
+    fn say(&mut self, more: &str, reply: &mut Reply) {
+        if !more.is_empty() {
+            self.end_reasoning(reply);
+            reply.write(&mut self.text, BlockKind::Text, more);
+        }
+    }
+
+    fn end_reasoning(&mut self, reply: &mut Reply) {
+        if let Some(block) = self.reasoning.take() {
+            let fields = self.details.is_empty().then(|| json!({"field": self.reasoning_field}));
+            reply.end(Some(block), fields);
+        }
+    }
+
+    /// Joins the fragments of one detail: its text runs on, and other fields fill in.
+    fn add_detail(&mut self, detail: Value) {
+        let continues = |last: &&mut Value| {
+            ["type", "index"].iter().all(|name| last[name] == detail[name])
+                && detail["type"] != "reasoning.encrypted"
+                && (text(&last["signature"]).is_empty() || text(&detail["text"]).is_empty())
+        };
+        let last = self.details.last_mut().filter(continues);
+        let (Some(last), Some(fields)) = (last, detail.as_object()) else {
+            return self.details.extend(detail.is_object().then_some(detail));
+        };
+        for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
+            match (&mut last[name], name.as_str()) {
+                (Value::String(all), "text" | "summary") => all.push_str(text(value)),
+                (slot, _) if *value != "" => *slot = value.clone(),
+                _ => {}
+            }
+        }
+    }
+
+    fn usage(&self, counts: &Value) -> Usage {
+        let (input, details) = (count(&counts["prompt_tokens"]), &counts["prompt_tokens_details"]);
+        // xAI leaves reasoning out of the completion, but not out of the total.
+        let rest = count(&counts["total_tokens"]).saturating_sub(input);
+        let dollars = counts["cost"].as_f64().filter(|_| self.reports_cost);
+        Usage {
+            input,
+            output: count(&counts["completion_tokens"]).max(rest),
+            cached: count(&details["cached_tokens"]).max(count(&counts["prompt_cache_hit_tokens"])),
+            cache_write: count(&details["cache_write_tokens"]),
+            reasoning: count(&counts["completion_tokens_details"]["reasoning_tokens"]),
+            micro_dollars: dollars.map(|dollars| (dollars * 1e6).round() as u64),
+        }
+    }
+}

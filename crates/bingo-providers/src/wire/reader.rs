@@ -1,0 +1,88 @@
+//! Turns the bytes of a response into events, however the network splits them.
+
+use bingo_sdk::{ModelError, ModelEvent, limits};
+use reqwest::header::HeaderMap;
+
+use super::{Decoder, Reply};
+use crate::failure;
+use crate::sse::Splitter;
+
+const LONGEST_HEAD: usize = 16 << 10;
+
+pub(crate) struct Reader {
+    splitter: Splitter,
+    decoder: Box<dyn Decoder>,
+    reply: Reply,
+    /// The start of the body, to quote if it turns out not to be a stream.
+    head: Vec<u8>,
+}
+
+impl Reader {
+    pub(super) fn new(decoder: Box<dyn Decoder>, reply: Reply) -> Self {
+        Self { splitter: Splitter::default(), decoder, reply, head: Vec::new() }
+    }
+
+    pub(crate) fn set_request_id(&mut self, id: Option<String>) {
+        self.reply.request_id = id;
+    }
+
+    /// What has been decoded since the last call, also up to an error.
+    pub(crate) fn take_events(&mut self) -> Vec<ModelEvent> {
+        std::mem::take(&mut self.reply.events)
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.reply.over
+    }
+
+    pub(crate) fn feed(&mut self, bytes: &[u8]) -> Result<(), ModelError> {
+        self.head.extend(bytes.iter().take(LONGEST_HEAD - self.head.len()));
+        self.decode(bytes)?;
+        if self.reply.over { self.finish("the stream ended") } else { Ok(()) }
+    }
+
+    /// No more will come, because of `cause`.
+    pub(crate) fn close(&mut self, cause: &str) -> Result<(), ModelError> {
+        // Some servers leave out the last blank line. If half an event is left, it was cut.
+        if let Err(failure) = self.decode(b"\n\n")
+            && !failure.retryable
+        {
+            return Err(failure);
+        }
+        self.reply.over = true;
+        self.finish(cause)
+    }
+
+    fn decode(&mut self, bytes: &[u8]) -> Result<(), ModelError> {
+        let Self { splitter, decoder, reply, .. } = self;
+        splitter.feed(bytes, |data| {
+            reply.over |= data == b"[DONE]";
+            if reply.over {
+                return Ok(());
+            }
+            // Counting is much quicker than scanning, and clears nearly every event.
+            if memchr::memchr2_iter(b'{', b'[', data).nth(limits::NESTING).is_some() {
+                limits::check_nesting(data).map_err(|error| error.hint("check the server"))?;
+            }
+            decoder.event(&String::from_utf8_lossy(data), reply)
+        })
+    }
+
+    fn finish(&mut self, cause: &str) -> Result<(), ModelError> {
+        if let Some(raw) = self.reply.stop.take() {
+            self.decoder.close(&mut self.reply);
+            self.reply.finish(raw);
+            return Ok(());
+        }
+        let head = String::from_utf8_lossy(&self.head);
+        if head.trim_start().starts_with(['{', '[', '<']) {
+            return Err(match serde_json::from_str::<serde_json::Value>(&head) {
+                Ok(body) if !body["error"].is_null() => failure::from_event(&body),
+                _ => failure::from_response(200, &HeaderMap::new(), &head),
+            });
+        }
+        let mut failure = ModelError::transient(format!("the reply was cut off: {cause}"));
+        failure.error.hint = Some("try again".into());
+        Err(failure)
+    }
+}

@@ -1,0 +1,7 @@
+//! OpenAI Responses.
+
+mod events;
+mod request;
+
+pub(super) use self::events::Events;
+pub(super) use self::request::request;
