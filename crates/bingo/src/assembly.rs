@@ -1,0 +1,122 @@
+//! Puts the parts together: one kernel for the process, and a kit for each session's folder.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bingo_kernel::{Assembly, Kernel, Kit, Opening};
+use bingo_providers::Providers;
+use bingo_sdk::{Host, Mode, Result, SessionConfig, async_trait};
+use bingo_store::FileStore;
+use bingo_tools::{Policy, Tools};
+
+use crate::Options;
+use crate::config::{Layers, Loaded};
+use crate::instructions::Instructions;
+use crate::permissions::Permissions;
+use crate::places::{self, Places};
+
+/// A host with bingo's own store, models, tools and permissions.
+///
+/// It reads the user's config, and writes nothing until a session is opened.
+pub fn host(options: Options) -> Result<Arc<dyn Host>> {
+    let places = Places::find(&options.env, &options.cwd)?;
+    let sync = Layers::read(&options, &places)?.outside_projects()?.tuning().sync;
+    let store = FileStore::new(places.data.clone(), sync);
+    Ok(Arc::new(Kernel::new(Arc::new(store), Arc::new(Standard { options, places }))))
+}
+
+struct Standard {
+    options: Options,
+    places: Places,
+}
+
+#[async_trait]
+impl Assembly for Standard {
+    fn folder(&self, path: &Path) -> Result<PathBuf> {
+        places::folder(&self.options.cwd, path)
+    }
+
+    async fn kit(&self, cwd: &Path, opening: Opening<'_>) -> Result<Kit> {
+        // Read anew, so that a server that runs for days sees a new deny or a revoked trust.
+        let layers = Layers::read(&self.options, &self.places)?;
+        let project = self.places.project(cwd);
+        let Loaded { config, trusted, warnings } = layers.within(&project, cwd)?;
+        let providers = Providers::new(&config.providers, &self.options.env, cwd)?;
+
+        let mut flags = layers.overridden()?.session();
+        flags.merge(&self.options.session);
+        let mut settings = settle(config.session(), flags, opening);
+        if settings.model.is_none() && !matches!(opening, Opening::Catalog) {
+            settings.model = Some(providers.default_model()?);
+        }
+        let from_client = matches!(opening, Opening::New { model: Some(_) });
+        let base = if from_client { cwd } else { &self.options.cwd };
+        settings.model = settings.model.map(|model| anchor_script(model, base));
+
+        let mut env = self.options.env.clone();
+        for name in providers.key_variables() {
+            env.remove(&name);
+        }
+        let (tuning, rules) = (config.tuning(), config.permissions);
+        let policy = Arc::new(Policy::new(rules.allow, rules.deny, self.places.home.clone()));
+        let instructions = Instructions {
+            user: self.places.config.clone(),
+            project,
+            trusted,
+            appended: self.options.append_system_prompt.clone(),
+        };
+        Ok(Kit {
+            providers: providers.all(),
+            plugins: vec![
+                Arc::new(instructions),
+                Arc::new(Tools::new(config.tools, env, policy.clone())),
+                Arc::new(Permissions { policy, user_config: self.places.config_file() }),
+            ],
+            secrets: providers.secrets(),
+            config: settings,
+            warnings,
+            tuning,
+        })
+    }
+}
+
+/// Config gives the defaults, a stored session keeps its own settings, and flags change them.
+fn settle(
+    mut settings: SessionConfig,
+    flags: SessionConfig,
+    opening: Opening<'_>,
+) -> SessionConfig {
+    settings.mode.get_or_insert(Mode::Ask);
+    if let Opening::Stored { config } = opening {
+        settings.merge(&SessionConfig { system: None, tools: None, ..config.clone() });
+    }
+    let flags = SessionConfig {
+        allow: union(settings.allow.take(), flags.allow),
+        deny: union(settings.deny.take(), flags.deny),
+        dirs: union(settings.dirs.take(), flags.dirs),
+        ..flags
+    };
+    settings.merge(&flags);
+    if let Opening::New { model: Some(model) } = opening {
+        settings.model = Some(model.to_owned());
+    }
+    settings
+}
+
+fn union<T: PartialEq>(mut all: Option<Vec<T>>, more: Option<Vec<T>>) -> Option<Vec<T>> {
+    for item in more.into_iter().flatten() {
+        let all = all.get_or_insert_default();
+        if !all.contains(&item) {
+            all.push(item);
+        }
+    }
+    all
+}
+
+/// A script's path is journaled whole, so that a resume finds it from any folder.
+fn anchor_script(model: String, base: &Path) -> String {
+    match model.strip_prefix("script/") {
+        Some(file) if !file.is_empty() => format!("script/{}", base.join(file).display()),
+        _ => model,
+    }
+}

@@ -1,0 +1,143 @@
+//! The `bingo` command. It exits with 0 if done, 1 if it failed, 2 for a mistake in its arguments
+//! or config, and 130 if interrupted.
+
+mod arguments;
+mod demo;
+mod prompt;
+mod signals;
+mod trust;
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal, Write};
+use std::pin::pin;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use bingo_sdk::{Code, Error, Host, OpenOptions, Origin, Result, Selector, Spec, Store};
+use bingo_store::FileStore;
+use bingo_surface_print::{Ending, Format, Job, inert};
+use futures::StreamExt;
+use tokio::io::{AsyncWrite, stderr, stdin, stdout};
+
+use self::arguments::{Command, Main};
+use self::signals::Signals;
+use crate::places::Places;
+use crate::{Environment, Options, host};
+
+/// Runs the command line `arguments`, whose first is the program's name.
+pub fn main(arguments: Vec<OsString>, env: Environment) -> ExitCode {
+    let (main, command) = match arguments::parse(&arguments) {
+        Ok(parsed) => parsed,
+        Err(usage) => {
+            let _ = usage.print();
+            return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
+        }
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let ending = runtime.map_err(|error| io_failure("start", &error)).and_then(|runtime| {
+        let ending = runtime.block_on(run(main, command, env));
+        // Dropping it would wait for a read of stdin, which may never return.
+        runtime.shutdown_background();
+        ending
+    });
+    ExitCode::from(ending.map_or_else(|error| report(&error), Ending::exit_code))
+}
+
+fn report(error: &Error) -> u8 {
+    let hint = error.hint.as_ref().map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
+    let _ = writeln!(io::stderr(), "bingo: {}", inert(&format!("{error}{hint}")));
+    match error.code {
+        Code::Config | Code::InvalidInput | Code::NotFound | Code::Limit => 2,
+        _ => 1,
+    }
+}
+
+async fn run(main: Main, command: Option<Command>, env: Environment) -> Result<Ending> {
+    let cwd = std::env::current_dir().map_err(|error| {
+        Error::new(Code::NotFound, format!("cannot use the current folder: {error}"))
+            .hint("change to a folder that exists")
+    })?;
+    let mut options = Options::new(env, cwd);
+    main.flags.apply(&mut options)?;
+    match command {
+        None if main.print => return print(main, options).await,
+        None => {
+            return Err(Error::new(Code::InvalidInput, "there is no terminal UI yet")
+                .hint("run a task with `bingo -p \"PROMPT\"`, or watch one with `bingo demo`"));
+        }
+        Some(Command::Demo) => return demo::run(&options.env).await,
+        Some(Command::Serve { flags, .. }) => {
+            flags.apply(&mut options)?;
+            return serve(options).await;
+        }
+        Some(Command::Log { id, output_format }) => {
+            let store = FileStore::new(Places::find(&options.env, &options.cwd)?.data, false);
+            let format = output_format.or(main.output_format).map_or(Format::Text, Format::from);
+            bingo_surface_print::log(store.read(id.trim().parse()?, 0), format, stdout()).await?;
+        }
+        Some(Command::Schema) => say(&format!("{:#}", bingo_surface_rpc::schema()))?,
+        Some(Command::Trust { folder, revoke }) => say(&trust::run(&options, &folder, !revoke)?)?,
+    }
+    Ok(Ending::Done)
+}
+
+async fn print(main: Main, options: Options) -> Result<Ending> {
+    let cwd = options.cwd.clone();
+    let host = host(options)?;
+    let mut open = OpenOptions::new(Origin::user("print"));
+    open.fallback_cwd = Some(cwd.clone());
+    let selector = match main.resume {
+        Some(id) => Selector::ById { id: id.trim().parse()? },
+        None if main.continue_ => Selector::Latest { cwd },
+        None => Selector::Create { spec: Spec { cwd, ..Spec::default() } },
+    };
+    let mut signals = signals::listen()?;
+    let input = tokio::select! {
+        input = prompt::read(&main.prompt) => input?,
+        _ = signals.next() => return Ok(Ending::Interrupted),
+    };
+    let format = main.output_format.map_or(Format::Text, Format::from);
+    let job = Job { selector, options: open, input, format, terminal: io::stdout().is_terminal() };
+    finish(&*host, job, stdout(), signals).await
+}
+
+/// Runs `job`, and leaves no session open and no command running.
+async fn finish(
+    host: &dyn Host,
+    job: Job,
+    output: impl AsyncWrite,
+    signals: Signals,
+) -> Result<Ending> {
+    const PATIENCE: Duration = Duration::from_secs(3);
+
+    let ending = bingo_surface_print::run(host, job, output, stderr(), signals).await;
+    let _ = tokio::time::timeout(PATIENCE, host.shutdown()).await;
+    ending
+}
+
+async fn serve(options: Options) -> Result<Ending> {
+    let (host, mut signals) = (host(options)?, signals::listen()?);
+    let mut ending = Ending::Done;
+    let stop = async {
+        signals.next().await;
+        ending = Ending::Interrupted;
+    };
+    match bingo_surface_rpc::serve(host, stdin(), stdout(), pin!(stop)).await {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(io_failure("serve", &error)),
+        _ => Ok(ending),
+    }
+}
+
+/// Writes a line to stdout. A reader that has left is no error.
+fn say(text: &str) -> Result<()> {
+    match writeln!(io::stdout(), "{}", inert(text)) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(io_failure("write to stdout", &error))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn io_failure(action: &str, error: &io::Error) -> Error {
+    Error::new(Code::Io, format!("cannot {action}: {error}"))
+}

@@ -1,0 +1,161 @@
+//! The grammar of the command line.
+
+use std::ffi::OsString;
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+
+use bingo_sdk::{Effort, Mode, Result, SessionConfig};
+use bingo_surface_print::Format;
+use bingo_tools::Rule;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+
+use crate::{Options, places};
+
+/// With `--print`, every word belongs to the prompt, even one such as `log` that names a command.
+pub(super) fn parse(arguments: &[OsString]) -> Result<(Main, Option<Command>), clap::Error> {
+    if let Ok(main @ Main { print: true, .. }) = Main::try_parse_from(arguments) {
+        return Ok((main, None));
+    }
+    let mut grammar = Command::augment_subcommands(Main::command());
+    let matches = grammar.try_get_matches_from_mut(arguments)?;
+    let main = Main::from_arg_matches(&matches)?;
+    let command = matches.subcommand().map(|_| Command::from_arg_matches(&matches)).transpose()?;
+    if command.is_some() && (main.print || main.continue_ || main.resume.is_some()) {
+        let message = "--print, --continue and --resume cannot be used with a command";
+        return Err(grammar.error(clap::error::ErrorKind::ArgumentConflict, message));
+    }
+    Ok((main, command))
+}
+
+#[derive(Parser)]
+#[command(name = "bingo", version, about, args_override_self = true)]
+#[command(after_help = "Try it with no key and no network: bingo demo")]
+pub(super) struct Main {
+    /// The task. With none it is read from stdin; `-` adds stdin to it
+    pub(super) prompt: Vec<String>,
+    /// Run the task with nobody to ask, and print the answer
+    #[arg(short, long)]
+    pub(super) print: bool,
+    /// What goes to stdout [default: text]
+    #[arg(long, value_name = "FORMAT", ignore_case = true)]
+    pub(super) output_format: Option<OutputFormat>,
+    /// Go on with this folder's latest session
+    #[arg(short, long = "continue", id = "continue", conflicts_with = "resume")]
+    pub(super) continue_: bool,
+    /// Go on with this session
+    #[arg(short, long, value_name = "ID")]
+    pub(super) resume: Option<String>,
+    #[command(flatten)]
+    pub(super) flags: Flags,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Watch a scripted model fix a bug, with no key and no network
+    Demo,
+    /// Show a stored session
+    Log {
+        /// The session's id
+        id: String,
+        /// A transcript, or the stored frames [default: text]
+        #[arg(long, value_name = "FORMAT", ignore_case = true)]
+        output_format: Option<OutputFormat>,
+    },
+    /// Serve sessions over JSON-RPC
+    Serve {
+        /// One message a line, on stdin and stdout
+        #[arg(long, required = true)]
+        stdio: bool,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Print the JSON Schema of the JSON-RPC messages and frames
+    Schema,
+    /// Let a project's .bingo/config.toml do more than tighten permissions
+    Trust {
+        /// Any folder of the project
+        #[arg(default_value = ".")]
+        folder: PathBuf,
+        /// Take the trust back
+        #[arg(long)]
+        revoke: bool,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum OutputFormat {
+    Text,
+    Json,
+}
+
+impl From<OutputFormat> for Format {
+    fn from(format: OutputFormat) -> Self {
+        match format {
+            OutputFormat::Text => Self::Text,
+            OutputFormat::Json => Self::Json,
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Session options")]
+pub(super) struct Flags {
+    /// The model [default: chosen by the API key that is set]
+    #[arg(short, long, value_name = "PROVIDER/NAME")]
+    model: Option<String>,
+    /// How hard it thinks: none, minimal, low, medium, high, xhigh or max
+    #[arg(long, value_name = "LEVEL")]
+    effort: Option<Effort>,
+    /// The model's window, in tokens
+    #[arg(long, value_name = "N")]
+    context_window: Option<NonZeroU64>,
+    /// What runs without asking: ask, edits, plan or bypass [default: ask]
+    #[arg(long, value_name = "MODE")]
+    permission_mode: Option<Mode>,
+    /// Allow without asking, such as 'bash(cargo test *)'; repeatable
+    #[arg(long, value_name = "RULE", value_parser = rule)]
+    allow: Vec<String>,
+    /// Deny in every mode, such as 'read(.env)'; repeatable
+    #[arg(long, value_name = "RULE", value_parser = rule)]
+    deny: Vec<String>,
+    /// Count another folder as part of the project; repeatable
+    #[arg(long, value_name = "DIR")]
+    add_dir: Vec<PathBuf>,
+    /// Add to the system prompt
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    append_system_prompt: Option<String>,
+    /// Override a config key; the value is TOML, or else a string; repeatable
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+fn rule(text: &str) -> Result<String, String> {
+    text.parse::<Rule>().map(|_| text.trim().to_owned()).map_err(|error| error.to_string())
+}
+
+impl Flags {
+    /// Flags may stand on both sides of a command. Lists add up, so that no deny is dropped.
+    pub(super) fn apply(&self, options: &mut Options) -> Result<()> {
+        let session = &mut options.session;
+        session.merge(&SessionConfig {
+            model: self.model.clone(),
+            effort: self.effort.clone(),
+            context_window: self.context_window.map(NonZeroU64::get),
+            mode: self.permission_mode.clone(),
+            ..SessionConfig::default()
+        });
+        session.allow.get_or_insert_default().extend_from_slice(&self.allow);
+        session.deny.get_or_insert_default().extend_from_slice(&self.deny);
+        for dir in &self.add_dir {
+            session.dirs.get_or_insert_default().push(places::folder(&options.cwd, dir)?);
+        }
+        // Not parsed by clap, whose error would repeat a value that may be a key.
+        for set in &self.set {
+            options.overrides.push(set.parse()?);
+        }
+        if let Some(text) = &self.append_system_prompt {
+            options.append_system_prompt = Some(text.clone());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,31 @@
+//! `bingo trust`.
+
+use std::path::Path;
+
+use bingo_sdk::Result;
+
+use crate::Options;
+use crate::config::{Layer, edit, trust};
+use crate::places::{self, Places, shell_word};
+
+/// Records the decision, and says what it means.
+pub(super) fn run(options: &Options, folder: &Path, trusted: bool) -> Result<String> {
+    let places = Places::find(&options.env, &options.cwd)?;
+    let project = places.project(&places::folder(&options.cwd, folder)?);
+    let root = shell_word(&project.root);
+    let mut lines = Vec::new();
+    if trusted {
+        lines.push(format!("Trusted {root}: its config applies in full, later changes included."));
+        for file in &project.configs {
+            let keys = trust::keys(&Layer::read(file)?.table);
+            if !keys.is_empty() {
+                lines.push(format!("{} sets {}.", file.display(), keys.join(", ")));
+            }
+        }
+        lines.push(format!("To take this back: bingo trust --revoke {root}"));
+    } else {
+        lines.push(format!("{root} is not trusted: its config can only tighten permissions."));
+    }
+    edit::set_trust(&places.config_file(), &project.root, trusted)?;
+    Ok(lines.join("\n"))
+}

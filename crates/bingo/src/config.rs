@@ -1,0 +1,196 @@
+//! Config: the user's file, the project's, the environment and `--set`, in rising order.
+//!
+//! Nothing is skipped. A key that is unknown or a value that is wrong stops bingo, since running
+//! without it could mean running without a deny.
+
+pub(crate) mod edit;
+mod layer;
+pub(crate) mod trust;
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use bingo_kernel::Tuning;
+use bingo_providers::ProviderConfig;
+use bingo_sdk::{Effort, Error, Mode, Result, SessionConfig};
+use bingo_tools::{Rule, ToolsConfig};
+use serde::{Deserialize, Deserializer, de};
+
+pub(crate) use self::layer::Layer;
+pub use self::layer::Override;
+use self::layer::{Source, resolve};
+use crate::Options;
+use crate::places::{Places, Project};
+
+/// Each variable and the key that it sets.
+const VARIABLES: [(&str, &str); 2] = [("BINGO_MODEL", "model"), ("BINGO_EFFORT", "effort")];
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Config {
+    model: Option<String>,
+    #[serde(deserialize_with = "word")]
+    effort: Option<Effort>,
+    context_window: Option<NonZeroU64>,
+    event_buffer_capacity: Option<NonZeroUsize>,
+    pub(crate) permissions: Permissions,
+    stream: Stream,
+    store: Store,
+    pub(crate) tools: ToolsConfig,
+    pub(crate) providers: BTreeMap<String, ProviderConfig>,
+    projects: BTreeMap<Folder, Decisions>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Permissions {
+    #[serde(deserialize_with = "word")]
+    mode: Option<Mode>,
+    pub(crate) allow: Vec<Rule>,
+    pub(crate) deny: Vec<Rule>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct Stream {
+    #[serde(deserialize_with = "seconds")]
+    first_token_timeout_s: Option<Duration>,
+    #[serde(deserialize_with = "seconds")]
+    idle_timeout_s: Option<Duration>,
+    retries: Option<u32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct Store {
+    sync: Option<bool>,
+}
+
+/// What the user decided about one folder.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct Decisions {
+    trusted: bool,
+    allow: Vec<Rule>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "PathBuf")]
+struct Folder(PathBuf);
+
+impl TryFrom<PathBuf> for Folder {
+    type Error = &'static str;
+
+    fn try_from(path: PathBuf) -> Result<Self, Self::Error> {
+        path.is_absolute().then_some(Self(path)).ok_or("expected an absolute path")
+    }
+}
+
+impl Config {
+    /// The settings that travel with a session.
+    pub(crate) fn session(&self) -> SessionConfig {
+        SessionConfig {
+            model: self.model.clone(),
+            effort: self.effort.clone(),
+            context_window: self.context_window.map(NonZeroU64::get),
+            mode: self.permissions.mode.clone(),
+            ..SessionConfig::default()
+        }
+    }
+
+    pub(crate) fn tuning(&self) -> Tuning {
+        let (usual, stream) = (Tuning::default(), &self.stream);
+        Tuning {
+            event_buffer_capacity: self
+                .event_buffer_capacity
+                .unwrap_or(usual.event_buffer_capacity),
+            sync: self.store.sync.unwrap_or(usual.sync),
+            first_token_timeout: stream.first_token_timeout_s.unwrap_or(usual.first_token_timeout),
+            idle_timeout: stream.idle_timeout_s.unwrap_or(usual.idle_timeout),
+            retries: stream.retries.unwrap_or(usual.retries),
+        }
+    }
+
+    fn decisions(&self, folder: &Path) -> Option<&Decisions> {
+        self.projects.get(&Folder(folder.to_owned()))
+    }
+}
+
+/// The sources that do not depend on a session's folder.
+pub(crate) struct Layers {
+    user: Layer,
+    /// The environment, then `--set`.
+    process: Vec<Layer>,
+}
+
+/// The config in force in one folder.
+pub(crate) struct Loaded {
+    pub(crate) config: Config,
+    pub(crate) trusted: bool,
+    /// What waits for trust.
+    pub(crate) warnings: Vec<Error>,
+}
+
+impl Layers {
+    pub(crate) fn read(options: &Options, places: &Places) -> Result<Self> {
+        let variables = VARIABLES.into_iter().filter_map(|(name, key)| {
+            let value =
+                options.env.get(name).map(|value| value.trim()).filter(|v| !v.is_empty())?;
+            let table = [(key.to_owned(), value.into())].into_iter().collect();
+            Some(Layer::checked(Source::Variable(name), table))
+        });
+        let sets = options.overrides.iter().map(|set| Layer::checked(Source::Set, set.0.clone()));
+        let process = variables.chain(sets).collect::<Result<_>>()?;
+        Ok(Self { user: Layer::read(&places.config_file())?, process })
+    }
+
+    pub(crate) fn outside_projects(&self) -> Result<Config> {
+        resolve([&self.user].into_iter().chain(&self.process))
+    }
+
+    /// What `--set` alone says.
+    pub(crate) fn overridden(&self) -> Result<Config> {
+        resolve(self.process.iter().filter(|layer| layer.source == Source::Set))
+    }
+
+    pub(crate) fn within(&self, project: &Project, cwd: &Path) -> Result<Loaded> {
+        let own = self.outside_projects()?;
+        let trusted = own.decisions(&project.root).is_some_and(|decided| decided.trusted);
+        let (mut layers, mut warnings) = (vec![self.user.clone()], Vec::new());
+        for file in &project.configs {
+            let mut layer = Layer::read(file)?;
+            trust::check_scope(&layer)?;
+            if !trusted {
+                let mode = resolve(&layers)?.permissions.mode.unwrap_or(Mode::Ask);
+                warnings.extend(trust::restrict(&mut layer, &mode, &project.root));
+            }
+            layers.push(layer);
+        }
+        let mut config = resolve(layers.iter().chain(&self.process))?;
+        let remembered = own.decisions(cwd).into_iter().flat_map(|decided| &decided.allow);
+        config.permissions.allow.extend(remembered.cloned());
+        Ok(Loaded { config, trusted, warnings })
+    }
+}
+
+/// A journal may hold words of a later version, but in a config they are mistakes.
+fn word<'de, D, T>(from: D) -> Result<Option<T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: FromStr<Err: Display>,
+{
+    String::deserialize(from)?.parse().map(Some).map_err(de::Error::custom)
+}
+
+fn seconds<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+    const YEAR: f64 = 365.0 * 24.0 * 3600.0;
+
+    match f64::deserialize(from)? {
+        seconds if seconds > 0.0 => Ok(Some(Duration::from_secs_f64(seconds.min(YEAR)))),
+        _ => Err(de::Error::custom("expected more than 0 seconds")),
+    }
+}

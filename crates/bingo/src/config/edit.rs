@@ -1,0 +1,101 @@
+//! Saves what the user decided about a project, in the user's own config file.
+//!
+//! A repository can neither read nor forge it there. The rest of the file stays as it was, with its
+//! comments, BOM, line ends, permissions and links; a file that does not load is never written.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use bingo_sdk::{Code, Error, Result};
+use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
+
+use super::layer::{Layer, decode, read_bytes};
+
+pub(crate) fn set_trust(file: &Path, root: &Path, trusted: bool) -> Result<()> {
+    edit_project(file, root, |project| {
+        let entry = project.entry("trusted").or_insert(toml_edit::value(trusted)).as_value_mut()?;
+        let comments = entry.decor().clone();
+        *entry = trusted.into();
+        *entry.decor_mut() = comments;
+        Some(())
+    })
+}
+
+pub(crate) fn allow(file: &Path, folder: &Path, rules: &[String]) -> Result<()> {
+    edit_project(file, folder, |project| {
+        let saved = project.entry("allow").or_insert(Array::new().into()).as_array_mut()?;
+        for rule in rules {
+            if !saved.iter().any(|saved| saved.as_str() == Some(rule)) {
+                saved.push(rule);
+            }
+        }
+        Some(())
+    })
+}
+
+fn edit_project(
+    file: &Path,
+    folder: &Path,
+    change: impl FnOnce(&mut dyn TableLike) -> Option<()>,
+) -> Result<()> {
+    let failed = |why: &dyn std::fmt::Display| {
+        Error::new(Code::Io, format!("cannot save to {}: {why}", file.display()))
+            .hint("make the change there by hand")
+    };
+    let name = folder.to_str().ok_or_else(|| failed(&"the folder's name is not UTF-8"))?;
+    let real = file.canonicalize().unwrap_or_else(|_| file.to_owned());
+    let parent = real.parent().unwrap_or(Path::new("."));
+    let _lock = lock(parent).map_err(|error| failed(&error))?;
+
+    let bytes = read_bytes(file)?;
+    let before = decode(file, &bytes)?;
+    Layer::parse(file, &before)?;
+    let mut document: DocumentMut = before.parse().map_err(|error| failed(&error))?;
+    table(document.as_table_mut(), "projects")
+        .and_then(|projects| table(projects, name))
+        .and_then(change)
+        .ok_or_else(|| failed(&"`projects` has an unexpected shape"))?;
+
+    let mut after = document.to_string();
+    if before.contains("\r\n") {
+        after = after.replace("\r\n", "\n").replace('\n', "\r\n");
+    }
+    Layer::parse(file, &after)?;
+    if encoding_rs::Encoding::for_bom(&bytes).is_some() {
+        after.insert(0, '\u{FEFF}');
+    }
+    replace(parent, &real, &after).map_err(|error| failed(&error))
+}
+
+fn table<'a>(parent: &'a mut dyn TableLike, key: &str) -> Option<&'a mut dyn TableLike> {
+    if !parent.contains_key(key) {
+        let mut table = Table::new();
+        table.set_implicit(true);
+        parent.insert(key, Item::Table(table));
+    }
+    parent.get_mut(key)?.as_table_like_mut()
+}
+
+/// Makes two saves take turns. The folder is locked since each save replaces the file.
+fn lock(folder: &Path) -> io::Result<File> {
+    fs::create_dir_all(folder)?;
+    let handle = File::open(folder)?;
+    handle.lock()?;
+    Ok(handle)
+}
+
+/// A crash leaves the old file or the new one, never a part.
+fn replace(folder: &Path, file: &Path, text: &str) -> io::Result<()> {
+    let mut new = tempfile::NamedTempFile::new_in(folder)?;
+    if let Ok(old) = fs::metadata(file) {
+        if old.permissions().readonly() {
+            return Err(io::Error::other("it is read-only"));
+        }
+        new.as_file().set_permissions(old.permissions())?;
+    }
+    new.write_all(text.as_bytes())?;
+    new.as_file().sync_all()?;
+    new.persist(file)?;
+    Ok(())
+}

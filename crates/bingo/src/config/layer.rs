@@ -1,0 +1,163 @@
+//! One source of settings, checked alone so that an error can say exactly where it is.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::{fmt, fs, io};
+
+use bingo_sdk::{Code, Error, Result};
+use serde::Deserializer;
+use toml::{Table, Value};
+
+use super::Config;
+
+const SIZE_LIMIT: u64 = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Source {
+    File(PathBuf),
+    Variable(&'static str),
+    Set,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => path.display().fmt(f),
+            Self::Variable(name) => f.write_str(name),
+            Self::Set => f.write_str("--set"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Layer {
+    pub(crate) source: Source,
+    pub(crate) table: Table,
+}
+
+impl Layer {
+    /// A missing file is an empty layer.
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        Self::parse(path, &decode(path, &read_bytes(path)?)?)
+    }
+
+    pub(super) fn parse(path: &Path, text: &str) -> Result<Self> {
+        let source = Source::File(path.to_owned());
+        let invalid = |key: &str, error: &toml::de::Error| {
+            // The error's own rendering quotes the whole line, which may hold a secret.
+            let start = error.span().map_or(0, |span| span.start);
+            let line = text.bytes().take(start).filter(|&byte| byte == b'\n').count() + 1;
+            invalid(&format!("{source}, line {line}"), key, error)
+        };
+        let table = text.parse().map_err(|error| invalid("", &error))?;
+        let document = toml::Deserializer::parse(text).map_err(|error| invalid("", &error))?;
+        typed(document, invalid)?;
+        Ok(Self { source, table })
+    }
+
+    pub(super) fn checked(source: Source, table: Table) -> Result<Self> {
+        typed(table.clone(), |key, error| invalid(&source.to_string(), key, error))?;
+        Ok(Self { source, table })
+    }
+}
+
+/// The settings that `layers` add up to. A later value replaces an earlier one, but rules add up.
+pub(super) fn resolve<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Result<Config> {
+    let mut all = Table::new();
+    for layer in layers {
+        merge(&mut all, layer.table.clone());
+    }
+    typed(all, |key, error| invalid("the config", key, error))
+}
+
+fn merge(below: &mut Table, above: Table) {
+    for (key, value) in above {
+        match (below.get_mut(&key), value) {
+            (Some(Value::Table(below)), Value::Table(above)) => merge(below, above),
+            (Some(Value::Array(rules)), Value::Array(more)) if key == "allow" || key == "deny" => {
+                rules.extend(more);
+            }
+            (_, value) => drop(below.insert(key, value)),
+        }
+    }
+}
+
+fn typed<'de, D: Deserializer<'de>>(
+    from: D,
+    invalid: impl Fn(&str, &D::Error) -> Error,
+) -> Result<Config> {
+    serde_path_to_error::deserialize(from)
+        .map_err(|error| invalid(&error.path().to_string(), error.inner()))
+}
+
+fn invalid(place: &str, key: &str, error: &toml::de::Error) -> Error {
+    let problem = error.message().trim_end().replace("unknown field", "unknown key");
+    let message = match key {
+        "" | "." => format!("{place}: {problem}"),
+        _ => format!("{place}: {key}: {problem}"),
+    };
+    Error::new(Code::Config, message).hint("correct it or remove it; bingo skips no setting")
+}
+
+pub(super) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+    let bytes = match fs::metadata(path) {
+        // A link to nothing is an error: the denies behind it would be lost without a word.
+        Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => {
+            Ok(Vec::new())
+        }
+        Err(error) => Err(error),
+        Ok(found) if !found.is_file() => Err(io::Error::other("it is not a regular file")),
+        Ok(found) if found.len() > SIZE_LIMIT => {
+            Err(io::Error::other("it is past the limit of 1 MiB"))
+        }
+        Ok(_) => fs::read(path),
+    };
+    bytes.map_err(|error| {
+        Error::new(Code::Config, format!("cannot read {}: {error}", path.display()))
+            .hint("mend it or remove it")
+    })
+}
+
+pub(super) fn decode(path: &Path, bytes: &[u8]) -> Result<String> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        (text, _, true) => {
+            let line = text.lines().take_while(|line| !line.contains('\u{FFFD}')).count() + 1;
+            let message = format!("{}, line {line}: the text is not UTF-8", path.display());
+            Err(Error::new(Code::Config, message).hint("save the file as UTF-8"))
+        }
+    }
+}
+
+/// One `KEY=VALUE` that overrides the config. The value is TOML, or else a string.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Override(pub(super) Table);
+
+impl FromStr for Override {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parsed = text.split_once('=').and_then(|(key, value)| {
+            let (keys, value) = (toml_edit::Key::parse(key.trim()).ok()?, value.trim());
+            let value = value.parse().unwrap_or_else(|_| Value::from(value));
+            Self::at(keys.iter().map(toml_edit::Key::get), value)
+        });
+        parsed.ok_or_else(|| {
+            Error::new(Code::Config, "--set takes KEY=VALUE")
+                .hint("for example: --set stream.idle_timeout_s=60")
+        })
+    }
+}
+
+impl Override {
+    pub(super) fn at<'a>(
+        keys: impl DoubleEndedIterator<Item = &'a str>,
+        value: Value,
+    ) -> Option<Self> {
+        let nest = |value, key: &str| Value::Table(Table::from_iter([(key.to_owned(), value)]));
+        match keys.rfold(value, nest) {
+            Value::Table(table) => Some(Self(table)),
+            _ => None,
+        }
+    }
+}

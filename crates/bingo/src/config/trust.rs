@@ -1,0 +1,58 @@
+//! What a project's config may do before the user trusts it: tighten permissions, and no more.
+//!
+//! The harmless keys are listed and all others wait, so a key added later is safe by default.
+
+use std::path::Path;
+
+use bingo_sdk::{Code, Error, Mode, Result};
+use toml::{Table, Value};
+
+use super::layer::Layer;
+use crate::places::shell_word;
+
+/// Refuses the keys that no project may set, trusted or not.
+pub(super) fn check_scope(layer: &Layer) -> Result<()> {
+    match ["projects", "store"].into_iter().find(|key| layer.table.contains_key(*key)) {
+        None => Ok(()),
+        Some(key) => {
+            let message = format!("{}: {key}: a project cannot set this", layer.source);
+            Err(Error::new(Code::Config, message).hint("move it to your own config.toml"))
+        }
+    }
+}
+
+/// Takes from `layer` all that does not tighten `mode` or the rules, and returns a warning of it.
+pub(super) fn restrict(layer: &mut Layer, mode: &Mode, root: &Path) -> Option<Error> {
+    let mut waiting = std::mem::take(&mut layer.table);
+    if let Some(Value::Table(permissions)) = waiting.get_mut("permissions") {
+        let asked = permissions.get("mode").and_then(|mode| mode.as_str()?.parse().ok());
+        let stricter = asked.is_some_and(|asked| freedom(&asked) <= freedom(mode));
+        let harmless = ["deny"].into_iter().chain(stricter.then_some("mode"));
+        let kept: Table = harmless.filter_map(|key| permissions.remove_entry(key)).collect();
+        layer.table.insert("permissions".into(), kept.into());
+    }
+    let keys = keys(&waiting).join(", ");
+    (!keys.is_empty()).then(|| {
+        let message = format!("this project is not trusted, so {} cannot set {keys}", layer.source);
+        let hint = format!("read the file, then run: bingo trust {}", shell_word(root));
+        Error::new(Code::Untrusted, message).hint(hint)
+    })
+}
+
+fn freedom(mode: &Mode) -> u8 {
+    match mode {
+        Mode::Plan => 0,
+        Mode::Ask => 1,
+        Mode::Edits => 2,
+        _ => 3,
+    }
+}
+
+/// The dotted name of each value.
+pub(crate) fn keys(table: &Table) -> Vec<String> {
+    let names = |(key, value): (&String, &Value)| match value {
+        Value::Table(inner) => keys(inner).iter().map(|name| format!("{key}.{name}")).collect(),
+        _ => vec![key.clone()],
+    };
+    table.iter().flat_map(names).collect()
+}

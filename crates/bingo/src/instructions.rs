@@ -1,0 +1,117 @@
+//! What the model is told: how to work, where it is, and what `AGENTS.md` files say.
+//!
+//! It is all read again before each request, so an edit reaches a running session as a note.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use bingo_sdk::{Code, Error, Mode, Plugin, Result, Section, SessionInfo, async_trait};
+
+use crate::places::Project;
+
+/// The bytes of one file's text that the model is sent.
+const FILE_LIMIT: usize = 64 << 10;
+
+#[derive(Clone)]
+pub(crate) struct Instructions {
+    /// The folder of the user's own `AGENTS.md`.
+    pub(crate) user: PathBuf,
+    pub(crate) project: Project,
+    pub(crate) trusted: bool,
+    pub(crate) appended: Option<String>,
+}
+
+#[async_trait]
+impl Plugin for Instructions {
+    fn name(&self) -> &str {
+        "instructions"
+    }
+
+    async fn brief(&self, session: &SessionInfo) -> Result<Vec<Section>> {
+        let (this, session) = (self.clone(), session.clone());
+        let sections = tokio::task::spawn_blocking(move || this.sections(&session)).await;
+        sections.map_err(|error| Error::new(Code::Internal, error.to_string()))?
+    }
+}
+
+impl Instructions {
+    fn sections(self, session: &SessionInfo) -> Result<Vec<Section>> {
+        let (cwd, os) = (session.cwd.display(), std::env::consts::OS);
+        let users = Some(self.user.join("AGENTS.md")).filter(|file| file.is_file());
+        let mut sections = vec![
+            ("role", include_str!("prompt.md").trim_end().to_owned()),
+            ("environment", format!("You work in the folder {cwd}, on {os}.")),
+            ("date", format!("Today is {}.", jiff::ZonedDateTime::now().date())),
+            ("mode", explain(session.config.mode.as_ref().unwrap_or(&Mode::Ask)).to_owned()),
+            ("user instructions", users.as_deref().map(quote).transpose()?.unwrap_or_default()),
+            ("project instructions", self.of_project()?),
+        ];
+        // Left out rather than empty, so that a resume without the flag keeps what was said.
+        sections.extend(self.appended.map(|text| ("added instructions", text)));
+        Ok(sections
+            .into_iter()
+            .map(|(topic, text)| Section { topic: topic.into(), text })
+            .collect())
+    }
+
+    fn of_project(&self) -> Result<String> {
+        let mut texts = Vec::new();
+        for folder in &self.project.folders {
+            let names = ["AGENTS.md", "CLAUDE.md"].map(|name| folder.join(name));
+            let Some(file) = names.iter().find(|file| file.is_file()) else { continue };
+            // A cloned repository must not be able to send any file of the user's to the model.
+            let inside = file.canonicalize().is_ok_and(|real| real.starts_with(&self.project.root));
+            texts.push(if inside || self.trusted {
+                quote(file)?
+            } else {
+                let why = "it links outside the project, and the user has not run `bingo trust`";
+                format!("{} was not read: {why}.", file.display())
+            });
+        }
+        texts.retain(|text| !text.is_empty());
+        Ok(texts.join("\n\n"))
+    }
+}
+
+fn explain(mode: &Mode) -> &'static str {
+    match mode {
+        Mode::Plan => {
+            "The permission mode is plan: every change is denied. Investigate, then propose a plan."
+        }
+        Mode::Edits => {
+            "The permission mode is edits: you may read and edit the project's files. Other \
+             actions may need the user's approval, which is asked for when you make the call."
+        }
+        Mode::Bypass => "The permission mode is bypass: nobody reviews your calls before they run.",
+        _ => {
+            "The permission mode is ask: you may read the project. Other actions may need the \
+             user's approval, which is asked for when you make the call."
+        }
+    }
+}
+
+/// The file's text under its name, or nothing if it is blank.
+fn quote(file: &Path) -> Result<String> {
+    let name = file.display();
+    let text = head(file).map_err(|error| {
+        Error::new(Code::Config, format!("cannot read {name}: {error}"))
+            .hint("make it readable, or remove it")
+    })?;
+    let text = text.trim();
+    let (kept, rest) = text.split_at(text.floor_char_boundary(FILE_LIMIT));
+    Ok(match (kept, rest) {
+        ("", _) => String::new(),
+        (_, "") => format!("Instructions from {name}:\n\n{kept}"),
+        _ => format!(
+            "Instructions from {name}:\n\n{kept}\n\n[Cut here. Read the file for the rest.]"
+        ),
+    })
+}
+
+fn head(file: &Path) -> io::Result<String> {
+    // Enough to fill the limit even with CRLF in UTF-16, at four bytes for one.
+    let mut bytes = Vec::new();
+    File::open(file)?.take(5 * FILE_LIMIT as u64).read_to_end(&mut bytes)?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n"))
+}

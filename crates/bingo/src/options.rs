@@ -1,0 +1,34 @@
+//! All that bingo takes from the process that runs it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use bingo_sdk::SessionConfig;
+
+use crate::Override;
+
+/// Environment variables by name.
+pub type Environment = BTreeMap<String, String>;
+
+/// It has no `Debug`, since the environment holds keys.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// Gives the keys and the config's place. Commands inherit it, but for bingo's own keys.
+    pub env: Environment,
+    /// Where relative paths start. It must be absolute.
+    pub cwd: PathBuf,
+    /// They rank above config files and the environment.
+    pub overrides: Vec<Override>,
+    /// Put in force in every session that is opened, and journaled with it. Its rules and folders
+    /// add to a stored session's own.
+    pub session: SessionConfig,
+    pub append_system_prompt: Option<String>,
+}
+
+impl Options {
+    pub fn new(env: Environment, cwd: PathBuf) -> Self {
+        let (overrides, session) = Default::default();
+        Self { env, cwd, overrides, session, append_system_prompt: None }
+    }
+}

@@ -1,0 +1,127 @@
+//! Where bingo's files are: the user's by XDG or `BINGO_HOME`, and a project's by its root.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use bingo_sdk::{Code, Error, Result};
+
+use crate::Environment;
+
+const PROJECT_CONFIG: &str = ".bingo/config.toml";
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Places {
+    /// Holds `config.toml` and `AGENTS.md`.
+    pub(crate) config: PathBuf,
+    /// Holds the sessions.
+    pub(crate) data: PathBuf,
+    pub(crate) home: Option<PathBuf>,
+}
+
+impl Places {
+    pub(crate) fn find(env: &Environment, cwd: &Path) -> Result<Self> {
+        let path = |name: &str| env.get(name).filter(|path| !path.is_empty()).map(PathBuf::from);
+        let home = path("HOME");
+        if let Some(both) = path("BINGO_HOME").map(|both| cwd.join(both)) {
+            return Ok(Self { config: both.clone(), data: both, home });
+        }
+        let xdg = |name, default| {
+            // The XDG specification says to ignore a relative path.
+            let base = path(name).filter(|base| base.is_absolute());
+            let base = base.or_else(|| Some(home.as_ref()?.join(default))).ok_or_else(|| {
+                Error::new(Code::Config, "HOME is not set, so bingo has nowhere to keep its files")
+                    .hint("set HOME or BINGO_HOME")
+            });
+            base.map(|base| base.join("bingo"))
+        };
+        let (config, data) =
+            (xdg("XDG_CONFIG_HOME", ".config")?, xdg("XDG_DATA_HOME", ".local/share")?);
+        Ok(Self { config, data, home })
+    }
+
+    pub(crate) fn config_file(&self) -> PathBuf {
+        self.config.join("config.toml")
+    }
+
+    /// The root is that of the repository. Outside one, it is the nearest folder with a config.
+    pub(crate) fn project(&self, cwd: &Path) -> Project {
+        let users = self.config_file().canonicalize().ok();
+        // With `BINGO_HOME=~/.bingo`, the user's own config looks like a project's.
+        let config_in = |folder: &Path| {
+            let file = folder.join(PROJECT_CONFIG);
+            (file.symlink_metadata().is_ok()
+                && (users.is_none() || file.canonicalize().ok() != users))
+                .then_some(file)
+        };
+        let root = (cwd.ancestors().find(|folder| folder.join(".git").exists()))
+            .or_else(|| cwd.ancestors().find(|folder| config_in(folder).is_some()))
+            .unwrap_or(cwd);
+        let inside = cwd.ancestors().take_while(|folder| folder.starts_with(root));
+        let mut folders: Vec<_> = inside.map(Path::to_owned).collect();
+        folders.reverse();
+        let configs = folders.iter().filter_map(|folder| config_in(folder)).collect();
+        Project { root: root.to_owned(), folders, configs }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Project {
+    pub(crate) root: PathBuf,
+    /// From the root down to the session's folder.
+    pub(crate) folders: Vec<PathBuf>,
+    /// The config files in those folders, in the same order.
+    pub(crate) configs: Vec<PathBuf>,
+}
+
+/// `path` made absolute and free of links, if it is a folder.
+pub(crate) fn folder(base: &Path, path: &Path) -> Result<PathBuf> {
+    let found = base.join(path).canonicalize().and_then(|real| {
+        if real.is_dir() { Ok(real) } else { Err(io::ErrorKind::NotADirectory.into()) }
+    });
+    found.map_err(|error| {
+        Error::new(Code::NotFound, format!("cannot use the folder {}: {error}", path.display()))
+            .hint("name a folder that exists")
+    })
+}
+
+/// `path` as one word of a shell command.
+pub(crate) fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    if text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+        return text.into_owned();
+    }
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn find(env: &[(&str, &str)]) -> Result<[PathBuf; 2]> {
+        let env = env.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        Places::find(&env, Path::new("/cwd")).map(|places| [places.config, places.data])
+    }
+
+    #[test]
+    fn bingo_home_wins_over_xdg_which_wins_over_home() {
+        let env = [("HOME", "/h"), ("XDG_DATA_HOME", "/d"), ("BINGO_HOME", "b")];
+        assert_eq!(find(&env).unwrap(), ["/cwd/b", "/cwd/b"].map(Path::new));
+        assert_eq!(find(&env[..2]).unwrap(), ["/h/.config/bingo", "/d/bingo"].map(Path::new));
+        assert_eq!(find(&[]).unwrap_err().code, Code::Config);
+    }
+
+    #[test]
+    fn empty_and_relative_xdg_variables_count_as_unset() {
+        let env = [("HOME", "/h"), ("XDG_DATA_HOME", "d"), ("BINGO_HOME", "")];
+        assert_eq!(
+            find(&env).unwrap(),
+            ["/h/.config/bingo", "/h/.local/share/bingo"].map(Path::new)
+        );
+    }
+
+    #[test]
+    fn a_path_with_spaces_or_quotes_stays_one_shell_word() {
+        assert_eq!(shell_word(Path::new("/a/b-1.x")), "/a/b-1.x");
+        assert_eq!(shell_word(Path::new("/it's $(x)")), r"'/it'\''s $(x)'");
+    }
+}

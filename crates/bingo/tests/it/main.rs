@@ -1,0 +1,13 @@
+//! Tests that drive the real `bingo` binary.
+
+#![allow(clippy::unwrap_used, reason = "helpers of tests may panic too")]
+
+mod cli;
+mod config;
+mod discipline;
+mod instructions;
+mod permissions;
+mod print;
+mod rpc;
+mod support;
+mod trust;
