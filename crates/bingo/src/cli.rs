@@ -3,6 +3,7 @@
 
 mod arguments;
 mod demo;
+mod log;
 mod prompt;
 mod signals;
 mod trust;
@@ -13,15 +14,13 @@ use std::pin::pin;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use bingo_sdk::{Code, Error, Host, OpenOptions, Origin, Result, Selector, Spec, Store};
-use bingo_store::FileStore;
+use bingo_sdk::{Code, Error, Host, OpenOptions, Origin, Result, Selector, SessionId, Spec};
 use bingo_surface_print::{Ending, Format, Job, inert};
 use futures::StreamExt;
 use tokio::io::{AsyncWrite, stderr, stdin, stdout};
 
 use self::arguments::{Command, Main};
 use self::signals::Signals;
-use crate::places::Places;
 use crate::{Environment, Options, host};
 
 /// Runs the command line `arguments`, whose first is the program's name.
@@ -71,9 +70,8 @@ async fn run(main: Main, command: Option<Command>, env: Environment) -> Result<E
             return serve(options).await;
         }
         Some(Command::Log { id, output_format }) => {
-            let store = FileStore::new(Places::find(&options.env, &options.cwd)?.data, false);
             let format = output_format.or(main.output_format).map_or(Format::Text, Format::from);
-            bingo_surface_print::log(store.read(id.trim().parse()?, 0), format, stdout()).await?;
+            log::run(&options, id.as_deref(), format).await?;
         }
         Some(Command::Schema) => say(&format!("{:#}", bingo_surface_rpc::schema()))?,
         Some(Command::Trust { folder, revoke }) => say(&trust::run(&options, &folder, !revoke)?)?,
@@ -87,7 +85,7 @@ async fn print(main: Main, options: Options) -> Result<Ending> {
     let mut open = OpenOptions::new(Origin::user("print"));
     open.fallback_cwd = Some(cwd.clone());
     let selector = match main.resume {
-        Some(id) => Selector::ById { id: id.trim().parse()? },
+        Some(id) => Selector::ById { id: session_id(&id)? },
         None if main.continue_ => Selector::Latest { cwd },
         None => Selector::Create { spec: Spec { cwd, ..Spec::default() } },
     };
@@ -99,6 +97,11 @@ async fn print(main: Main, options: Options) -> Result<Ending> {
     let format = main.output_format.map_or(Format::Text, Format::from);
     let job = Job { selector, options: open, input, format, terminal: io::stdout().is_terminal() };
     finish(&*host, job, stdout(), signals).await
+}
+
+fn session_id(text: &str) -> Result<SessionId> {
+    let hint = "`bingo log` shows this folder's latest session, with its id";
+    text.trim().parse().map_err(|error: Error| error.hint(hint))
 }
 
 /// Runs `job`, and leaves no session open and no command running.

@@ -55,8 +55,8 @@ pub(super) enum Command {
     Demo,
     /// Show a stored session
     Log {
-        /// The session's id
-        id: String,
+        /// The session's id [default: this folder's latest]
+        id: Option<String>,
         /// A transcript, or the stored frames [default: text]
         #[arg(long, value_name = "FORMAT", ignore_case = true)]
         output_format: Option<OutputFormat>,

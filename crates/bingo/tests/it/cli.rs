@@ -55,7 +55,7 @@ fn an_endless_stdin_is_refused_at_the_limit() {
 fn a_mistake_exits_with_2_names_its_cause_and_leaves_no_session() {
     const ID: &str = "01ARZ3NDEKTSV4RRFFQ69G5FAV";
     let sandbox = Sandbox::new();
-    let mistakes: [(&[&str], &str); 13] = [
+    let mistakes: [(&[&str], &str); _] = [
         (&[], "there is no terminal UI yet"),
         (&["-p", " "], "the prompt is empty"),
         (&["-p", "hi"], "ANTHROPIC_API_KEY"),
@@ -67,6 +67,7 @@ fn a_mistake_exits_with_2_names_its_cause_and_leaves_no_session() {
         (&["-p", "hi", "--continue"], "no session"),
         (&["-p", "hi", "--resume", ID], ID),
         (&["log", ID], ID),
+        (&["log"], "no session"),
         (&["log", "\x1b[2J"], "\\u{1b}[2J is not a session id"),
         (&["serve"], "--stdio"),
     ];

@@ -48,7 +48,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
     let windows = "\u{FEFF}\r\n# 规则\r\nUse tabs.\r\n\r\n";
     let little = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let big = windows.encode_utf16().flat_map(u16::to_be_bytes).collect();
-    for bytes in [Vec::from(windows), little, big] {
+    for bytes in [Vec::from(windows), windows.replace('\n', "").into(), little, big] {
         let sandbox = Sandbox::new();
         let file = sandbox.write("AGENTS.md", bytes);
         let told = said(&greet(&sandbox, &[]), "project instructions");

@@ -232,12 +232,13 @@ fn ctrl_c_ends_the_turn_closes_the_session_and_prints_no_answer() {
 }
 
 #[test]
-fn continue_takes_the_folders_latest_session_and_resume_takes_any() {
+fn continue_and_log_take_the_folders_latest_session_and_resume_takes_any() {
     let sandbox = Sandbox::new();
     let say = |arguments: &[&str]| sandbox.print(json!([{"text": "ok"}]), arguments).exits(0);
     let (first, second) = (say(&["one"]).session(), say(&["two"]).session());
     print(&sandbox, json!([{"text": "ok"}])).current_dir(&sandbox.home).arg("away").ran().exits(0);
 
+    assert!(sandbox.run(&["log"]).exits(0).stdout.starts_with(&format!("session {second} in ")));
     assert_eq!(say(&["--continue", "three"]).session(), second);
     assert_eq!(say(&["--resume", &first.to_string(), "four"]).session(), first);
     assert_eq!(say(&["--continue", "five"]).session(), first);
@@ -245,7 +246,6 @@ fn continue_takes_the_folders_latest_session_and_resume_takes_any() {
     assert_eq!(said, ["one", "ok", "four", "ok", "five", "ok"]);
 }
 
-// Pitfall two-writers.
 #[test]
 fn a_held_session_refuses_a_second_process_can_be_read_and_is_free_once_its_holder_dies() {
     let sandbox = Sandbox::new();
@@ -262,7 +262,6 @@ fn a_held_session_refuses_a_second_process_can_be_read_and_is_free_once_its_hold
     assert_eq!(resume().exits(0).stdout, "ok\n");
 }
 
-// Pitfalls silent-unsaved and torn-journal.
 #[test]
 fn a_journal_that_cannot_grow_fails_the_run_and_resumes_with_all_that_was_shown() {
     let sandbox = Sandbox::new();

@@ -31,9 +31,8 @@ fn follow(rpc: &mut Rpc, session: SessionId, is_last: impl Fn(&Event) -> bool) -
     lags
 }
 
-// lagged
 #[test]
-fn a_turn_goes_on_past_a_client_that_stops_reading_which_then_heals() {
+fn lagged_a_turn_goes_on_past_a_client_that_stops_reading_which_then_heals() {
     let sandbox = Sandbox::new();
     let reply = json!({"text": "word ".repeat(50_000), "chunks": 50_000});
     let mut rpc = Rpc::start(&sandbox, json!([reply]), &[]);
@@ -50,9 +49,8 @@ fn a_turn_goes_on_past_a_client_that_stops_reading_which_then_heals() {
     assert!(durable(&rpc.frames) == sandbox.journal(session));
 }
 
-// lagged
 #[test]
-fn healing_in_the_middle_of_a_reply_gives_its_whole_text_so_far() {
+fn lagged_healing_in_the_middle_of_a_reply_gives_its_whole_text_so_far() {
     let sandbox = Sandbox::new();
     let reply = json!({"text": "a".repeat(5000) + "z!", "chunks": 5002, "stall_after": 5001});
     let mut rpc = Rpc::start(&sandbox, json!([reply]), &["--set", "event_buffer_capacity=1"]);
@@ -66,7 +64,6 @@ fn healing_in_the_middle_of_a_reply_gives_its_whole_text_so_far() {
     assert_rising(&rpc.frames);
 }
 
-// attach-race
 #[test]
 fn opening_again_in_mid_turn_doubles_nothing_and_the_turn_can_be_interrupted() {
     let sandbox = Sandbox::new();
