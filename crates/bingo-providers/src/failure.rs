@@ -156,3 +156,31 @@ fn until(date: &str) -> Option<Duration> {
     let then = DateTimeParser::new().parse_timestamp(date).ok()?;
     Some(Timestamp::now().duration_until(then).try_into().unwrap_or_default())
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_vendors_overflow_is_recognised_and_not_retried() {
+        let error = |field: &str, text: &str| json!({"error": {field: text}});
+        let gemini = error("message", "The input token count (9) exceeds the maximum (8).");
+        for (status, body) in [
+            (400, error("message", "prompt is too long: 9 tokens > 8 maximum")),
+            (413, error("type", "request_too_large")),
+            (400, error("code", "context_length_exceeded")),
+            (400, error("message", "This model's maximum context length is 8 tokens")),
+            (400, json!([gemini])),
+            (400, json!({"error": "This model's maximum prompt length is 8"})),
+            (400, error("message", "Please reduce the length of the messages")),
+            (400, json!({"message": "Prompt is too large for model with 8 tokens"})),
+            (400, error("type", "exceed_context_size_error")),
+            (500, json!({"error": "prompt too long"})),
+        ] {
+            let failure = from_response(status, &HeaderMap::new(), &body.to_string());
+            assert!(failure.error.code == Code::ContextOverflow && !failure.retryable, "{body}");
+        }
+    }
+}

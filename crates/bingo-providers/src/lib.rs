@@ -94,3 +94,41 @@ impl Providers {
         self.remotes.iter().flat_map(list).cloned().collect::<BTreeSet<_>>().into_iter().collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn providers(config: &str, env: &[(&str, &str)]) -> Result<Providers> {
+        let env = env.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect();
+        Providers::new(&toml::from_str(config).unwrap(), &env, Path::new("."))
+    }
+
+    #[test]
+    fn the_default_model_is_the_users_then_a_favoured_one_then_the_first_by_name() {
+        let keys = ["XAI_API_KEY", "GEMINI_API_KEY", "OPENAI_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
+        let keys = keys.map(|name| (name, "key"));
+        let default = |config, env| providers(config, env).unwrap().default_model().unwrap();
+        for (count, provider) in (1..).zip(["xai/", "gemini/", "openai/", "anthropic/"]) {
+            assert!(default("", &keys[..count]).starts_with(provider));
+        }
+        assert_eq!(default("ollama.default_model = 'own'", &keys), "ollama/own");
+    }
+
+    #[test]
+    fn a_credential_is_a_secret_wherever_it_is_written_but_a_placeholder_is_not() {
+        let config = "[own]
+            base_url = 'http://me:in-the-url@localhost/v1'
+            api_key = 'in-the-table'
+            headers = { X-Auth = 'Bearer in-a-header', X-Team = 'not-a-secret' }";
+        let env = [("XAI_API_KEY", " in-a-variable\n"), ("OPENAI_API_KEY", "x")];
+        let secrets = providers(config, &env).unwrap().secrets();
+        assert_eq!(secrets, ["in-a-header", "in-a-variable", "in-the-table", "in-the-url"]);
+    }
+
+    #[test]
+    fn a_misspelt_preset_is_an_error() {
+        let error = providers("antropic.api_key = 'key'", &[]).err().unwrap();
+        assert_eq!(error.message, "providers.antropic is not a preset and has no base_url");
+    }
+}

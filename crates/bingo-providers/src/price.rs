@@ -49,3 +49,22 @@ impl Price {
         (input + output).round() as u64
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_token_has_its_rate_and_a_long_request_pays_more() {
+        let price: Price = toml::from_str(
+            "input = 2\ncached = 0.5\noutput = 10\n\
+             long = { above = 1000, input_factor = 2, output_factor = 3 }",
+        )
+        .unwrap();
+        let usage =
+            |input| Usage { input, cached: 400, cache_write: 100, output: 7, ..Usage::default() };
+        assert_eq!(price.micro_dollars(&usage(1000)), 600 * 2 + 200 + 70);
+        assert_eq!(price.micro_dollars(&usage(1001)), (601 * 2 + 200) * 2 + 70 * 3);
+        assert!(toml::from_str::<Price>("input = -1\noutput = 1").is_err());
+    }
+}

@@ -144,7 +144,9 @@ impl Service {
 
     fn explain(&self, mut failure: ModelError) -> ModelError {
         let Error { code, message, hint, .. } = &mut failure.error;
-        *message = format!("{}: {}", self.id, failure::tidy(message, &self.credentials.secrets));
+        let words = failure::tidy(message, &self.credentials.secrets);
+        // The hint follows in the same sentence.
+        *message = format!("{}: {}", self.id, words.trim_end_matches('.'));
         if *code == Code::Auth {
             *hint = Some(format!("check the key in {}", self.credentials.source));
         }

@@ -91,3 +91,19 @@ fn text(value: &Value) -> &str {
 fn count(value: &Value) -> u64 {
     value.as_u64().unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_anthropic_wire_adds_a_version_and_no_route_is_doubled() {
+        for base in ["/", "/v1", "/v1/", "/v1/messages"] {
+            assert_eq!(Wire::Anthropic.path(base), "/v1/messages");
+        }
+        assert_eq!(Wire::Responses.path("/"), "/responses");
+        for base in ["/v1beta/openai/", "/v1beta/openai/chat/completions"] {
+            assert_eq!(Wire::Chat.path(base), "/v1beta/openai/chat/completions");
+        }
+    }
+}

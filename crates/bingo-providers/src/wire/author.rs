@@ -41,3 +41,25 @@ impl Author {
         self.open(meta).filter(|fields| fields["prefix"] == self.prefix.as_str())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use bingo_sdk::{Event, Section, SessionConfig};
+
+    use super::*;
+
+    #[test]
+    fn what_is_bound_to_a_prefix_is_dropped_when_the_prefix_changes() {
+        let mut context = ContextView::default();
+        let before = Author::new("p", "m".into(), &context);
+        let meta = before.seal(before.bind(json!({"signature": "s"})));
+        assert!(before.open_bound(&meta).is_some());
+
+        let system = Some([Section { topic: "role".into(), text: "Be brief.".into() }].into());
+        context.apply(&Event::ConfigChanged {
+            config: SessionConfig { system, ..Default::default() },
+        });
+        let after = Author::new("p", "m".into(), &context);
+        assert!(after.open(&meta).is_some() && after.open_bound(&meta).is_none());
+    }
+}

@@ -9,5 +9,7 @@ mod instructions;
 mod permissions;
 mod print;
 mod rpc;
+mod streams;
 mod support;
 mod trust;
+mod wires;

@@ -1,6 +1,7 @@
 //! A scratch machine for the real binary, and ways to read what it did.
 
 pub(crate) mod rpc;
+pub(crate) mod server;
 
 use std::fs;
 use std::io::Write;
