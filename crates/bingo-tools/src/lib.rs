@@ -1,1 +1,21 @@
-//! The built-in tools and permission policy of bingo
+//! The built-in tools of bingo, and the policy that says which calls may run.
+//!
+//! A tool describes a call as effects, and [`Policy`] judges those without knowing the tool.
+
+mod ask;
+mod bash;
+mod builtin;
+mod fetch;
+mod files;
+mod image;
+mod page;
+mod paths;
+mod policy;
+mod search;
+mod shell;
+#[cfg(test)]
+mod testing;
+mod tools;
+
+pub use crate::policy::{Policy, Rule};
+pub use crate::tools::{Tools, ToolsConfig};

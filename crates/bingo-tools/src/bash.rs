@@ -1,0 +1,163 @@
+//! `bash`: one command line, of which nothing is left running when the call ends.
+
+mod capture;
+mod group;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::num::NonZeroU64;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use bingo_sdk::{Effect, SessionInfo, ToolContext, ToolOutput, ToolResult};
+use rustix::fs::Access;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::process::Command;
+use tokio::time::sleep;
+
+use self::capture::Capture;
+use self::group::Group;
+use crate::builtin::{Builtin, Outcome};
+use crate::paths::Home;
+
+/// Time for a stopped command to clean up, as git does its lock. An interrupt allows a second.
+const GRACE_WHEN_STOPPED: Duration = Duration::from_millis(400);
+/// Time for the `tee` of `> >(tee log)` to finish, and for a daemon to leave the group.
+const GRACE_AFTER_EXIT: Duration = Duration::from_millis(100);
+
+pub(crate) struct Bash {
+    pub(crate) env: BTreeMap<String, String>,
+    pub(crate) home: Home,
+    pub(crate) timeout_s: NonZeroU64,
+}
+
+/// Run a bash command and get its stdout and stderr together. Each call is a new shell in the
+/// working folder, with no terminal or input: pass flags that avoid prompts. Background processes
+/// are killed when it exits, so start a server and use it in one call. Long output loses its
+/// middle. For files, prefer read, edit, write, glob and grep.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Input {
+    command: String,
+    /// Seconds until it is killed. Set it for a command that may take more than a few minutes.
+    timeout_s: Option<NonZeroU64>,
+}
+
+enum End {
+    Exited(ExitStatus),
+    TimedOut(NonZeroU64),
+    Interrupted,
+}
+
+impl Builtin for Bash {
+    const NAME: &str = "bash";
+    type Input = Input;
+
+    fn effects(&self, input: Input, session: &SessionInfo) -> Outcome<Vec<Effect>> {
+        Ok(crate::shell::effects(&input.command, &session.cwd, self.home.0.as_deref()))
+    }
+
+    async fn run(&self, input: Input, context: &dyn ToolContext) -> Outcome {
+        if input.command.trim().is_empty() {
+            return Err("The command is empty. Give one to run.".into());
+        }
+        let cwd = &context.session().cwd;
+        let (mut group, mut capture) =
+            self.start(&input.command, cwd).map_err(|error| cannot_start(&error, cwd))?;
+        let timeout_s = input.timeout_s.unwrap_or(self.timeout_s);
+        let (end, had_stragglers) = tokio::select! {
+            ended = supervise(&mut group, timeout_s, context) => ended,
+            never = capture.follow(|tail| context.show_tail(tail)) => match never {},
+        }
+        .map_err(|error| format!("Lost track of the command: {error}. Check what it did."))?;
+        drop(group);
+
+        let (mut text, omitted) = capture.finish();
+        let note = end.note(had_stragglers);
+        if let Some(note) = &note {
+            let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+            text += &format!("{gap}[{note}]");
+        }
+        let is_error = !matches!(end, End::Exited(status) if status.success());
+        let output = ToolOutput { is_error, ..ToolOutput::text(text) };
+        Ok(ToolResult { omitted, interrupted: matches!(end, End::Interrupted), ..output.into() })
+    }
+}
+
+impl Bash {
+    fn start(&self, line: &str, cwd: &Path) -> io::Result<(Group, Capture)> {
+        // One pipe for both streams keeps them in the order in which they were written.
+        let (reader, writer) = io::pipe()?;
+        let capture = Capture::new(reader)?;
+        let mut command = Command::new(self.shell());
+        command.args(["-c", "--", line]).current_dir(cwd).env_clear().envs(&self.env);
+        command.stdin(std::process::Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        Ok((Group::spawn(command)?, capture))
+    }
+
+    fn shell(&self) -> PathBuf {
+        let path = self.env.get("PATH").map_or("", String::as_str);
+        // A relative folder would let a project supply its own `bash`.
+        let folders = path.split(':').filter(|folder| folder.starts_with('/')).chain(["/bin"]);
+        folders
+            .map(|folder| Path::new(folder).join("bash"))
+            .find(|bash| bash.is_file() && rustix::fs::access(bash, Access::EXEC_OK).is_ok())
+            .unwrap_or_else(|| "/bin/sh".into())
+    }
+}
+
+/// Gives how the command ended, and whether its group still has processes, if only unreaped ones.
+async fn supervise(
+    group: &mut Group,
+    timeout_s: NonZeroU64,
+    context: &dyn ToolContext,
+) -> io::Result<(End, bool)> {
+    let end = tokio::select! {
+        biased;
+        status = group.leader_exit() => End::Exited(status?),
+        () = context.cancelled() => End::Interrupted,
+        () = sleep(Duration::from_secs(timeout_s.get())) => End::TimedOut(timeout_s),
+    };
+    let grace = if let End::Exited(_) = end {
+        GRACE_AFTER_EXIT
+    } else {
+        group.ask_to_stop();
+        GRACE_WHEN_STOPPED
+    };
+    Ok((end, tokio::time::timeout(grace, group.emptied()).await.is_err()))
+}
+
+impl End {
+    fn note(&self, had_stragglers: bool) -> Option<String> {
+        let status = match self {
+            Self::Exited(status) => status,
+            Self::Interrupted => return Some("Interrupted, and killed.".into()),
+            Self::TimedOut(seconds) => {
+                return Some(format!(
+                    "Timed out after {seconds} s, and killed. If it needs longer, raise timeout_s."
+                ));
+            }
+        };
+        let failure = match (status.code(), status.signal()) {
+            (Some(code @ 1..), _) => Some(format!("Exit code {code}.")),
+            (_, signal) => signal.map(|signal| format!("Killed by signal {signal}.")),
+        };
+        let stragglers = had_stragglers.then(|| "Anything it left running was killed.".into());
+        failure.into_iter().chain(stragglers).reduce(|first, second| format!("{first} {second}"))
+    }
+}
+
+fn cannot_start(error: &io::Error, cwd: &Path) -> String {
+    let advice = match error.kind() {
+        _ if !cwd.is_dir() => format!("The folder {} is gone: tell the user", cwd.display()),
+        ErrorKind::ArgumentListTooLong => "Put it in a file with write, and run that".into(),
+        ErrorKind::InvalidInput => "Write a zero byte as an escape, such as printf '\\0'".into(),
+        _ => "Try once more, then tell the user".into(),
+    };
+    format!("Cannot start the command: {error}. {advice}.")
+}

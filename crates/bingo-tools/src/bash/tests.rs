@@ -1,0 +1,183 @@
+use std::fs;
+
+use bingo_sdk::limits::TOOL_OUTPUT_KEPT;
+use rustix::process::{Pid, Signal, getsid, kill_process};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::testing::{Project, text};
+
+/// Ignores every polite signal. The FIFO `held` has a writer for as long as any of it lives.
+const STUBBORN: &str =
+    "trap '' TERM HUP INT; exec 3>held; sleep 300 & echo started; echo $$ >pid; sleep 300";
+
+fn run(command: &str) -> Value {
+    json!({"command": command})
+}
+
+/// Resolves once every process that opened the FIFO `held` has ended.
+fn all_ended(project: &Project) -> impl Future<Output = ()> + use<> {
+    project.make_fifo("held");
+    let (path, (ended, end)) = (project.path("held"), tokio::sync::oneshot::channel());
+    std::thread::spawn(move || ended.send(fs::read(path)));
+    async {
+        let end = tokio::time::timeout(Duration::from_secs(30), end).await;
+        end.expect("a process was left running").unwrap().unwrap();
+    }
+}
+
+async fn pid_in(file: PathBuf) -> Pid {
+    loop {
+        if let Some(pid) = fs::read_to_string(&file).ok().and_then(|pid| pid.trim().parse().ok()) {
+            return Pid::from_raw(pid).unwrap();
+        }
+        sleep(Duration::from_millis(5)).await;
+    }
+}
+
+#[tokio::test]
+async fn both_streams_come_in_order_and_a_failure_says_how_it_ended() {
+    let mut project = Project::new();
+    assert_eq!(project.ok("bash", run("echo 1; echo 2 >&2; echo 3")).await, "1\n2\n3\n");
+    assert_eq!(project.ok("bash", run("printf 'a\\351'")).await, "a\u{fffd}");
+    assert_eq!(project.err("bash", run("printf no; exit 3")).await, "no\n[Exit code 3.]");
+    assert_eq!(project.err("bash", run("kill -9 $$")).await, "[Killed by signal 9.]");
+}
+
+#[tokio::test]
+async fn a_command_gets_the_sessions_folder_and_only_the_given_environment() {
+    let mut project = Project::new();
+    let expected = format!("{0} {0}/home none\n", project.context.session.cwd.display());
+    assert_eq!(project.ok("bash", run("echo $PWD $HOME ${CARGO:-none}")).await, expected);
+}
+
+#[tokio::test]
+async fn shell_hang_the_call_ends_with_the_shell_and_takes_its_background_along() {
+    let mut project = Project::new();
+    let ended = all_ended(&project);
+    let output = project.ok("bash", run("exec 3>held; sleep 300 & echo ok")).await;
+    assert_eq!(output, "ok\n[Anything it left running was killed.]");
+    ended.await;
+}
+
+#[tokio::test]
+async fn shell_hang_a_process_that_left_the_group_is_left_and_not_waited_for() {
+    let mut project = Project::new();
+    project.make_fifo("go");
+    assert_eq!(project.ok("bash", run("set -m; cat go >got & echo ok")).await, "ok\n");
+    let still_there = "echo alive >go; until [ -s got ]; do sleep 0.01; done; cat got";
+    assert_eq!(project.ok("bash", run(still_there)).await, "alive\n");
+}
+
+#[tokio::test]
+async fn shell_orphans_a_timeout_kills_the_group() {
+    let mut project = Project::new();
+    let ended = all_ended(&project);
+    assert_eq!(
+        project.err("bash", json!({"command": STUBBORN, "timeout_s": 2})).await,
+        "started\n[Timed out after 2 s, and killed. If it needs longer, raise timeout_s.]"
+    );
+    ended.await;
+}
+
+#[tokio::test]
+async fn shell_orphans_an_interrupt_kills_the_group() {
+    let mut project = Project::new();
+    let (ended, started) = (all_ended(&project), pid_in(project.path("pid")));
+    project.context.cancel_when(async { _ = started.await });
+    let output = ToolOutput::error("started\n[Interrupted, and killed.]");
+    let interrupted = ToolResult { interrupted: true, ..output.into() };
+    assert_eq!(project.call("bash", run(STUBBORN)).await, interrupted);
+    ended.await;
+}
+
+#[tokio::test]
+async fn shell_orphans_a_dropped_call_kills_the_group() {
+    let mut project = Project::new();
+    let (ended, started) = (all_ended(&project), pid_in(project.path("pid")));
+    tokio::select! {
+        result = project.call("bash", run(STUBBORN)) => panic!("{result:?}"),
+        _ = started => {}
+    }
+    ended.await;
+}
+
+/// Runs itself in a second process, which stands for bingo and is killed.
+#[tokio::test]
+async fn shell_orphans_the_group_dies_with_bingo() {
+    const VICTIM_IN: &str = "BINGO_TEST_VICTIM_IN";
+
+    if let Some(folder) = std::env::var_os(VICTIM_IN) {
+        let mut project = Project::new();
+        project.context.session.cwd = folder.into();
+        panic!("not killed: {:?}", project.call("bash", run(STUBBORN)).await);
+    }
+    for signal in [Signal::KILL, Signal::TERM] {
+        let project = Project::new();
+        let ended = all_ended(&project);
+        let mut victim = Command::new(std::env::current_exe().unwrap())
+            .arg("shell_orphans_the_group_dies_with_bingo")
+            .env_clear()
+            .envs([(VICTIM_IN, project.path("")), ("TMPDIR", project.path(""))])
+            .stdout(std::process::Stdio::null())
+            .spawn()
+            .unwrap();
+        pid_in(project.path("pid")).await;
+        kill_process(Pid::from_raw(victim.id().unwrap().cast_signed()).unwrap(), signal).unwrap();
+        assert_eq!(victim.wait().await.unwrap().signal(), Some(signal.as_raw()));
+        ended.await;
+    }
+}
+
+#[tokio::test]
+async fn shell_flood_a_gigabyte_keeps_its_head_its_tail_and_a_count() {
+    let flood = "echo first; yes | head -c 1073741824; echo last";
+    let result = Project::new().call("bash", run(flood)).await;
+    let output = text(&result);
+    let marker = format!("\n[{} bytes omitted]\n", result.omitted);
+    assert!(output.len() <= TOOL_OUTPUT_KEPT);
+    assert!(output.starts_with("first\ny\n") && output.ends_with("y\nlast\n"));
+    assert!(output.contains(&marker));
+    assert_eq!((output.len() - marker.len()) as u64 + result.omitted, (1 << 30) + 11);
+}
+
+#[tokio::test]
+async fn shell_tty_there_is_no_input_and_no_terminal_to_wait_on() {
+    let mut project = Project::new();
+    assert_eq!(project.ok("bash", run("cat")).await, "");
+    assert_eq!(project.err("bash", run("read x 2>/dev/null </dev/tty")).await, "[Exit code 1.]");
+
+    // Tests often have no terminal themselves, so check what keeps one away: a new session.
+    let started = pid_in(project.path("pid"));
+    tokio::select! {
+        result = project.call("bash", run("echo $$ >pid; sleep 300")) => panic!("{result:?}"),
+        shell = started => assert_eq!(getsid(Some(shell)), Ok(shell)),
+    }
+}
+
+#[tokio::test]
+async fn the_tail_is_shown_while_the_command_runs() {
+    let project = Project::new();
+    let bash = project.tool("bash").await;
+    let shown = async {
+        while !project.context.tails().last().is_some_and(|tail| tail.ends_with("\n9999\n")) {
+            sleep(Duration::from_millis(5)).await;
+        }
+    };
+    tokio::select! {
+        result = bash.run(run("seq 9999; sleep 30"), &project.context) => panic!("{result:?}"),
+        () = shown => {}
+    }
+    let last_lines: String = (9591..=9999).map(|number| format!("{number}\n")).collect();
+    assert_eq!(project.context.tails().last(), Some(&last_lines));
+}
+
+#[tokio::test]
+async fn a_command_that_cannot_start_says_what_to_do() {
+    let mut project = Project::new();
+    let too_long = project.err("bash", run(&"x".repeat(4 << 20))).await;
+    assert!(too_long.ends_with("Put it in a file with write, and run that."), "{too_long}");
+    assert!(project.err("bash", run("echo \0")).await.ends_with("such as printf '\\0'."));
+    project.context.session.cwd.push("gone");
+    assert!(project.err("bash", run("ls")).await.ends_with("gone is gone: tell the user."));
+}

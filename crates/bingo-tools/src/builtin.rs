@@ -1,0 +1,107 @@
+//! What the built-in tools share: one type is a tool's parser, schema and description.
+
+use bingo_sdk::{
+    Effect, SessionInfo, Tool, ToolContext, ToolDefinition, ToolOutput, ToolResult, async_trait,
+};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+/// An error is the call's whole result, so it tells the model what to do instead.
+pub(crate) type Outcome<T = ToolResult> = Result<T, String>;
+
+pub(crate) trait Builtin: Send + Sync + 'static {
+    const NAME: &str;
+
+    /// Its doc comments are what the model is told, in every request.
+    type Input: DeserializeOwned + JsonSchema + Send;
+
+    fn effects(&self, input: Self::Input, session: &SessionInfo) -> Outcome<Vec<Effect>>;
+
+    fn run(
+        &self,
+        input: Self::Input,
+        context: &dyn ToolContext,
+    ) -> impl Future<Output = Outcome> + Send;
+}
+
+/// A [`Builtin`] as the kernel sees it.
+pub(crate) struct Described<T> {
+    tool: T,
+    definition: ToolDefinition,
+}
+
+impl<T: Builtin> Described<T> {
+    pub(crate) fn new(tool: T) -> Self {
+        let mut schema = schemars::schema_for!(T::Input).to_value();
+        simplify(&mut schema);
+        let description = schema.as_object_mut().and_then(|all| all.shift_remove("description"));
+        let description = description.as_ref().and_then(Value::as_str).unwrap_or_default().into();
+        let definition = ToolDefinition { name: T::NAME.into(), description, input_schema: schema };
+        Self { tool, definition }
+    }
+
+    fn parse(input: &Value) -> Outcome<T::Input> {
+        serde_path_to_error::deserialize(input).map_err(|error| {
+            let error = error.to_string();
+            format!("The input of {} is wrong: {error:.300}. Correct it and call again.", T::NAME)
+        })
+    }
+}
+
+#[async_trait]
+impl<T: Builtin> Tool for Described<T> {
+    fn definition(&self) -> ToolDefinition {
+        self.definition.clone()
+    }
+
+    fn effects(&self, input: &Value, session: &SessionInfo) -> Outcome<Vec<Effect>> {
+        self.tool.effects(Self::parse(input)?, session)
+    }
+
+    async fn run(&self, input: Value, context: &dyn ToolContext) -> ToolResult {
+        let outcome = async { self.tool.run(Self::parse(&input)?, context).await };
+        outcome.await.unwrap_or_else(|advice| ToolOutput::error(advice).into())
+    }
+}
+
+/// Keeps the part of JSON Schema that every provider takes. `required` says what is optional.
+fn simplify(schema: &mut Value) {
+    const KEPT: [&str; 5] = ["type", "description", "properties", "required", "items"];
+
+    let Some(schema) = schema.as_object_mut() else { return };
+    schema.retain(|keyword, _| KEPT.contains(&keyword.as_str()));
+    for (keyword, value) in schema {
+        match (keyword.as_str(), &mut *value) {
+            ("type", Value::Array(type_or_null)) => *value = type_or_null.swap_remove(0),
+            ("description", Value::String(text)) => *text = text.replace('\n', " "),
+            ("properties", Value::Object(fields)) => fields.values_mut().for_each(simplify),
+            _ => {}
+        }
+    }
+}
+
+/// Does slow work off the async threads. The token is cancelled once nobody waits for the result.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce(&CancellationToken) -> Outcome<T> + Send + 'static,
+) -> Outcome<T> {
+    let abandoned = CancellationToken::new();
+    let _guard = abandoned.clone().drop_guard();
+    let done = tokio::task::spawn_blocking(move || work(&abandoned)).await;
+    done.map_err(|error| format!("The tool broke down: {error}. Try another way."))?
+}
+
+/// Drops `work` on an interrupt, so it must be work that changes nothing.
+pub(crate) async fn until_cancelled(
+    context: &dyn ToolContext,
+    work: impl Future<Output = Outcome>,
+) -> Outcome {
+    tokio::select! {
+        biased;
+        () = context.cancelled() => {
+            Ok(ToolResult { interrupted: true, ..ToolOutput::error("Interrupted.").into() })
+        }
+        outcome = work => outcome,
+    }
+}

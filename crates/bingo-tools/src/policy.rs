@@ -1,0 +1,148 @@
+//! The permission policy: a gate that judges a call's effects by the mode and the rules.
+//!
+//! A deny rule holds in every mode. Past that, each effect must be let through by the mode or
+//! covered by an allow rule, and a question names only those that are not.
+
+mod command;
+mod denial;
+mod place;
+mod rule;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use bingo_sdk::{Effect, Error, Gate, Mode, Proposal, SessionInfo, Verdict, async_trait};
+
+use self::denial::Denials;
+pub use self::rule::Rule;
+use self::rule::{Bound, Side};
+use crate::paths;
+
+pub struct Policy {
+    allow: Vec<Rule>,
+    deny: Vec<Rule>,
+    home: Option<PathBuf>,
+}
+
+impl Policy {
+    /// These rules hold besides a session's own. `home` is what `~` stands for in a rule.
+    pub fn new(allow: Vec<Rule>, deny: Vec<Rule>, home: Option<PathBuf>) -> Self {
+        Self { allow, deny, home }
+    }
+
+    /// Says whether a deny rule forbids reading a path.
+    pub(crate) fn hidden(&self, session: &SessionInfo) -> impl Fn(&Path) -> bool + use<> {
+        let denials = self.denials(session);
+        move |path| !denials.as_ref().is_ok_and(|denials| denials.hiding(path).is_none())
+    }
+
+    fn denials(&self, session: &SessionInfo) -> Result<Denials, Error> {
+        let rules = self.bind(Side::Deny, session)?;
+        Ok(Denials { rules, cwd: session.cwd.clone(), home: self.home.clone() })
+    }
+
+    fn bind(&self, side: Side, session: &SessionInfo) -> Result<Vec<Bound>, Error> {
+        let (configured, own) = match side {
+            Side::Allow => (&self.allow, &session.config.allow),
+            Side::Deny => (&self.deny, &session.config.deny),
+        };
+        let own = own.iter().flatten().map(|rule| rule.parse());
+        let rules = configured.iter().cloned().map(Ok).chain(own);
+        rules.map(|rule| rule?.bind(side, &session.cwd, self.home.as_deref())).collect()
+    }
+
+    async fn verdict(&self, call: &Proposal) -> Result<Verdict, Error> {
+        if let Some(reason) = self.denials(&call.session)?.of(call).await {
+            return Ok(Verdict::Deny { reason });
+        }
+        let cwd = &call.session.cwd;
+        let change = call.effects.iter().find(|effect| effect.changes_something());
+        match (&call.session.config.mode, change) {
+            (Some(Mode::Bypass), _) => return Ok(Verdict::Allow),
+            (Some(Mode::Plan), Some(change)) => {
+                let change = describe(change, cwd);
+                let reason =
+                    format!("plan mode allows nothing that may change something: {change}");
+                return Ok(Verdict::Deny { reason });
+            }
+            _ => {}
+        }
+        let open = self.uncovered(call, &self.bind(Side::Allow, &call.session)?);
+        if open.is_empty() {
+            return Ok(Verdict::Allow);
+        }
+        let reasons = distinct(open.iter().map(|effect| describe(effect, cwd)));
+        let rules: Option<Vec<_>> =
+            open.iter().map(|effect| Rule::covering(effect, call)).collect();
+        Ok(Verdict::Ask {
+            reason: reasons.join("; "),
+            rules: distinct(rules.into_iter().flatten()),
+        })
+    }
+
+    fn uncovered<'a>(&self, call: &'a Proposal, rules: &[Bound]) -> Vec<&'a Effect> {
+        if rules.iter().any(|rule| rule.names_tool(&call.tool)) {
+            return Vec::new();
+        }
+        let is_covered = |effect: &Effect| rules.iter().any(|rule| rule.matches(effect));
+        // Whoever allows `cat *` has allowed it to read what it names.
+        let mut named = HashSet::new();
+        for effect in call.effects.iter().filter(|effect| is_covered(effect)) {
+            if let Effect::Run { argv, .. } = effect {
+                named.extend(command::named_paths(argv, &call.session.cwd, self.home.as_deref()));
+            }
+        }
+        let passes = |effect: &Effect| {
+            mode_lets_through(effect, &call.session)
+                || is_covered(effect)
+                || matches!(effect, Effect::Read { path } if named.contains(path))
+        };
+        call.effects.iter().filter(|effect| !passes(effect)).collect()
+    }
+}
+
+#[async_trait]
+impl Gate for Policy {
+    fn name(&self) -> &str {
+        "permissions"
+    }
+
+    async fn judge(&self, call: &Proposal) -> Verdict {
+        // A rule that cannot be read might have been the one to forbid this call.
+        self.verdict(call).await.unwrap_or_else(|error| Verdict::Deny { reason: error.explained() })
+    }
+}
+
+fn mode_lets_through(effect: &Effect, session: &SessionInfo) -> bool {
+    let mut roots = session.config.dirs.iter().flatten().chain([&session.cwd]);
+    match effect {
+        Effect::Run { read_only, .. } => *read_only,
+        Effect::Read { path } => roots.any(|root| path.starts_with(root)),
+        Effect::Write { path } if session.config.mode == Some(Mode::Edits) => {
+            // What is in these two decides which programs run and what is allowed.
+            let is_guarded = |name: &std::ffi::OsStr| {
+                name.eq_ignore_ascii_case(".git") || name.eq_ignore_ascii_case(".bingo")
+            };
+            roots.any(|root| path.strip_prefix(root).is_ok_and(|rest| !rest.iter().any(is_guarded)))
+        }
+        _ => false,
+    }
+}
+
+fn describe(effect: &Effect, cwd: &Path) -> String {
+    match effect {
+        Effect::Read { path } => format!("it reads {}", paths::shown(cwd, path)),
+        Effect::Write { path } => format!("it writes {}", paths::shown(cwd, path)),
+        Effect::Fetch { url } => format!("it fetches {url:.200}"),
+        Effect::Run { argv, .. } => format!("it runs `{:.200}`", argv.join(" ")),
+        Effect::Opaque { reason } => reason.clone(),
+        _ => "it does something that this version does not know".into(),
+    }
+}
+
+fn distinct(texts: impl Iterator<Item = String>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    texts.filter(|text| seen.insert(text.clone())).collect()
+}

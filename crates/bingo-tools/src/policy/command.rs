@@ -1,0 +1,115 @@
+//! The pattern of a `bash(…)` rule, matched against the words of one command.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use crate::paths;
+use crate::shell::{self, Wrapped, name_of};
+
+/// Joins words for matching. No argument can hold it, so `'a b'` is never taken for `a b`.
+const BETWEEN: &str = "\0";
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct CommandPattern(Vec<String>);
+
+impl FromStr for CommandPattern {
+    type Err = String;
+
+    fn from_str(pattern: &str) -> Result<Self, String> {
+        let pattern = pattern.strip_suffix(":*").map_or(pattern.into(), |head| format!("{head} *"));
+        let words = shlex::split(&pattern).filter(|words| !words.is_empty());
+        let words = words.ok_or("close its quotes")?;
+        let is_operator = |word: &String| {
+            ["&&", "||", "|", "&", ">", ">>", "<"].contains(&word.as_str()) || word.ends_with(';')
+        };
+        if !pattern.contains(['\'', '"', '\\']) && words.iter().any(is_operator) {
+            return Err("a line is judged part by part, so write one rule for each command".into());
+        }
+        Ok(Self(words))
+    }
+}
+
+impl CommandPattern {
+    /// `sudo apt *` has to cover the `apt` inside too. `sudo *` covers nothing inside.
+    pub(super) fn allows(&self, argv: &[String]) -> bool {
+        let mut pattern = &self.0[..];
+        while !matches(pattern, argv) {
+            match &shell::wrapped(pattern)[..] {
+                [Wrapped::Command { words, .. }]
+                    if pattern.get(words.start).is_some_and(|name| !name.contains('*')) =>
+                {
+                    pattern = &pattern[words.clone()];
+                }
+                _ => return false,
+            }
+        }
+        true
+    }
+
+    /// Also `/usr/bin/git -C x push` for `git push *`.
+    pub(super) fn denies(&self, argv: &[String]) -> bool {
+        const MAX_LEADING: usize = 16;
+
+        let Some((program, arguments)) = argv.split_first() else { return false };
+        let has_options = arguments.first().is_some_and(|first| first.starts_with('-'));
+        let skips = if has_options { arguments.len().min(MAX_LEADING) } else { 1 };
+        let program = [name_of(program).to_lowercase()];
+        matches(&self.0, argv)
+            || (0..skips).any(|skip| matches(&self.0, &[&program, &arguments[skip..]].concat()))
+    }
+
+    pub(super) fn is_hinted_at(&self, text: &str) -> bool {
+        let pieces = |text: &str| -> Vec<String> {
+            let pieces = text.split(|letter: char| !letter.is_alphanumeric());
+            pieces.filter(|piece| !piece.is_empty()).map(Into::into).collect()
+        };
+        let found = pieces(text);
+        pieces(&self.0.join(" ")).iter().all(|piece| found.contains(piece))
+    }
+}
+
+fn matches(pattern: &[String], argv: &[String]) -> bool {
+    let (pattern, argv) = (pattern.join(BETWEEN), argv.join(BETWEEN));
+    let bare = pattern.strip_suffix("\0*");
+    wildcard(&pattern, &argv) || bare.is_some_and(|bare| wildcard(bare, &argv))
+}
+
+/// `*` stands for any text, and everything else for itself.
+pub(super) fn wildcard(pattern: &str, text: &str) -> bool {
+    let Some((first, others)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, last) = others.rsplit_once('*').unwrap_or(("", others));
+    let rest = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+    let after = |rest: &'_ str, piece| rest.find(piece).map(|at| at + str::len(piece));
+    rest.is_some_and(|rest| {
+        middle.split('*').try_fold(0, |at, piece| Some(at + after(&rest[at..], piece)?)).is_some()
+    })
+}
+
+/// The command as it is, or with any arguments if it is a build tool's everyday work.
+pub(super) fn suggest(argv: &[String]) -> Option<String> {
+    let is_in = |list: &str, word: &str| list.split(' ').any(|entry| entry == word);
+    if let [program, task, ..] = argv
+        && is_in("cargo dotnet git go gradle make mvn npm pnpm yarn", program)
+        && is_in("build check clippy commit fmt lint test vet", task)
+    {
+        return Some(format!("{program} {task} *"));
+    }
+    // In a rule a `*` would stand for anything, and an expansion may differ next time.
+    if argv.iter().any(|word| word.len() > 200 || word.contains(['*', '$', '`', '\n'])) {
+        return None;
+    }
+    shlex::try_join(argv.iter().map(String::as_str)).ok()
+}
+
+/// The places that a command's arguments would name if they were paths.
+pub(super) fn named_paths(argv: &[String], cwd: &Path, home: Option<&Path>) -> Vec<PathBuf> {
+    let words = argv.iter().skip(1).flat_map(|word| {
+        let value = word.split_once(['=', ':', '@']).map(|(_, value)| value);
+        [word.as_str()].into_iter().chain(value)
+    });
+    let place = |word: &str| match (Path::new(word).strip_prefix("~"), home) {
+        (Ok(rest), Some(home)) => paths::resolve(cwd, home.join(rest)),
+        _ => paths::resolve(cwd, word),
+    };
+    words.filter(|word| !word.is_empty() && word.len() <= 4096).map(place).collect()
+}

@@ -1,0 +1,84 @@
+//! Deny rules. They also catch the plain ways around them, such as `cp .env x` or `grep -r`.
+
+use std::path::{Path, PathBuf};
+
+use bingo_sdk::{Effect, Proposal};
+
+use super::command::named_paths;
+use super::describe;
+use super::rule::Bound;
+use crate::builtin::blocking;
+use crate::{paths, shell};
+
+pub(super) struct Denials {
+    pub(super) rules: Vec<Bound>,
+    pub(super) cwd: PathBuf,
+    pub(super) home: Option<PathBuf>,
+}
+
+impl Denials {
+    /// Why the call is denied, if it is.
+    pub(super) async fn of(self, call: &Proposal) -> Option<String> {
+        for rule in &self.rules {
+            if rule.names_tool(&call.tool) {
+                return Some(format!("the deny rule `{}` forbids this tool", rule.written));
+            }
+            if let Some(effect) = call.effects.iter().find(|&effect| self.bars(rule, effect, call))
+            {
+                let what = describe(effect, &self.cwd);
+                return Some(format!("the deny rule `{}` forbids this: {what}", rule.written));
+            }
+        }
+        self.hidden_from_commands(call).await
+    }
+
+    pub(super) fn hiding(&self, path: &Path) -> Option<&Bound> {
+        self.rules.iter().find(|rule| rule.read_pattern().is_some_and(|read| read.matches(path)))
+    }
+
+    fn bars(&self, rule: &Bound, effect: &Effect, call: &Proposal) -> bool {
+        let hides = |path: &Path| rule.read_pattern().is_some_and(|read| read.matches(path));
+        rule.matches(effect)
+            || match effect {
+                // An edit shows the lines around it.
+                Effect::Write { path } => hides(path),
+                Effect::Run { argv, read_only: false } => {
+                    let writes = argv.first().is_some_and(|name| shell::writes_its_operands(name));
+                    named_paths(argv, &self.cwd, self.home.as_deref()).into_iter().any(|path| {
+                        (hides(&path) && path.exists())
+                            || (writes && rule.matches(&Effect::Write { path }))
+                    })
+                }
+                Effect::Opaque { .. } => {
+                    call.input["command"].as_str().is_some_and(|line| rule.is_hinted_at(line))
+                }
+                _ => false,
+            }
+    }
+
+    /// The search tools skip a hidden file, but a command that reads its folder would not.
+    async fn hidden_from_commands(self, call: &Proposal) -> Option<String> {
+        let runs = call.effects.iter().any(|effect| matches!(effect, Effect::Run { .. }));
+        if !runs || self.rules.iter().all(|rule| rule.read_pattern().is_none()) {
+            return None;
+        }
+        let read = |effect: &Effect| match effect {
+            Effect::Read { path } => Some(path.clone()),
+            _ => None,
+        };
+        let places: Vec<_> = call.effects.iter().filter_map(read).collect();
+        let found = blocking(move |abandoned| {
+            let walk = |place| ignore::WalkBuilder::new(place).standard_filters(false).build();
+            let entries = places.iter().flat_map(walk).flatten();
+            Ok(entries.take_while(|_| !abandoned.is_cancelled()).find_map(|entry| {
+                Some(format!(
+                    "the deny rule `{}` forbids reading {}, which this command would reach; \
+                     use the grep tool, which skips it",
+                    self.hiding(entry.path())?.written,
+                    paths::shown(&self.cwd, entry.path()),
+                ))
+            }))
+        });
+        found.await.unwrap_or_else(Some)
+    }
+}

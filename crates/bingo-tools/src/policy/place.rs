@@ -1,0 +1,87 @@
+//! The pattern of a `read(…)` or `write(…)` rule. One that matches a folder matches all under it.
+
+use std::path::{Path, PathBuf};
+
+use glob::{MatchOptions, Pattern};
+
+use super::rule::Side;
+use crate::paths;
+
+#[derive(Debug)]
+pub(super) struct PathPattern {
+    /// Where the names before the first wildcard lead.
+    base: PathBuf,
+    /// Matches paths from `base`.
+    rest: Option<Pattern>,
+    /// Set if the pattern has no slash: it then matches such a name at any depth.
+    name: Option<Pattern>,
+    cwd: PathBuf,
+    is_deny: bool,
+}
+
+impl PathPattern {
+    pub(super) fn new(
+        pattern: &str,
+        side: Side,
+        cwd: &Path,
+        home: Option<&Path>,
+    ) -> Result<Self, String> {
+        let compile = |glob: &str| Pattern::new(glob).map_err(|error| error.msg.to_owned());
+        if pattern.contains('{') && pattern.contains(',') {
+            return Err("braces are not expanded, so write one rule for each name".into());
+        }
+        let wild = pattern.find(['*', '?', '[']);
+        let cut = wild.map(|wild| pattern[..wild].rfind('/').map_or(0, |slash| slash + 1));
+        let (literal, rest) = pattern.split_at(cut.unwrap_or(pattern.len()));
+        let base = match Path::new(literal).strip_prefix("~") {
+            Ok(inside) => paths::resolve(home.ok_or("HOME is not set")?, inside),
+            Err(_) => paths::resolve(cwd, literal),
+        };
+        let (rest, name) = (rest.trim_end_matches('/'), pattern.trim_end_matches('/'));
+        let name = name.strip_prefix("**/").unwrap_or(name);
+        let is_name = !name.contains('/') && !["", ".", "..", "~"].contains(&name);
+        Ok(Self {
+            base,
+            rest: (!rest.is_empty()).then(|| compile(rest)).transpose()?,
+            name: is_name.then(|| compile(name)).transpose()?,
+            cwd: cwd.to_owned(),
+            is_deny: side == Side::Deny,
+        })
+    }
+
+    /// The text of a pattern for `path` alone.
+    pub(super) fn exactly(path: &Path, cwd: &Path) -> Option<String> {
+        let inside = path.strip_prefix(cwd).map(|inside| Path::new(".").join(inside));
+        Some(Pattern::escape(inside.as_deref().unwrap_or(path).to_str()?))
+    }
+
+    pub(super) fn matches(&self, path: &Path) -> bool {
+        // Where the disk ignores letter case, `.ENV` opens `.env`.
+        let options = MatchOptions {
+            case_sensitive: !self.is_deny,
+            require_literal_separator: true,
+            require_literal_leading_dot: false,
+        };
+        let is_match =
+            |glob: &Pattern, path: &Path| glob.matches_with(&path.to_string_lossy(), options);
+        let by_path = self.under_base(path).is_some_and(|inside| {
+            let mut places = inside.ancestors().filter(|place| !place.as_os_str().is_empty());
+            self.rest.as_ref().is_none_or(|rest| places.any(|place| is_match(rest, place)))
+        });
+        let searched = path.strip_prefix(&self.cwd).ok().or(self.is_deny.then_some(path));
+        by_path
+            || self.name.as_ref().zip(searched).is_some_and(|(name, searched)| {
+                searched.iter().any(|part| is_match(name, part.as_ref()))
+            })
+    }
+
+    fn under_base<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let mut names = path.iter();
+        let is_under = self.base.iter().all(|wanted| {
+            names.next().is_some_and(|name| {
+                name == wanted || (self.is_deny && name.eq_ignore_ascii_case(wanted))
+            })
+        });
+        is_under.then_some(names.as_path())
+    }
+}

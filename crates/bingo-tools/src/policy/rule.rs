@@ -1,0 +1,192 @@
+//! One rule, such as `bash(cargo test *)` or `read(.env)`.
+
+use std::fmt;
+use std::path::Path;
+use std::str::FromStr;
+
+use bingo_sdk::{Code, Effect, Error, Proposal};
+use serde::Deserialize;
+use url::Url;
+
+use super::command::{self, CommandPattern, wildcard};
+use super::place::PathPattern;
+
+/// An allow or deny rule. A misspelt one is an error, so that it cannot silently do nothing.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Rule {
+    written: String,
+    subject: Subject<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Subject<P> {
+    /// Every call of the tools with such a name.
+    Tool(String),
+    Run(CommandPattern),
+    Read(P),
+    Write(P),
+    /// A host, or the start of an address if it has a scheme.
+    Fetch(String),
+}
+
+/// A deny rule is read widely and an allow rule narrowly.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Side {
+    Allow,
+    Deny,
+}
+
+/// A rule with its paths placed in a session's folder.
+pub(super) struct Bound {
+    pub(super) written: String,
+    side: Side,
+    subject: Subject<PathPattern>,
+}
+
+impl FromStr for Rule {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let written = text.trim();
+        let subject = subject(written).map_err(|why| {
+            Error::new(Code::Config, format!("the rule `{written:.200}` is wrong: {why}"))
+        })?;
+        Ok(Self { written: written.into(), subject })
+    }
+}
+
+fn subject(written: &str) -> Result<Subject<String>, String> {
+    let (name, pattern) = match written.split_once('(') {
+        Some((name, rest)) => {
+            (name, Some(rest.strip_suffix(')').ok_or("it must end with `)`")?.trim()))
+        }
+        None => (written, None),
+    };
+    let path = |pattern: Option<&str>| {
+        let pattern = pattern.unwrap_or("/");
+        PathPattern::new(pattern, Side::Deny, Path::new("/"), Some(Path::new("/")))?;
+        Ok::<_, String>(pattern.to_owned())
+    };
+    let name = name.trim().to_lowercase();
+    Ok(match (name.as_str(), pattern) {
+        (_, Some("")) => return Err("put a pattern between the brackets, or drop them".into()),
+        ("bash", None | Some("*")) | ("glob" | "grep" | "ask" | "agent", None) => {
+            Subject::Tool(name)
+        }
+        (_, None) if name.starts_with("mcp__") => Subject::Tool(name),
+        ("tool", Some(pattern)) => Subject::Tool(pattern.to_lowercase()),
+        ("bash", Some(pattern)) => Subject::Run(pattern.parse()?),
+        ("read" | "glob" | "grep", pattern) => Subject::Read(path(pattern)?),
+        ("write" | "edit", pattern) => Subject::Write(path(pattern)?),
+        ("fetch", pattern) => Subject::Fetch(address(pattern.unwrap_or("*"))?),
+        _ => {
+            return Err(
+                "write bash(COMMAND), read(PATH), write(PATH), fetch(HOST) or tool(NAME)".into()
+            );
+        }
+    })
+}
+
+/// Spelt as the `fetch` tool spells an address, whatever the letter case or script.
+fn address(pattern: &str) -> Result<String, String> {
+    let pattern = pattern.strip_prefix("domain:").unwrap_or(pattern);
+    let parsed = match pattern.contains("://") {
+        true => Url::parse(pattern).map(String::from),
+        false => url::Host::parse(pattern.trim_end_matches('.')).map(|host| host.to_string()),
+    };
+    parsed.map_err(|_| "give a host such as *.example.com, or a whole address".into())
+}
+
+impl TryFrom<String> for Rule {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.written)
+    }
+}
+
+impl Rule {
+    /// The text of a narrow allow rule for `effect`, if there is one.
+    pub(super) fn covering(effect: &Effect, call: &Proposal) -> Option<String> {
+        let place = |path: &Path| PathPattern::exactly(path, &call.session.cwd);
+        let runs = call.tool == "bash";
+        let written = match effect {
+            Effect::Read { path } => format!("read({})", place(path)?),
+            Effect::Write { path } => format!("write({})", place(path)?),
+            Effect::Fetch { url } => format!("fetch({})", Url::parse(url).ok()?.host_str()?),
+            Effect::Run { argv, .. } => format!("bash({})", command::suggest(argv)?),
+            _ if runs => return None,
+            _ => format!("tool({})", call.tool),
+        };
+        let rule = written.parse::<Self>().ok()?.bind(Side::Allow, &call.session.cwd, None).ok()?;
+        (rule.matches(effect) || rule.names_tool(&call.tool)).then_some(written)
+    }
+
+    pub(super) fn bind(self, side: Side, cwd: &Path, home: Option<&Path>) -> Result<Bound, Error> {
+        let place = |pattern: String| {
+            PathPattern::new(&pattern, side, cwd, home).map_err(|why| {
+                Error::new(Code::Config, format!("the rule `{}` is wrong: {why}", self.written))
+            })
+        };
+        let subject = match self.subject {
+            Subject::Tool(name) => Subject::Tool(name),
+            Subject::Run(pattern) => Subject::Run(pattern),
+            Subject::Read(pattern) => Subject::Read(place(pattern)?),
+            Subject::Write(pattern) => Subject::Write(place(pattern)?),
+            Subject::Fetch(pattern) => Subject::Fetch(pattern),
+        };
+        Ok(Bound { written: self.written, side, subject })
+    }
+}
+
+impl Bound {
+    pub(super) fn names_tool(&self, tool: &str) -> bool {
+        matches!(&self.subject, Subject::Tool(name) if wildcard(name, &tool.to_lowercase()))
+    }
+
+    pub(super) fn matches(&self, effect: &Effect) -> bool {
+        match (&self.subject, effect) {
+            (Subject::Run(pattern), Effect::Run { argv, .. }) => match self.side {
+                Side::Allow => pattern.allows(argv),
+                Side::Deny => pattern.denies(argv),
+            },
+            (Subject::Read(pattern), Effect::Read { path })
+            | (Subject::Write(pattern), Effect::Write { path }) => pattern.matches(path),
+            (Subject::Fetch(pattern), Effect::Fetch { url }) => reaches(pattern, url),
+            _ => false,
+        }
+    }
+
+    pub(super) fn read_pattern(&self) -> Option<&PathPattern> {
+        match &self.subject {
+            Subject::Read(pattern) => Some(pattern),
+            _ => None,
+        }
+    }
+
+    /// Whether text that cannot be parsed holds this rule's words.
+    pub(super) fn is_hinted_at(&self, text: &str) -> bool {
+        matches!(&self.subject, Subject::Run(pattern) if pattern.is_hinted_at(text))
+    }
+}
+
+fn reaches(pattern: &str, url: &str) -> bool {
+    let Ok(url) = Url::parse(url) else { return false };
+    let host = url.host_str().unwrap_or_default().trim_end_matches('.');
+    match Url::parse(pattern).ok().filter(|_| pattern.contains("://")) {
+        // Part by part, so that a `*` in the host cannot reach into the path.
+        Some(wanted) => {
+            (wanted.scheme(), wanted.port()) == (url.scheme(), url.port())
+                && wildcard(wanted.host_str().unwrap_or_default(), host)
+                && wildcard(&format!("{}*", wanted.path()), url.path())
+        }
+        None => wildcard(pattern, host),
+    }
+}

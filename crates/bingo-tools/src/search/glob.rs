@@ -1,0 +1,40 @@
+//! `glob`: paths by pattern.
+
+use bingo_sdk::{Effect, SessionInfo, ToolContext};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Searcher, Visit};
+use crate::builtin::{Builtin, Outcome};
+
+pub(crate) struct Glob(pub(crate) Searcher);
+
+/// List the files and folders whose paths match a glob. Skips what .gitignore lists.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Input {
+    /// Such as `src/**/*.{c,h}`. With no slash it matches names at any depth; `./*` lists one
+    /// folder.
+    pattern: String,
+    /// The folder to start from. Default: the working folder.
+    path: Option<String>,
+}
+
+impl Builtin for Glob {
+    const NAME: &str = "glob";
+    type Input = Input;
+
+    fn effects(&self, input: Input, session: &SessionInfo) -> Outcome<Vec<Effect>> {
+        self.0.effects(session, input.path.as_deref(), Some(&input.pattern))
+    }
+
+    async fn run(&self, input: Input, context: &dyn ToolContext) -> Outcome {
+        let cwd = &context.session().cwd;
+        let scope = self.0.scope(cwd, input.path.as_deref(), Some(&input.pattern))?;
+        let listing = self.0.search(scope, context, |entry, name, page| {
+            let slash = if entry.file_type().is_some_and(|kind| kind.is_dir()) { "/" } else { "" };
+            if page.push(&format!("{name}{slash}")) { Visit::Done } else { Visit::PageFull }
+        });
+        listing.await
+    }
+}

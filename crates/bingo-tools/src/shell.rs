@@ -1,0 +1,228 @@
+//! What a shell line would do, part by part.
+//!
+//! Every command in the line becomes an effect, wherever it stands: in a list, a substitution, a
+//! loop, or behind a wrapper such as `nice`. Whatever bash might read differently from the parser
+//! is `Opaque`, so doubt leads to a question and never to an allowance.
+
+mod command;
+mod doubt;
+mod programs;
+#[cfg(test)]
+mod tests;
+mod word;
+mod wrappers;
+
+use std::path::{Path, PathBuf};
+
+use bingo_sdk::Effect;
+use tree_sitter::{Node, Parser};
+
+pub(crate) use self::programs::{name_of, writes_its_operands};
+use self::word::Word;
+pub(crate) use self::wrappers::{Wrapped, wrapped};
+
+/// Linux takes no longer argument, so no longer line could run.
+const MAX_LEN: usize = 128 * 1024;
+const MAX_DEPTH: usize = 200;
+
+pub(crate) fn effects(line: &str, cwd: &Path, home: Option<&Path>) -> Vec<Effect> {
+    let (folders, effects) = (vec![cwd.to_owned()], Vec::new());
+    let mut survey = Survey { home, folders, effects, depth: 0, parsed: 0 };
+    survey.script(line);
+    survey.effects
+}
+
+struct Survey<'a> {
+    home: Option<&'a Path>,
+    /// Every folder that the shell might be in at this point.
+    folders: Vec<PathBuf>,
+    effects: Vec<Effect>,
+    depth: usize,
+    /// Bytes so far. `eval eval …` would otherwise have the same text parsed again and again.
+    parsed: usize,
+}
+
+impl Survey<'_> {
+    fn script(&mut self, source: &str) {
+        self.parsed += source.len();
+        if source.len() > MAX_LEN || self.parsed > 4 * MAX_LEN {
+            return self.opaque("the line is too long to check");
+        }
+        let mut parser = Parser::new();
+        let ready = parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok();
+        let Some(tree) = ready.and_then(|()| parser.parse(source, None)) else {
+            return self.opaque("the line cannot be parsed");
+        };
+        if let Some(reason) = doubt::about_script(tree.root_node(), source) {
+            self.opaque(reason);
+        }
+        self.visit(tree.root_node(), source, &[]);
+    }
+
+    /// The parser hangs `redirects` on a whole list, but they belong to its last command.
+    fn visit(&mut self, node: Node, source: &str, redirects: &[Node]) {
+        if self.depth >= MAX_DEPTH {
+            return self.opaque("the line is nested too deeply to check");
+        }
+        self.depth += 1;
+        if let Some(reason) = doubt::about_node(node, source) {
+            self.opaque(reason);
+        }
+        match node.kind() {
+            "redirected_statement" => {
+                let body = node.child_by_field_name("body");
+                let own = children(node).into_iter().filter(|&child| Some(child) != body);
+                let redirects: Vec<_> = own.chain(redirects.iter().copied()).collect();
+                match body {
+                    Some(body) => self.visit(body, source, &redirects),
+                    None => self.simple(&[], source, &redirects),
+                }
+            }
+            "command" => self.simple(&children(node), source, redirects),
+            "variable_assignment" => self.simple(&[node], source, redirects),
+            "list" | "pipeline" | "negated_command" => self.chain(node, source, redirects),
+            "file_redirect" => drop(self.redirect(node, source)),
+            _ => {
+                self.simple(&[], source, redirects);
+                self.compound(node, source);
+            }
+        }
+        self.depth -= 1;
+    }
+
+    fn chain(&mut self, node: Node, source: &str, redirects: &[Node]) {
+        let parts = children(node);
+        for (index, &part) in parts.iter().enumerate() {
+            let before = self.folders.clone();
+            self.visit(part, source, if index + 1 == parts.len() { redirects } else { &[] });
+            if node.kind() == "pipeline" {
+                self.folders = before;
+            } else if index > 0 {
+                self.maybe_still_in(before);
+            }
+        }
+    }
+
+    fn compound(&mut self, node: Node, source: &str) {
+        let before = self.folders.clone();
+        match node.kind() {
+            "test_command" | "declaration_command" | "unset_command" => {
+                let argv = text(node, source).split_whitespace().map(Into::into).collect();
+                let read_only = doubt::is_plain_test(text(node, source));
+                self.effects.push(Effect::Run { argv, read_only });
+            }
+            "heredoc_redirect" if doubt::is_quoted_heredoc(node, source) => {
+                let rest = children(node).into_iter().filter(|part| part.kind() != "heredoc_body");
+                return rest.for_each(|part| self.visit(part, source, &[]));
+            }
+            _ => {}
+        }
+        let runs_once_in_order = matches!(node.kind(), "program" | "subshell");
+        for child in children(node) {
+            let earlier = self.folders.clone();
+            self.visit(child, source, &[]);
+            if !runs_once_in_order || source[child.end_byte()..].trim_start().starts_with('&') {
+                self.maybe_still_in(earlier);
+            }
+        }
+        match node.kind() {
+            "subshell" | "command_substitution" | "process_substitution" => self.folders = before,
+            "for_statement" | "while_statement" if self.folders != before => {
+                self.opaque("it changes folder in a loop");
+            }
+            _ => {}
+        }
+    }
+
+    /// One command: its assignments, name, arguments and redirections, in any order.
+    fn simple(&mut self, parts: &[Node], source: &str, redirects: &[Node]) {
+        let mut words = Vec::new();
+        let mut afterwards = Vec::new();
+        if !doubt::are_spaced(parts, source) {
+            self.opaque("its words are spaced in an unusual way");
+        }
+        for &part in parts.iter().chain(redirects) {
+            match part.kind() {
+                "file_redirect" => words.extend(self.redirect(part, source)),
+                "heredoc_redirect" => {
+                    // The parser puts the rest of the line inside the here-document.
+                    let mut cursor = part.walk();
+                    let arguments = part.children_by_field_name("argument", &mut cursor);
+                    words.extend(arguments.map(|argument| Word::of(argument, source)));
+                    afterwards.push(part);
+                }
+                "herestring_redirect" | "subshell" => self.visit(part, source, &[]),
+                _ => words.push(self.word(part, source)),
+            }
+        }
+        self.command(&words);
+        afterwards.into_iter().for_each(|part| self.visit(part, source, &[]));
+    }
+
+    /// Gives the words after the target, which the parser takes for more targets.
+    fn redirect(&mut self, node: Node, source: &str) -> Vec<Word> {
+        let mut cursor = node.walk();
+        let targets: Vec<_> = node.children_by_field_name("destination", &mut cursor).collect();
+        let mut words: Vec<_> = targets.iter().map(|&target| self.word(target, source)).collect();
+        let operator = node.children(&mut cursor).find(|part| !part.is_named());
+        let operator = operator.map_or("", |operator| operator.kind());
+        if words.is_empty() || operator.ends_with('-') {
+            return words;
+        }
+        let target = words.remove(0);
+        let is_descriptor =
+            operator.ends_with('&') && target.text.chars().all(|c| c.is_ascii_digit() || c == '-');
+        let is_stream = ["/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"]
+            .contains(&target.text.as_str());
+        if is_descriptor || is_stream || targets[0].kind() == "process_substitution" {
+            return words;
+        }
+        // To bash these two are network connections.
+        let is_socket = ["/dev/tcp/", "/dev/udp/"].iter().any(|dev| target.text.starts_with(dev));
+        match self.paths(&target).filter(|_| !is_socket) {
+            None => self.opaque("where it redirects to is not known beforehand"),
+            Some(paths) => self.effects.extend(paths.into_iter().map(|path| match operator {
+                "<" => Effect::Read { path },
+                _ => Effect::Write { path },
+            })),
+        }
+        words
+    }
+
+    /// Also surveys the commands inside it, which run first.
+    fn word(&mut self, node: Node, source: &str) -> Word {
+        if node.kind() == "variable_assignment" {
+            children(node).into_iter().for_each(|part| self.visit(part, source, &[]));
+        } else {
+            self.visit(node, source, &[]);
+        }
+        Word::of(node, source)
+    }
+
+    fn maybe_still_in(&mut self, earlier: Vec<PathBuf>) {
+        const MAX_FOLDERS: usize = 8;
+
+        self.folders.extend(earlier);
+        self.folders.sort();
+        self.folders.dedup();
+        if self.folders.len() > MAX_FOLDERS {
+            self.folders.truncate(MAX_FOLDERS);
+            self.opaque("it changes folder too often to follow");
+        }
+    }
+
+    fn opaque(&mut self, reason: &str) {
+        let effect = Effect::Opaque { reason: reason.into() };
+        if !self.effects.iter().rev().take(16).any(|earlier| *earlier == effect) {
+            self.effects.push(effect);
+        }
+    }
+}
+
+fn children(node: Node) -> Vec<Node> {
+    node.named_children(&mut node.walk()).collect()
+}
+
+fn text<'a>(node: Node, source: &'a str) -> &'a str {
+    source.get(node.byte_range()).unwrap_or_default()
+}

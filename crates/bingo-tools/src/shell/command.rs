@@ -1,0 +1,192 @@
+//! The effects of one simple command, once its words are known.
+
+use std::path::{Component, Path, PathBuf};
+
+use bingo_sdk::Effect;
+use glob::{MatchOptions, Pattern};
+
+use super::programs::{self, Looks};
+use super::word::Word;
+use super::wrappers::{Wrapped, wrapped};
+use super::{MAX_DEPTH, Survey};
+use crate::paths;
+
+impl Survey<'_> {
+    pub(super) fn command(&mut self, words: &[Word]) {
+        let Some((program, arguments)) = words.split_first() else { return };
+        let inner = wrapped(words);
+        if !inner.is_empty() {
+            return self.wrapper(words, inner);
+        }
+        if !program.is_literal() {
+            self.opaque("which program it runs is not known beforehand");
+        }
+        let reads = match program.text.as_str() {
+            "cd" => self.change_folder(arguments).then(Vec::new),
+            "pushd" | "popd" => {
+                self.opaque("which folder it goes to is not known beforehand");
+                None
+            }
+            _ => self.reads(program, arguments),
+        };
+        self.run(words, reads.is_some());
+        self.effects.extend(reads.into_iter().flatten().map(|path| Effect::Read { path }));
+    }
+
+    fn wrapper(&mut self, words: &[Word], inner: Vec<Wrapped>) {
+        // Each level repeats the words below it, so these count for more than other nesting.
+        const LEVEL: usize = 20;
+
+        let adds_nothing = match &inner[..] {
+            [Wrapped::Command { words: range, is_transparent: true }]
+            | [Wrapped::Script { words: range, is_transparent: true }] => {
+                let is_assignment = words[0].text.contains('=');
+                is_assignment || words[..range.start].iter().all(Word::is_literal)
+            }
+            _ => false,
+        };
+        self.run(words, adds_nothing);
+        if self.depth >= MAX_DEPTH {
+            return self.opaque("the line is nested too deeply to check");
+        }
+        self.depth += LEVEL;
+        let before = self.folders.clone();
+        for started in inner {
+            match started {
+                Wrapped::Command { words: range, .. } => self.command(&words[range]),
+                Wrapped::Script { words: range, .. } => {
+                    if !words[range.clone()].iter().all(Word::is_literal) {
+                        self.opaque("the script that it runs is not known beforehand");
+                    }
+                    self.script(&texts(&words[range]).join(" "));
+                }
+            }
+        }
+        self.maybe_still_in(before);
+        self.depth -= LEVEL;
+    }
+
+    fn run(&mut self, words: &[Word], read_only: bool) {
+        let argv = words.iter().map(|word| word.text.clone()).collect();
+        self.effects.push(Effect::Run { argv, read_only });
+    }
+
+    /// What a read-only command reads, or `None` if it is not one.
+    fn reads(&self, program: &Word, arguments: &[Word]) -> Option<Vec<PathBuf>> {
+        let looks = programs::read_only(&program.text, &texts(arguments))?;
+        if looks == Looks::AtNoContent {
+            return Some(Vec::new());
+        }
+        // git obeys the config of a bare repository, which is an ordinary file to `write`.
+        let is_bare = |folder: &PathBuf| folder.ancestors().any(|up| up.join("HEAD").is_file());
+        if program.text == "git" && self.folders.iter().any(is_bare) {
+            return None;
+        }
+        let mut reads = Vec::new();
+        for word in arguments {
+            reads.extend(self.paths(word)?.into_iter().filter(|path| path.exists()));
+            // `--from-file=PATH`, and git's `REVISION:PATH`.
+            if let Some((_, path)) = word.text.split_once(['=', ':']) {
+                let found = self.folders.iter().map(|folder| paths::resolve(folder, path));
+                reads.extend(found.filter(|path| path.is_file()));
+            }
+        }
+        reads.retain(|path| path != Path::new("/dev/null"));
+        // A pattern or an option's value may name a file too, so only the last word is trusted.
+        let names_its_place = matches!(arguments, [.., before, last]
+            if !before.text.starts_with('-') && self.names_something(last));
+        if looks == Looks::IntoOperandsOrHere && !names_its_place {
+            reads.extend(self.folders.iter().map(|folder| paths::resolve(folder, ".")));
+        }
+        reads.sort();
+        reads.dedup();
+        Some(if looks == Looks::AtNoContentAsWritten { Vec::new() } else { reads })
+    }
+
+    fn names_something(&self, word: &Word) -> bool {
+        self.paths(word).is_some_and(|paths| paths.iter().any(|path| path.exists()))
+    }
+
+    /// Whether the move could be followed.
+    fn change_folder(&mut self, arguments: &[Word]) -> bool {
+        let target = match arguments {
+            [] => self.home.map(Path::to_owned),
+            [word] if word.is_literal() && !word.text.starts_with('-') => {
+                self.with_home(word, &word.text)
+            }
+            _ => None,
+        };
+        let Some(target) = target else {
+            self.opaque("which folder it goes to is not known beforehand");
+            return false;
+        };
+        let before = std::mem::take(&mut self.folders);
+        self.folders = before.iter().map(|folder| as_cd_reads(&folder.join(&target))).collect();
+        if !before.iter().all(|folder| folder.join(&target).is_dir())
+            || !self.folders.iter().all(|folder| folder.is_dir())
+        {
+            self.maybe_still_in(before);
+        }
+        true
+    }
+
+    /// Every place that `word` could name, or `None` if that cannot be known.
+    pub(super) fn paths(&self, word: &Word) -> Option<Vec<PathBuf>> {
+        if word.is_dynamic {
+            return None;
+        }
+        let mut found = Vec::new();
+        for folder in &self.folders {
+            found.push(paths::resolve(folder, self.with_home(word, &word.text)?));
+            if word.has_wildcard {
+                let matches = expand(folder, &self.with_home(word, &word.glob)?)?;
+                found.extend(matches.iter().map(|path| paths::resolve(folder, path)));
+            }
+        }
+        Some(found)
+    }
+
+    fn with_home(&self, word: &Word, text: &str) -> Option<PathBuf> {
+        if !word.from_home {
+            return Some(text.into());
+        }
+        Some(self.home?.join(Path::new(text).strip_prefix("~").ok()?))
+    }
+}
+
+fn texts(words: &[Word]) -> Vec<&str> {
+    words.iter().map(AsRef::as_ref).collect()
+}
+
+/// `None` if it is too wide to list, or a match would be taken for an option.
+fn expand(folder: &Path, glob: &Path) -> Option<Vec<PathBuf>> {
+    const MAX_MATCHES: usize = 500;
+
+    let glob = glob.to_str()?.replace("**", "*");
+    let levels = glob.split('/').filter(|name| name.contains(['*', '?', '['])).count();
+    // The glob crate knows neither `[^a]` nor `[[:alpha:]]`.
+    if levels > 3 || glob.contains("[^") || glob.contains("[:") {
+        return None;
+    }
+    let whole = Path::new(&Pattern::escape(folder.to_str()?)).join(&glob);
+    let hides_dots = !glob.starts_with('.') && !glob.contains("/.");
+    let options = MatchOptions { require_literal_leading_dot: hides_dots, ..MatchOptions::new() };
+    let matches = glob::glob_with(whole.to_str()?, options).ok()?;
+    let found: Vec<_> = matches.flatten().take(MAX_MATCHES + 1).collect();
+    let is_option = |path: &PathBuf| {
+        path.strip_prefix(folder).is_ok_and(|name| name.to_string_lossy().starts_with('-'))
+    };
+    (found.len() <= MAX_MATCHES && !found.iter().any(is_option)).then_some(found)
+}
+
+/// To `cd`, unlike the system, `..` undoes the name before it even if that is a link.
+fn as_cd_reads(path: &Path) -> PathBuf {
+    let mut reached = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => drop(reached.pop()),
+            name => reached.push(name),
+        }
+    }
+    reached
+}

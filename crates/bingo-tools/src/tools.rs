@@ -1,0 +1,161 @@
+//! The plugin that holds the built-in tools.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+use std::sync::{Arc, OnceLock};
+
+use bingo_sdk::{Plugin, SessionInfo, Tool, async_trait};
+use serde::Deserialize;
+
+use crate::Policy;
+use crate::ask::Ask;
+use crate::bash::Bash;
+use crate::builtin::Described;
+use crate::fetch::Fetch;
+use crate::files::{Edit, Read, Write};
+use crate::paths::Home;
+use crate::search::{Glob, Grep, Searcher};
+
+/// The `[tools]` table of the config.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ToolsConfig {
+    /// How long a command may run when its call does not say.
+    pub bash_timeout_s: NonZeroU64,
+    /// How long a fetch may take, from connecting to the converted text.
+    pub fetch_timeout_s: NonZeroU64,
+}
+
+impl Default for ToolsConfig {
+    fn default() -> Self {
+        Self {
+            bash_timeout_s: const { NonZeroU64::new(300).unwrap() },
+            fetch_timeout_s: const { NonZeroU64::new(30).unwrap() },
+        }
+    }
+}
+
+/// `read`, `write`, `edit`, `glob`, `grep`, `bash`, `fetch` and `ask`.
+pub struct Tools {
+    config: ToolsConfig,
+    env: BTreeMap<String, String>,
+    policy: Arc<Policy>,
+    built: OnceLock<Vec<Arc<dyn Tool>>>,
+}
+
+impl Tools {
+    /// `env` is the whole environment of commands, and its `HOME` is what `~` stands for.
+    /// Searches skip the files that `policy` forbids reading; making it a gate is up to the caller.
+    pub fn new(config: ToolsConfig, env: BTreeMap<String, String>, policy: Arc<Policy>) -> Self {
+        Self { config, env, policy, built: OnceLock::new() }
+    }
+
+    fn build(&self) -> Vec<Arc<dyn Tool>> {
+        let home = Home(self.env.get("HOME").filter(|home| !home.is_empty()).map(Into::into));
+        let searcher = Searcher { home: home.clone(), policy: self.policy.clone() };
+        let timeout_s = self.config.bash_timeout_s;
+        vec![
+            Arc::new(Described::new(Read(home.clone()))),
+            Arc::new(Described::new(Write(home.clone()))),
+            Arc::new(Described::new(Edit(home.clone()))),
+            Arc::new(Described::new(Glob(searcher.clone()))),
+            Arc::new(Described::new(Grep(searcher))),
+            Arc::new(Described::new(Bash { env: self.env.clone(), home, timeout_s })),
+            Arc::new(Described::new(Fetch::new(self.config.fetch_timeout_s))),
+            Arc::new(Described::new(Ask)),
+        ]
+    }
+}
+
+#[async_trait]
+impl Plugin for Tools {
+    fn name(&self) -> &str {
+        "tools"
+    }
+
+    async fn tools(&self, _: &SessionInfo) -> Vec<Arc<dyn Tool>> {
+        self.built.get_or_init(|| self.build()).clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bingo_sdk::limits::encoded_len;
+    use bingo_sdk::{Answer, Effect};
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::Project;
+
+    #[tokio::test]
+    async fn the_definitions_are_plain_schemas_and_fit_in_5_kb() {
+        let project = Project::new();
+        let tools = project.tools.tools(&project.context.session).await;
+        let definitions: Vec<_> = tools.iter().map(|tool| tool.definition()).collect();
+        let names: Vec<_> = definitions.iter().map(|definition| &definition.name).collect();
+        assert_eq!(names, ["read", "write", "edit", "glob", "grep", "bash", "fetch", "ask"]);
+        let size = encoded_len(&definitions);
+        assert!(size < 5000, "{size}");
+        let choices = "Short suggested answers, the best first. The user may give another.";
+        assert_eq!(
+            definitions[7].input_schema,
+            json!({"type": "object", "required": ["question"], "properties": {
+                "question": {"type": "string"},
+                "choices": {"type": "array", "items": {"type": "string"}, "description": choices},
+            }})
+        );
+    }
+
+    #[tokio::test]
+    async fn bad_input_is_refused_with_the_name_of_the_field() {
+        let project = Project::new();
+        for (input, cause) in [
+            (json!({}), "missing field `path`"),
+            (json!({"path": 7}), "path: invalid type: integer `7`, expected a string"),
+            (
+                json!({"file": "a"}),
+                "file: unknown field `file`, expected one of `path`, `offset`, `limit`",
+            ),
+        ] {
+            let advice = format!("The input of read is wrong: {cause}. Correct it and call again.");
+            assert_eq!(project.effects("read", input).await, Err(advice));
+        }
+    }
+
+    #[tokio::test]
+    async fn effects_name_the_place_that_a_call_would_really_reach() {
+        let project = Project::new();
+        std::os::unix::fs::symlink("/elsewhere", project.path("out")).unwrap();
+        let read = |path: &str| Effect::Read { path: project.path(path) };
+        let write = |path: &str| Effect::Write { path: project.path(path) };
+        for (tool, input, effect) in [
+            ("read", json!({"path": "~/a"}), read("home/a")),
+            ("write", json!({"path": "out/a", "content": ""}), write("/elsewhere/a")),
+            ("edit", json!({"path": "a/../b", "old_string": "", "new_string": ""}), write("b")),
+            ("glob", json!({"pattern": "*.rs"}), read("")),
+            ("glob", json!({"pattern": "/elsewhere/*/a"}), read("/elsewhere")),
+            (
+                "grep",
+                json!({"pattern": "a", "path": "src", "glob": "../out/*"}),
+                read("/elsewhere"),
+            ),
+            (
+                "fetch",
+                json!({"url": "HTTP://A.test"}),
+                Effect::Fetch { url: "http://a.test/".into() },
+            ),
+        ] {
+            assert_eq!(project.effects(tool, input).await, Ok(vec![effect]));
+        }
+    }
+
+    #[tokio::test]
+    async fn a_question_gives_the_answer_or_says_to_go_on_without() {
+        let mut project = Project::new();
+        let refusal = project.err("ask", json!({"question": "Tabs?"})).await;
+        assert!(refusal.starts_with("No answer was given. Do not ask again"), "{refusal}");
+        project.context.answer = Answer::Text { text: "Spaces.".into() };
+        assert_eq!(project.ok("ask", json!({"question": "Tabs?"})).await, "Spaces.");
+    }
+}
