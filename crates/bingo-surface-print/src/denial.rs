@@ -1,6 +1,6 @@
 //! What the model and the user are told when a question finds nobody to answer it.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use bingo_sdk::{Answer, Effect, Mode, Question};
 
@@ -8,12 +8,12 @@ use crate::call::headline;
 use crate::inert::glimpse;
 
 pub(crate) fn answer() -> Answer {
-    let reason = "this run is not interactive, so nobody can answer or approve";
+    let reason = "This run is not interactive, so nobody can answer or approve.";
     Answer::Deny { reason: Some(reason.into()) }
 }
 
-/// What was denied, and how to get past it next time.
-pub(crate) fn explain(question: &Question, project: &Path) -> String {
+/// What was denied, and how to get past it next time. `project` lists the project's folders.
+pub(crate) fn explain(question: &Question, project: &[&PathBuf]) -> String {
     match question {
         Question::Permission { tool, input, effects, reason, rules } => {
             let flags: String =
@@ -33,13 +33,13 @@ pub(crate) fn explain(question: &Question, project: &Path) -> String {
     }
 }
 
-fn mildest_mode(effects: &[Effect], project: &Path) -> Mode {
+fn mildest_mode(effects: &[Effect], project: &[&PathBuf]) -> Mode {
     let is_guarded = |part: &std::ffi::OsStr| part == ".git" || part == ".bingo";
     let is_edit = |effect: &Effect| match effect {
-        Effect::Read { path } => path.starts_with(project),
-        Effect::Write { path } => {
-            path.strip_prefix(project).is_ok_and(|inside| !inside.iter().any(is_guarded))
-        }
+        Effect::Read { path } => project.iter().any(|folder| path.starts_with(folder)),
+        Effect::Write { path } => (project.iter())
+            .filter_map(|folder| path.strip_prefix(folder).ok())
+            .any(|inside| !inside.iter().any(is_guarded)),
         _ => false,
     };
     if !effects.is_empty() && effects.iter().all(is_edit) { Mode::Edits } else { Mode::Bypass }
@@ -63,7 +63,8 @@ mod tests {
 
     #[test]
     fn edits_mode_is_suggested_only_where_it_would_help() {
-        let mode = |path: &str| mildest_mode(&[Effect::Write { path: path.into() }], "/p".as_ref());
+        let mode =
+            |path: &str| mildest_mode(&[Effect::Write { path: path.into() }], &[&"/p".into()]);
         let modes = ["/p/src/a.rs", "/p/.git/config", "/pp/a.rs"].map(mode);
         assert_eq!(modes, [Mode::Edits, Mode::Bypass, Mode::Bypass]);
     }

@@ -59,7 +59,8 @@ pub async fn run(
         stderr: Output::new(stderr),
         request: Request::new(session.id(), intent),
         progress: Progress::default(),
-        project: snapshot.summary.cwd.clone(),
+        cwd: snapshot.summary.cwd.clone(),
+        added_dirs: snapshot.config.dirs.clone().unwrap_or_default(),
         turn_is_running: snapshot.turn.is_some(),
     };
     drop(snapshot);
@@ -104,7 +105,8 @@ struct Printer<'a, O, E> {
     stderr: Output<E>,
     request: Request,
     progress: Progress,
-    project: PathBuf,
+    cwd: PathBuf,
+    added_dirs: Vec<PathBuf>,
     turn_is_running: bool,
 }
 
@@ -167,13 +169,19 @@ impl<O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'_, O, E> {
     fn react(&mut self, event: &Event) {
         self.progress.warn(event);
         match event {
-            Event::SessionUpdated { summary, .. } => self.project.clone_from(&summary.cwd),
+            Event::SessionUpdated { summary, .. } => self.cwd.clone_from(&summary.cwd),
+            Event::ConfigChanged { config } => {
+                if let Some(dirs) = &config.dirs {
+                    self.added_dirs.clone_from(dirs);
+                }
+            }
             Event::TurnStarted { .. } => self.turn_is_running = true,
             Event::TurnCompleted { .. } => self.turn_is_running = false,
             Event::InteractionOpened { interaction } => {
                 let (id, answer) = (interaction.id, denial::answer());
                 self.session.answer(mint(), id, answer, Activation::Programmatic);
-                self.progress.say(&denial::explain(&interaction.question, &self.project));
+                let project: Vec<_> = self.added_dirs.iter().chain([&self.cwd]).collect();
+                self.progress.say(&denial::explain(&interaction.question, &project));
             }
             _ => {}
         }

@@ -117,9 +117,15 @@ fn add_dir_widens_the_project_by_that_folder_alone_and_holds_on_resume() {
 
 #[test]
 fn stderr_names_the_mildest_mode_that_allows_a_denied_question() {
-    for (call, mode) in [(write("made"), "edits"), (bash("touch ../made"), "bypass")] {
-        let sandbox = Sandbox::new();
-        let go = |flags: &[&str]| sandbox.print(replies(std::slice::from_ref(&call)), flags);
+    for (call, mode) in [
+        (write("made"), "edits"),
+        (write("../tmp/made"), "edits"),
+        (bash("touch ../made"), "bypass"),
+    ] {
+        let (sandbox, script) = (Sandbox::new(), replies(&[call]));
+        let go = |flags: &[&str]| {
+            sandbox.print(script.clone(), &[&["--add-dir", "../tmp"], flags].concat())
+        };
         let refused = go(&["go"]).exits(0);
         let (what, advice) = refused.stderr.split_once('\n').unwrap();
         assert!(what.starts_with("bingo: denied ") && what.contains("made: "), "{what}");
