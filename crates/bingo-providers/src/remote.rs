@@ -22,6 +22,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long the rest of a body is awaited, once the outcome is known.
 const LINGER: Duration = Duration::from_secs(2);
 const LONGEST_ERROR_BODY: usize = 64 << 10;
+/// The bytes after which deltas are passed on, even if more are waiting.
+const LONGEST_READ: usize = 64 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Remote(Arc<Service>);
@@ -184,11 +186,7 @@ fn read((response, reader): (Response, Reader)) -> ModelStream {
 
     let next = |state: Option<(Response, Reader)>| async {
         let (mut response, mut reader) = state?;
-        let outcome = match response.chunk().await {
-            Ok(Some(bytes)) => reader.feed(&bytes),
-            Ok(None) => reader.close("the server closed the connection"),
-            Err(error) => reader.close(&root_cause(error)),
-        };
+        let outcome = feed(&mut response, &mut reader).await;
         let mut reads: Reads = vec![Ok(reader.take_events())];
         match outcome {
             Ok(()) if !reader.is_finished() => return Some((reads, Some((response, reader)))),
@@ -201,6 +199,32 @@ fn read((response, reader): (Response, Reader)) -> ModelStream {
         Some((reads, None))
     };
     stream::unfold(Some((response, reader)), next).flat_map(stream::iter).boxed()
+}
+
+/// Waits for one chunk, and takes along those that have come already.
+///
+/// Servers send an HTTP chunk for each delta, and the client hands them over one by one even if
+/// a single read brought thousands. Each would otherwise cost a frame.
+async fn feed(response: &mut Response, reader: &mut Reader) -> Result<(), ModelError> {
+    let (mut chunk, mut taken) = (response.chunk().await, 0);
+    loop {
+        let bytes = match chunk {
+            Ok(Some(bytes)) => bytes,
+            Ok(None) => return reader.close("the server closed the connection"),
+            Err(error) => return reader.close(&root_cause(error)),
+        };
+        reader.feed(&bytes)?;
+        taken += bytes.len();
+        if reader.is_finished() || taken >= LONGEST_READ {
+            return Ok(());
+        }
+        // The connection's task gets one turn to bring the next, so no delta waits for the network.
+        chunk = tokio::select! {
+            biased;
+            next = response.chunk() => next,
+            () = tokio::task::yield_now() => return Ok(()),
+        };
+    }
 }
 
 async fn refusal(mut response: Response) -> ModelError {

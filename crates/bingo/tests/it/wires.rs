@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use self::outline::outline;
 use crate::support::rpc::Rpc;
-use crate::support::server::Block::Call;
+use crate::support::server::Block::{Call, Text};
 use crate::support::server::{KEY, Reply, Server, Wire, print};
 use crate::support::{Ran, Run, Sandbox, fold};
 
@@ -222,4 +222,12 @@ fn a_provider_from_the_config_gets_its_own_key_headers_and_fields() {
     assert_eq!(request.headers["x-team"], "tools");
     let fields = ["model", "max_tokens", "reasoning_effort", "top_k"].map(|f| &request.body[f]);
     assert_eq!(json!(fields), json!(["coder", 99, "high", 7]));
+}
+
+#[test]
+fn deltas_that_arrive_together_share_a_frame() {
+    let (ran, _) = ask(Wire::Chat, [Wire::Chat.reply(&[Text("ab"); 5000])], &[]);
+    assert_eq!(said(&ran), ["ab".repeat(5000)]);
+    let deltas = ran.frames().into_iter().filter(|f| matches!(f.event, Event::ItemDelta { .. }));
+    assert!((1..500).contains(&deltas.count()));
 }
