@@ -11,7 +11,7 @@ use futures::{StreamExt, stream};
 
 use super::{ID, Script};
 
-/// Reads each file once, so that it keeps its place for as long as the process runs.
+/// Reads each file once, so that it keeps its place for as long as its session is open.
 pub(crate) struct ScriptFiles {
     cwd: PathBuf,
     scripts: Mutex<HashMap<PathBuf, Arc<Script>>>,

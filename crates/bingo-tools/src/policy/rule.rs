@@ -70,6 +70,9 @@ fn subject(written: &str) -> Result<Subject<String>, String> {
     };
     let name = name.trim().to_lowercase();
     Ok(match (name.as_str(), pattern) {
+        (_, Some(pattern)) if runs_into_another(pattern) => {
+            return Err("give each rule on its own, with its own flag or list entry".into());
+        }
         (_, Some("")) => return Err("put a pattern between the brackets, or drop them".into()),
         ("bash", None | Some("*")) | ("glob" | "grep" | "ask" | "agent", None) => {
             Subject::Tool(name)
@@ -86,6 +89,13 @@ fn subject(written: &str) -> Result<Subject<String>, String> {
             );
         }
     })
+}
+
+/// `bash(a),read(b)` would otherwise be one rule, for a command that nobody runs.
+fn runs_into_another(pattern: &str) -> bool {
+    let closes_first =
+        pattern.find(')').zip(pattern.find('(')).is_some_and(|(end, start)| end < start);
+    closes_first && !pattern.contains(['\'', '"'])
 }
 
 /// Spelt as the `fetch` tool spells an address, whatever the letter case or script.

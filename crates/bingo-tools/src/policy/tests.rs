@@ -132,7 +132,16 @@ async fn a_question_offers_rules_for_the_parts_that_asked_alone() {
 
 #[tokio::test]
 async fn a_wrong_rule_is_an_error_and_never_ignored() {
-    for wrong in ["", "raed(.env)", "bash(ls", "bash()", "bash(a && b)", "bash('a)", "read([)"] {
+    for wrong in [
+        "",
+        "raed(.env)",
+        "bash(ls",
+        "bash()",
+        "bash(a && b)",
+        "bash('a)",
+        "read([)",
+        "bash(a *),read(b)",
+    ] {
         assert!(wrong.parse::<Rule>().is_err(), "{wrong}");
     }
     Bench::new(Mode::Bypass, &[], &["raed(.env)"]).expect("Deny", &["ls"]).await;
