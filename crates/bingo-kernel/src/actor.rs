@@ -23,8 +23,17 @@ pub(crate) enum Mail {
     Attach(Sender<Attached>),
     Resubscribe(ClientId, Sender<Resubscribed>),
     Detach(ClientId, Sender<()>),
-    Snapshot(Sender<SessionState>),
+    Look(Box<dyn FnOnce(&Machine) + Send>),
     Inspect(Sender<(SessionInfo, Arc<Workshop>)>),
+}
+
+impl Mail {
+    pub(crate) fn look<T: Send + 'static>(
+        at: impl FnOnce(&Machine) -> T + Send + 'static,
+        reply: Sender<T>,
+    ) -> Self {
+        Self::Look(Box::new(move |machine| drop(reply.send(at(machine)))))
+    }
 }
 
 pub(crate) struct Attached {
@@ -67,7 +76,7 @@ impl Actor {
                 Mail::Detach(client, reply) => leaving = Some((client, reply)),
                 Mail::Attach(reply) => drop(reply.send(self.attach())),
                 Mail::Resubscribe(client, reply) => drop(reply.send(self.resubscribe(client))),
-                Mail::Snapshot(reply) => drop(reply.send(self.machine.state().clone())),
+                Mail::Look(at) => at(&self.machine),
                 Mail::Inspect(reply) => {
                     drop(reply.send((self.machine.state().info(), self.jobs.shop.clone())));
                 }

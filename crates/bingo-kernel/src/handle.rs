@@ -13,16 +13,17 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot::{self, Sender};
 
 use crate::actor::{Attached, Mail, Resubscribed};
+use crate::intake::Letter;
 use crate::machine::Message;
 use crate::subscribers::ClientId;
 
 /// Leads to a session's intake, so all that one client sends stays in order.
 #[derive(Clone)]
-pub(crate) struct Address(pub(crate) UnboundedSender<Mail>);
+pub(crate) struct Address(pub(crate) UnboundedSender<Letter>);
 
 impl Address {
     pub(crate) fn send(&self, mail: Mail) {
-        self.0.send(mail).ok();
+        self.0.send(Letter::Mail(mail)).ok();
     }
 
     /// There is no answer if the session ends first. By then it can be opened again.
@@ -80,8 +81,7 @@ impl Session for Handle {
     }
 
     fn send(&self, id: IntentId, intent: Intent) {
-        let message = Message::Intent { id, intent: Ok(intent), origin: self.origin.clone() };
-        self.client.address.send(Mail::Machine(message));
+        self.client.address.0.send(Letter::Intent { id, intent, origin: self.origin.clone() }).ok();
     }
 
     fn events_since(&self, since: Seq) -> Frames {
@@ -103,7 +103,8 @@ impl Session for Handle {
     }
 
     async fn snapshot(&self) -> Result<SessionState> {
-        self.client.address.ask(Mail::Snapshot).await.ok_or_else(|| {
+        let snapshot = |reply| Mail::look(|machine| machine.state().clone(), reply);
+        self.client.address.ask(snapshot).await.ok_or_else(|| {
             Error::new(Code::Closed, format!("session {} has closed", self.session))
                 .hint("open it again")
         })

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 use bingo_sdk::{
     Attachment, BlobId, Catalog, Code, Error, History, Host, ItemId, Listing, OpenOptions, Result,
-    Selector, SessionId, SessionInfo, Store,
+    Selector, SessionId, SessionInfo, Store, TurnId,
 };
 use futures::future::join_all;
 use tokio::sync::{mpsc, oneshot};
@@ -16,7 +16,7 @@ use crate::actor::{Attached, Mail};
 use crate::handle::{self, Address};
 use crate::opening::{Delivery, Launch, Start};
 use crate::world::{RealWorld, ulid};
-use crate::{Assembly, Kit, Opening, World, history};
+use crate::{Assembly, Opening, World, history};
 
 /// Clones share their sessions.
 #[derive(Clone)]
@@ -28,6 +28,12 @@ pub(crate) struct Shared {
     pub(crate) world: Arc<dyn World>,
     sessions: Mutex<Sessions>,
     keyed_creations: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Shared {
+    pub(crate) fn new_session_id(&self) -> SessionId {
+        ulid(self.world.now(), self.world.random()).into()
+    }
 }
 
 #[derive(Default)]
@@ -120,8 +126,7 @@ impl Kernel {
                     Some(_) => Some(self.0.keyed_creations.clone().lock_owned().await),
                     None => None,
                 };
-                let id = ulid(self.0.world.now(), self.0.world.random()).into();
-                return Ok((id, Start::Create { spec, key_guard }));
+                return Ok((self.0.new_session_id(), Start::Create { spec, key_guard }));
             }
             Selector::ById { id } => id,
             Selector::ByKey { key } => self.0.store.find(&key).await?.ok_or_else(|| {
@@ -164,6 +169,10 @@ impl Host for Kernel {
         history::page(&*self.0.store, session, until).await
     }
 
+    async fn fork(&self, session: SessionId, turn: Option<TurnId>) -> Result<SessionId> {
+        self.0.fork(session, turn).await
+    }
+
     async fn delete(&self, session: SessionId) -> Result<()> {
         if let Some(address) = self.live(session) {
             address.stop().await;
@@ -180,13 +189,13 @@ impl Host for Kernel {
             let cwd = self.0.assembly.folder(Path::new("."))?;
             let kit = self.0.assembly.kit(&cwd, Opening::Catalog).await?;
             let session = SessionInfo { id: 0.into(), cwd, config: Arc::new(kit.config.clone()) };
-            return Ok(catalog(&kit, &session).await);
+            return Ok(kit.catalog(&session).await);
         };
         let closed =
             || Error::new(Code::Closed, format!("session {id} is not open")).hint("open it");
         let address = self.live(id).ok_or_else(closed)?;
         let (session, shop) = address.ask(Mail::Inspect).await.ok_or_else(closed)?;
-        Ok(catalog(&shop.kit, &session).await)
+        Ok(shop.kit.catalog(&session).await)
     }
 
     async fn shutdown(&self) {
@@ -197,14 +206,4 @@ impl Host for Kernel {
         };
         join_all(live.iter().map(Address::stop)).await;
     }
-}
-
-async fn catalog(kit: &Kit, session: &SessionInfo) -> Catalog {
-    let tools = kit.tools(session).await.into_iter().map(|(definition, _)| definition).collect();
-    let models = kit.providers.iter().flat_map(|provider| {
-        let usable =
-            provider.known_models().into_iter().filter(|name| provider.model(name).is_ok());
-        usable.map(|name| format!("{}/{name}", provider.id()))
-    });
-    Catalog { tools, models: models.collect() }
 }

@@ -1,14 +1,15 @@
 //! What the kernel is given to run a session with. None of it is journaled but `Kit::config`.
 
 use std::collections::HashSet;
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bingo_sdk::{
-    Code, Error, Plugin, Provider, Result, SessionConfig, SessionInfo, Tool, ToolDefinition,
+    Catalog, Code, Error, Plugin, Provider, Result, SessionConfig, SessionInfo, Tool,
+    ToolDefinition,
 };
 
 /// Puts together the parts for each session, since config and instructions depend on its folder.
@@ -48,14 +49,14 @@ pub struct Kit {
 }
 
 impl Kit {
-    /// The provider and the `NAME` of the session's `PROVIDER/NAME`.
-    pub(crate) fn model<'a>(&self, config: &'a SessionConfig) -> Result<(&dyn Provider, &'a str)> {
+    /// The provider and the `NAME` of `PROVIDER/NAME`.
+    pub(crate) fn model<'a>(&self, model: Option<&'a str>) -> Result<(&dyn Provider, &'a str)> {
         let wrong = |message: String| {
             let ids: Vec<&str> = self.providers.iter().map(|provider| provider.id()).collect();
             let hint = format!("name it as PROVIDER/NAME, with one of {}", ids.join(", "));
             Error::new(Code::Config, message).hint(hint)
         };
-        let model = config.model.as_deref().ok_or_else(|| wrong("no model is set".into()))?;
+        let model = model.ok_or_else(|| wrong("no model is set".into()))?;
         let (id, name) = model
             .split_once('/')
             .filter(|(_, name)| !name.trim().is_empty())
@@ -79,6 +80,22 @@ impl Kit {
         tools.retain(|(definition, _)| names.insert(definition.name.clone()));
         tools
     }
+
+    pub(crate) async fn catalog(&self, session: &SessionInfo) -> Catalog {
+        let tools = self.tools(session).await.into_iter().map(|(definition, _)| definition);
+        let mut commands = Vec::new();
+        for plugin in &self.plugins {
+            commands.extend(plugin.commands(session).await);
+        }
+        let mut names = HashSet::new();
+        commands.retain(|command| names.insert(command.name.clone()));
+        let models = self.providers.iter().flat_map(|provider| {
+            let known = provider.known_models().into_iter();
+            let usable = known.filter(|name| provider.model(name).is_ok());
+            usable.map(|name| format!("{}/{name}", provider.id()))
+        });
+        Catalog { tools: tools.collect(), models: models.collect(), commands }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -93,6 +110,10 @@ pub struct Tuning {
     pub idle_timeout: Duration,
     /// How often one request is sent again.
     pub retries: u32,
+    /// The most requests of one turn.
+    pub max_rounds: Option<NonZeroU32>,
+    /// No request is made once a turn has spent so many, input and output together.
+    pub max_tokens: Option<NonZeroU64>,
 }
 
 impl Default for Tuning {
@@ -103,6 +124,8 @@ impl Default for Tuning {
             first_token_timeout: Duration::from_secs(600),
             idle_timeout: Duration::from_secs(300),
             retries: 4,
+            max_rounds: None,
+            max_tokens: None,
         }
     }
 }

@@ -6,6 +6,7 @@
 //! come back as further messages.
 
 mod actor;
+mod fork;
 mod handle;
 mod history;
 mod intake;
@@ -14,6 +15,7 @@ mod kernel;
 mod kit;
 mod machine;
 mod opening;
+mod reader;
 mod secrets;
 mod subscribers;
 mod world;

@@ -8,13 +8,14 @@ use futures::TryStreamExt;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tokio::sync::{OwnedMutexGuard, oneshot};
 
-use crate::actor::{Actor, Attached, Mail};
+use crate::actor::{Actor, Attached};
 use crate::handle::Address;
+use crate::intake::{Intake, Letter};
 use crate::jobs::{Jobs, Workshop};
 use crate::kernel::Shared;
 use crate::machine::{Machine, Message, Open, Record};
 use crate::subscribers::Subscribers;
-use crate::{Kit, Opening, intake};
+use crate::{Kit, Opening};
 
 pub(crate) enum Start {
     /// The guard keeps a retry from meeting the key of a creation that is being undone.
@@ -46,7 +47,7 @@ struct Loaded {
 
 impl Launch {
     /// The whole life of a session in this process.
-    pub(crate) async fn run(self, start: Start, inbox: &mut UnboundedReceiver<Mail>) {
+    pub(crate) async fn run(self, start: Start, inbox: &mut UnboundedReceiver<Letter>) {
         let (loaded, is_new, key_guard) = match start {
             Start::Create { spec, key_guard } => (self.create(spec).await, true, key_guard),
             Start::Resume { fallback_cwd } => (self.load(fallback_cwd).await, false, None),
@@ -60,7 +61,7 @@ impl Launch {
         let (post, mut mailbox) = mpsc::unbounded_channel();
         let shop = Arc::new(Workshop::new(kit, kernel.store.clone(), post));
         let mut actor = Actor {
-            machine: Machine::new(record, shop.kit.tuning.retries, kernel.world.random() as u64),
+            machine: Machine::new(record, shop.kit.tuning, kernel.world.random() as u64),
             journal,
             subscribers: Subscribers::new(shop.kit.tuning.event_buffer_capacity),
             jobs: Jobs::new(shop.clone()),
@@ -82,10 +83,11 @@ impl Launch {
         }
         drop(key_guard);
         if !failed {
+            let intake = Intake { kernel: &kernel, shop: &shop };
             tokio::select! {
                 biased;
                 () = actor.run(&mut mailbox) => {}
-                () = intake::run(id, &shop, inbox) => {}
+                () = intake.run(inbox) => {}
             }
         }
     }
@@ -139,7 +141,7 @@ impl Launch {
 }
 
 fn check_model(kit: &Kit, record: &Record) -> Result<()> {
-    let config = if kit.config.model.is_some() { &kit.config } else { &record.state.config };
-    let (provider, name) = kit.model(config)?;
+    let model = kit.config.model.as_ref().or(record.state.config.model.as_ref());
+    let (provider, name) = kit.model(model.map(String::as_str))?;
     provider.model(name).map(drop)
 }

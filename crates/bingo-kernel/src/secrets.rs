@@ -2,13 +2,14 @@
 
 use std::cmp::Reverse;
 
-use bingo_sdk::{BlobId, Part};
+use bingo_sdk::{BlobId, Code, Error, Part, Result};
 use memchr::memmem;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 const MASK: &str = "[secret masked by bingo]";
+const SEAL: &str = "\0bingo-secret:";
 /// A shorter key is a placeholder for a local server, and masking it would maim ordinary text.
 const SHORTEST: usize = 8;
 
@@ -80,10 +81,20 @@ impl Secrets {
     pub(crate) fn seal(&self, bytes: Vec<u8>) -> Vec<u8> {
         self.0.iter().fold(bytes, |bytes, secret| replace(bytes, secret, &seal_of(secret)))
     }
+
+    pub(crate) fn unseal(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
+        let bytes =
+            self.0.iter().fold(bytes, |bytes, secret| replace(bytes, &seal_of(secret), secret));
+        if memmem::find(&bytes, SEAL.as_bytes()).is_none() {
+            return Ok(bytes);
+        }
+        let error = Error::new(Code::NotFound, "it held an API key, which bingo does not store");
+        Err(error.hint("set that key again"))
+    }
 }
 
 fn seal_of(secret: &str) -> String {
-    format!("\0bingo-secret:{}\0", BlobId::of(secret.as_bytes()))
+    format!("{SEAL}{}\0", BlobId::of(secret.as_bytes()))
 }
 
 fn replace(bytes: Vec<u8>, from: &str, to: &str) -> Vec<u8> {

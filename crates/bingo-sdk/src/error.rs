@@ -65,6 +65,10 @@ words! {
         RateLimit = "rateLimit",
         /// The request does not fit the model's window.
         ContextOverflow = "contextOverflow",
+        /// The turn made as many requests as it may.
+        MaxRounds = "maxRounds",
+        /// The turn spent as many tokens as it may.
+        MaxTokens = "maxTokens",
         /// Any other failure of a model request.
         Provider = "provider",
         /// An append failed, and the session stopped. Opening it again recovers it.

@@ -81,7 +81,15 @@ tagged! {
             usage: Usage,
         },
         /// `to_turn` and all that came after it have left the view and the context.
-        Rewound { to_turn: TurnId, dropped: Vec<ItemId> },
+        Rewound {
+            to_turn: TurnId,
+            dropped: Vec<ItemId>,
+            /// The model's history as it was, if this undoes a compaction.
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            restored: Option<Box<Restored>>,
+            #[serde(default)]
+            tokens_after: u64,
+        },
         ConfigChanged { config: SessionConfig },
         /// What `catalog/read` gives under `kind` has changed.
         CatalogChanged { kind: String },
@@ -117,6 +125,14 @@ impl Event {
             _ => None,
         }
     }
+}
+
+/// A history for the model, whole, so that a reducer need not keep what a compaction took away.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Restored {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+    pub items: Vec<Arc<Item>>,
 }
 
 /// What a list of sessions shows of each.

@@ -10,8 +10,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Activation, Answer, BlobId, Event, Frame, Input, Intent, IntentId, InteractionId, Item, ItemId,
-    Listing, Origin, Part, Result, Scope, Seq, SessionId, SessionState, ToolDefinition,
+    Activation, Answer, BlobId, Command, Event, Frame, Input, Intent, IntentId, InteractionId,
+    Item, ItemId, Listing, Origin, Part, Result, Scope, Seq, SessionId, SessionState,
+    ToolDefinition, TurnId,
 };
 
 /// A subscription. It ends after `lagged`, after its attachment closes, and with its session.
@@ -28,6 +29,10 @@ pub trait Host: Send + Sync {
 
     /// The newest items up to `until`, or up to the end. It opens nothing.
     async fn history(&self, session: SessionId, until: Option<ItemId>) -> Result<History>;
+
+    /// Copies a session, up to the end of `turn` or else whole, into a new one that is not opened.
+    /// The copy has the present settings, and neither the key nor the queue.
+    async fn fork(&self, session: SessionId, turn: Option<TurnId>) -> Result<SessionId>;
 
     /// Ends the session first if this host holds it.
     async fn delete(&self, session: SessionId) -> Result<()>;
@@ -168,4 +173,6 @@ pub struct Catalog {
     pub tools: Vec<ToolDefinition>,
     /// The known models that can be called, as `PROVIDER/NAME`.
     pub models: Vec<String>,
+    #[serde(default)]
+    pub commands: Vec<Command>,
 }

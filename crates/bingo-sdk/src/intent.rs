@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::open::tagged;
-use crate::{Activation, Answer, Code, Error, IntentId, InteractionId, Origin, Part, TurnId};
+use crate::{Activation, Answer, Code, Error, IntentId, InteractionId, Origin, Part, TurnId, Work};
 
 /// One write. It returns nothing: its outcome comes as an `intentAck` frame.
 #[derive(Clone, Debug, PartialEq)]
@@ -91,4 +91,7 @@ pub struct QueueEntry {
     pub intent: IntentId,
     pub input: Input,
     pub origin: Origin,
+    /// What a plugin made of the input. Without it, the input is a plain prompt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub work: Option<Work>,
 }

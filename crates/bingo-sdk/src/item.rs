@@ -11,7 +11,8 @@ use serde_json::Value;
 
 use crate::open::{tagged, words};
 use crate::{
-    Activation, Answer, BlobId, Code, Effect, IntentId, InteractionId, ItemId, TurnId, View,
+    Activation, Answer, BlobId, Code, Effect, IntentId, InteractionId, ItemId, SessionId, TurnId,
+    View,
 };
 
 /// What providers need handed back with an item, such as a signature, by provider id.
@@ -23,7 +24,7 @@ pub struct Item {
     pub id: ItemId,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub turn: Option<TurnId>,
-    /// Which of the turn's requests this belongs to, from 1. Its opening input has 0.
+    /// Which of the turn's requests this belongs to, from 1. What comes before the first has 0.
     pub round: u32,
     pub status: ItemStatus,
     #[schemars(with = "String")]
@@ -43,6 +44,28 @@ impl Item {
     /// Whether it still waits for its `itemCompleted`.
     pub fn is_open(&self) -> bool {
         matches!(self.status, ItemStatus::Pending | ItemStatus::Running)
+    }
+
+    /// The blobs that it names.
+    pub fn blobs(&self) -> Vec<&BlobId> {
+        fn images(parts: &[Part]) -> impl Iterator<Item = &BlobId> {
+            parts.iter().filter_map(|part| match part {
+                Part::Image { blob, .. } => Some(blob),
+                _ => None,
+            })
+        }
+        match &self.body {
+            Body::User { parts, .. } => images(parts).collect(),
+            Body::ToolCall(call) => {
+                let output = call.output.iter().flat_map(|out| images(&out.parts).chain(&out.blob));
+                let checkpoints = call.files.iter().filter_map(|file| match &file.before {
+                    Some(Checkpoint::Content { blob }) => Some(blob),
+                    _ => None,
+                });
+                output.chain(checkpoints).collect()
+            }
+            _ => Vec::new(),
+        }
     }
 
     pub fn call(&self) -> Option<&ToolCall> {
@@ -72,7 +95,13 @@ tagged! {
         Reasoning { text: String },
         ToolCall(Box<ToolCall>),
         /// What a command such as `/usage` did or found. The model does not see it.
-        Action { name: String, view: View },
+        Action {
+            name: String,
+            view: View,
+            /// The session that the client which asked should go on in, as after `/new`.
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            session: Option<SessionId>,
+        },
         /// A summary being written. It takes effect with the `compacted` event.
         Compaction {
             #[serde(default, skip_serializing_if = "Option::is_none")]

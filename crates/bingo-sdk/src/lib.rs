@@ -4,6 +4,7 @@
 //! shows, and [`ContextView`] into what a model is sent. Clients talk to a [`Host`]; the kernel
 //! talks to a [`Store`], [`Provider`]s, [`Tool`]s, [`Gate`]s and [`Plugin`]s. Nothing here does I/O.
 
+mod command;
 mod config;
 mod context;
 mod error;
@@ -18,6 +19,7 @@ mod item;
 pub mod limits;
 mod message;
 mod open;
+mod outline;
 mod plugin;
 mod provider;
 mod state;
@@ -32,6 +34,7 @@ mod view;
 pub use async_trait::async_trait;
 pub use jiff::Timestamp;
 
+pub use crate::command::*;
 pub use crate::config::*;
 pub use crate::context::*;
 pub use crate::error::*;
@@ -44,6 +47,7 @@ pub use crate::interaction::*;
 pub use crate::item::*;
 pub use crate::message::*;
 pub use crate::open::{Unknown, UnknownWord};
+pub use crate::outline::*;
 pub use crate::plugin::*;
 pub use crate::provider::*;
 pub use crate::state::*;

@@ -131,7 +131,10 @@ impl SessionState {
                 self.spend(*usage);
                 self.context.used = *tokens_after;
             }
-            Event::Rewound { dropped, .. } => dropped.iter().for_each(|&id| self.items.remove(id)),
+            Event::Rewound { dropped, tokens_after, .. } => {
+                dropped.iter().for_each(|&id| self.items.remove(id));
+                self.context.used = *tokens_after;
+            }
             Event::ConfigChanged { config } => {
                 Arc::make_mut(&mut self.config).merge(config);
                 self.summary.model.clone_from(&self.config.model);

@@ -126,7 +126,7 @@ fn describe(item: &Item) -> Option<String> {
         Body::Assistant { text } if !text.is_empty() => format!("assistant{cut}: {text}"),
         Body::Reasoning { text } if !text.is_empty() => format!("thinking{cut}: {}", abridge(text)),
         Body::ToolCall(call) => describe_call(item, call),
-        Body::Action { name, view } => format!("action {name}:\n{view}"),
+        Body::Action { name, view, .. } => format!("action {name}:\n{view}"),
         Body::Compaction { error: Some(error), .. } => format!("compaction failed: {error}"),
         Body::Rewind { view, .. } => format!("rewind: {view}"),
         Body::Interruption { reason } => match reason {

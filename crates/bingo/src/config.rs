@@ -112,6 +112,7 @@ impl Config {
             first_token_timeout: stream.first_token_timeout_s.unwrap_or(usual.first_token_timeout),
             idle_timeout: stream.idle_timeout_s.unwrap_or(usual.idle_timeout),
             retries: stream.retries.unwrap_or(usual.retries),
+            ..usual
         }
     }
 

@@ -5,6 +5,7 @@
 
 mod model;
 mod output;
+mod rewind;
 mod tool;
 
 use std::collections::HashMap;
@@ -12,7 +13,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use bingo_sdk::{Answer, Blobs, Code, Error, Result, SessionInfo};
+use bingo_sdk::{Answer, Code, Error, Result, SessionInfo, Store};
 use futures::FutureExt;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
@@ -21,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Kit;
 use crate::actor::Mail;
-use crate::machine::{AskId, Job, Message};
+use crate::machine::{AskId, Job, Machine, Message};
 use crate::secrets::Secrets;
 
 /// For a plugin's quick duties, such as a verdict.
@@ -31,7 +32,7 @@ const PLUGIN_DEADLINE: Duration = Duration::from_secs(10);
 pub(crate) struct Workshop {
     pub(crate) kit: Kit,
     pub(crate) secrets: Secrets,
-    pub(crate) blobs: Arc<dyn Blobs>,
+    pub(crate) store: Arc<dyn Store>,
     mailbox: UnboundedSender<Mail>,
     asks: Mutex<Asks>,
 }
@@ -43,13 +44,23 @@ struct Asks {
 }
 
 impl Workshop {
-    pub(crate) fn new(kit: Kit, blobs: Arc<dyn Blobs>, mailbox: UnboundedSender<Mail>) -> Self {
-        Self { secrets: Secrets::new(&kit.secrets), kit, blobs, mailbox, asks: Mutex::default() }
+    pub(crate) fn new(kit: Kit, store: Arc<dyn Store>, mailbox: UnboundedSender<Mail>) -> Self {
+        Self { secrets: Secrets::new(&kit.secrets), kit, store, mailbox, asks: Mutex::default() }
     }
 
     /// Once the actor has gone, nobody needs the mail.
     pub(crate) fn post(&self, mail: Mail) {
         self.mailbox.send(mail).ok();
+    }
+
+    /// Asks the actor for something of its machine, as it stands after the mail so far.
+    pub(crate) async fn look<T: Send + 'static>(
+        &self,
+        at: impl FnOnce(&Machine) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (reply, answer) = oneshot::channel();
+        self.post(Mail::look(at, reply));
+        answer.await.map_err(|_| Error::new(Code::Closed, "the session has closed"))
     }
 
     fn report(&self, message: Message) {
@@ -60,7 +71,7 @@ impl Workshop {
         self.asks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn mask_error(&self, mut error: Error) -> Error {
+    pub(crate) fn mask_error(&self, mut error: Error) -> Error {
         self.secrets.mask(&mut error.message);
         error.hint.iter_mut().for_each(|hint| self.secrets.mask(hint));
         error
@@ -103,6 +114,12 @@ impl Jobs {
             Job::Judge(call) => self.spawn_for_turn(async move { shop.judge(call).await }),
             Job::Run { call, seen } => {
                 self.tasks.spawn(async move { shop.run(call, seen, turn).await });
+            }
+            Job::Rewind { ticket, session, to_turn, item } => {
+                self.tasks.spawn(async move {
+                    let rewinding = shop.rewind(session, to_turn, item).await;
+                    shop.report(Message::Rewound { ticket, rewinding });
+                });
             }
             Job::Remember { session, rules } => {
                 self.tasks.spawn(async move { shop.remember(session, rules).await });

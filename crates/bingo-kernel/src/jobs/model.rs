@@ -22,7 +22,7 @@ impl Workshop {
     }
 
     async fn briefing(&self, session: &SessionInfo) -> Result<Briefing> {
-        let (provider, name) = self.kit.model(&session.config)?;
+        let (provider, name) = self.kit.model(session.config.model.as_deref())?;
         let window = session.config.context_window.unwrap_or(provider.model(name)?.window);
         let mut sections = Vec::new();
         for plugin in &self.kit.plugins {
@@ -30,7 +30,7 @@ impl Workshop {
         }
         sections.iter_mut().for_each(|section| self.secrets.mask(&mut section.text));
         let tools = self.kit.tools(session).await.into_iter().map(|(definition, _)| definition);
-        Ok(Briefing { sections, tools: tools.collect(), window })
+        Ok(Briefing { config: session.config.clone(), sections, tools: tools.collect(), window })
     }
 
     pub(super) async fn request(
@@ -56,13 +56,13 @@ impl Workshop {
         session: SessionInfo,
         context: Arc<ContextView>,
     ) -> Result<(), ModelError> {
-        let (provider, name) = self.kit.model(&session.config)?;
+        let (provider, name) = self.kit.model(session.config.model.as_deref())?;
         let mut stream = provider.stream(Request {
             session: session.id,
             model: name.to_owned(),
             effort: session.config.effort.clone(),
             context,
-            blobs: self.blobs.clone(),
+            blobs: self.store.clone(),
         });
         let tuning = &self.kit.tuning;
         let mut patience = (tuning.first_token_timeout, "stream.first_token_timeout_s");

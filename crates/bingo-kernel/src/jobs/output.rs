@@ -26,7 +26,7 @@ impl Workshop {
             text.replace_range(head..tail, &gap((tail - head) as u64 + result.omitted));
         }
         // The model has its part either way, and a full disk will fail the append that follows.
-        output.blob = self.blobs.put_blob(session, text.into_bytes()).await.ok();
+        output.blob = self.store.put_blob(session, text.into_bytes()).await.ok();
         result
     }
 

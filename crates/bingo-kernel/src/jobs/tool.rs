@@ -141,6 +141,6 @@ impl ToolContext for Context<'_> {
     }
 
     async fn store(&self, bytes: Vec<u8>) -> Result<BlobId> {
-        self.shop.blobs.put_blob(self.session.id, self.shop.secrets.seal(bytes)).await
+        self.shop.store.put_blob(self.session.id, self.shop.secrets.seal(bytes)).await
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bingo_sdk::{
     Body, DeltaKind, Effect, Event, FinishReason, InterruptReason, Item, ItemId, ItemStatus,
-    Question, ToolCall, ToolOutput, ToolResult, Verdict,
+    Origin, Question, ToolCall, ToolOutput, ToolResult, Verdict,
 };
 use jiff::Timestamp;
 use serde_json::Value;
@@ -46,9 +46,11 @@ impl Machine {
         }
     }
 
-    pub(super) fn start_calls(&mut self, items: Vec<ItemId>, finish: FinishReason) {
-        let cut_off = items.last().copied().filter(|_| finish == FinishReason::Length);
-        self.enter(Phase::Calling(Calls { waiting: items.into(), cut_off, ..Calls::default() }));
+    /// Runs the pending calls, if any, and then goes on. `finish` is of the reply that made them.
+    pub(super) fn run_open_calls(&mut self, finish: Option<FinishReason>) {
+        let waiting: VecDeque<_> = self.record.open_items().map(|item| item.id).collect();
+        let cut_off = waiting.back().copied().filter(|_| finish == Some(FinishReason::Length));
+        self.enter(Phase::Calling(Calls { waiting, cut_off, ..Calls::default() }));
         self.advance_calls();
     }
 
@@ -93,6 +95,9 @@ impl Machine {
     }
 
     pub(super) fn judged(&mut self, id: ItemId, judgement: Result<Judgement, String>) {
+        // Whoever typed a call on this machine would only be asked whether they meant it.
+        let origin = self.state().items.get(id).and_then(|item| item.call()?.origin.as_ref());
+        let is_typed_here = matches!(origin, Some(Origin::User { remote: false, .. }));
         let Some(Calls { next: Some((judged, stage @ Stage::Judging)), .. }) = self.calls() else {
             return;
         };
@@ -105,6 +110,7 @@ impl Machine {
             Ok(Judgement { effects, verdict: Verdict::Deny { reason } }) => {
                 self.settle(id, effects, Err(format!("Denied, and not run: {reason}")));
             }
+            Ok(Judgement { effects, .. }) if is_typed_here => self.settle(id, effects, Ok(())),
             Ok(Judgement { effects, verdict: Verdict::Ask { reason, rules } }) => {
                 *stage = Stage::Asking;
                 let Some(Call { name: tool, input, .. }) = self.describe(id) else { return };
@@ -145,7 +151,7 @@ impl Machine {
             Effect::Read { path } | Effect::Write { path } => self.record.seen.get_key_value(path),
             _ => None,
         });
-        let seen = seen.map(|(path, hash)| (path.clone(), hash.clone())).collect();
+        let seen = seen.map(|(path, (_, hash))| (path.clone(), hash.clone())).collect();
         let item = self.edit_call(id, |call| call.effects = effects);
         let (Some(item), Some(call), Some(calls)) = (item, self.describe(id), self.calls()) else {
             return;

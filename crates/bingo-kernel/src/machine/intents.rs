@@ -1,27 +1,35 @@
-//! Deciding intents, and the queue in which input waits.
+//! Deciding intents. Each gets an ack, and none is carried out twice.
 
-use bingo_sdk::limits::{QUEUED_BYTES, QUEUED_INPUTS, encoded_len};
 use bingo_sdk::{
-    Body, Code, Error, Event, Intent, IntentId, InterruptReason, Origin, Outcome, QueueEntry,
-    Result, Scope,
+    Code, Error, Event, IntentId, InterruptReason, Origin, Outcome, QueueEntry, Result, Scope,
 };
 
-use super::Machine;
+use super::{Machine, Order};
 
 impl Machine {
-    pub(super) fn decide(&mut self, id: IntentId, intent: Result<Intent>, origin: Origin) {
+    pub(crate) fn has_seen(&self, intent: &IntentId) -> bool {
+        self.record.ledger.outcome(intent).is_some()
+    }
+
+    pub(super) fn decide(&mut self, id: IntentId, order: Result<Order>, origin: Origin) {
         self.cause = Some(id.clone());
         if let Some(outcome) = self.record.ledger.outcome(&id) {
             return self.ack(id, outcome.clone());
         }
-        let decided = intent.and_then(|intent| match intent {
-            Intent::Submit(input) => self.submit(QueueEntry { intent: id.clone(), input, origin }),
-            Intent::Interrupt(scope) => self.interrupt(&id, scope),
-            Intent::Withdraw(queued) => self.withdraw(&id, queued),
-            Intent::Answer { interaction, answer, activation } => {
+        let decided = order.and_then(|order| match order {
+            Order::Submit { input, work } => {
+                self.submit(QueueEntry { intent: id.clone(), input, origin, work })
+            }
+            Order::Act { action, session } => {
+                self.act(&id, *action, session);
+                Ok(())
+            }
+            Order::Rewind(turn) => self.start_rewind(&id, turn),
+            Order::Interrupt(scope) => self.interrupt(&id, scope),
+            Order::Withdraw(queued) => self.withdraw(&id, queued),
+            Order::Answer { interaction, answer, activation } => {
                 self.answer(&id, interaction, answer, activation, origin)
             }
-            _ => Err(Error::new(Code::InvalidInput, "this kernel does not know that intent")),
         });
         if let Err(error) = decided {
             self.ack(id, error.into());
@@ -33,27 +41,10 @@ impl Machine {
         self.emit(Event::IntentAck { intent, outcome });
     }
 
-    fn submit(&mut self, entry: QueueEntry) -> Result<()> {
-        if self.is_idle() && !self.stopping {
-            self.start_turn(entry);
-            return Ok(());
+    pub(super) fn pay_owed_acks(&mut self) {
+        for (intent, outcome) in self.record.ledger.owed() {
+            self.ack(intent, outcome);
         }
-        let queue = &self.state().queue;
-        let full = |limit: String| {
-            let message = format!("the queue is at its limit of {limit}");
-            Err(Error::new(Code::Limit, message).hint("wait for a turn to end, or withdraw input"))
-        };
-        if queue.len() >= QUEUED_INPUTS {
-            return full(format!("{QUEUED_INPUTS} inputs"));
-        }
-        let bytes = queue.iter().chain([&entry]).map(|entry| encoded_len(&entry.input));
-        if bytes.sum::<usize>() > QUEUED_BYTES {
-            return full(format!("{} MiB", QUEUED_BYTES >> 20));
-        }
-        let intent = entry.intent.clone();
-        self.emit(Event::QueueChanged { joined: vec![entry], left: Vec::new() });
-        self.ack(intent, Outcome::Queued);
-        Ok(())
     }
 
     fn interrupt(&mut self, id: &IntentId, scope: Scope) -> Result<()> {
@@ -70,13 +61,13 @@ impl Machine {
         }
         // Ack first. A crash ends the turn anyway, and a resend must not end the next one.
         self.ack(id.clone(), Outcome::Applied);
-        self.interrupt_turn(InterruptReason::User);
+        self.interrupt_activity(InterruptReason::User);
         Ok(())
     }
 
     fn withdraw(&mut self, id: &IntentId, queued: IntentId) -> Result<()> {
         match self.record.ledger.outcome(&queued) {
-            Some(Outcome::Queued) => self.hand_back(vec![queued]),
+            _ if self.is_queued(&queued) => self.hand_back(vec![queued]),
             Some(Outcome::Rejected { code: Code::Withdrawn, .. }) => {}
             _ => {
                 let error = Error::new(Code::NotFound, "that input is not in the queue");
@@ -85,52 +76,5 @@ impl Machine {
         }
         self.ack(id.clone(), Outcome::Applied);
         Ok(())
-    }
-
-    fn hand_back(&mut self, intents: Vec<IntentId>) {
-        for intent in &intents {
-            let withdrawn = Error::new(Code::Withdrawn, "the input was withdrawn and did not run");
-            self.ack(intent.clone(), withdrawn.into());
-        }
-        self.leave_queue(intents);
-    }
-
-    pub(super) fn leave_queue(&mut self, left: Vec<IntentId>) {
-        if !left.is_empty() {
-            self.emit(Event::QueueChanged { joined: Vec::new(), left });
-        }
-    }
-
-    pub(super) fn serve_queue(&mut self) {
-        if self.is_idle()
-            && !self.stopping
-            && let Some(entry) = self.state().queue.first()
-        {
-            self.start_turn(entry.clone());
-        }
-    }
-
-    pub(super) fn is_steered(&self) -> bool {
-        self.state().queue.iter().any(|entry| entry.input.steers())
-    }
-
-    pub(super) fn take_steering(&mut self) {
-        let steering = self.state().queue.iter().filter(|entry| entry.input.steers());
-        for entry in steering.cloned().collect::<Vec<_>>() {
-            let cause = self.cause.replace(entry.intent.clone());
-            self.take(entry, Outcome::Applied);
-            self.cause = cause;
-        }
-    }
-
-    /// The input is in the history before it leaves the queue, so it is always in one of them.
-    pub(super) fn take(&mut self, entry: QueueEntry, outcome: Outcome) {
-        let QueueEntry { intent, input, origin } = entry;
-        let was_queued = self.record.ledger.outcome(&intent) == Some(&Outcome::Queued);
-        self.add(Body::User { parts: input.to_parts(), origin }, Some(intent.clone()));
-        if was_queued {
-            self.leave_queue(vec![intent.clone()]);
-        }
-        self.ack(intent, outcome);
     }
 }

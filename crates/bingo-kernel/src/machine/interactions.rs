@@ -66,7 +66,7 @@ impl Machine {
                 self.add(Body::PermissionReceipt(receipt), None);
                 self.keep_rules(&answer, rules);
             }
-            _ => self.add(Body::QuestionAnswer(receipt), None),
+            _ => drop(self.add(Body::QuestionAnswer(receipt), None)),
         }
         self.ack(intent.clone(), Outcome::Applied);
 

@@ -5,12 +5,14 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use bingo_sdk::{Event, Frame, IntentId, Outcome};
+use bingo_sdk::{Body, Code, Error, Event, Frame, IntentId, Item, ItemStatus, Outcome};
 
 #[derive(Default)]
 pub(super) struct Ledger {
     outcomes: HashMap<IntentId, Outcome>,
     unacknowledged: BTreeSet<IntentId>,
+    /// The inputs that started the latest turn.
+    opening: Vec<IntentId>,
 }
 
 impl Ledger {
@@ -33,15 +35,28 @@ impl Ledger {
             (Event::QueueChanged { joined, .. }, _) => {
                 joined.iter().for_each(|entry| self.owe(&entry.intent, Outcome::Queued));
             }
-            (Event::ItemCompleted { item }, _) => match (&item.intent, item.turn) {
-                (Some(intent), Some(turn)) if item.round == 0 => {
-                    self.owe(intent, Outcome::TurnStarted { turn });
+            (Event::TurnStarted { inputs, .. }, _) => self.opening.clone_from(inputs),
+            (Event::ItemStarted { item } | Event::ItemCompleted { item }, _) => {
+                if let Some(intent) = &item.intent {
+                    self.owe(intent, self.implied_by(item, intent));
                 }
-                (Some(intent), _) => self.owe(intent, Outcome::Applied),
-                (None, _) => {}
-            },
+            }
             (Event::InteractionResolved { .. }, Some(intent)) => self.owe(intent, Outcome::Applied),
             _ => {}
+        }
+    }
+
+    fn implied_by(&self, item: &Item, intent: &IntentId) -> Outcome {
+        let is_chore = matches!(item.body, Body::Compaction { .. } | Body::Rewind { .. });
+        match (item.turn, &item.status) {
+            (Some(turn), _) if self.opening.contains(intent) => Outcome::TurnStarted { turn },
+            (_, ItemStatus::Running) if is_chore => Outcome::Queued,
+            (_, ItemStatus::Failed | ItemStatus::Interrupted) if is_chore => {
+                Error::new(Code::Interrupted, "the command did not finish")
+                    .hint("run it again")
+                    .into()
+            }
+            _ => Outcome::Applied,
         }
     }
 

@@ -6,9 +6,13 @@
 
 mod accumulator;
 mod calls;
+mod chores;
+mod compaction;
+mod digest;
 mod intents;
 mod interactions;
 mod ledger;
+mod queue;
 mod record;
 mod recovery;
 mod request;
@@ -20,15 +24,16 @@ use std::mem;
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Body, CloseReason, DeltaKind, Error, Event, Frame, IntentId, InteractionId, InterruptReason,
-    Item, ItemId, ItemStatus, Level, Meta, Seq, SessionState,
+    Body, CloseReason, ContextView, DeltaKind, Error, Event, Frame, IntentId, InteractionId,
+    InterruptReason, Item, ItemId, ItemStatus, Level, Meta, Seq, SessionState,
 };
 use jiff::Timestamp;
 
 use self::interactions::Waiter;
 pub(crate) use self::record::Record;
 pub(crate) use self::step::*;
-use self::turn::Round;
+use self::turn::{Activity, Phase};
+use crate::Tuning;
 use crate::world::ulid;
 
 /// A holder's frames stay below the next multiple of this, unless it syncs one that says otherwise.
@@ -39,12 +44,12 @@ const EPOCH_MARGIN: Seq = 1 << 28;
 
 pub(crate) struct Machine {
     record: Record,
-    /// What the running turn waits for. None of it needs to survive a crash.
-    round: Option<Round>,
+    /// None of it needs to survive a crash.
+    activity: Option<Activity>,
     waiters: HashMap<InteractionId, Waiter>,
     /// The holder is leaving, so the queue is kept rather than served.
     stopping: bool,
-    retries: u32,
+    tuning: Tuning,
     seq: Seq,
     last_ticket: Ticket,
     rng: fastrand::Rng,
@@ -54,14 +59,14 @@ pub(crate) struct Machine {
 }
 
 impl Machine {
-    pub(crate) fn new(record: Record, retries: u32, seed: u64) -> Self {
+    pub(crate) fn new(record: Record, tuning: Tuning, seed: u64) -> Self {
         Self {
             seq: record.state.seq,
             record,
-            round: None,
+            activity: None,
             waiters: HashMap::new(),
             stopping: false,
-            retries,
+            tuning,
             last_ticket: 0,
             rng: fastrand::Rng::with_seed(seed),
             now: Timestamp::UNIX_EPOCH,
@@ -74,12 +79,16 @@ impl Machine {
         &self.record.state
     }
 
+    pub(crate) fn context(&self) -> Arc<ContextView> {
+        self.record.context.clone()
+    }
+
     pub(crate) fn last_stored(&self) -> Seq {
         self.record.last_stored
     }
 
     pub(crate) fn is_idle(&self) -> bool {
-        self.round.is_none()
+        self.activity.is_none()
     }
 
     pub(crate) fn is_stopping(&self) -> bool {
@@ -89,20 +98,28 @@ impl Machine {
     pub(crate) fn step(&mut self, message: Message, now: Timestamp) -> Step {
         self.set_clock(now);
         self.cause = None;
+        let is_compacting = matches!(self.phase(), Some(Phase::Compacting(_)));
         match message {
             Message::Open(open) => self.open(*open),
-            Message::Intent { id, intent, origin } => self.decide(id, intent, origin),
+            Message::Intent { id, order, origin } => self.decide(id, order, origin),
             Message::Briefed { ticket, briefing } => self.briefed(ticket, briefing),
+            Message::Streamed { ticket, events } if is_compacting => {
+                self.summary_streamed(ticket, events);
+            }
+            Message::RequestFailed { ticket, error } if is_compacting => {
+                self.summary_failed(ticket, error);
+            }
             Message::Streamed { ticket, events } => self.streamed(ticket, events),
             Message::RequestFailed { ticket, error } => self.request_failed(ticket, error),
             Message::Judged { item, judgement } => self.judged(item, judgement),
             Message::Printed { item, tail } => self.printed(item, tail),
             Message::Asked { item, ask, question } => self.asked(item, ask, question),
             Message::Ran { item, result } => self.ran(item, *result),
+            Message::Rewound { ticket, rewinding } => self.rewound(ticket, rewinding),
             Message::Warn(warning) => self.warn(warning),
             Message::Stop => {
                 self.stopping = true;
-                self.interrupt_turn(InterruptReason::Shutdown);
+                self.interrupt_activity(InterruptReason::Shutdown);
             }
         }
         self.serve_queue();
@@ -185,7 +202,7 @@ impl Machine {
         Item {
             id,
             turn: self.state().turn.as_ref().map(|turn| turn.id),
-            round: self.round.as_ref().map_or(0, |round| round.number),
+            round: self.activity.as_ref().map_or(0, |activity| activity.round),
             status,
             started_at: self.now,
             completed_at: None,
@@ -196,15 +213,16 @@ impl Machine {
     }
 
     /// Adds an item that is whole at once.
-    fn add(&mut self, body: Body, intent: Option<IntentId>) {
+    fn add(&mut self, body: Body, intent: Option<IntentId>) -> Arc<Item> {
         let id = self.mint();
         let item = Item { intent, ..self.draft(id, ItemStatus::Running, body) };
-        self.complete(item, ItemStatus::Completed);
+        self.complete(item, ItemStatus::Completed)
     }
 
-    fn complete(&mut self, item: Item, status: ItemStatus) {
-        let item = Item { status, completed_at: Some(self.now), ..item };
-        self.emit(Event::ItemCompleted { item: Arc::new(item) });
+    fn complete(&mut self, item: Item, status: ItemStatus) -> Arc<Item> {
+        let item = Arc::new(Item { status, completed_at: Some(self.now), ..item });
+        self.emit(Event::ItemCompleted { item: item.clone() });
+        item
     }
 
     fn open_item(&self, id: ItemId) -> Option<Item> {

@@ -12,8 +12,12 @@ pub(crate) struct Record {
     pub(crate) state: SessionState,
     pub(super) context: Arc<ContextView>,
     pub(super) ledger: Ledger,
-    /// The hash that each file had when the session last read or wrote it.
-    pub(super) seen: HashMap<PathBuf, BlobId>,
+    /// The call that last read or wrote each file, and the hash that the file had then.
+    pub(super) seen: HashMap<PathBuf, (ItemId, BlobId)>,
+    /// The open compaction or rewind has had its event, and lacks only its `itemCompleted`.
+    pub(super) chore_took_effect: bool,
+    /// How far the provider's last count of the context was above the estimate.
+    uncounted: u64,
     pub(super) newest_id: u128,
     pub(super) last_stored: Seq,
     /// The last stored frame is `sessionClosed`.
@@ -28,6 +32,8 @@ impl Record {
             context: Arc::default(),
             ledger: Ledger::default(),
             seen: HashMap::new(),
+            chore_took_effect: false,
+            uncounted: 0,
             newest_id: 0,
             last_stored: 0,
             closed: false,
@@ -50,12 +56,22 @@ impl Record {
             Event::ItemStarted { item } => {
                 self.saw_id(item.id);
                 self.open.insert(item.id);
+                self.chore_took_effect = false;
             }
             Event::ItemCompleted { item } => {
                 self.saw_id(item.id);
                 self.open.remove(&item.id);
                 let files = item.call().into_iter().flat_map(|call| &call.files);
-                self.seen.extend(files.map(|file| (file.path.clone(), file.hash.clone())));
+                self.seen
+                    .extend(files.map(|file| (file.path.clone(), (item.id, file.hash.clone()))));
+            }
+            Event::TurnUsage { context, .. } => {
+                self.uncounted = context.used.saturating_sub(self.context.tokens());
+            }
+            Event::Compacted { .. } => (self.chore_took_effect, self.uncounted) = (true, 0),
+            Event::Rewound { to_turn, .. } => {
+                (self.chore_took_effect, self.uncounted) = (true, 0);
+                self.seen.retain(|_, (call, _)| !call.follows(*to_turn));
             }
             Event::TurnRetrying { dropped, .. } => {
                 for id in dropped {
@@ -64,6 +80,17 @@ impl Record {
             }
             _ => {}
         }
+    }
+
+    /// The best guess at the size of a request made now.
+    pub(super) fn expected_tokens(&self) -> u64 {
+        self.context.tokens().saturating_add(self.uncounted)
+    }
+
+    pub(super) fn tokens_after(&self, event: &Event) -> u64 {
+        let mut context = ContextView::clone(&self.context);
+        context.apply(event);
+        context.tokens()
     }
 
     pub(super) fn open_items(&self) -> impl Iterator<Item = &Arc<Item>> {

@@ -19,17 +19,19 @@ impl Machine {
     }
 
     fn recover(&mut self) {
+        if self.state().turn.is_none() {
+            self.abandon_chore();
+        }
         let ledger = &self.record.ledger;
         let queued = self.state().queue.iter().map(|entry| &entry.intent);
         let served = queued.filter(|intent| ledger.outcome(intent) != Some(&Outcome::Queued));
         self.leave_queue(served.cloned().collect());
-        for (intent, outcome) in self.record.ledger.owed() {
-            self.ack(intent, outcome);
-        }
+        self.pay_owed_acks();
         if self.state().turn.is_some() {
             let message = "bingo stopped in the middle of a turn, which now counts as interrupted";
             self.warn(Error::new(Code::Recovered, message));
-            self.interrupt_turn(InterruptReason::Crash);
+            self.cancel_interactions(|_| true, &InterruptReason::Crash);
+            self.end_interrupted(InterruptReason::Crash);
         }
     }
 }

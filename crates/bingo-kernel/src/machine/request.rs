@@ -9,6 +9,7 @@ use bingo_sdk::{
 use jiff::Timestamp;
 
 use super::accumulator::Accumulator;
+use super::compaction::Need;
 use super::turn::Phase;
 use super::{Job, Machine, Ticket};
 
@@ -21,6 +22,7 @@ pub(super) struct Request {
     ticket: Ticket,
     retries: u32,
     sent_at: Timestamp,
+    model: String,
     /// A guess at its tokens.
     estimate: u64,
     window: u64,
@@ -29,6 +31,10 @@ pub(super) struct Request {
 
 impl Machine {
     pub(super) fn request(&mut self, window: u64) {
+        if let Some(activity) = &mut self.activity {
+            activity.round = activity.round.saturating_add((activity.overflows == 0).into());
+            activity.is_compacted = false;
+        }
         self.send(window, 0, Duration::ZERO);
     }
 
@@ -40,6 +46,7 @@ impl Machine {
             ticket,
             retries,
             sent_at,
+            model: self.state().config.model.clone().unwrap_or_default(),
             estimate,
             window,
             reply,
@@ -73,11 +80,11 @@ impl Machine {
     fn finish(&mut self, request: Request, finish: Finish) {
         let reason = finish.reason;
         self.report_usage(&request, finish);
-        let calls: Vec<_> = self.record.open_items().map(|item| item.id).collect();
+        self.activity.iter_mut().for_each(|activity| activity.overflows = 0);
+        let has_calls = self.record.open_items().next().is_some();
         let stop = match reason {
             FinishReason::Refusal => Stop::Refusal,
-            _ if !calls.is_empty() => return self.start_calls(calls, reason),
-            _ if self.is_steered() => return self.next_round(),
+            _ if has_calls || self.is_steered() => return self.run_open_calls(Some(reason)),
             FinishReason::Length => Stop::Length,
             FinishReason::Stop | FinishReason::ToolCalls => Stop::End,
         };
@@ -91,7 +98,7 @@ impl Machine {
         let usage = finish.usage.unwrap_or(Usage { input, output, ..Usage::default() });
         self.emit(Event::TurnUsage {
             turn,
-            model: self.state().config.model.clone().unwrap_or_default(),
+            model: request.model.clone(),
             duration_ms: self.millis_since(request.sent_at),
             request_id: finish.request_id,
             usage,
@@ -113,17 +120,19 @@ impl Machine {
     pub(super) fn request_failed(&mut self, ticket: Ticket, mut failure: ModelError) {
         let Some(request) = self.take_request(ticket) else { return };
         let Some(turn) = self.state().turn.as_ref().map(|turn| turn.id) else { return };
-        let delay = failure.retry_after.unwrap_or_else(|| self.backoff(request.retries));
-        if delay > LONGEST_WAIT {
-            let (seconds, reset) = (delay.as_secs(), self.after(delay));
-            let hint =
-                format!("it resets in {seconds} s, at {reset:.0}: try then, or another model");
-            failure.error.hint = Some(hint);
+        if failure.error.code == Code::ContextOverflow {
+            return self.overflowed(&request, failure);
         }
-        if !failure.retryable || request.retries >= self.retries || delay > LONGEST_WAIT {
+        let Some(delay) = self.retry_delay(&failure, request.retries, u32::MAX) else {
+            if let Some(wait) = failure.retry_after.filter(|wait| *wait > LONGEST_WAIT) {
+                let (seconds, reset) = (wait.as_secs(), self.after(wait));
+                let hint =
+                    format!("it resets in {seconds} s, at {reset:.0}: try then, or another model");
+                failure.error.hint = Some(hint);
+            }
             failure.error.hint.get_or_insert_with(|| "try again, or use another model".into());
             return self.fail_turn(failure);
-        }
+        };
         self.emit(Event::TurnRetrying {
             turn,
             attempt: request.retries + 1,
@@ -132,6 +141,32 @@ impl Machine {
             reason: failure.error.message,
         });
         self.send(request.window, request.retries + 1, delay);
+    }
+
+    /// Compacts and asks again: once keeping a tail, then once without.
+    fn overflowed(&mut self, request: &Request, mut failure: ModelError) {
+        let overflows = self.activity.as_ref().map_or(0, |activity| activity.overflows);
+        if overflows >= 2 || !self.can_shrink() {
+            let hint = "compacting cannot make it fit: /rewind, or use a model with more room";
+            failure.error.hint = Some(hint.into());
+            return self.fail_turn(failure);
+        }
+        self.activity.iter_mut().for_each(|activity| activity.overflows += 1);
+        self.cut_items_short(&ItemStatus::Failed);
+        let item = self.open_compaction(None, None);
+        self.compact(item, Need::Overflow { again: overflows > 0 }, request.window);
+    }
+
+    /// How long to wait before a request is sent again, if it should be.
+    pub(super) fn retry_delay(
+        &mut self,
+        failure: &ModelError,
+        done: u32,
+        most: u32,
+    ) -> Option<Duration> {
+        let delay = failure.retry_after.unwrap_or_else(|| self.backoff(done));
+        let may = failure.retryable && done < self.tuning.retries.min(most);
+        (may && delay <= LONGEST_WAIT).then_some(delay)
     }
 
     /// Jittered, so that sessions which failed together do not all come back together.

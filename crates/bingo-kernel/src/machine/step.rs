@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sdk::{
-    Answer, BlobId, ContextView, Effect, Error, Frame, Intent, IntentId, ItemId, ModelError,
-    ModelEvent, Origin, Question, Result, Section, SessionConfig, SessionInfo, ToolDefinition,
-    ToolResult, Verdict,
+    Action, Activation, Answer, BlobId, ContextView, Effect, Error, Frame, Input, IntentId,
+    InteractionId, ItemId, ModelError, ModelEvent, Origin, Question, Restored, Result, Scope,
+    Section, SessionConfig, SessionId, SessionInfo, ToolDefinition, ToolResult, TurnId, Verdict,
+    Work,
 };
 use serde_json::Value;
 
@@ -23,7 +24,7 @@ pub(crate) enum Message {
     /// An error is the intake's reason to reject it.
     Intent {
         id: IntentId,
-        intent: Result<Intent>,
+        order: Result<Order>,
         origin: Origin,
     },
     Briefed {
@@ -57,9 +58,30 @@ pub(crate) enum Message {
         item: ItemId,
         result: Box<ToolResult>,
     },
+    Rewound {
+        ticket: Ticket,
+        rewinding: Result<Rewinding>,
+    },
     Warn(Error),
     /// The holder wants to let go.
     Stop,
+}
+
+/// An intent that has been checked and expanded.
+pub(crate) enum Order {
+    Submit { input: Input, work: Option<Work> },
+    Act { action: Box<Action>, session: Option<SessionId> },
+    Rewind(TurnId),
+    Interrupt(Scope),
+    Withdraw(IntentId),
+    Answer { interaction: InteractionId, answer: Answer, activation: Activation },
+}
+
+/// The files are restored, and this is what remains to be told.
+pub(crate) struct Rewinding {
+    pub(crate) dropped: Vec<ItemId>,
+    pub(crate) restored: Option<Box<Restored>>,
+    pub(crate) report: String,
 }
 
 /// A process has taken the session up.
@@ -71,6 +93,8 @@ pub(crate) struct Open {
 
 /// What the plugins and the provider say just before a request.
 pub(crate) struct Briefing {
+    /// The settings that it was made for.
+    pub(crate) config: Arc<SessionConfig>,
     pub(crate) sections: Vec<Section>,
     pub(crate) tools: Vec<ToolDefinition>,
     pub(crate) window: u64,
@@ -99,6 +123,12 @@ pub(crate) enum Job {
         delay: Duration,
         session: SessionInfo,
         context: Arc<ContextView>,
+    },
+    Rewind {
+        ticket: Ticket,
+        session: SessionInfo,
+        to_turn: TurnId,
+        item: ItemId,
     },
     Judge(Call),
     /// `seen` has the hash that each file among its effects was last known to have.

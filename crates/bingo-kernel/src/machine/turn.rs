@@ -3,33 +3,57 @@
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Body, Event, InterruptReason, ItemStatus, ModelError, Origin, Outcome, Part, QueueEntry,
-    Result, Section, SessionConfig, Summary, ToolOutput, TurnStatus,
+    Body, Code, Error, Event, InterruptReason, ItemId, ItemStatus, ModelError, Origin, Outcome,
+    Part, QueueEntry, Result, Section, SessionConfig, Stop, Summary, ToolOutput, TurnStatus, View,
 };
 
 use super::calls::Calls;
+use super::compaction::{Compaction, Need, threshold};
 use super::request::Request;
 use super::{Briefing, Job, Machine, Ticket};
 
-const TITLE_CHARS: usize = 80;
-
-pub(super) struct Round {
-    /// From 1. It is 0 while the turn's input is written.
-    pub(super) number: u32,
+/// The one thing that a session is busy with.
+pub(super) struct Activity {
+    pub(super) goal: Goal,
     pub(super) phase: Phase,
+    /// The number of the turn's latest request. One that is sent again keeps its number.
+    pub(super) round: u32,
+    /// How often the provider has refused this round's request as too large.
+    pub(super) overflows: u32,
+    pub(super) may_compact: bool,
+    /// A compaction was tried since the last request.
+    pub(super) is_compacted: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Goal {
+    Reply,
+    /// A turn that ends once the user's own calls have run.
+    Calls,
+    Compact(ItemId),
+    Rewind(ItemId),
 }
 
 pub(super) enum Phase {
     /// Within a step only.
     Deciding,
-    Briefing(Ticket),
+    /// A job with one result, such as a briefing.
+    Awaiting(Ticket),
     Requesting(Request),
     Calling(Calls),
+    Compacting(Compaction),
+}
+
+impl Activity {
+    pub(super) fn new(goal: Goal) -> Self {
+        let phase = Phase::Deciding;
+        Self { goal, phase, round: 0, overflows: 0, may_compact: true, is_compacted: false }
+    }
 }
 
 impl Machine {
     pub(super) fn phase(&mut self) -> Option<&mut Phase> {
-        self.round.as_mut().map(|round| &mut round.phase)
+        self.activity.as_mut().map(|activity| &mut activity.phase)
     }
 
     /// Gives the phase before.
@@ -37,39 +61,93 @@ impl Machine {
         self.phase().map_or(Phase::Deciding, |current| std::mem::replace(current, phase))
     }
 
+    pub(super) fn goal_awaiting(&self, ticket: Ticket) -> Option<Goal> {
+        let activity = self.activity.as_ref()?;
+        matches!(activity.phase, Phase::Awaiting(awaited) if awaited == ticket)
+            .then_some(activity.goal)
+    }
+
     pub(super) fn start_turn(&mut self, entry: QueueEntry) {
-        self.cause = Some(entry.intent.clone());
         let (turn, inputs) = (self.mint(), vec![entry.intent.clone()]);
         self.emit(Event::TurnStarted { turn, inputs, origin: entry.origin.clone() });
-        self.round = Some(Round { number: 0, phase: Phase::Deciding });
-        let title = self.state().summary.title.is_none().then(|| title_of(&entry));
-        self.take(entry, Outcome::TurnStarted { turn });
-        if let Some(title) = title {
+        self.activity = Some(Activity::new(Goal::Calls));
+        let title = self.take(entry, Outcome::TurnStarted { turn });
+        if self.state().summary.title.is_none() && title.is_some() {
             let summary = Summary { title, ..self.state().summary.clone() };
             self.emit(Event::SessionUpdated { summary, opened: false });
         }
-        self.next_round();
+        self.run_open_calls(None);
     }
 
+    /// The calls have all ended.
     pub(super) fn next_round(&mut self) {
+        let (Some(activity), Some(turn)) = (&self.activity, &self.record.state.turn) else {
+            return;
+        };
+        let spent = |code, limit: String, flag| {
+            let error = Error::new(code, format!("the turn has reached its limit of {limit}"));
+            error.hint(format!("send another prompt to go on, or raise {flag}")).into()
+        };
+        match (self.tuning.max_rounds, self.tuning.max_tokens) {
+            _ if activity.goal == Goal::Calls => {
+                self.end_turn(TurnStatus::Completed { stop: Stop::End });
+            }
+            (Some(most), _) if activity.round >= most.get() => {
+                self.fail_turn(spent(Code::MaxRounds, format!("{most} rounds"), "--max-rounds"));
+            }
+            (_, Some(most)) if turn.usage.total() >= most.get() => {
+                self.fail_turn(spent(Code::MaxTokens, format!("{most} tokens"), "--max-tokens"));
+            }
+            _ => self.brief(),
+        }
+    }
+
+    pub(super) fn brief(&mut self) {
         let ticket = self.ticket();
-        let number = self.round.as_ref().map_or(0, |round| round.number).saturating_add(1);
-        self.round = Some(Round { number, phase: Phase::Briefing(ticket) });
+        self.enter(Phase::Awaiting(ticket));
         self.step.jobs.push(Job::Brief { ticket, session: self.state().info() });
     }
 
     pub(super) fn briefed(&mut self, ticket: Ticket, briefing: Result<Briefing>) {
-        if !matches!(self.phase(), Some(Phase::Briefing(awaited)) if *awaited == ticket) {
-            return;
+        match (self.goal_awaiting(ticket), briefing) {
+            (None, _) => {}
+            (Some(Goal::Compact(item)), Ok(briefing)) => {
+                self.compact(item, Need::Command, briefing.window);
+            }
+            (Some(Goal::Compact(item)), Err(error)) => {
+                self.activity = None;
+                self.close_compaction(item, Err(error));
+            }
+            (Some(_), Err(error)) => self.fail_turn(error.into()),
+            // A command changed a setting while the plugins were being asked.
+            (Some(_), Ok(briefing)) if briefing.config != self.state().config => self.brief(),
+            (Some(_), Ok(briefing)) => self.prepare_request(briefing),
         }
-        let Briefing { sections, tools, window } = match briefing {
-            Ok(briefing) => briefing,
-            Err(error) => return self.fail_turn(error.into()),
-        };
+    }
+
+    fn prepare_request(&mut self, Briefing { sections, tools, window, .. }: Briefing) {
         let system = self.state().config.system.is_none().then(|| sections.as_slice().into());
         self.configure(SessionConfig { system, tools: Some(tools.into()), ..Default::default() });
         sections.into_iter().for_each(|section| self.tell(section));
         self.take_steering();
+        if self.record.open_items().next().is_some() {
+            return self.run_open_calls(None);
+        }
+        let fixed = self.record.context.fixed_tokens();
+        if fixed > threshold(window) {
+            let message = format!(
+                "the system prompt and the tools take about {fixed} tokens, \
+                 which leaves no room in a window of {window}"
+            );
+            let hint = "shorten AGENTS.md, or use a model or --context-window with more room";
+            return self.fail_turn(Error::new(Code::ContextOverflow, message).hint(hint).into());
+        }
+        let is_due = self.record.expected_tokens() > threshold(window);
+        let is_free = self.activity.as_ref().is_some_and(|it| it.may_compact && !it.is_compacted);
+        if is_due && is_free && self.can_shrink() {
+            let item = self.open_compaction(None, None);
+            return self.compact(item, Need::NearWindow, window);
+        }
         self.request(window);
     }
 
@@ -93,14 +171,17 @@ impl Machine {
         }
     }
 
-    pub(super) fn interrupt_turn(&mut self, reason: InterruptReason) {
-        if self.state().turn.is_none() {
+    /// A rewind is left to finish: it is quick, and half of one helps nobody.
+    pub(super) fn interrupt_activity(&mut self, reason: InterruptReason) {
+        let Some(goal) = self.activity.as_ref().map(|activity| activity.goal) else { return };
+        if let Goal::Rewind(_) = goal {
             return;
         }
         self.step.jobs.push(Job::Cancel);
         self.cancel_interactions(|_| true, &reason);
-        match self.phase() {
-            Some(Phase::Calling(_)) => self.stop_calls(reason),
+        match (goal, self.phase()) {
+            (Goal::Compact(_), _) => self.abandon_chore(),
+            (_, Some(Phase::Calling(_))) => self.stop_calls(reason),
             _ => self.end_interrupted(reason),
         }
     }
@@ -130,27 +211,32 @@ impl Machine {
     /// Completes every open item. A text keeps what was said; a call says whether it ran.
     pub(super) fn cut_items_short(&mut self, status: &ItemStatus) {
         for item in self.record.open_items().cloned().collect::<Vec<_>>() {
-            let mut item = Arc::unwrap_or_clone(item);
-            if let Body::ToolCall(call) = &mut item.body {
-                call.output = Some(ToolOutput::cut_short(&item.status));
-                call.progress = None;
+            let (mut item, mut status) = (Arc::unwrap_or_clone(item), status.clone());
+            match (&mut item.body, self.record.chore_took_effect) {
+                (Body::ToolCall(call), _) => {
+                    call.output = Some(ToolOutput::cut_short(&item.status));
+                    call.progress = None;
+                }
+                (Body::Compaction { .. }, true) => status = ItemStatus::Completed,
+                (Body::Compaction { error, .. }, false) => {
+                    *error = Some("the compaction was interrupted, and changed nothing".into());
+                }
+                (Body::Rewind { view, .. }, true) => {
+                    *view = View::text("Rewound. Shell commands are not undone.");
+                    status = ItemStatus::Completed;
+                }
+                _ => {}
             }
-            self.complete(item, status.clone());
+            self.complete(item, status);
         }
     }
 
     pub(super) fn end_turn(&mut self, status: TurnStatus) {
-        self.round = None;
+        self.activity = None;
         let Some(turn) = &self.state().turn else { return };
         let (turn, usage) = (turn.id, turn.usage);
         self.update_summary();
         self.emit(Event::TurnCompleted { turn, usage, status });
         self.step.sync = true;
     }
-}
-
-fn title_of(entry: &QueueEntry) -> Option<String> {
-    let text = Part::plain_text(&entry.input.to_parts());
-    let line = text.lines().map(str::trim).find(|line| !line.is_empty())?;
-    Some(line.chars().take(TITLE_CHARS).collect())
 }

@@ -97,6 +97,7 @@ pub(crate) struct Script {
     pub(crate) log: Vec<String>,
     pub(crate) remembered: Vec<String>,
     pub(crate) tuning: Tuning,
+    pub(crate) window: Option<u64>,
 }
 
 /// The provider, the plugin, the gate and the assembly of all three.
@@ -134,7 +135,7 @@ impl Provider for Parts {
     }
 
     fn model(&self, _: &str) -> Result<ModelInfo> {
-        Ok(ModelInfo { window: 200_000 })
+        Ok(ModelInfo { window: self.0.lock().unwrap().window.unwrap_or(200_000) })
     }
 
     fn stream(&self, request: Request) -> ModelStream {

@@ -94,7 +94,8 @@ async fn a_shutdown_interrupts_the_turn_and_keeps_the_queue() {
 #[tokio::test(start_paused = true)]
 async fn history_pages_back_from_the_snapshot_even_past_an_oversized_item() {
     let sizes = [1, 5 << 20, 3 << 20, 3 << 20];
-    let mut rig = Rig::new(sizes.map(|size| Reply::says(&"x".repeat(size)))).await;
+    let replies = sizes.map(|size| Reply::says(&"x".repeat(size)));
+    let mut rig = Rig::with(replies, |script| script.window = Some(1 << 30)).await;
     for prompt in ["a", "b", "c", "d"] {
         rig.run(prompt).await;
     }

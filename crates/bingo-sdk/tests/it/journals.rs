@@ -59,7 +59,12 @@ impl Generator {
             }
             1 => {
                 let dropped = self.items_from(first);
-                self.writer.event(Event::Rewound { to_turn: self.turn, dropped });
+                self.writer.event(Event::Rewound {
+                    to_turn: self.turn,
+                    dropped,
+                    restored: None,
+                    tokens_after: 0,
+                });
             }
             2 => {
                 let items = self.items_from(0);

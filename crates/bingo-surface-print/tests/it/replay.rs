@@ -52,6 +52,10 @@ impl Host for Replay {
         unreachable!()
     }
 
+    async fn fork(&self, _: SessionId, _: Option<bingo_sdk::TurnId>) -> Result<SessionId> {
+        unreachable!()
+    }
+
     async fn delete(&self, _: SessionId) -> Result<()> {
         unreachable!()
     }

@@ -105,7 +105,7 @@ async fn a_pipe_gets_the_answer_as_it_came_and_a_terminal_gets_it_inert() {
 #[tokio::test]
 async fn a_command_prints_its_view_and_a_rejection_fails() {
     let mut frames = FrameWriter::default();
-    let body = Body::Action { name: "usage".into(), view: View::text("12 tokens") };
+    let body = Body::Action { name: "usage".into(), view: View::text("12 tokens"), session: None };
     let item = Item { intent: Some(OURS.into()), ..frames.draft(ItemStatus::Completed, body) };
     ack(frames.event(Event::ItemCompleted { item: Arc::new(item) }), Outcome::Applied);
     assert_eq!(print(frames).await, (Ending::Done, "12 tokens\n".into(), String::new()));

@@ -70,6 +70,10 @@ impl Host for SteeredHost {
         Ok(History::default())
     }
 
+    async fn fork(&self, _: SessionId, _: Option<bingo_sdk::TurnId>) -> Result<SessionId> {
+        unreachable!()
+    }
+
     async fn delete(&self, _: SessionId) -> Result<()> {
         unreachable!()
     }

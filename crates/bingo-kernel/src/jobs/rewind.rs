@@ -1,0 +1,76 @@
+//! Working out what a rewind drops, and having the plugins undo its writes.
+
+use std::collections::BTreeSet;
+
+use bingo_sdk::{
+    Code, ContextView, Error, Event, ItemId, Outline, Restored, Result, SessionInfo, TurnId,
+};
+use futures::TryStreamExt;
+
+use super::{Workshop, guarded};
+use crate::machine::Rewinding;
+use crate::reader::Reader;
+
+/// What the journal holds from a turn's start on.
+#[derive(Default)]
+struct Aftermath {
+    outline: Outline,
+    /// As it was when the turn started.
+    context: ContextView,
+    has_started: bool,
+    is_compacted: bool,
+    items: BTreeSet<ItemId>,
+}
+
+impl Aftermath {
+    fn apply(&mut self, event: &Event, to_turn: TurnId) {
+        self.outline.apply(event);
+        self.has_started |= matches!(event, Event::TurnStarted { turn, .. } if *turn == to_turn);
+        match event {
+            _ if !self.has_started => self.context.apply(event),
+            Event::Compacted { .. } => self.is_compacted = true,
+            Event::Rewound { dropped, .. } | Event::TurnRetrying { dropped, .. } => {
+                for id in dropped {
+                    self.items.remove(id);
+                }
+            }
+            _ => self.items.extend(event.item().map(|item| item.id)),
+        }
+    }
+}
+
+impl Workshop {
+    /// `marker` is the rewind's own item, which stays.
+    pub(super) async fn rewind(
+        &self,
+        session: SessionInfo,
+        to_turn: TurnId,
+        marker: ItemId,
+    ) -> Result<Rewinding> {
+        let (mut after, mut frames) = (Aftermath::default(), self.store.read(session.id, 0));
+        while let Some(frame) = frames.try_next().await? {
+            after.apply(&frame.event, to_turn);
+        }
+        let Aftermath { outline, context, is_compacted, items, .. } = after;
+        let turns = outline.turns();
+        let kept = turns.iter().position(|turn| turn.id == to_turn).ok_or_else(|| {
+            Error::new(Code::NotFound, format!("the session has no turn {to_turn}"))
+                .hint("another rewind may have dropped it")
+        })?;
+
+        let headline = turns[kept].headline.as_deref().unwrap_or_default();
+        let mut report = vec![format!("Rewound to before turn {}: {headline}", kept + 1)];
+        let writes: Vec<_> = outline.writes(Some(to_turn)).cloned().collect();
+        let reader = Reader { shop: self, session };
+        for plugin in &self.kit.plugins {
+            let undone = guarded(plugin.name(), plugin.undo(&writes, &reader)).await;
+            report.extend(undone.unwrap_or_else(|error| vec![error.message]));
+        }
+        let restored = is_compacted.then(|| {
+            let (summary, items) = (context.summary().map(Into::into), context.items().cloned());
+            Box::new(Restored { summary, items: items.collect() })
+        });
+        let dropped = items.range(..marker).copied().collect();
+        Ok(Rewinding { dropped, restored, report: self.fit_error(report.join("\n")) })
+    }
+}

@@ -1,0 +1,226 @@
+//! Making room: the model sums the history up, and a recent tail stays as it is.
+//!
+//! Nothing changes until the one `compacted` frame, so a failure or a crash leaves the history whole.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bingo_sdk::{
+    BlockKind, Body, Code, ContextView, Error, Event, IntentId, Item, ItemId, ItemStatus,
+    ModelError, ModelEvent, Origin, Outcome, Usage, estimate_tokens, limits,
+};
+
+use super::turn::Phase;
+use super::{Job, Machine, Ticket, digest};
+
+const MOST_TAIL: u64 = 20_000;
+const MOST_RETRIES: u32 = 2;
+
+/// Why a compaction runs, which decides what its failure means.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Need {
+    Command,
+    NearWindow,
+    /// The provider refused the request, for the first time in this round or the second.
+    Overflow {
+        again: bool,
+    },
+}
+
+pub(super) struct Compaction {
+    ticket: Ticket,
+    item: ItemId,
+    need: Need,
+    window: u64,
+    retries: u32,
+    /// How much of the history the request may hold.
+    room: u64,
+    text_blocks: Vec<u32>,
+    summary: String,
+}
+
+/// Leaves room for the reply.
+pub(super) fn threshold(window: u64) -> u64 {
+    window - (window / 5).min(32_000)
+}
+
+impl Machine {
+    /// Whether there is more than the running turn's request, which a compaction would keep.
+    pub(super) fn can_shrink(&self) -> bool {
+        let context = &self.record.context;
+        let request = latest_request(context).map(|item| item.id);
+        context.items().any(|item| Some(item.id) != request && !is_note(item))
+    }
+
+    pub(super) fn open_compaction(
+        &mut self,
+        focus: Option<String>,
+        by: Option<IntentId>,
+    ) -> ItemId {
+        let id = self.mint();
+        let item = self.draft(id, ItemStatus::Running, Body::Compaction { focus, error: None });
+        self.emit(Event::ItemStarted { item: Arc::new(Item { intent: by, ..item }) });
+        id
+    }
+
+    pub(super) fn compact(&mut self, item: ItemId, need: Need, window: u64) {
+        let mut room = window * 3 / 5;
+        if let Need::Overflow { .. } = need {
+            // The real window may be smaller than the one that is on record.
+            room = room.min(self.record.context.tokens() * 3 / 5);
+        }
+        let (text_blocks, summary) = Default::default();
+        let compaction =
+            Compaction { ticket: 0, item, need, window, retries: 0, room, text_blocks, summary };
+        self.ask_for_summary(compaction, Duration::ZERO);
+    }
+
+    fn ask_for_summary(&mut self, compaction: Compaction, delay: Duration) {
+        let Some(item) = self.open_item(compaction.item) else { return };
+        let context = Arc::new(digest::request(&self.record.context, item, compaction.room));
+        let (ticket, (text_blocks, summary)) = (self.ticket(), Default::default());
+        self.enter(Phase::Compacting(Compaction { ticket, text_blocks, summary, ..compaction }));
+        self.step.jobs.push(Job::Request { ticket, delay, session: self.state().info(), context });
+    }
+
+    fn take_compaction(&mut self, ticket: Ticket) -> Option<Compaction> {
+        match self.enter(Phase::Deciding) {
+            Phase::Compacting(compaction) if compaction.ticket == ticket => Some(compaction),
+            other => {
+                self.enter(other);
+                None
+            }
+        }
+    }
+
+    pub(super) fn summary_streamed(&mut self, ticket: Ticket, events: Vec<ModelEvent>) {
+        let Some(mut compaction) = self.take_compaction(ticket) else { return };
+        for event in events {
+            match event {
+                ModelEvent::Start { block, kind: BlockKind::Text } => {
+                    compaction.text_blocks.push(block);
+                }
+                ModelEvent::Delta { block, data } if compaction.text_blocks.contains(&block) => {
+                    compaction.summary += &data;
+                }
+                ModelEvent::Finish(_) if compaction.summary.trim().is_empty() => {
+                    let error = Error::new(Code::Provider, "the model's summary was empty");
+                    return self.fail_compaction(&compaction, error.into());
+                }
+                ModelEvent::Finish(finish) => return self.put_summary(compaction, finish.usage),
+                _ => {}
+            }
+        }
+        if compaction.summary.len() > limits::PROMPT {
+            self.step.jobs.push(Job::Cancel);
+            let error = Error::new(Code::Limit, "the model's summary does not end");
+            return self.fail_compaction(&compaction, error.into());
+        }
+        self.enter(Phase::Compacting(compaction));
+    }
+
+    pub(super) fn summary_failed(&mut self, ticket: Ticket, failure: ModelError) {
+        let Some(mut compaction) = self.take_compaction(ticket) else { return };
+        let overflowed = failure.error.code == Code::ContextOverflow;
+        let delay = match overflowed {
+            true => (compaction.retries < MOST_RETRIES).then_some(Duration::ZERO),
+            false => self.retry_delay(&failure, compaction.retries, MOST_RETRIES),
+        };
+        let Some(delay) = delay else { return self.fail_compaction(&compaction, failure) };
+        compaction.retries += 1;
+        compaction.room /= if overflowed { 2 } else { 1 };
+        self.ask_for_summary(compaction, delay);
+    }
+
+    fn put_summary(&mut self, compaction: Compaction, usage: Option<Usage>) {
+        let Compaction { item, need, window, room, summary, .. } = compaction;
+        let context = &self.record.context;
+        let most = match need {
+            Need::Overflow { again: true } => 0,
+            _ => MOST_TAIL.min(window / 4),
+        };
+        let (boundary, kept) = divide(context, most, self.state().turn.is_some());
+        let usage = usage.unwrap_or(Usage {
+            input: room.min(context.tokens() - context.fixed_tokens()),
+            output: estimate_tokens(summary.len()),
+            ..Usage::default()
+        });
+        let (boundary, tokens_before) = (boundary.unwrap_or(item), self.record.expected_tokens());
+        let mut event =
+            Event::Compacted { boundary, kept, summary, tokens_before, tokens_after: 0, usage };
+        let after = self.record.tokens_after(&event);
+        if let Event::Compacted { tokens_after, .. } = &mut event {
+            *tokens_after = after;
+        }
+        self.emit(event);
+        self.close_compaction(item, Ok(()));
+        self.go_on_after_compaction(after <= threshold(window));
+    }
+
+    fn fail_compaction(&mut self, compaction: &Compaction, mut failure: ModelError) {
+        let cause = &failure.error.message;
+        failure.error.message = format!("the compaction failed, and changed nothing: {cause}");
+        self.close_compaction(compaction.item, Err(failure.error.clone()));
+        match compaction.need {
+            Need::Overflow { .. } => return self.fail_turn(failure),
+            Need::NearWindow => self.warn(failure.error),
+            Need::Command => {}
+        }
+        self.go_on_after_compaction(false);
+    }
+
+    pub(super) fn close_compaction(&mut self, id: ItemId, result: Result<(), Error>) {
+        let Some(mut item) = self.open_item(id) else { return };
+        if let Body::Compaction { error, .. } = &mut item.body {
+            *error = result.as_ref().err().map(Error::explained);
+        }
+        let intent = item.intent.clone();
+        self.complete(
+            item,
+            if result.is_ok() { ItemStatus::Completed } else { ItemStatus::Failed },
+        );
+        if let Some(intent) = intent {
+            self.update_summary();
+            self.ack(intent, result.map_or_else(Outcome::from, |()| Outcome::Applied));
+        }
+    }
+
+    /// One that did not help is not tried again in this turn, unless the provider refuses a request.
+    fn go_on_after_compaction(&mut self, helped: bool) {
+        match (&self.record.state.turn, &mut self.activity) {
+            (Some(_), Some(activity)) => {
+                activity.may_compact = helped;
+                activity.is_compacted = true;
+                self.brief();
+            }
+            _ => self.activity = None,
+        }
+    }
+}
+
+/// The newest item that the summary replaces, and those up to it that stay.
+fn divide(context: &ContextView, most: u64, is_in_turn: bool) -> (Option<ItemId>, Vec<ItemId>) {
+    let request = latest_request(context).filter(|item| is_in_turn || item.tokens() <= most);
+    let (request_tokens, request) = (request.map_or(0, |it| it.tokens()), request.map(|it| it.id));
+    let others: Vec<_> = context.items().filter(|item| Some(item.id) != request).collect();
+    let half = others.iter().map(|item| item.tokens()).sum::<u64>() / 2;
+    let mut left = most.saturating_sub(request_tokens).min(half);
+    let is_same_reply = |one: &&Arc<Item>, next: &&Arc<Item>| {
+        let is_input = |item: &Item| matches!(item.body, Body::User { .. });
+        (one.turn, one.round) == (next.turn, next.round) && !is_input(one) && !is_input(next)
+    };
+    let too_much = others.chunk_by(is_same_reply).rev().find(|reply| {
+        let rest = left.checked_sub(reply.iter().map(|item| item.tokens()).sum());
+        left = rest.unwrap_or(0);
+        rest.is_none()
+    });
+    (too_much.and_then(<[_]>::last).map(|item| item.id), request.into_iter().collect())
+}
+
+fn latest_request(context: &ContextView) -> Option<&Arc<Item>> {
+    context.items().rfind(|item| matches!(item.body, Body::User { .. }) && !is_note(item))
+}
+
+fn is_note(item: &Item) -> bool {
+    matches!(item.body, Body::User { origin: Origin::System { .. } | Origin::Proactive { .. }, .. })
+}

@@ -1,0 +1,121 @@
+//! Input that waits, and the moment at which it enters the history.
+
+use std::sync::Arc;
+
+use bingo_sdk::limits::{QUEUED_BYTES, QUEUED_INPUTS, encoded_len};
+use bingo_sdk::{
+    Body, CallRequest, Code, Error, Event, IntentId, Item, ItemId, ItemStatus, Outcome, QueueEntry,
+    Result, ToolCall, Work,
+};
+
+use super::Machine;
+use super::turn::Goal;
+
+impl Machine {
+    pub(super) fn submit(&mut self, entry: QueueEntry) -> Result<()> {
+        if self.is_idle() && !self.stopping {
+            self.serve(entry);
+            return Ok(());
+        }
+        let queue = &self.state().queue;
+        let full = |limit: String| {
+            let message = format!("the queue is at its limit of {limit}");
+            Err(Error::new(Code::Limit, message).hint("wait for a turn to end, or withdraw input"))
+        };
+        if queue.len() >= QUEUED_INPUTS {
+            return full(format!("{QUEUED_INPUTS} inputs"));
+        }
+        let size = |entry: &QueueEntry| {
+            encoded_len(&entry.input) + entry.work.as_ref().map_or(0, encoded_len)
+        };
+        if queue.iter().chain([&entry]).map(size).sum::<usize>() > QUEUED_BYTES {
+            return full(format!("{} MiB", QUEUED_BYTES >> 20));
+        }
+        let intent = entry.intent.clone();
+        self.emit(Event::QueueChanged { joined: vec![entry], left: Vec::new() });
+        self.ack(intent, Outcome::Queued);
+        Ok(())
+    }
+
+    pub(super) fn is_queued(&self, intent: &IntentId) -> bool {
+        self.state().queue.iter().any(|entry| entry.intent == *intent)
+    }
+
+    pub(super) fn hand_back(&mut self, intents: Vec<IntentId>) {
+        for intent in &intents {
+            let withdrawn = Error::new(Code::Withdrawn, "the input was withdrawn and did not run");
+            self.ack(intent.clone(), withdrawn.into());
+        }
+        self.leave_queue(intents);
+    }
+
+    pub(super) fn leave_queue(&mut self, left: Vec<IntentId>) {
+        if !left.is_empty() {
+            self.emit(Event::QueueChanged { joined: Vec::new(), left });
+        }
+    }
+
+    pub(super) fn serve_queue(&mut self) {
+        while self.is_idle()
+            && !self.stopping
+            && let Some(entry) = self.state().queue.first()
+        {
+            self.serve(entry.clone());
+        }
+    }
+
+    fn serve(&mut self, entry: QueueEntry) {
+        self.cause = Some(entry.intent.clone());
+        match entry.work {
+            Some(Work::Compact { focus }) => self.start_compact_command(entry.intent, focus),
+            _ => self.start_turn(entry),
+        }
+    }
+
+    pub(super) fn is_steered(&self) -> bool {
+        self.state().queue.iter().any(steers)
+    }
+
+    pub(super) fn take_steering(&mut self) {
+        let steering = self.state().queue.iter().filter(|entry| steers(entry));
+        for entry in steering.cloned().collect::<Vec<_>>() {
+            let cause = self.cause.replace(entry.intent.clone());
+            self.take(entry, Outcome::Applied);
+            self.cause = cause;
+        }
+    }
+
+    /// Gives the prompt's headline, and leaves the input's calls pending. The input is in the
+    /// history before it leaves the queue, so it is always in one of them.
+    pub(super) fn take(&mut self, entry: QueueEntry, outcome: Outcome) -> Option<String> {
+        let QueueEntry { intent, input, origin, work } = entry;
+        let (more, calls) = match work {
+            Some(Work::Calls { calls }) if !calls.is_empty() => (None, calls),
+            Some(Work::Prompt { more, calls }) => (Some(more), calls),
+            _ => (Some(Vec::new()), Vec::new()),
+        };
+        let (mut unclaimed, mut headline) = (Some(intent.clone()), None);
+        if let Some(more) = more {
+            let parts = [input.to_parts(), more].concat();
+            let prompt = self.add(Body::User { parts, origin: origin.clone() }, unclaimed.take());
+            headline = prompt.headline();
+            self.activity.iter_mut().for_each(|activity| activity.goal = Goal::Reply);
+        }
+        for CallRequest { name, input } in calls {
+            let id: ItemId = self.mint();
+            let (call_id, origin) = (format!("call_{id}"), Some(origin.clone()));
+            let call = Box::new(ToolCall { call_id, name, input, origin, ..ToolCall::default() });
+            let item = self.draft(id, ItemStatus::Pending, Body::ToolCall(call));
+            let item = Arc::new(Item { intent: unclaimed.take(), ..item });
+            self.emit(Event::ItemStarted { item });
+        }
+        self.leave_queue(Vec::from_iter(self.is_queued(&intent).then(|| intent.clone())));
+        self.ack(intent, outcome);
+        headline
+    }
+}
+
+/// A compaction is no part of a turn, so it waits for the end of this one.
+fn steers(entry: &QueueEntry) -> bool {
+    entry.input.steers() && !matches!(entry.work, Some(Work::Compact { .. }))
+}

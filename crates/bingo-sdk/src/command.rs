@@ -1,0 +1,101 @@
+//! What typed input means. Plugins expand `/name`, `@path` and `!command`, and the kernel carries
+//! out what they say.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::open::tagged;
+use crate::{
+    BlobId, Catalog, ContextView, ModelInfo, Outline, Part, Result, SessionConfig, SessionInfo,
+    SessionState, TurnId, View,
+};
+
+/// A `/name`, as help and completion show it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Command {
+    /// Without the slash.
+    pub name: String,
+    /// Such as `[turn]`. Empty if it takes none.
+    pub arguments: String,
+    pub description: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Expansion {
+    /// Waits its turn like any prompt.
+    Work(Work),
+    /// Takes effect at once, even during a turn.
+    Action(Action),
+    /// Drops this turn and all after it. It is rejected during a turn.
+    Rewind(TurnId),
+    /// Starts an empty session with the same settings. The `action` item names it.
+    NewSession,
+}
+
+tagged! {
+    /// What an input stands for. It waits in the queue with it, so it is expanded only once.
+    pub enum Work by "kind" {
+        /// The model gets the input, then `more`, then the results of `calls`.
+        Prompt {
+            #[serde(default, skip_serializing_if = "Vec::is_empty")]
+            more: Vec<Part>,
+            #[serde(default, skip_serializing_if = "Vec::is_empty")]
+            calls: Vec<CallRequest>,
+        },
+        /// A turn with no request. The model sees the results in the next one.
+        Calls { calls: Vec<CallRequest> },
+        Compact {
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            focus: Option<String>,
+        },
+    }
+}
+
+/// A call on behalf of whoever gave the input. It passes the gates like any other.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CallRequest {
+    pub name: String,
+    pub input: Value,
+}
+
+/// Something to show, and perhaps to change.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Action {
+    pub name: String,
+    pub view: View,
+    pub config: SessionConfig,
+    pub title: Option<String>,
+}
+
+impl Action {
+    pub fn new(name: impl Into<String>, view: View) -> Self {
+        Self { name: name.into(), view, config: SessionConfig::default(), title: None }
+    }
+}
+
+/// What a plugin may find out about a session. Nothing is fetched until it is asked for.
+#[async_trait]
+pub trait SessionReader: Send + Sync {
+    fn session(&self) -> &SessionInfo;
+
+    async fn snapshot(&self) -> Result<SessionState>;
+
+    async fn context(&self) -> Result<Arc<ContextView>>;
+
+    /// Reads the whole journal.
+    async fn outline(&self) -> Result<Outline>;
+
+    async fn catalog(&self) -> Catalog;
+
+    /// What a file held before a call wrote it.
+    async fn checkpoint(&self, blob: &BlobId) -> Result<Vec<u8>>;
+
+    /// Checks that `PROVIDER/NAME` can be called.
+    fn model(&self, model: &str) -> Result<ModelInfo>;
+}
