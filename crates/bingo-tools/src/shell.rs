@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use bingo_sdk::Effect;
 use tree_sitter::{Node, Parser};
 
-pub(crate) use self::programs::{name_of, writes_its_operands};
+pub(crate) use self::programs::{name_of, removing_words, writes_its_operands};
 use self::word::Word;
 pub(crate) use self::wrappers::{Wrapped, wrapped};
 
@@ -26,23 +26,42 @@ const MAX_LEN: usize = 128 * 1024;
 const MAX_DEPTH: usize = 200;
 
 pub(crate) fn effects(line: &str, cwd: &Path, home: Option<&Path>) -> Vec<Effect> {
-    let (folders, effects) = (vec![cwd.to_owned()], Vec::new());
-    let mut survey = Survey { home, folders, effects, depth: 0, parsed: 0 };
-    survey.script(line);
-    survey.effects
+    Survey::of(line, cwd, home, None).effects
+}
+
+/// A command that may change something, in a folder where it may run.
+pub(crate) struct Placed {
+    pub(crate) folder: PathBuf,
+    /// Each word as written, followed by what its wildcards match there.
+    pub(crate) argv: Vec<String>,
+}
+
+/// Apart from `effects`, since only a deny rule on a path makes it worth listing the matches.
+pub(crate) fn placed(line: &str, cwd: &Path, home: Option<&Path>) -> Vec<Placed> {
+    Survey::of(line, cwd, home, Some(Vec::new())).placed.unwrap_or_default()
 }
 
 struct Survey<'a> {
+    cwd: &'a Path,
     home: Option<&'a Path>,
     /// Every folder that the shell might be in at this point.
     folders: Vec<PathBuf>,
     effects: Vec<Effect>,
+    /// `None` if it was not asked for.
+    placed: Option<Vec<Placed>>,
     depth: usize,
     /// Bytes so far. `eval eval …` would otherwise have the same text parsed again and again.
     parsed: usize,
 }
 
-impl Survey<'_> {
+impl<'a> Survey<'a> {
+    fn of(line: &str, cwd: &'a Path, home: Option<&'a Path>, placed: Option<Vec<Placed>>) -> Self {
+        let (folders, effects) = (vec![cwd.to_owned()], Vec::new());
+        let mut survey = Self { cwd, home, folders, effects, placed, depth: 0, parsed: 0 };
+        survey.script(line);
+        survey
+    }
+
     fn script(&mut self, source: &str) {
         self.parsed += source.len();
         if source.len() > MAX_LEN || self.parsed > 4 * MAX_LEN {
@@ -80,7 +99,8 @@ impl Survey<'_> {
             }
             "command" => self.simple(&children(node), source, redirects),
             "variable_assignment" => self.simple(&[node], source, redirects),
-            "list" | "pipeline" | "negated_command" => self.chain(node, source, redirects),
+            "list" => self.list(node, source, redirects),
+            "pipeline" | "negated_command" => self.pipeline(node, source, redirects),
             "file_redirect" => drop(self.redirect(node, source)),
             _ => {
                 self.simple(&[], source, redirects);
@@ -90,15 +110,31 @@ impl Survey<'_> {
         self.depth -= 1;
     }
 
-    fn chain(&mut self, node: Node, source: &str, redirects: &[Node]) {
+    fn list(&mut self, node: Node, source: &str, redirects: &[Node]) {
+        let parts = list_parts(node);
+        // Where a failure may have left the shell. What follows `&&` does not run there.
+        let mut stopped = Vec::new();
+        for (index, &(operator, part)) in parts.iter().enumerate() {
+            match operator {
+                "&&" => stopped.extend(self.folders.clone()),
+                _ => self.maybe_still_in(std::mem::take(&mut stopped)),
+            }
+            let before = self.folders.clone();
+            self.visit(part, source, if index + 1 == parts.len() { redirects } else { &[] });
+            if operator == "||" {
+                self.maybe_still_in(before);
+            }
+        }
+        self.maybe_still_in(stopped);
+    }
+
+    fn pipeline(&mut self, node: Node, source: &str, redirects: &[Node]) {
         let parts = children(node);
         for (index, &part) in parts.iter().enumerate() {
             let before = self.folders.clone();
             self.visit(part, source, if index + 1 == parts.len() { redirects } else { &[] });
             if node.kind() == "pipeline" {
                 self.folders = before;
-            } else if index > 0 {
-                self.maybe_still_in(before);
             }
         }
     }
@@ -172,8 +208,19 @@ impl Survey<'_> {
         let target = words.remove(0);
         let is_descriptor =
             operator.ends_with('&') && target.text.chars().all(|c| c.is_ascii_digit() || c == '-');
-        let is_stream = ["/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"]
-            .contains(&target.text.as_str());
+        // Opening `/dev/stdout` opens the file behind it anew, even one that was only to be read.
+        let descriptor = node.child_by_field_name("descriptor").map(|number| text(number, source));
+        let crosses = match operator.starts_with('<') {
+            true => descriptor.is_some_and(|number| matches!(number.parse(), Ok(1 | 2))),
+            false => is_descriptor && !["1", "2", "-"].contains(&target.text.as_str()),
+        };
+        if crosses {
+            self.opaque("it may turn an input into an output");
+        }
+        let is_stream = match target.text.as_str() {
+            "/dev/stdin" => operator == "<",
+            name => ["/dev/null", "/dev/stdout", "/dev/stderr"].contains(&name),
+        };
         if is_descriptor || is_stream || targets[0].kind() == "process_substitution" {
             return words;
         }
@@ -217,6 +264,19 @@ impl Survey<'_> {
             self.effects.push(effect);
         }
     }
+}
+
+/// Each part with the operator before it. The parser nests `a && b && c` to the left.
+fn list_parts(mut node: Node<'_>) -> Vec<(&str, Node<'_>)> {
+    let mut parts = Vec::new();
+    while let ("list", [first, rest @ ..]) = (node.kind(), &children(node)[..]) {
+        let is_and = node.children(&mut node.walk()).any(|child| child.kind() == "&&");
+        parts.extend(rest.iter().rev().map(|&part| (if is_and { "&&" } else { "||" }, part)));
+        node = *first;
+    }
+    parts.push(("", node));
+    parts.reverse();
+    parts
 }
 
 fn children(node: Node) -> Vec<Node> {

@@ -29,25 +29,47 @@ impl Denials {
                 return Some(format!("the deny rule `{}` forbids this: {what}", rule.written));
             }
         }
+        if let Some(reason) = self.named_from_elsewhere(call) {
+            return Some(reason);
+        }
         self.hidden_from_commands(call).await
     }
 
+    /// An effect has a command's words, but not its folder after a `cd` or a wildcard's matches.
+    fn named_from_elsewhere(&self, call: &Proposal) -> Option<String> {
+        let line = call.input["command"].as_str().filter(|_| call.tool == "bash")?;
+        self.rules.iter().find(|rule| rule.is_about_paths())?;
+        shell::placed(line, &self.cwd, self.home.as_deref()).iter().find_map(|command| {
+            self.rules.iter().filter(|rule| rule.is_about_paths()).find_map(|rule| {
+                let path = self.barred_operand(rule, &command.argv, &command.folder)?;
+                let path = paths::shown(&self.cwd, &path);
+                Some(format!("the deny rule `{}` forbids this: it names {path}", rule.written))
+            })
+        })
+    }
+
+    fn barred_operand(&self, rule: &Bound, argv: &[String], folder: &Path) -> Option<PathBuf> {
+        let writes = argv.first().is_some_and(|name| shell::writes_its_operands(name));
+        let named = |words| named_paths(words, folder, self.home.as_deref()).into_iter();
+        let is_barred = |path: &PathBuf| {
+            (rule.hides(path) && path.exists())
+                || (writes && rule.matches(&Effect::Write { path: path.clone() }))
+        };
+        let removed = || named(shell::removing_words(argv)).find(|path| rule.lies_in(path));
+        named(argv).find(is_barred).or_else(removed)
+    }
+
     pub(super) fn hiding(&self, path: &Path) -> Option<&Bound> {
-        self.rules.iter().find(|rule| rule.read_pattern().is_some_and(|read| read.matches(path)))
+        self.rules.iter().find(|rule| rule.hides(path))
     }
 
     fn bars(&self, rule: &Bound, effect: &Effect, call: &Proposal) -> bool {
-        let hides = |path: &Path| rule.read_pattern().is_some_and(|read| read.matches(path));
         rule.matches(effect)
             || match effect {
                 // An edit shows the lines around it.
-                Effect::Write { path } => hides(path),
+                Effect::Write { path } => rule.hides(path),
                 Effect::Run { argv, read_only: false } => {
-                    let writes = argv.first().is_some_and(|name| shell::writes_its_operands(name));
-                    named_paths(argv, &self.cwd, self.home.as_deref()).into_iter().any(|path| {
-                        (hides(&path) && path.exists())
-                            || (writes && rule.matches(&Effect::Write { path }))
-                    })
+                    self.barred_operand(rule, argv, &self.cwd).is_some()
                 }
                 Effect::Opaque { .. } => {
                     call.input["command"].as_str().is_some_and(|line| rule.is_hinted_at(line))

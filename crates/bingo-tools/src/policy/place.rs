@@ -27,8 +27,8 @@ impl PathPattern {
         home: Option<&Path>,
     ) -> Result<Self, String> {
         let compile = |glob: &str| Pattern::new(glob).map_err(|error| error.msg.to_owned());
-        if pattern.contains('{') && pattern.contains(',') {
-            return Err("braces are not expanded, so write one rule for each name".into());
+        if let Some(why) = mistake(pattern) {
+            return Err(why.into());
         }
         let wild = pattern.find(['*', '?', '[']);
         let cut = wild.map(|wild| pattern[..wild].rfind('/').map_or(0, |slash| slash + 1));
@@ -52,7 +52,7 @@ impl PathPattern {
     /// The text of a pattern for `path` alone.
     pub(super) fn exactly(path: &Path, cwd: &Path) -> Option<String> {
         let inside = path.strip_prefix(cwd).map(|inside| Path::new(".").join(inside));
-        Some(Pattern::escape(inside.as_deref().unwrap_or(path).to_str()?))
+        Some(Pattern::escape(inside.as_deref().unwrap_or(path).to_str()?).replace(',', "[,]"))
     }
 
     pub(super) fn matches(&self, path: &Path) -> bool {
@@ -75,6 +75,11 @@ impl PathPattern {
             })
     }
 
+    /// Whether `folder` holds the place that the pattern starts from.
+    pub(super) fn lies_in(&self, folder: &Path) -> bool {
+        self.base.starts_with(folder) && self.base.exists()
+    }
+
     fn under_base<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let mut names = path.iter();
         let is_under = self.base.iter().all(|wanted| {
@@ -83,5 +88,20 @@ impl PathPattern {
             })
         });
         is_under.then_some(names.as_path())
+    }
+}
+
+/// Habits from the shell. Taken as part of a name, they would leave a deny rule matching nothing.
+fn mistake(pattern: &str) -> Option<&'static str> {
+    if pattern.replace("[,]", "").contains(',') {
+        Some("write one rule for each path, without braces; a comma in a name is written [,]")
+    } else if pattern.starts_with(['"', '\'', '“', '‘']) {
+        Some("write the path without quotes, even if it has spaces")
+    } else if pattern.contains('\\') {
+        Some("write the path without backslashes, and with / between its names")
+    } else if pattern.starts_with('$') {
+        Some("variables are not expanded, so start the path with ~/, / or ./")
+    } else {
+        None
     }
 }

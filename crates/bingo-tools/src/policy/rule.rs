@@ -181,6 +181,18 @@ impl Bound {
         }
     }
 
+    pub(super) fn hides(&self, path: &Path) -> bool {
+        self.read_pattern().is_some_and(|read| read.matches(path))
+    }
+
+    pub(super) fn lies_in(&self, folder: &Path) -> bool {
+        matches!(&self.subject, Subject::Read(paths) | Subject::Write(paths) if paths.lies_in(folder))
+    }
+
+    pub(super) fn is_about_paths(&self) -> bool {
+        matches!(self.subject, Subject::Read(_) | Subject::Write(_))
+    }
+
     /// Whether text that cannot be parsed holds this rule's words.
     pub(super) fn is_hinted_at(&self, text: &str) -> bool {
         matches!(&self.subject, Subject::Run(pattern) if pattern.is_hinted_at(text))

@@ -87,6 +87,8 @@ async fn a_denied_command_is_found_however_it_is_wrapped() {
         "x=touch; $x y",
         "touch x; )",
         "git -C sub push",
+        "bash <<'E'\ntouch x\nE",
+        "echo 'touch x' | sh -s a",
     ];
     bench.expect("Deny", &wrapped).await;
     bench.expect("Allow", &["echo touch x", "git log push", "mkdir touch"]).await;
@@ -104,6 +106,39 @@ async fn a_hidden_file_cannot_be_reached_by_another_way() {
     bench.expect("Allow", &["ls -a", "cat *.rs", "grep -r KEY src", "echo .env >> x"]).await;
     let found = bench.0.ok("grep", json!({"pattern": "KEY"})).await;
     assert_eq!(found, "a.rs:1:KEY=1\nsrc/b.rs:1:KEY=1\n");
+}
+
+#[tokio::test]
+async fn a_denied_path_is_found_after_a_cd_and_behind_a_wildcard() {
+    let bench = Bench::new(Mode::Bypass, &[], &["read(sub/.env)", "write(src/**)"]);
+    let after_cd = ["cd src && rm b.rs", "cd sub && base64 .env", "cd sub; nice dd if=.env"];
+    bench.expect("Deny", &after_cd).await;
+    bench.expect("Deny", &["rm s*/b.rs", "cp sub/.e* x"]).await;
+    let others = ["(cd src && ls); rm a.rs", "cd src && cd .. && rm *.rs", "cd src && make"];
+    bench.expect("Allow", &others).await;
+}
+
+#[tokio::test]
+async fn a_denied_path_does_not_go_with_the_folder_that_holds_it() {
+    let bench = Bench::new(Mode::Bypass, &[], &["read(sub/.env)", "write(src/**)"]);
+    bench.expect("Deny", &["rm -rf src", "rm -rf *", "mv sub old", "mv s?c old"]).await;
+    bench.expect("Allow", &["rm -rf target", "mv a.rs sub", "mv *.rs sub/", "mv"]).await;
+}
+
+#[tokio::test]
+async fn a_path_written_as_for_a_shell_is_an_error_and_a_comma_can_still_be_named() {
+    for rule in ["read('.env')", r"read(a\ b)", "read($HOME/.ssh)", "write(.env,*.pem)"] {
+        assert!(rule.parse::<Rule>().is_err(), "{rule}");
+    }
+    let verdict = Bench::new(Mode::Ask, &[], &[]).judge("write: $a,b").await;
+    assert!(matches!(verdict, Verdict::Ask { rules, .. } if rules == ["write(./$a[,]b)"]));
+}
+
+#[tokio::test]
+async fn git_asks_before_it_shows_a_repository_outside_the_project() {
+    let bench = Bench::new(Mode::Ask, &[], &["read(.env)"]);
+    bench.expect("Ask", &["cd .. && git log -p"]).await;
+    bench.expect("Allow", &["git log -p", "cd sub && git status"]).await;
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! The effects of one simple command, once its words are known.
 
+use std::iter::repeat_n;
 use std::path::{Component, Path, PathBuf};
 
 use bingo_sdk::Effect;
@@ -7,8 +8,8 @@ use glob::{MatchOptions, Pattern};
 
 use super::programs::{self, Looks};
 use super::word::Word;
-use super::wrappers::{Wrapped, wrapped};
-use super::{MAX_DEPTH, Survey};
+use super::wrappers::{Wrapped, runs_its_input, wrapped};
+use super::{MAX_DEPTH, Placed, Survey};
 use crate::paths;
 
 impl Survey<'_> {
@@ -21,6 +22,9 @@ impl Survey<'_> {
         if !program.is_literal() {
             self.opaque("which program it runs is not known beforehand");
         }
+        if runs_its_input(&texts(words)) {
+            self.opaque("the script that it runs is not known beforehand");
+        }
         let reads = match program.text.as_str() {
             "cd" => self.change_folder(arguments).then(Vec::new),
             "pushd" | "popd" => {
@@ -30,6 +34,9 @@ impl Survey<'_> {
             _ => self.reads(program, arguments),
         };
         self.run(words, reads.is_some());
+        if reads.is_none() {
+            self.place(words);
+        }
         self.effects.extend(reads.into_iter().flatten().map(|path| Effect::Read { path }));
     }
 
@@ -71,9 +78,28 @@ impl Survey<'_> {
         self.effects.push(Effect::Run { argv, read_only });
     }
 
+    fn place(&mut self, words: &[Word]) {
+        let Some(mut placed) = self.placed.take() else { return };
+        for folder in &self.folders {
+            let mut argv = Vec::new();
+            for word in words {
+                argv.push(word.text.clone());
+                let glob = self.with_home(word, &word.glob).filter(|_| word.has_wildcard);
+                let found = glob.and_then(|glob| expand(folder, &glob)).unwrap_or_default();
+                argv.extend(found.iter().map(|path| path.to_string_lossy().into_owned()));
+            }
+            placed.push(Placed { folder: folder.clone(), argv });
+        }
+        self.placed = Some(placed);
+    }
+
     /// What a read-only command reads, or `None` if it is not one.
     fn reads(&self, program: &Word, arguments: &[Word]) -> Option<Vec<PathBuf>> {
-        let looks = programs::read_only(&program.text, &texts(arguments))?;
+        // A wildcard may stand for several words, and `uniq` writes to its second.
+        let widened = arguments
+            .iter()
+            .flat_map(|word| repeat_n(word.text.as_str(), if word.has_wildcard { 2 } else { 1 }));
+        let looks = programs::read_only(&program.text, &widened.collect::<Vec<_>>())?;
         if looks == Looks::AtNoContent {
             return Some(Vec::new());
         }
@@ -83,6 +109,12 @@ impl Survey<'_> {
             return None;
         }
         let mut reads = Vec::new();
+        if program.text == "git" {
+            // After a `cd` out of the session's folder, it shows another repository's files.
+            let folders = self.folders.iter().map(|folder| paths::resolve(folder, "."));
+            let elsewhere = folders.filter(|folder| !folder.starts_with(self.cwd));
+            reads.extend(elsewhere.map(|folder| folder.join(".git")));
+        }
         for word in arguments {
             reads.extend(self.paths(word)?.into_iter().filter(|path| path.exists()));
             // `--from-file=PATH`, and git's `REVISION:PATH`.

@@ -74,6 +74,15 @@ pub(crate) fn writes_its_operands(program: &str) -> bool {
     writers.split(' ').any(|writer| writer == name_of(program))
 }
 
+/// The leading words of a command whose operands among them vanish, with all that they hold.
+pub(crate) fn removing_words(argv: &[String]) -> &[String] {
+    match argv {
+        [program, ..] if name_of(program) == "rm" => argv,
+        [sources @ .., _] if name_of(&argv[0]) == "mv" => sources,
+        _ => &[],
+    }
+}
+
 /// Others, such as `PATH` or `GIT_EXTERNAL_DIFF`, can make any program run another.
 pub(super) fn is_harmless_variable(name: &str) -> bool {
     let known = "CI COLUMNS FORCE_COLOR LANG LC_ALL NO_COLOR RUST_BACKTRACE RUST_LOG TERM TZ";

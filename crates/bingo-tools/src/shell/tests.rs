@@ -44,8 +44,12 @@ fn a_line_is_told_part_by_part() {
         ("cd sub && cat c.rs ../a.rs > d", "cd,sub >sub/d cat,c.rs,../a.rs <a.rs <sub/c.rs"),
         ("(cd sub); cat a.rs", "cd,sub cat,a.rs <a.rs"),
         ("false && cd sub; echo > x", "false cd,sub >x >sub/x echo"),
+        ("true && cd sub && echo > x", "true cd,sub >sub/x echo"),
+        ("false && cd sub || echo > x", "false cd,sub >x >sub/x echo"),
+        ("true || cd sub && echo > x", "true cd,sub >x >sub/x echo"),
+        ("cd sub && false && cd ..; echo > x", "cd,sub false cd,.. >x >sub/x echo"),
         ("cat > x <<'E'\n$(touch y)\nE", ">x cat"),
-        ("cat <<E | sh\n$(touch y)\nE\n", "cat sh! touch,y!"),
+        ("cat <<E | sh\n$(touch y)\nE\n", "cat ? sh! touch,y!"),
         ("git show HEAD:.env", "git,show,HEAD:.env <.env"),
         ("grep -rn a sub", "grep,-rn,a,sub <sub"),
         ("$X a", "? $X,a!"),
@@ -66,9 +70,31 @@ fn everyday_looking_changes_nothing() {
         "[ -f a.rs ] && echo \"in ${PWD}: $((1 + 2))\" || printf '%s\\n' no",
         "for name in a b; do echo $name; done",
         "wc -l \\\n  a.rs",
+        "uniq a.rs; sed -n 1p *.rs 2>&1 >&2; cat < /dev/stdin > /dev/stderr",
         "rg --files | grep -v 'x$'",
     ] {
         assert!(!effects(&project, line).iter().any(Effect::changes_something), "{line}");
+    }
+}
+
+#[test]
+fn no_line_that_overwrites_a_file_passes_for_read_only() {
+    for line in [
+        "uniq *.rs",
+        "echo x < b.rs > /dev/stdin",
+        "echo x 1< b.rs > /dev/stdout",
+        "echo x < b.rs >&0 > /dev/stdout",
+        "echo x 3< b.rs 2<&3 > /dev/stderr",
+    ] {
+        let project = project();
+        project.save("a.rs", "x\n");
+        assert!(effects(&project, line).iter().any(Effect::changes_something), "{line}");
+        let mut bash = std::process::Command::new("bash");
+        bash.args(["-c", line]).current_dir(project.path("")).output().unwrap();
+        // Elsewhere, opening `/dev/stdout` only copies the descriptor.
+        if cfg!(target_os = "linux") {
+            assert_eq!(std::fs::read(project.path("b.rs")).unwrap(), b"x\n", "{line}");
+        }
     }
 }
 

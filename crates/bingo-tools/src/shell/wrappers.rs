@@ -57,6 +57,16 @@ const WRAPPERS: &[Wrapper] = &[
     wrapper("xargs", &["-a", "-d", "-E", "-I", "-L", "-n", "-P", "-s"], 0, None),
 ];
 
+const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh", "su"];
+
+/// A shell that is given no script reads one from a pipe or a here-document.
+pub(super) fn runs_its_input(words: &[&str]) -> bool {
+    let Some((program, arguments)) = words.split_first() else { return false };
+    let is_option = |word: &&str| word.starts_with('-') && !["--version", "--help"].contains(word);
+    SHELLS.contains(&name_of(program))
+        && (arguments.iter().all(is_option) || arguments.first() == Some(&"-s"))
+}
+
 pub(crate) fn wrapped(words: &[impl AsRef<str>]) -> Vec<Wrapped> {
     let words: Vec<&str> = words.iter().map(AsRef::as_ref).collect();
     let end = words.len();
@@ -72,7 +82,7 @@ pub(crate) fn wrapped(words: &[impl AsRef<str>]) -> Vec<Wrapped> {
     match name_of(program) {
         "eval" => script(1..end, false),
         "trap" if end > 2 => script(1..2, false),
-        "sh" | "bash" | "dash" | "zsh" | "ksh" | "su" => {
+        name if SHELLS.contains(&name) => {
             let is_flag = |word: &&str| {
                 word.starts_with('-') && !word.starts_with("--") && word.contains('c')
             };
