@@ -9,7 +9,7 @@ pub(crate) mod trust;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::num::{NonZeroU64, NonZeroUsize};
+use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
@@ -36,6 +36,8 @@ pub(crate) struct Config {
     #[serde(deserialize_with = "word")]
     effort: Option<Effort>,
     context_window: Option<NonZeroU64>,
+    max_rounds: Option<NonZeroU32>,
+    max_tokens: Option<NonZeroU64>,
     event_buffer_capacity: Option<NonZeroUsize>,
     pub(crate) permissions: Permissions,
     stream: Stream,
@@ -112,6 +114,8 @@ impl Config {
             first_token_timeout: stream.first_token_timeout_s.unwrap_or(usual.first_token_timeout),
             idle_timeout: stream.idle_timeout_s.unwrap_or(usual.idle_timeout),
             retries: stream.retries.unwrap_or(usual.retries),
+            max_rounds: self.max_rounds,
+            max_tokens: self.max_tokens,
             ..usual
         }
     }
