@@ -26,6 +26,7 @@ pub struct Command {
 
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "there is one at a time, and plugins write them")]
 pub enum Expansion {
     /// Waits its turn like any prompt.
     Work(Work),
