@@ -1,15 +1,18 @@
 //! `read`, `write` and `edit`.
 //!
 //! A file is replaced only if the session has seen what it holds, and that content is stored as a
-//! checkpoint first.
+//! checkpoint first. `/diff` and a rewind work from those checkpoints.
 
+pub(crate) mod changes;
 mod diff;
 mod disk;
 mod edit;
+mod history;
 mod read;
 #[cfg(test)]
 mod tests;
 mod text;
+mod undo;
 mod write;
 
 use std::path::PathBuf;
@@ -18,6 +21,7 @@ use bingo_sdk::{BlobId, Checkpoint, FileRecord, ToolContext, ToolOutput, ToolRes
 
 pub(crate) use self::edit::Edit;
 pub(crate) use self::read::Read;
+pub(crate) use self::undo::undo;
 pub(crate) use self::write::Write;
 use crate::builtin::{Outcome, blocking};
 use crate::paths::{self, Home};

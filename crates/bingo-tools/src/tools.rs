@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::sync::{Arc, OnceLock};
 
-use bingo_sdk::{Plugin, SessionInfo, Tool, async_trait};
+use bingo_sdk::{
+    Command, Expansion, FileRecord, Plugin, Result, SessionInfo, SessionReader, Tool, async_trait,
+};
 use serde::Deserialize;
 
 use crate::Policy;
@@ -12,7 +14,7 @@ use crate::ask::Ask;
 use crate::bash::Bash;
 use crate::builtin::Described;
 use crate::fetch::Fetch;
-use crate::files::{Edit, Read, Write};
+use crate::files::{self, Edit, Read, Write, changes};
 use crate::paths::Home;
 use crate::search::{Glob, Grep, Searcher};
 
@@ -36,7 +38,8 @@ impl Default for ToolsConfig {
     }
 }
 
-/// `read`, `write`, `edit`, `glob`, `grep`, `bash`, `fetch` and `ask`.
+/// `read`, `write`, `edit`, `glob`, `grep`, `bash`, `fetch` and `ask`; also `/diff`, and the
+/// restoring of files in a rewind.
 pub struct Tools {
     config: ToolsConfig,
     env: BTreeMap<String, String>,
@@ -76,6 +79,18 @@ impl Plugin for Tools {
 
     async fn tools(&self, _: &SessionInfo) -> Vec<Arc<dyn Tool>> {
         self.built.get_or_init(|| self.build()).clone()
+    }
+
+    async fn commands(&self, _: &SessionInfo) -> Vec<Command> {
+        vec![changes::command()]
+    }
+
+    async fn expand(&self, text: &str, session: &dyn SessionReader) -> Result<Option<Expansion>> {
+        changes::expand(text, &self.policy, session).await
+    }
+
+    async fn undo(&self, writes: &[FileRecord], session: &dyn SessionReader) -> Vec<String> {
+        files::undo(writes, session).await
     }
 }
 

@@ -1,11 +1,13 @@
 //! Puts the parts together: one kernel for the process, and a kit for each session's folder.
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bingo_kernel::{Assembly, Kernel, Kit, Opening};
+use bingo_plugins::Commands;
 use bingo_providers::Providers;
-use bingo_sdk::{Host, Mode, Result, SessionConfig, async_trait};
+use bingo_sdk::{Host, Mode, Plugin, Provider, Result, SessionConfig, Store, async_trait};
 use bingo_store::FileStore;
 use bingo_tools::{Policy, Tools};
 
@@ -19,15 +21,40 @@ use crate::places::{self, Places};
 ///
 /// It reads the user's config, and writes nothing until a session is opened.
 pub fn host(options: Options) -> Result<Arc<dyn Host>> {
+    host_with(options, Custom::default())
+}
+
+/// What a program that embeds bingo adds or changes.
+#[derive(Default)]
+pub(crate) struct Custom {
+    pub(crate) providers: Vec<Arc<dyn Provider>>,
+    pub(crate) plugins: Vec<Arc<dyn Plugin>>,
+    pub(crate) store: Option<Arc<dyn Store>>,
+    pub(crate) secrets: Vec<String>,
+    pub(crate) event_buffer_capacity: Option<NonZeroUsize>,
+    pub(crate) without_standard_tools: bool,
+}
+
+impl Custom {
+    fn default_model(&self) -> Option<String> {
+        self.providers.iter().find_map(|provider| {
+            Some(format!("{}/{}", provider.id(), provider.known_models().first()?))
+        })
+    }
+}
+
+pub(crate) fn host_with(options: Options, custom: Custom) -> Result<Arc<dyn Host>> {
     let places = Places::find(&options.env, &options.cwd)?;
     let sync = Layers::read(&options, &places)?.outside_projects()?.tuning().sync;
-    let store = FileStore::new(places.data.clone(), sync);
-    Ok(Arc::new(Kernel::new(Arc::new(store), Arc::new(Standard { options, places }))))
+    let files = || Arc::new(FileStore::new(places.data.clone(), sync)) as Arc<dyn Store>;
+    let store = custom.store.clone().unwrap_or_else(files);
+    Ok(Arc::new(Kernel::new(store, Arc::new(Standard { options, places, custom }))))
 }
 
 struct Standard {
     options: Options,
     places: Places,
+    custom: Custom,
 }
 
 #[async_trait]
@@ -47,7 +74,8 @@ impl Assembly for Standard {
         flags.merge(&self.options.session);
         let mut settings = settle(config.session(), flags, opening);
         if settings.model.is_none() && !matches!(opening, Opening::Catalog) {
-            settings.model = Some(providers.default_model()?);
+            let custom = self.custom.default_model();
+            settings.model = Some(custom.map_or_else(|| providers.default_model(), Ok)?);
         }
         let from_client = matches!(opening, Opening::New { model: Some(_) });
         let base = if from_client { cwd } else { &self.options.cwd };
@@ -57,7 +85,10 @@ impl Assembly for Standard {
         for name in providers.key_variables() {
             env.remove(&name);
         }
-        let (tuning, rules) = (config.tuning(), config.permissions);
+        let (mut tuning, rules) = (config.tuning(), config.permissions);
+        if let Some(capacity) = self.custom.event_buffer_capacity {
+            tuning.event_buffer_capacity = capacity;
+        }
         let policy = Arc::new(Policy::new(rules.allow, rules.deny, self.places.home.clone()));
         let instructions = Instructions {
             user: self.places.config.clone(),
@@ -65,14 +96,18 @@ impl Assembly for Standard {
             trusted,
             appended: self.options.append_system_prompt.clone(),
         };
+        // Of two parts with one name the first counts, so the custom ones go before bingo's own.
+        let mut plugins: Vec<Arc<dyn Plugin>> = vec![Arc::new(instructions)];
+        plugins.extend_from_slice(&self.custom.plugins);
+        plugins.push(Arc::new(Commands::new(self.places.home.clone())));
+        if !self.custom.without_standard_tools {
+            plugins.push(Arc::new(Tools::new(config.tools, env, policy.clone())));
+        }
+        plugins.push(Arc::new(Permissions { policy, user_config: self.places.config_file() }));
         Ok(Kit {
-            providers: providers.all(),
-            plugins: vec![
-                Arc::new(instructions),
-                Arc::new(Tools::new(config.tools, env, policy.clone())),
-                Arc::new(Permissions { policy, user_config: self.places.config_file() }),
-            ],
-            secrets: providers.secrets(),
+            providers: [self.custom.providers.clone(), providers.all()].concat(),
+            plugins,
+            secrets: [self.custom.secrets.clone(), providers.secrets()].concat(),
             config: settings,
             warnings,
             tuning,

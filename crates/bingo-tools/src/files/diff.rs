@@ -3,30 +3,42 @@
 use std::time::Duration;
 
 use bingo_sdk::View;
+use bingo_sdk::limits::{TOOL_OUTPUT, encoded_len};
 use encoding_rs::UTF_8;
 use similar::TextDiff;
-
-use crate::page::first_page;
 
 /// After this long the diff is still right, but no longer the shortest.
 const PATIENCE: Duration = Duration::from_millis(100);
 const MAX_BYTES: usize = 4 << 20;
+const ROOM_PER_CALL: usize = TOOL_OUTPUT - 2048;
+
+/// What one call changed.
+pub(super) fn view(name: &str, before: Option<&[u8]>, after: &[u8]) -> Option<View> {
+    Some(View::Diff { text: abridged(unified(name, before, Some(after))?, ROOM_PER_CALL) })
+}
 
 /// Gives `None` for files too large to compare at once.
-pub(super) fn view(name: &str, before: Option<&[u8]>, after: &[u8]) -> Option<View> {
-    let old_name = if before.is_some() { name } else { "/dev/null" };
-    let before = before.unwrap_or_default();
+pub(super) fn unified(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> Option<String> {
+    let [old_name, new_name] = [before, after].map(|side| side.map_or("/dev/null", |_| name));
+    let (before, after) = (before.unwrap_or_default(), after.unwrap_or_default());
     if before.len().max(after.len()) > MAX_BYTES {
         return None;
     }
     let (before, after) = (UTF_8.decode(before).0, UTF_8.decode(after).0);
     let diff = TextDiff::configure().timeout(PATIENCE).diff_lines(&*before, &*after);
-    let mut text = diff.unified_diff().header(old_name, name).to_string();
-    let page = first_page(&text);
-    if page.len() < text.len() {
-        let whole_lines = page.rfind('\n').map_or(0, |end| end + 1);
-        let left_out = text[whole_lines..].lines().count();
-        text = format!("{}\\ {left_out} more lines are not shown\n", &text[..whole_lines]);
+    let hunks = diff.unified_diff().to_string();
+    Some(format!("--- {old_name}\n+++ {new_name}\n{hunks}"))
+}
+
+/// The first lines of `diff` that fit in `room` bytes of JSON, and a count of the rest.
+pub(super) fn abridged(diff: String, room: usize) -> String {
+    let mut used = 0;
+    let fitting = diff.split_inclusive('\n').take_while(|line| {
+        used += encoded_len(line) - "\"\"".len();
+        used <= room
+    });
+    match diff.split_at(fitting.map(str::len).sum()) {
+        (_, "") => diff,
+        (shown, rest) => format!("{shown}\\ {} more lines are not shown\n", rest.lines().count()),
     }
-    Some(View::Diff { text })
 }

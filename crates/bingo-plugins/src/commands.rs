@@ -1,0 +1,96 @@
+//! What a person may type besides a prompt: `/name`, `!command` and `@path`.
+//!
+//! Nothing here reads a file or runs a program. `!` and `@` become tool calls, which pass the gates.
+
+mod mentions;
+mod reports;
+mod settings;
+mod slash;
+
+use std::path::{Path, PathBuf};
+
+use bingo_sdk::{
+    CallRequest, Code, Command, Error, Expansion, Plugin, Result, SessionInfo, SessionReader, Work,
+    async_trait,
+};
+use serde_json::json;
+
+use self::slash::{BUILTINS, Typed};
+
+/// The built-in `/name`s, `!command` and `@path`. It leaves other plugins' names to them.
+pub struct Commands {
+    home: Option<PathBuf>,
+}
+
+impl Commands {
+    /// `home` is what `~` stands for in `@~/path`.
+    pub fn new(home: Option<PathBuf>) -> Self {
+        Self { home }
+    }
+
+    async fn prompt(&self, text: &str, cwd: &Path) -> Result<Option<Expansion>> {
+        if !text.contains('@') {
+            return Ok(None);
+        }
+        let (text, cwd, home) = (text.to_owned(), cwd.to_owned(), self.home.clone());
+        let calls = blocking(move || mentions::calls(&text, &cwd, home.as_deref())).await??;
+        Ok((!calls.is_empty()).then(|| Expansion::Work(Work::Prompt { more: Vec::new(), calls })))
+    }
+}
+
+#[async_trait]
+impl Plugin for Commands {
+    fn name(&self) -> &str {
+        "commands"
+    }
+
+    async fn commands(&self, _: &SessionInfo) -> Vec<Command> {
+        BUILTINS.iter().map(slash::Builtin::listed).collect()
+    }
+
+    async fn expand(&self, text: &str, session: &dyn SessionReader) -> Result<Option<Expansion>> {
+        let text = text.trim_start_matches('\u{feff}').trim_start();
+        if let Some(command) = shell_command(text) {
+            return run(command).map(Some);
+        }
+        if let Some(typed) = Typed::parse(text) {
+            if let Some(builtin) = BUILTINS.iter().find(|builtin| typed.is(builtin.name)) {
+                return builtin.expand(typed.argument, session).await.map(Some);
+            }
+            let known = session.catalog().await.commands;
+            if known.iter().any(|command| typed.is(&command.name)) {
+                return Ok(None);
+            }
+            // As in "/tmp is full".
+            let path = Path::new("/").join(typed.name);
+            if !blocking(move || path.exists()).await? {
+                return Err(typed.unknown(&known));
+            }
+        }
+        self.prompt(text, &session.session().cwd).await
+    }
+}
+
+/// What follows a `!`, unless that starts an exclamation or a Markdown image.
+fn shell_command(text: &str) -> Option<&str> {
+    let command = text.strip_prefix('!')?;
+    let is_image = command.starts_with('[') && !command.starts_with("[ ") && command.contains("](");
+    (!is_image && !command.starts_with('!')).then(|| command.trim())
+}
+
+fn run(command: &str) -> Result<Expansion> {
+    if command.is_empty() {
+        return Err(invalid("`!` needs a command").hint("type one after it, like `!git status`"));
+    }
+    let call = CallRequest { name: "bash".into(), input: json!({"command": command}) };
+    Ok(Expansion::Work(Work::Calls { calls: vec![call] }))
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(Code::InvalidInput, message)
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|error| Error::new(Code::Internal, format!("cannot look a path up: {error}")))
+}

@@ -1,0 +1,5 @@
+//! Plugins that need nothing but the sdk.
+
+mod commands;
+
+pub use crate::commands::Commands;

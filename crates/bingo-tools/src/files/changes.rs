@@ -1,0 +1,77 @@
+//! `/diff`: each file that the session wrote, from its first checkpoint to what it holds now.
+
+use bingo_sdk::limits::{PLUGIN_PAYLOAD, encoded_len};
+use bingo_sdk::{Action, Command, Expansion, Result, SessionReader, View};
+
+use super::diff;
+use super::history::History;
+use crate::Policy;
+use crate::builtin::{Outcome, blocking};
+
+const NAME: &str = "diff";
+/// In bytes of JSON. One file more and a closing note still fit a payload.
+const ROOM: usize = PLUGIN_PAYLOAD / 2;
+const ROOM_PER_FILE: usize = PLUGIN_PAYLOAD / 4;
+
+pub(crate) fn command() -> Command {
+    let description = "Show what the session changed in files, or since a turn".into();
+    Command { name: NAME.into(), arguments: "[turn]".into(), description }
+}
+
+pub(crate) async fn expand(
+    text: &str,
+    policy: &Policy,
+    session: &dyn SessionReader,
+) -> Result<Option<Expansion>> {
+    let Some(typed) = text.trim_start_matches('\u{feff}').trim().strip_prefix('/') else {
+        return Ok(None);
+    };
+    let (name, turn) = typed.split_once(char::is_whitespace).unwrap_or((typed, ""));
+    if !name.eq_ignore_ascii_case(NAME) {
+        return Ok(None);
+    }
+    let outline = session.outline().await?;
+    let since = (!turn.is_empty()).then(|| outline.find(turn.trim())).transpose()?;
+    let writes: Vec<_> = outline.writes(since).cloned().collect();
+    let mut files = History::all(&writes, &session.session().cwd);
+    files.sort_by_key(|file| file.path);
+
+    let is_hidden = policy.hidden(session.session());
+    let (mut text, mut used) = (String::new(), 0);
+    for (shown, file) in files.iter().enumerate() {
+        if used > ROOM {
+            text += &format!("\\ {} more files are not shown\n", files.len() - shown);
+            break;
+        }
+        let change = match is_hidden(file.path) {
+            true => Err("a deny rule forbids reading it".into()),
+            false => change(file, session).await,
+        };
+        let change = change.unwrap_or_else(|why| format!("\\ {} is not shown: {why}\n", file.name));
+        used += encoded_len(&change);
+        text += &change;
+    }
+    let view = match text.is_empty() {
+        true => View::text("No changes by write or edit. What shell commands did is not tracked."),
+        false => View::Diff { text },
+    };
+    Ok(Some(Expansion::Action(Action::new(NAME, view))))
+}
+
+async fn change(file: &History<'_>, session: &dyn SessionReader) -> Outcome<String> {
+    let (before, after) = (file.original(session).await?, file.present().await?);
+    if before == after {
+        return Ok(String::new());
+    }
+    let name = file.name.clone();
+    let note = match file.is_as_written(&after) && file.interposed(session).await?.is_none() {
+        true => String::new(),
+        false => format!("\\ {name} was also changed by something other than write and edit\n"),
+    };
+    blocking(move |_| {
+        let text = diff::unified(&name, before.as_deref(), after.as_deref())
+            .ok_or("it is too large to compare")?;
+        Ok(note + &diff::abridged(text, ROOM_PER_FILE))
+    })
+    .await
+}

@@ -1,0 +1,64 @@
+//! The file side of a rewind.
+//!
+//! A file is put back only while it holds exactly what the session last wrote, and no further than
+//! the last change by someone else. That takes one write, so after a crash the file is in one of
+//! two states, and a second run knows both.
+
+use bingo_sdk::{FileRecord, SessionReader};
+
+use super::disk;
+use super::history::{Content, History, load_in_place};
+use crate::builtin::{Outcome, blocking};
+
+const CONFLICT: &str = "it has changed since the session wrote it";
+
+/// Says what became of each file, a line each.
+pub(crate) async fn undo(writes: &[FileRecord], session: &dyn SessionReader) -> Vec<String> {
+    let (mut kept, mut undone) = (Vec::new(), Vec::new());
+    for file in History::all(writes, &session.session().cwd) {
+        match restore(&file, session).await {
+            Ok(line) => undone.push(line),
+            Err(why) => kept.push(format!("Conflict: kept {} as it is: {why}.", file.name)),
+        }
+    }
+    // A long report loses its middle, so what needs attention is at its ends.
+    [kept, undone, vec!["What shell commands did is not undone.".into()]].concat()
+}
+
+async fn restore(file: &History<'_>, session: &dyn SessionReader) -> Outcome<String> {
+    let name = &file.name;
+    let (present, original) = (file.present().await?, file.original(session).await?);
+    if present == original {
+        return Ok(format!("{name} is already as it was."));
+    }
+    let (goal, report) = match file.interposed(session).await? {
+        Some(theirs) if theirs != original => {
+            let why = "something else changed it between two of the session's writes";
+            (theirs, format!("Conflict: restored {name} only in part: {why}, and that is kept."))
+        }
+        _ if original.is_none() => (None, format!("Deleted {name}.")),
+        _ => (original, format!("Restored {name}.")),
+    };
+    if present != goal {
+        if !file.is_as_written(&present) {
+            return Err(CONFLICT.into());
+        }
+        put(file, present, goal).await?;
+    }
+    Ok(report)
+}
+
+async fn put(file: &History<'_>, present: Content, goal: Content) -> Outcome<()> {
+    let path = file.path.to_owned();
+    blocking(move |_| {
+        // Reading the checkpoints took time, in which an editor may have saved.
+        let still = load_in_place(&path)?.filter(|still| Some(still) == present.as_ref());
+        let still = still.ok_or(CONFLICT)?;
+        match goal {
+            Some(content) => disk::replace(&path, &still, &content),
+            None => disk::remove(&path),
+        }
+        .map_err(|error| error.to_string())
+    })
+    .await
+}
