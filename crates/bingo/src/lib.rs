@@ -2,15 +2,27 @@
 //!
 //! This crate puts the parts together: it reads the config, gives the kernel its store, models,
 //! tools and instructions, and hands the result to a surface as a [`Host`](bingo_sdk::Host).
+//!
+//! To run sessions in your own program, build a [`Bingo`], prepare a session, subscribe to it and
+//! start it. [`sdk`] has the frames, and the traits for tools, providers, plugins and stores.
 
 mod assembly;
 pub mod cli;
 mod config;
+mod embed;
 mod instructions;
 mod options;
 mod permissions;
 mod places;
 
+pub use bingo_sdk as sdk;
+
 pub use crate::assembly::host;
 pub use crate::config::Override;
+pub use crate::embed::{Bingo, Builder, PreparedSession, Started};
 pub use crate::options::{Environment, Options};
+
+/// Has the compiler check the manual's code.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/embedding.md")]
+struct Manual;
