@@ -9,6 +9,8 @@ mod keys;
 mod lines;
 mod listing;
 mod reader;
+mod repair;
+mod salvage;
 mod writer;
 
 use std::fs;
@@ -21,6 +23,7 @@ use bingo_sdk::{BlobId, Blobs, Frame, Journal, Listing, Result, Seq, SessionId, 
 use futures::stream::BoxStream;
 
 use self::disk::{Context, blocking};
+pub use self::repair::Repair;
 use self::writer::Writer;
 
 /// Keeps each session in `sessions/<id>/` under a data folder, private to its user.
@@ -39,6 +42,23 @@ impl FileStore {
     /// Where the journal of `session` is, or would be.
     pub fn journal_path(&self, session: SessionId) -> PathBuf {
         self.folder(session).join("journal.jsonl")
+    }
+
+    /// Every session that has a journal, oldest first, even one too damaged to be listed.
+    pub async fn ids(&self) -> Result<Vec<SessionId>> {
+        self.run(|store| {
+            let mut ids = store.session_ids()?;
+            ids.retain(|&id| store.journal_path(id).exists());
+            ids.sort();
+            Ok(ids)
+        })
+        .await
+    }
+
+    /// Rewrites a damaged journal from its sound frames, and keeps a copy of the old one beside it.
+    /// Fails with `Locked` if the session is held. One with no summary left goes on in `fallback_cwd`.
+    pub async fn repair(&self, session: SessionId, fallback_cwd: PathBuf) -> Result<Repair> {
+        self.run(move |store| repair::run(store, session, fallback_cwd)).await
     }
 
     fn sessions(&self) -> PathBuf {

@@ -2,4 +2,4 @@
 
 mod file;
 
-pub use crate::file::FileStore;
+pub use crate::file::{FileStore, Repair};

@@ -5,6 +5,7 @@
 
 mod call;
 mod denial;
+mod export;
 mod inert;
 mod log;
 mod output;
@@ -12,8 +13,9 @@ mod progress;
 mod request;
 mod run;
 
+pub use crate::export::{Document, export};
 pub use crate::inert::inert;
-pub use crate::log::log;
+pub use crate::log::{json_line, log};
 pub use crate::output::Format;
 pub use crate::request::Ending;
 pub use crate::run::{Job, run};

@@ -5,14 +5,15 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Answer, Body, Event, Frame, InterruptReason, Item, ItemId, ItemStatus, Origin, Part,
+    Answer, Body, Event, Frame, InterruptReason, Item, ItemId, ItemStatus, Origin, Outline, Part,
     QueueEntry, Receipt, Result, SessionConfig, ToolCall, TurnStatus, Usage,
 };
 use futures::{Stream, StreamExt};
+use serde_json::Value;
 use tokio::io::AsyncWrite;
 
 use crate::call::{outcome, subject};
-use crate::inert::{glimpse, hanging};
+use crate::inert::{glimpse, hanging, inert_json};
 use crate::output::{Format, Output};
 use crate::progress::{notice, remark, retry};
 
@@ -42,8 +43,14 @@ pub async fn log(
     damage.or(stdout.error()).map_or(Ok(()), Err)
 }
 
+/// `value` as one line of JSON, with no character in it that a terminal would obey.
+pub fn json_line(value: &Value) -> String {
+    inert_json(value.to_string())
+}
+
 #[derive(Default)]
 struct Transcript {
+    outline: Outline,
     has_heading: bool,
     /// Finished items that a retry may yet drop.
     held: Vec<Arc<Item>>,
@@ -53,6 +60,8 @@ struct Transcript {
 
 impl Transcript {
     fn step(&mut self, frame: &Frame) -> String {
+        let turns_before = self.outline.turns().len();
+        self.outline.apply(&frame.event);
         let entry = match &frame.event {
             Event::SessionUpdated { summary, .. } if !self.has_heading => {
                 self.has_heading = true;
@@ -86,11 +95,12 @@ impl Transcript {
                 None
             }
             Event::Compacted { summary, tokens_before, tokens_after, .. } => {
-                Some(format!("compacted from {tokens_before} to {tokens_after} tokens: {summary}"))
+                Some(format!("compacted from {tokens_before} to {tokens_after} tokens:\n{summary}"))
             }
-            Event::Rewound { dropped, .. } => {
-                Some(format!("rewound: the last {} items no longer count", dropped.len()))
-            }
+            Event::Rewound { .. } => Some(match turns_before - self.outline.turns().len() {
+                1 => "rewound: the last turn no longer counts".into(),
+                turns => format!("rewound: the last {turns} turns no longer count"),
+            }),
             _ => None,
         };
         entry.map_or_else(String::new, |entry| self.release() + &line(entry))
@@ -114,7 +124,7 @@ fn line(entry: String) -> String {
     hanging(&entry) + "\n"
 }
 
-fn describe(item: &Item) -> Option<String> {
+pub(crate) fn describe(item: &Item) -> Option<String> {
     let cut = if item.status == ItemStatus::Completed { "" } else { " (cut off)" };
     Some(match &item.body {
         Body::User { parts, origin: Origin::User { .. } } => {
@@ -126,9 +136,9 @@ fn describe(item: &Item) -> Option<String> {
         Body::Assistant { text } if !text.is_empty() => format!("assistant{cut}: {text}"),
         Body::Reasoning { text } if !text.is_empty() => format!("thinking{cut}: {}", abridge(text)),
         Body::ToolCall(call) => describe_call(item, call),
-        Body::Action { name, view, .. } => format!("action {name}:\n{view}"),
+        Body::Action { name, view, .. } => format!("command /{name}:\n{view}"),
         Body::Compaction { error: Some(error), .. } => format!("compaction failed: {error}"),
-        Body::Rewind { view, .. } => format!("rewind: {view}"),
+        Body::Rewind { view, .. } => format!("command /rewind:\n{view}"),
         Body::Interruption { reason } => match reason {
             InterruptReason::User => "stopped by the user".into(),
             InterruptReason::Crash => "stopped: the process ended".into(),
@@ -149,7 +159,9 @@ fn describe_call(item: &Item, call: &ToolCall) -> String {
     let quoted: String =
         result.lines().map(|line| format!("\n| {line}").trim_end().to_owned()).collect();
     let (name, subject) = (glimpse(&call.name), abridge(&subject(&call.input)));
-    format!("tool {name} {subject} ... {}{quoted}", outcome(item, call))
+    let by = call.origin.as_ref().map(|by| format!(", run by {}", self::name(by)));
+    let by = by.unwrap_or_default();
+    format!("tool {name} {subject} ... {}{by}{quoted}", outcome(item, call))
 }
 
 fn answered(Receipt { answer, by, .. }: &Receipt) -> String {
@@ -164,7 +176,7 @@ fn answered(Receipt { answer, by, .. }: &Receipt) -> String {
     }
 }
 
-fn name(origin: &Origin) -> String {
+pub(crate) fn name(origin: &Origin) -> String {
     match origin {
         Origin::User { name, .. }
         | Origin::Agent { name }

@@ -3,9 +3,10 @@
 
 mod arguments;
 mod demo;
-mod log;
 mod prompt;
+mod sessions;
 mod signals;
+mod stored;
 mod trust;
 
 use std::ffi::OsString;
@@ -14,7 +15,7 @@ use std::pin::pin;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use bingo_sdk::{Code, Error, Host, OpenOptions, Origin, Result, Selector, SessionId, Spec};
+use bingo_sdk::{Code, Error, Host, OpenOptions, Origin, Result, Selector, Spec, Store};
 use bingo_surface_print::{Ending, Format, Job, inert};
 use futures::StreamExt;
 use tokio::io::{AsyncWrite, stderr, stdin, stdout};
@@ -44,7 +45,7 @@ pub fn main(arguments: Vec<OsString>, env: Environment) -> ExitCode {
 
 fn report(error: &Error) -> u8 {
     let hint = error.hint.as_ref().map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
-    let _ = writeln!(io::stderr(), "bingo: {}", inert(&format!("{error}{hint}")));
+    warn(&format!("{error}{hint}"));
     match error.code {
         Code::Config | Code::InvalidInput | Code::NotFound | Code::Limit => 2,
         _ => 1,
@@ -71,7 +72,13 @@ async fn run(main: Main, command: Option<Command>, env: Environment) -> Result<E
         }
         Some(Command::Log { id, output_format }) => {
             let format = output_format.or(main.output_format).map_or(Format::Text, Format::from);
-            log::run(&options, id.as_deref(), format).await?;
+            let store = stored::store(&options)?;
+            let session = stored::named_or_latest(&store, id.as_deref(), &options).await?;
+            bingo_surface_print::log(store.read(session, 0), format, stdout()).await?;
+        }
+        Some(Command::Sessions { task, output_format }) => {
+            let format = output_format.or(main.output_format).map_or(Format::Text, Format::from);
+            sessions::run(task, format, options).await?;
         }
         Some(Command::Schema) => say(&format!("{:#}", bingo_surface_rpc::schema()))?,
         Some(Command::Trust { folder, revoke }) => say(&trust::run(&options, &folder, !revoke)?)?,
@@ -81,14 +88,14 @@ async fn run(main: Main, command: Option<Command>, env: Environment) -> Result<E
 
 async fn print(main: Main, options: Options) -> Result<Ending> {
     let cwd = options.cwd.clone();
-    let host = host(options)?;
     let mut open = OpenOptions::new(Origin::user("print"));
     open.fallback_cwd = Some(cwd.clone());
     let selector = match main.resume {
-        Some(id) => Selector::ById { id: session_id(&id)? },
+        Some(id) => Selector::ById { id: stored::find(&stored::store(&options)?, &id).await? },
         None if main.continue_ => Selector::Latest { cwd },
         None => Selector::Create { spec: Spec { cwd, ..Spec::default() } },
     };
+    let host = host(options)?;
     let mut signals = signals::listen()?;
     let input = tokio::select! {
         input = prompt::read(&main.prompt) => input?,
@@ -97,11 +104,6 @@ async fn print(main: Main, options: Options) -> Result<Ending> {
     let format = main.output_format.map_or(Format::Text, Format::from);
     let job = Job { selector, options: open, input, format, terminal: io::stdout().is_terminal() };
     finish(&*host, job, stdout(), signals).await
-}
-
-fn session_id(text: &str) -> Result<SessionId> {
-    let hint = "`bingo log` shows this folder's latest session, with its id";
-    text.trim().parse().map_err(|error: Error| error.hint(hint))
 }
 
 /// Runs `job`, and leaves no session open and no command running.
@@ -139,6 +141,10 @@ fn say(text: &str) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+fn warn(text: &str) {
+    let _ = writeln!(io::stderr(), "bingo: {}", inert(text));
 }
 
 fn io_failure(action: &str, error: &io::Error) -> Error {

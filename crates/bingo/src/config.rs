@@ -116,7 +116,6 @@ impl Config {
             retries: stream.retries.unwrap_or(usual.retries),
             max_rounds: self.max_rounds,
             max_tokens: self.max_tokens,
-            ..usual
         }
     }
 

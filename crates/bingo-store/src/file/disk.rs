@@ -82,7 +82,7 @@ impl FileStore {
 
     pub(super) fn no_session(&self, session: SessionId) -> Error {
         let message = format!("there is no session {session} in {}", self.sessions().display());
-        Error::new(Code::NotFound, message).hint("each folder there is named by a session's id")
+        Error::new(Code::NotFound, message).hint("`bingo sessions list` shows the ids")
     }
 }
 

@@ -23,7 +23,7 @@ use super::lines::{Backward, Forward};
 
 const FORMAT: &str = "bingo-journal";
 const VERSION: u64 = 1;
-const BOM: &[u8] = "\u{feff}".as_bytes();
+pub(super) const BOM: &[u8] = "\u{feff}".as_bytes();
 /// The bytes that are parsed in one go.
 const BATCH: u64 = 128 << 10;
 const MOST_THREADS: usize = 4;
@@ -67,37 +67,57 @@ impl Extent {
     }
 }
 
-/// Checks the header and gives the offset after it, or `None` if it was never written whole.
-fn header_end(file: &File, path: &Path, session: SessionId, len: u64) -> Result<Option<u64>> {
-    #[derive(Deserialize)]
-    struct Header {
-        format: String,
-        version: u64,
-        session: Option<String>,
+#[derive(Deserialize)]
+struct Header {
+    format: String,
+    version: u64,
+    session: Option<String>,
+}
+
+impl Header {
+    fn parse(line: &[u8]) -> Option<Self> {
+        let found = serde_json::from_slice::<Self>(line).ok();
+        found.filter(|found| found.format == FORMAT && found.version > 0)
     }
 
+    fn names(&self, session: SessionId) -> bool {
+        self.session.as_ref().and_then(|id| id.parse().ok()) == Some(session)
+    }
+}
+
+pub(super) fn is_header(line: &[u8], session: SessionId) -> bool {
+    Header::parse(line).is_some_and(|header| header.names(session))
+}
+
+/// Checks the header and gives the offset after it, or `None` if it was never written whole.
+fn header_end(file: &File, path: &Path, session: SessionId, len: u64) -> Result<Option<u64>> {
     let mut lines = Forward::new(file, 0..len, PAGE);
     while let Some((start, line)) = lines.next().at("read", path)? {
         let line = line.strip_prefix(BOM).unwrap_or(line);
         if line.trim_ascii().is_empty() {
             continue;
         }
-        let found = serde_json::from_slice::<Header>(line).ok();
-        let Some(found) = found.filter(|found| found.format == FORMAT && found.version > 0) else {
+        let Some(found) = Header::parse(line) else {
             // After a power cut, a file system may give zeros for what did not reach the disk.
             let written = line.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
             if header(session).as_bytes().starts_with(&line[..written]) {
                 return Ok(None);
             }
-            return Err(damaged(file, path, start, "it is not the header of a bingo journal"));
+            return Err(damaged(
+                file,
+                path,
+                session,
+                start,
+                "it is not the header of a bingo journal",
+            ));
         };
         if found.version > VERSION {
             let (path, version) = (path.display(), found.version);
             let message = format!("{path} has version {version}, and this bingo reads {VERSION}");
             return Err(Error::new(Code::Version, message).hint("upgrade bingo to open it"));
         }
-        if found.session.and_then(|id| id.parse().ok()) != Some(session) {
-            return Err(damaged(file, path, start, "the header names another session"));
+        if !found.names(session) {
+            return Err(damaged(file, path, session, start, "the header names another session"));
         }
         return Ok(Some(lines.offset));
     }
@@ -105,11 +125,11 @@ fn header_end(file: &File, path: &Path, session: SessionId, len: u64) -> Result<
 }
 
 /// Lines are counted only now, so that a reader that starts in the middle need not count them.
-fn damaged(file: &File, path: &Path, offset: u64, why: impl Display) -> Error {
+fn damaged(file: &File, path: &Path, session: SessionId, offset: u64, why: impl Display) -> Error {
     let mut before = Forward::new(file, 0..offset, BATCH as usize);
     let line = 1 + std::iter::from_fn(|| before.next().ok()?.map(drop)).count();
     Error::new(Code::Damaged, format!("{} is damaged at line {line}: {why}", path.display()))
-        .hint("keep a copy of the file, then mend or remove that line")
+        .hint(format!("to keep a copy and salvage the rest, run `bingo sessions repair {session}`"))
 }
 
 /// The frames past `after` that the journal has when the stream is first polled.
@@ -129,6 +149,7 @@ pub(super) fn frames(
 struct Reader {
     file: File,
     path: PathBuf,
+    session: SessionId,
     lines: Range<u64>,
     threads: usize,
 }
@@ -142,7 +163,7 @@ impl Reader {
             lines.start = bisect(&file, lines.clone(), after).at("read", &path)?;
         }
         let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
-        Ok(Self { file, path, lines, threads })
+        Ok(Self { file, path, session, lines, threads })
     }
 
     /// Parsing is most of the work of opening a session, so the next few batches are parsed side
@@ -165,7 +186,7 @@ impl Reader {
             match previous.replace(frame.seq) {
                 Some(before) if before >= frame.seq => {
                     let why = format!("seq {} comes after seq {before}", frame.seq);
-                    Err(damaged(&reader.file, &reader.path, offset, why))
+                    Err(damaged(&reader.file, &reader.path, reader.session, offset, why))
                 }
                 _ => Ok(frame),
             }
@@ -185,7 +206,8 @@ impl Reader {
         {
             let line = line.trim_ascii_end();
             if !line.is_empty() {
-                let damage = |error| damaged(file, path, offset, without_line(&error));
+                let damage =
+                    |error| damaged(file, path, self.session, offset, without_line(&error));
                 batch.push((offset, parse(line).map_err(damage)?));
             }
         }

@@ -1,7 +1,7 @@
 //! The grammar of the command line.
 
 use std::ffi::OsString;
-use std::num::NonZeroU64;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 
 use bingo_sdk::{Effort, Mode, Result, SessionConfig};
@@ -9,6 +9,7 @@ use bingo_surface_print::Format;
 use bingo_tools::Rule;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
+use super::sessions::Task;
 use crate::{Options, places};
 
 /// With `--print`, every word belongs to the prompt, even one such as `log` that names a command.
@@ -42,7 +43,7 @@ pub(super) struct Main {
     /// Go on with this folder's latest session
     #[arg(short, long = "continue", id = "continue", conflicts_with = "resume")]
     pub(super) continue_: bool,
-    /// Go on with this session
+    /// Go on with the session whose id is this, or starts with it
     #[arg(short, long, value_name = "ID")]
     pub(super) resume: Option<String>,
     #[command(flatten)]
@@ -55,10 +56,18 @@ pub(super) enum Command {
     Demo,
     /// Show a stored session
     Log {
-        /// The session's id [default: this folder's latest]
+        /// The session's id, or the start of it [default: this folder's latest]
         id: Option<String>,
         /// A transcript, or the stored frames [default: text]
         #[arg(long, value_name = "FORMAT", ignore_case = true)]
+        output_format: Option<OutputFormat>,
+    },
+    /// List, search, fork, delete, verify, repair or export stored sessions
+    Sessions {
+        #[command(subcommand)]
+        task: Task,
+        /// Text, or one JSON object a line [default: text]
+        #[arg(long, global = true, value_name = "FORMAT", ignore_case = true)]
         output_format: Option<OutputFormat>,
     },
     /// Serve sessions over JSON-RPC
@@ -109,6 +118,12 @@ pub(super) struct Flags {
     /// The model's window, in tokens
     #[arg(long, value_name = "N")]
     context_window: Option<NonZeroU64>,
+    /// End a turn after this many requests to the model
+    #[arg(long, value_name = "N")]
+    max_rounds: Option<NonZeroU32>,
+    /// End a turn once it has spent this many tokens, input and output together
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<NonZeroU64>,
     /// What runs without asking: ask, edits, plan or bypass [default: ask]
     #[arg(long, value_name = "MODE")]
     permission_mode: Option<Mode>,
@@ -152,6 +167,11 @@ impl Flags {
         // Not parsed by clap, whose error would repeat a value that may be a key.
         for set in &self.set {
             options.overrides.push(set.parse()?);
+        }
+        let rounds = self.max_rounds.map(|most| format!("max_rounds={most}"));
+        let tokens = self.max_tokens.map(|most| format!("max_tokens={most}"));
+        for budget in rounds.into_iter().chain(tokens) {
+            options.overrides.push(budget.parse()?);
         }
         if let Some(text) = &self.append_system_prompt {
             options.append_system_prompt = Some(text.clone());

@@ -4,11 +4,13 @@
 
 mod cli;
 mod config;
+mod damage;
 mod discipline;
 mod instructions;
 mod permissions;
 mod print;
 mod rpc;
+mod sessions;
 mod streams;
 mod support;
 mod trust;

@@ -1,0 +1,117 @@
+//! `bingo sessions verify` and `repair`.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use bingo_sdk::{Code, Error, Event, Part, Result, SessionId, Store};
+use bingo_store::FileStore;
+use bingo_surface_print::Format;
+use futures::StreamExt;
+use serde::Serialize;
+
+use super::tell;
+
+const MOST_LINES_NAMED: usize = 20;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Checkup {
+    session: SessionId,
+    frames: usize,
+    blobs: usize,
+    torn_bytes: u64,
+    problems: Vec<Error>,
+}
+
+pub(super) async fn verify(
+    store: &dyn Store,
+    sessions: &[SessionId],
+    format: Format,
+) -> Result<()> {
+    let mut damaged = 0;
+    for &session in sessions {
+        let checkup = Checkup::of(store, session).await?;
+        damaged += usize::from(!checkup.problems.is_empty());
+        tell(format, &checkup, &checkup.text())?;
+    }
+    match damaged {
+        0 => Ok(()),
+        _ => Err(Error::new(
+            Code::Damaged,
+            format!("{damaged} of {} failed the check", sessions.len()),
+        )),
+    }
+}
+
+impl Checkup {
+    async fn of(store: &dyn Store, session: SessionId) -> Result<Self> {
+        let (mut frames, mut blobs, mut problems) = (0, BTreeSet::new(), Vec::new());
+        let mut journal = store.read(session, 0);
+        while let Some(frame) = journal.next().await {
+            let event = match frame {
+                Ok(frame) => frame.event,
+                Err(error) if error.code == Code::NotFound => return Err(error),
+                Err(error) => {
+                    problems.push(error);
+                    break;
+                }
+            };
+            frames += 1;
+            blobs.extend(event.item().into_iter().flat_map(|item| item.blobs()).cloned());
+            if let Event::QueueChanged { joined, .. } = event {
+                for part in joined.iter().flat_map(|entry| entry.input.to_parts()) {
+                    if let Part::Image { blob, .. } = part {
+                        blobs.insert(blob);
+                    }
+                }
+            }
+        }
+        for blob in &blobs {
+            let failure = store.blob(blob).await.err();
+            problems.extend(failure.map(|error| error.hint("restore it from a backup")));
+        }
+        // The last line of a session that someone holds may be on its way, and is not torn.
+        let torn_bytes = store.hold(session).await.map_or(0, |journal| journal.torn_bytes());
+        Ok(Self { session, frames, blobs: blobs.len(), torn_bytes, problems })
+    }
+
+    fn text(&self) -> String {
+        let Self { session, frames, blobs, torn_bytes, problems } = self;
+        let verdict = if problems.is_empty() { "ok" } else { "FAILED" };
+        let mut text = format!("{session}  {verdict}  frames: {frames}, blobs: {blobs}");
+        if *torn_bytes > 0 {
+            text += &format!("\n  the next open cuts off a torn last line of {torn_bytes} bytes");
+        }
+        text.extend(problems.iter().map(|problem| format!("\n  {}", problem.explained())));
+        text
+    }
+}
+
+pub(super) async fn repair(
+    store: &FileStore,
+    session: SessionId,
+    fallback_cwd: PathBuf,
+    format: Format,
+) -> Result<()> {
+    let repair = store.repair(session, fallback_cwd).await?;
+    let Some(copy) = &repair.copy else {
+        return tell(
+            format,
+            &repair,
+            &format!("the journal of {session} is sound; nothing was changed"),
+        );
+    };
+    let named = repair.damaged_lines.iter().take(MOST_LINES_NAMED);
+    let mut lines = named.map(|line| format!("line {line}")).collect::<Vec<_>>().join(", ");
+    if let more @ 1.. = repair.damaged_lines.len().saturating_sub(MOST_LINES_NAMED) {
+        lines += &format!(" and {more} more");
+    }
+    let text = format!(
+        "repaired {session}: kept {} frames; the damage was at {lines}\n\
+         the old journal is {}\n\
+         a lost frame may have held a mode or a deny rule, so check with `bingo log {session}`",
+        repair.frames,
+        copy.display()
+    );
+    tell(format, &repair, &text)
+}
