@@ -1,6 +1,7 @@
 //! The one task that writes a session. It waits for its mail and for the store, and nothing else.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use bingo_sdk::{
     CloseReason, Code, Error, Event, Frame, Frames, Journal, Level, Result, Seq, SessionInfo,
@@ -55,6 +56,8 @@ pub(crate) struct Actor {
     pub(crate) jobs: Jobs,
     pub(crate) world: Arc<dyn World>,
     pub(crate) address: Address,
+    /// The last durable frame that clients may see. A failed step can leave more in the journal.
+    pub(crate) last_told: Arc<AtomicU64>,
 }
 
 impl Actor {
@@ -92,7 +95,7 @@ impl Actor {
 
     pub(crate) fn attach(&mut self) -> Attached {
         let (id, frames) = self.subscribers.attach();
-        let client = Client::new(id, self.address.clone());
+        let client = Client::new(id, self.address.clone(), self.last_told.clone());
         Attached { client, snapshot: self.machine.state().clone(), frames }
     }
 
@@ -112,6 +115,7 @@ impl Actor {
         if sync && self.jobs.shop.kit.tuning.sync {
             self.journal.sync().await?;
         }
+        self.last_told.store(self.machine.last_stored(), Ordering::Release);
         self.subscribers.publish(&frames, |event| self.machine.aside(event));
         jobs.into_iter().for_each(|job| self.jobs.start(job));
         Ok(())
@@ -137,6 +141,7 @@ impl Actor {
         if self.journal.append(std::slice::from_ref(&closed)).await.is_ok() {
             // A client that sees the frame may open the session at once, from any process.
             drop(self.journal);
+            self.last_told.store(closed.seq, Ordering::Release);
             self.subscribers.end_with(&closed);
         }
     }

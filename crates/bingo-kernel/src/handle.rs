@@ -1,6 +1,7 @@
 //! A client's end of a session.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
 use bingo_sdk::{
@@ -47,11 +48,12 @@ impl Address {
 pub(crate) struct Client {
     id: ClientId,
     address: Address,
+    last_told: Arc<AtomicU64>,
 }
 
 impl Client {
-    pub(crate) fn new(id: ClientId, address: Address) -> Self {
-        Self { id, address }
+    pub(crate) fn new(id: ClientId, address: Address, last_told: Arc<AtomicU64>) -> Self {
+        Self { id, address, last_told }
     }
 }
 
@@ -88,9 +90,13 @@ impl Session for Handle {
         let (reply, resubscribed) = oneshot::channel();
         self.client.address.send(Mail::Resubscribe(self.client.id, reply));
         let (store, session) = (self.store.clone(), self.session);
+        let last_told = self.client.last_told.clone();
         let frames = async move {
             // A session that has ended has nothing but its journal.
-            let ended = |_| Resubscribed { last_stored: Seq::MAX, frames: stream::empty().boxed() };
+            let ended = |_| Resubscribed {
+                last_stored: last_told.load(Ordering::Acquire),
+                frames: stream::empty().boxed(),
+            };
             let Resubscribed { last_stored, frames } = resubscribed.await.unwrap_or_else(ended);
             let stored = store
                 .read(session, since)

@@ -67,6 +67,7 @@ impl Launch {
             jobs: Jobs::new(shop.clone()),
             world: kernel.world.clone(),
             address,
+            last_told: Arc::default(),
         };
 
         let attached = actor.attach();

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Body, ContextUsage, DeltaKind, Event, Frame, IntentId, Interaction, Item, ItemId, Origin,
+    Body, Code, ContextUsage, DeltaKind, Event, Frame, IntentId, Interaction, Item, ItemId, Origin,
     QueueEntry, Seq, SessionConfig, SessionId, SessionInfo, Summary, Transcript, TurnId, Usage,
 };
 
@@ -80,7 +80,8 @@ impl SessionState {
             return;
         }
         match &frame.event {
-            Event::Lagged { .. } => return,
+            // Each ends a subscription after frames that it never got, which the next must bring.
+            Event::Lagged { .. } | Event::Notice { code: Code::SessionLost, .. } => return,
             Event::SessionUpdated { summary, opened } => {
                 self.summary = summary.clone();
                 if *opened {

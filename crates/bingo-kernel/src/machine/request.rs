@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bingo_sdk::{
     Code, ContextUsage, Error, Event, Finish, FinishReason, ItemStatus, ModelError, ModelEvent,
-    Stop, TurnStatus, Usage, estimate_tokens,
+    Stop, TurnId, TurnStatus, Usage, estimate_tokens,
 };
 use jiff::Timestamp;
 
@@ -84,7 +84,12 @@ impl Machine {
         let has_calls = self.record.open_items().next().is_some();
         let stop = match reason {
             FinishReason::Refusal => Stop::Refusal,
-            _ if has_calls || self.is_steered() => return self.run_open_calls(Some(reason)),
+            _ if has_calls => return self.run_open_calls(Some(reason)),
+            _ if self.is_steered() && self.spent_budget().is_none() => {
+                // Taken now, since withdrawing it later would leave the model nothing to answer.
+                self.take_steering();
+                return self.run_open_calls(None);
+            }
             FinishReason::Length => Stop::Length,
             FinishReason::Stop | FinishReason::ToolCalls => Stop::End,
         };
@@ -121,7 +126,7 @@ impl Machine {
         let Some(request) = self.take_request(ticket) else { return };
         let Some(turn) = self.state().turn.as_ref().map(|turn| turn.id) else { return };
         if failure.error.code == Code::ContextOverflow {
-            return self.overflowed(&request, failure);
+            return self.overflowed(turn, request, failure);
         }
         let Some(delay) = self.retry_delay(&failure, request.retries, u32::MAX) else {
             if let Some(wait) = failure.retry_after.filter(|wait| *wait > LONGEST_WAIT) {
@@ -144,7 +149,7 @@ impl Machine {
     }
 
     /// Compacts and asks again: once keeping a tail, then once without.
-    fn overflowed(&mut self, request: &Request, mut failure: ModelError) {
+    fn overflowed(&mut self, turn: TurnId, request: Request, mut failure: ModelError) {
         let overflows = self.activity.as_ref().map_or(0, |activity| activity.overflows);
         if overflows >= 2 || !self.can_shrink() {
             let hint = "compacting cannot make it fit: /rewind, or use a model with more room";
@@ -152,7 +157,12 @@ impl Machine {
             return self.fail_turn(failure);
         }
         self.activity.iter_mut().for_each(|activity| activity.overflows += 1);
-        self.cut_items_short(&ItemStatus::Failed);
+        // The round is asked for again, so what came of its reply must not stay in the history.
+        let (attempt, dropped) = (request.retries + 1, request.reply.into_items());
+        if !dropped.is_empty() {
+            let reason = failure.error.message;
+            self.emit(Event::TurnRetrying { turn, attempt, delay_ms: 0, dropped, reason });
+        }
         let item = self.open_compaction(None, None);
         self.compact(item, Need::Overflow { again: overflows > 0 }, request.window);
     }

@@ -81,25 +81,30 @@ impl Machine {
 
     /// The calls have all ended.
     pub(super) fn next_round(&mut self) {
-        let (Some(activity), Some(turn)) = (&self.activity, &self.record.state.turn) else {
-            return;
-        };
-        let spent = |code, limit: String, flag| {
-            let error = Error::new(code, format!("the turn has reached its limit of {limit}"));
-            error.hint(format!("send another prompt to go on, or raise {flag}")).into()
-        };
-        match (self.tuning.max_rounds, self.tuning.max_tokens) {
+        let Some(activity) = &self.activity else { return };
+        match self.spent_budget() {
             _ if activity.goal == Goal::Calls => {
                 self.end_turn(TurnStatus::Completed { stop: Stop::End });
             }
-            (Some(most), _) if activity.round >= most.get() => {
-                self.fail_turn(spent(Code::MaxRounds, format!("{most} rounds"), "--max-rounds"));
-            }
-            (_, Some(most)) if turn.usage.total() >= most.get() => {
-                self.fail_turn(spent(Code::MaxTokens, format!("{most} tokens"), "--max-tokens"));
-            }
-            _ => self.brief(),
+            Some(error) => self.fail_turn(error.into()),
+            None => self.brief(),
         }
+    }
+
+    /// Why the turn may make no further request.
+    pub(super) fn spent_budget(&self) -> Option<Error> {
+        let (round, usage) = (self.activity.as_ref()?.round, self.state().turn.as_ref()?.usage);
+        let (code, limit, flag) = match (self.tuning.max_rounds, self.tuning.max_tokens) {
+            (Some(most), _) if round >= most.get() => {
+                (Code::MaxRounds, format!("{most} rounds"), "--max-rounds")
+            }
+            (_, Some(most)) if usage.total() >= most.get() => {
+                (Code::MaxTokens, format!("{most} tokens"), "--max-tokens")
+            }
+            _ => return None,
+        };
+        let error = Error::new(code, format!("the turn has reached its limit of {limit}"));
+        Some(error.hint(format!("send another prompt to go on, or raise {flag}")))
     }
 
     pub(super) fn brief(&mut self) {
