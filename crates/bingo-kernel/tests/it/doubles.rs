@@ -38,6 +38,14 @@ impl Reply {
         reply.finish(FinishReason::ToolCalls)
     }
 
+    pub(crate) fn fails(code: Code) -> Self {
+        Self(vec![Read::Fail(Error::new(code, "no").into())])
+    }
+
+    pub(crate) fn hangs() -> Self {
+        Self(vec![Read::Hang])
+    }
+
     /// Begins a text and leaves it open.
     pub(crate) fn begins(text: &str) -> Self {
         let start = ModelEvent::Start { block: 0, kind: BlockKind::Text };
@@ -98,6 +106,7 @@ pub(crate) struct Script {
     pub(crate) remembered: Vec<String>,
     pub(crate) tuning: Tuning,
     pub(crate) window: Option<u64>,
+    pub(crate) briefing_ms: u64,
 }
 
 /// The provider, the plugin, the gate and the assembly of all three.
@@ -161,7 +170,50 @@ impl Plugin for Parts {
     }
 
     async fn brief(&self, _: &SessionInfo) -> Result<Vec<Section>> {
+        let millis = self.0.lock().unwrap().briefing_ms;
+        if millis > 0 {
+            sleep(Duration::from_millis(millis)).await;
+        }
         Ok(self.0.lock().unwrap().sections.clone())
+    }
+
+    async fn commands(&self, _: &SessionInfo) -> Vec<Command> {
+        let (arguments, description) = Default::default();
+        vec![Command { name: "compact".into(), arguments, description }]
+    }
+
+    /// `! JSON` calls `change`, and `@ JSON` is a prompt that calls `look`.
+    async fn expand(&self, text: &str, session: &dyn SessionReader) -> Result<Option<Expansion>> {
+        let (word, rest) = text.split_once(' ').unwrap_or((text, ""));
+        let argument = (!rest.is_empty()).then(|| rest.to_owned());
+        let calls = |name: &str| {
+            vec![CallRequest { name: name.into(), input: serde_json::from_str(rest).unwrap() }]
+        };
+        let mut action = Action::new(word, View::text(rest.replace("$KEY", KEY)));
+        match word {
+            "!" => return Ok(Some(Expansion::Work(Work::Calls { calls: calls("change") }))),
+            "@" => {
+                let work =
+                    Work::Prompt { more: vec![Part::text("attached")], calls: calls("look") };
+                return Ok(Some(Expansion::Work(work)));
+            }
+            "/compact" => return Ok(Some(Expansion::Work(Work::Compact { focus: argument }))),
+            "/rewind" => return Ok(Some(Expansion::Rewind(session.outline().await?.find(rest)?))),
+            "/new" => return Ok(Some(Expansion::NewSession)),
+            "/model" => action.config.model = argument,
+            "/plan" => action.config.mode = Some(Mode::Plan),
+            "/title" => action.title = argument,
+            "/show" => {}
+            "/panic" => panic!("no such luck"),
+            "/hang" => future::pending().await,
+            _ => return Ok(None),
+        }
+        Ok(Some(Expansion::Action(action)))
+    }
+
+    async fn undo(&self, writes: &[FileRecord], _: &dyn SessionReader) -> Vec<String> {
+        sleep(Duration::from_millis(5)).await;
+        writes.iter().map(|file| format!("Restored {}", file.path.display())).collect()
     }
 
     async fn remember(&self, _: &SessionInfo, rules: &[String]) -> Result<()> {
@@ -190,7 +242,7 @@ impl Gate for Parts {
     }
 }
 
-/// Does what its input says: `ms`, `tail`, `ask`, `panic`, `stubborn`, `say`, `times`.
+/// Does what its input says: `ms`, `tail`, `ask`, `panic`, `stubborn`, `say`, `times`, `write`.
 struct Puppet {
     name: &'static str,
     parts: Parts,
@@ -229,6 +281,13 @@ impl Tool for Puppet {
             () = sleep(Duration::from_millis(input["ms"].as_u64().unwrap_or(1))) => log("-"),
         }
         let said = text("say").replace("$KEY", KEY);
-        ToolOutput::text(said.repeat(input["times"].as_u64().unwrap_or(1) as usize)).into()
+        let output = ToolOutput::text(said.repeat(input["times"].as_u64().unwrap_or(1) as usize));
+        let mut files = Vec::new();
+        if let Some(path) = input["write"].as_str() {
+            let blob = context.store(format!("{path} held {KEY}").into()).await.unwrap();
+            let before = Some(Checkpoint::Content { blob });
+            files.push(FileRecord { path: path.into(), hash: BlobId::of(b"new"), before });
+        }
+        ToolResult { files, ..output.into() }
     }
 }

@@ -1,17 +1,16 @@
 //! Acks, the queue and its limits.
 
+use std::time::Duration;
+
 use bingo_sdk::limits::{PROMPT, QUEUED_INPUTS};
 use bingo_sdk::testing::PNG;
 use bingo_sdk::*;
 use insta::assert_snapshot;
 use serde_json::json;
+use tokio::time::sleep;
 
 use crate::doubles::{KEY, Read, Reply};
 use crate::rig::Rig;
-
-fn hang() -> Reply {
-    Reply(vec![Read::Hang])
-}
 
 #[tokio::test(start_paused = true)]
 async fn input_waits_its_turn_unless_it_steers_or_is_withdrawn() {
@@ -41,7 +40,7 @@ async fn input_waits_its_turn_unless_it_steers_or_is_withdrawn() {
 
 #[tokio::test(start_paused = true)]
 async fn interrupting_the_head_serves_the_queue_and_interrupting_all_hands_it_back() {
-    let mut rig = Rig::new([hang(), hang()]).await;
+    let mut rig = Rig::new([Reply::hangs(), Reply::hangs()]).await;
     ["a", "b", "c"].into_iter().for_each(|text| rig.submit(text));
     for (intent, scope) in [("head", Scope::Head), ("head", Scope::Head), ("all", Scope::All)] {
         rig.pause(10).await;
@@ -68,7 +67,7 @@ async fn a_repeated_intent_gets_its_outcome_again_and_does_nothing() {
 
 #[tokio::test(start_paused = true)]
 async fn input_past_a_limit_is_refused_and_the_session_goes_on() {
-    let mut rig = Rig::new([hang()]).await;
+    let mut rig = Rig::new([Reply::hangs()]).await;
     let submit = |intent: &str, text: String| rig.session.submit(intent.into(), Input::text(text));
     submit("blank", " \n".into());
     submit("huge", "x".repeat(PROMPT));
@@ -111,4 +110,18 @@ async fn a_pasted_key_reaches_no_frame() {
     rig.settle().await;
     assert_eq!(rig.view.summary.title.as_deref(), Some("why is [secret masked by bingo] refused?"));
     assert!(!json!(rig.seen).to_string().contains(KEY));
+}
+
+#[tokio::test(start_paused = true)]
+async fn steering_that_prolongs_a_turn_can_no_longer_be_withdrawn() {
+    let slow = Reply::begins("Hi").then(Read::Pause(Duration::from_millis(100)));
+    let mut rig = Rig::with([slow.finish(FinishReason::Stop)], |it| it.briefing_ms = 50).await;
+    rig.submit("a");
+    sleep(Duration::from_millis(100)).await;
+    rig.steer("b");
+    sleep(Duration::from_millis(75)).await;
+    rig.session.send("w".into(), Intent::Withdraw("b".into()));
+    rig.settle().await;
+    assert_eq!(rig.last_request(), "user: a\nassistant: Hi\nuser: b");
+    assert_eq!(rig.acks("w"), ["notFound"]);
 }

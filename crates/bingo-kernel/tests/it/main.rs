@@ -2,10 +2,16 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod budgets;
 mod calls;
+mod commands;
+mod compaction;
 mod doubles;
+mod fork;
 mod intents;
 mod opening;
 mod requests;
+mod rewind;
 mod rig;
+mod simulation;
 mod subscriptions;

@@ -86,6 +86,10 @@ impl Rig {
         self.session.submit(text.into(), Input::text(text));
     }
 
+    pub(crate) fn steer(&self, text: &str) {
+        self.session.submit(text.into(), Input::Text { text: text.into(), steer: true });
+    }
+
     pub(crate) fn answer(&self, intent: &str, answer: Answer) {
         let interaction = self.view.interactions[0].id;
         self.session.answer(intent.into(), interaction, answer, Activation::Keyboard);
@@ -142,6 +146,28 @@ impl Rig {
         self.journal().into_iter().filter_map(status).collect()
     }
 
+    /// How the turns ended, a word each.
+    pub(crate) fn ends(&self) -> Vec<String> {
+        let word = |status| match status {
+            TurnStatus::Completed { stop } => stop.to_string(),
+            TurnStatus::Failed { code, .. } => code.to_string(),
+            _ => "interrupted".into(),
+        };
+        self.endings().into_iter().map(word).collect()
+    }
+
+    pub(crate) fn context(&self) -> ContextView {
+        ContextView::fold(&self.journal())
+    }
+
+    /// The history in the model's latest request, an item a line.
+    pub(crate) fn last_request(&self) -> String {
+        let request = self.script().requests.last().unwrap().clone();
+        let summary = request.summary().map(|text| format!("summary: {text}"));
+        let lines = summary.into_iter().chain(request.items().map(|item| line(item)));
+        lines.collect::<Vec<_>>().join("\n")
+    }
+
     /// The client's view, an item a line.
     pub(crate) fn transcript(&self) -> String {
         self.view.items.iter().map(|item| line(item)).collect::<Vec<_>>().join("\n")
@@ -164,6 +190,9 @@ fn line(item: &Item) -> String {
         Body::PermissionReceipt(receipt) | Body::QuestionAnswer(receipt) => {
             format!("answered: {:?}", receipt.answer)
         }
+        Body::Action { name, view: View::Text { text }, .. } => format!("{name}: {text}"),
+        Body::Rewind { view: View::Text { text }, .. } => format!("rewind: {text}"),
+        Body::Compaction { .. } => "compaction".into(),
         other => format!("{other:?}"),
     };
     match item.status {

@@ -132,3 +132,19 @@ async fn a_failed_append_publishes_only_that_the_session_is_lost() {
     );
     assert!(rig.script().log.is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn what_a_failed_append_kept_reaches_a_client_only_once_the_session_is_open_again() {
+    let mut rig = Rig::new([]).await;
+    rig.store.fail_after(Some(2));
+    rig.run("go").await;
+    assert_eq!(rig.session.events_since(2).count().await, 0);
+
+    rig.store.fail_after(None);
+    let mut view = rig.view.clone();
+    let mut rig = rig.restart().await;
+    rig.frames = rig.session.events_since(view.seq);
+    rig.settle().await;
+    rig.seen.iter().for_each(|frame| view.apply(frame));
+    assert_eq!(view, rig.session.snapshot().await.unwrap());
+}
