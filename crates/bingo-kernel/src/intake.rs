@@ -15,7 +15,7 @@ use crate::machine::{Message, Order};
 use crate::reader::Reader;
 
 /// What reaches a session from outside.
-#[expect(clippy::large_enum_variant, reason = "neither kind is rare")]
+#[allow(clippy::large_enum_variant, reason = "neither kind is rare")]
 pub(crate) enum Letter {
     Intent { id: IntentId, intent: Intent, origin: Origin },
     Mail(Mail),
