@@ -4,6 +4,7 @@ mod capture;
 mod group;
 #[cfg(test)]
 mod tests;
+mod watcher;
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};

@@ -1,44 +1,29 @@
 //! A command's process group, which outlives neither its [`Group`] nor bingo.
-//!
-//! No code of ours runs after `kill -9`, so each group has a watcher: a small shell that waits on
-//! a pipe from bingo and kills the group when the system closes that pipe. The watcher is in a
-//! group of its own, where neither a Ctrl-C nor the command's `kill 0` reaches it.
 
 use std::io::{self, PipeWriter, Write};
-use std::process::{ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group, setsid, test_kill_process_group};
 use tokio::process::{Child, Command};
 
-const WATCH: &str = r#"trap '' HUP INT TERM; read -r group && { read -r _; kill -9 "-$group"; }"#;
+use super::watcher::Watch;
 
 pub(super) struct Group {
     id: Pid,
     leader: Child,
-    // Dropped in this order, the watcher is killed before it can act on an id that is free again.
-    _watcher: Child,
-    _lifeline: PipeWriter,
+    _watch: Watch,
 }
 
 impl Group {
     /// Starts `command` in a new session, which has no terminal.
     pub(super) fn spawn(mut command: Command) -> io::Result<Self> {
-        let (watched, lifeline) = io::pipe()?;
-        let watcher = Command::new("/bin/sh")
-            .args(["-c", WATCH])
-            .env_clear()
-            .stdin(watched)
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0)
-            .kill_on_drop(true)
-            .spawn()?;
-        lead_and_report(&mut command, lifeline.try_clone()?);
+        let (watch, lifeline) = Watch::begin()?;
+        lead_and_report(&mut command, lifeline);
         let leader = command.spawn()?;
         let id = leader.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         let id = id.ok_or_else(|| io::Error::other("the shell has no process id"))?;
-        Ok(Self { id, leader, _watcher: watcher, _lifeline: lifeline })
+        Ok(Self { id, leader, _watch: watch })
     }
 
     pub(super) async fn leader_exit(&mut self) -> io::Result<ExitStatus> {

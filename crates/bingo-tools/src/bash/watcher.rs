@@ -1,0 +1,65 @@
+//! What kills a process group when bingo dies.
+//!
+//! No code of ours runs after `kill -9`, so a small shell reads group ids from a pipe, and kills
+//! the last one when the system closes that pipe. It is in a group of its own, where neither a
+//! signal to bingo's group nor a command's `kill 0` reaches it. Starting one costs about as much
+//! as a short command, so it is used again: there are only as many as have been needed at once.
+
+use std::io::{self, PipeWriter, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// An empty line says that there is no group to kill.
+const WATCH: &str = r#"trap '' HUP INT QUIT TERM
+while read -r line; do group=$line; done
+[ -z "$group" ] || kill -9 "-$group""#;
+
+static IDLE: Mutex<Vec<Watcher>> = Mutex::new(Vec::new());
+
+struct Watcher {
+    shell: Child,
+    lifeline: PipeWriter,
+}
+
+impl Watcher {
+    fn start() -> io::Result<Self> {
+        let (watched, lifeline) = io::pipe()?;
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", WATCH]).env_clear().current_dir("/").process_group(0);
+        shell.stdin(watched).stdout(Stdio::null()).stderr(Stdio::null());
+        Ok(Self { shell: shell.spawn()?, lifeline })
+    }
+
+    fn is_alive(&mut self) -> bool {
+        matches!(self.shell.try_wait(), Ok(None))
+    }
+}
+
+/// The sole use of a watcher. Once this is dropped it forgets its group, whose id may be reused.
+pub(super) struct Watch(Option<Watcher>);
+
+impl Watch {
+    /// Also gives the pipe to which the group's id is to be written, as a line.
+    pub(super) fn begin() -> io::Result<(Self, PipeWriter)> {
+        let mut spares = std::iter::from_fn(|| idle().pop());
+        let spare = spares.find_map(|mut watcher| watcher.is_alive().then_some(watcher));
+        let watcher = spare.map_or_else(Watcher::start, Ok)?;
+        let lifeline = watcher.lifeline.try_clone();
+        Ok((Self(Some(watcher)), lifeline?))
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if let Some(mut watcher) = self.0.take() {
+            // This fails only if it has died, and then the next `begin` reaps it.
+            let _ = watcher.lifeline.write_all(b"\n");
+            idle().push(watcher);
+        }
+    }
+}
+
+fn idle() -> MutexGuard<'static, Vec<Watcher>> {
+    IDLE.lock().unwrap_or_else(PoisonError::into_inner)
+}
