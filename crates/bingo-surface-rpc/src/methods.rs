@@ -2,7 +2,7 @@
 
 use bingo_sdk::{
     Activation, Answer, BlobId, Catalog, History, IntentId, InteractionId, ItemId, Listing, Scope,
-    Selector, Seq, SessionId, SessionState,
+    Selector, Seq, SessionId, SessionState, TurnId,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
@@ -44,6 +44,7 @@ methods! {
     "session/events" => Events(EventsParams) -> Empty,
     "session/list" => List(Empty) -> ListResult,
     "session/history" => History(HistoryParams) -> History,
+    "session/fork" => Fork(ForkParams) -> ForkResult,
     "session/close" => Close(SessionParams) -> Empty,
     "session/delete" => Delete(SessionParams) -> Empty,
     "blob/read" => Blob(BlobParams) -> BlobResult,
@@ -223,6 +224,19 @@ pub(crate) struct HistoryParams {
     pub(crate) session: SessionId,
     /// The `earlier` of a snapshot or a page. Without it, the page is the newest.
     pub(crate) until: Option<ItemId>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct ForkParams {
+    pub(crate) session: SessionId,
+    /// The last turn to copy. Without it, the whole session is copied.
+    pub(crate) turn: Option<TurnId>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct ForkResult {
+    /// The copy, which is not open.
+    pub(crate) session: SessionId,
 }
 
 #[derive(Deserialize, JsonSchema)]

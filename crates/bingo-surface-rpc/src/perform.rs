@@ -13,7 +13,7 @@ use crate::PROTOCOL;
 use crate::fault::Fault;
 use crate::message::encode;
 use crate::methods::{
-    BlobParams, BlobResult, Call, Empty, InitializeResult, ListResult, SubmittedInput,
+    BlobParams, BlobResult, Call, Empty, ForkResult, InitializeResult, ListResult, SubmittedInput,
     SubmittedPart,
 };
 
@@ -79,6 +79,9 @@ impl Caller {
             }
             Call::List(_) => encode(&ListResult { sessions: host.list().await? }),
             Call::History(params) => encode(&host.history(params.session, params.until).await?),
+            Call::Fork(params) => {
+                encode(&ForkResult { session: host.fork(params.session, params.turn).await? })
+            }
             Call::Close(params) => {
                 self.opened(params.session)?.close().await;
                 return Ok(Done::Left(params.session));

@@ -28,6 +28,7 @@ impl Claim {
             Call::Withdraw(params) => on(params.session),
             Call::Events(params) => on(params.session),
             Call::Open(OpenParams { selector: Selector::ById { id } }) => host(Some(*id)),
+            Call::Fork(params) => host(Some(params.session)),
             Call::Close(params) | Call::Delete(params) => host(Some(params.session)),
             Call::Initialize(_)
             | Call::Open(_)

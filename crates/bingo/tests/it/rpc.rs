@@ -1,6 +1,7 @@
 //! `bingo serve --stdio`. The client checks each frame and result against `bingo schema`.
 
 mod bad_input;
+mod commands;
 mod ending;
 mod following;
 

@@ -55,7 +55,7 @@ fn what_is_not_a_request_gets_the_standard_error() {
         br#"{"id":"a","method":"shutdown"}"#.into(),
         br#"{"jsonrpc":"2.0","id":{},"method":"shutdown"}"#.into(),
         br#"{"jsonrpc":"2.0","method":1}"#.into(),
-        br#"{"jsonrpc":"2.0","id":"a","method":"session/fork"}"#.into(),
+        br#"{"jsonrpc":"2.0","id":"a","method":"session/merge"}"#.into(),
         br#"{"jsonrpc":"2.0","id":null,"method":"shutdown","params":[]}"#.into(),
         nested(62).into(),
         nested(63).into(),
