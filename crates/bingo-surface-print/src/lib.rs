@@ -3,6 +3,7 @@
 //! It is a plain client of a [`Host`](bingo_sdk::Host). With nobody to ask, it denies every
 //! question and says on stderr how to allow it.
 
+mod backlog;
 mod call;
 mod denial;
 mod export;

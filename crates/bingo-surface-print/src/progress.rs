@@ -9,6 +9,8 @@ use crate::inert::hanging;
 #[derive(Default)]
 pub(crate) struct Progress {
     text: String,
+    /// Only what is insisted on is said.
+    is_hushed: bool,
     /// The call whose line waits for its outcome.
     unfinished: Option<ItemId>,
 }
@@ -18,8 +20,19 @@ impl Progress {
         std::mem::take(&mut self.text)
     }
 
+    pub(crate) fn hush(&mut self) {
+        self.is_hushed = true;
+    }
+
     /// A message from bingo itself.
     pub(crate) fn say(&mut self, message: &str) {
+        if !self.is_hushed {
+            self.insist(message);
+        }
+    }
+
+    /// A message without which the user would lose something.
+    pub(crate) fn insist(&mut self, message: &str) {
         self.end_line();
         self.text += &format!("bingo: {}\n", hanging(message));
     }
@@ -49,7 +62,7 @@ impl Progress {
     /// Gives each call one line. A call that changes something runs alone and may take long, so
     /// its line begins when it does.
     pub(crate) fn show_call(&mut self, item: &Item) {
-        let Some(call) = item.call() else { return };
+        let Some(call) = item.call().filter(|_| !self.is_hushed) else { return };
         let runs_alone = item.status == ItemStatus::Running
             && call.effects.iter().any(Effect::changes_something);
         if item.is_open() && !runs_alone {

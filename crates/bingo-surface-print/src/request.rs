@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Body, Code, Event, IntentId, Item, ItemStatus, Outcome, SessionId, Stop, TurnId, TurnStatus,
+    Body, Code, Event, IntentId, Item, ItemStatus, Outcome, Part, SessionId, Stop, ToolCall,
+    TurnId, TurnStatus,
 };
 
 use crate::progress::{Progress, failure, remark};
@@ -14,6 +15,8 @@ pub enum Ending {
     Done,
     /// stderr has said why, unless it is that the reader of stdout left.
     Failed,
+    /// The input was a command that does not exist, or that cannot be used in that way.
+    Misused,
     Interrupted,
 }
 
@@ -22,6 +25,7 @@ impl Ending {
         match self {
             Self::Done => 0,
             Self::Failed => 1,
+            Self::Misused => 2,
             Self::Interrupted => 130,
         }
     }
@@ -33,12 +37,27 @@ pub(crate) struct Request {
     turn: Option<TurnId>,
     /// What the model has said in this round, unless a tool call followed it.
     reply: Vec<Arc<Item>>,
+    kind: Kind,
     pub(crate) ending: Option<Ending>,
+    /// The session that `/new` started.
+    pub(crate) successor: Option<SessionId>,
+}
+
+/// What the frames have shown the input to be.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Other,
+    /// `!command`, whose output is the answer.
+    Calls {
+        any_failed: bool,
+    },
+    Compaction,
 }
 
 impl Request {
     pub(crate) fn new(session: SessionId, intent: IntentId) -> Self {
-        Self { session, intent, turn: None, reply: Vec::new(), ending: None }
+        let (reply, kind) = (Vec::new(), Kind::Other);
+        Self { session, intent, turn: None, reply, kind, ending: None, successor: None }
     }
 
     /// Takes one step, and gives the answer when there is one.
@@ -50,7 +69,19 @@ impl Request {
             Event::IntentAck { intent, outcome } if *intent == self.intent => {
                 self.acknowledged(outcome, progress);
             }
+            Event::ItemStarted { item } if self.is_ours(item) => match item.body {
+                Body::ToolCall(_) => self.kind = Kind::Calls { any_failed: false },
+                Body::Compaction { .. } => self.kind = Kind::Compaction,
+                _ => {}
+            },
             Event::ItemCompleted { item } => return self.completed(item),
+            Event::Compacted { tokens_before, tokens_after, .. } => {
+                let change = format!("the history from {tokens_before} tokens to {tokens_after}");
+                if self.kind == Kind::Compaction && self.ending.is_none() {
+                    return Some(format!("Compacted {change}."));
+                }
+                progress.say(&format!("compacted {change}"));
+            }
             Event::TurnRetrying { dropped, .. } => {
                 self.reply.retain(|item| !dropped.contains(&item.id));
             }
@@ -79,7 +110,10 @@ impl Request {
 
     fn acknowledged(&mut self, outcome: &Outcome, progress: &mut Progress) {
         match outcome {
-            Outcome::Queued => progress.say("the prompt is queued: earlier input runs first"),
+            // A compaction that has begun is `queued` until it ends.
+            Outcome::Queued if self.kind != Kind::Compaction => {
+                progress.say("the prompt is queued: earlier input runs first");
+            }
             Outcome::TurnStarted { turn } => self.turn = Some(*turn),
             Outcome::Applied if self.turn.is_none() => {
                 self.ending.get_or_insert(Ending::Done);
@@ -90,19 +124,30 @@ impl Request {
             }
             Outcome::Rejected { code, message } => {
                 progress.say(&failure(code, message));
-                self.ending = Some(Ending::Failed);
+                let is_mistake = matches!(code, Code::InvalidInput | Code::NotFound | Code::Config);
+                let never_began = self.kind == Kind::Other;
+                self.ending =
+                    Some(if is_mistake && never_began { Ending::Misused } else { Ending::Failed });
             }
             _ => {}
         }
     }
 
+    fn is_ours(&self, item: &Item) -> bool {
+        item.intent.as_ref() == Some(&self.intent)
+    }
+
     fn completed(&mut self, item: &Arc<Item>) -> Option<String> {
-        let is_ours = item.intent.as_ref() == Some(&self.intent);
+        let is_ours = self.is_ours(item);
         match &item.body {
-            Body::Action { view, .. } if is_ours => {
+            Body::Action { view, session, .. } if is_ours => {
+                self.successor = *session;
                 if item.status == ItemStatus::Failed {
                     self.ending = Some(Ending::Failed);
                 }
+                return Some(view.to_string());
+            }
+            Body::Rewind { view, .. } if is_ours && item.status == ItemStatus::Completed => {
                 return Some(view.to_string());
             }
             // Input that steers joins a turn that it did not start.
@@ -112,14 +157,27 @@ impl Request {
                 self.reply.retain(|earlier| earlier.round == item.round);
                 self.reply.push(item.clone());
             }
+            Body::ToolCall(call) if self.kind != Kind::Other => return self.called(call),
             Body::ToolCall(_) => self.reply.clear(),
             _ => {}
         }
         None
     }
 
+    /// A call that was refused has printed nothing: its line on stderr says why.
+    fn called(&mut self, call: &ToolCall) -> Option<String> {
+        let output = call.output.as_ref()?;
+        if output.is_error {
+            self.kind = Kind::Calls { any_failed: true };
+        }
+        call.duration_ms.map(|_| Part::plain_text(&output.parts))
+    }
+
     fn ended(&mut self, status: &TurnStatus, progress: &mut Progress) -> Option<String> {
         let ending = match status {
+            TurnStatus::Completed { .. } if self.kind == (Kind::Calls { any_failed: true }) => {
+                Ending::Failed
+            }
             TurnStatus::Completed { .. } => Ending::Done,
             TurnStatus::Interrupted => Ending::Interrupted,
             _ => Ending::Failed,

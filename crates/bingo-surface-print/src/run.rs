@@ -12,6 +12,7 @@ use futures::{FutureExt, Stream, StreamExt, stream};
 use tokio::io::AsyncWrite;
 use ulid::Ulid;
 
+use crate::backlog::Backlog;
 use crate::denial;
 use crate::inert::inert;
 use crate::output::{Format, Output};
@@ -29,7 +30,7 @@ pub struct Job {
     pub terminal: bool,
 }
 
-/// Runs `job` to its end. It fails only if the session cannot be opened, and then writes nothing.
+/// Runs `job` to its end. It fails only if a session cannot be opened.
 ///
 /// The first of the `interrupts` ends the turn and waits for that. The second returns at once.
 pub async fn run(
@@ -42,7 +43,7 @@ pub async fn run(
     let mut interrupts = pin!(interrupts.chain(stream::pending()));
     let Attachment { session, snapshot, frames } = tokio::select! {
         biased;
-        opened = host.open(job.selector, job.options) => opened?.self_healing(),
+        opened = host.open(job.selector, job.options.clone()) => opened?.self_healing(),
         _ = interrupts.next() => return Ok(Ending::Interrupted),
     };
     let intent = mint();
@@ -50,7 +51,7 @@ pub async fn run(
 
     let stop = Stop { session: &*session, intent: mint(), sent: AtomicBool::new(false) };
     let (stdout, stderr) = (pin!(stdout), pin!(stderr));
-    let printer = Printer {
+    let mut printer = Printer {
         session: &*session,
         stop: &stop,
         format: job.format,
@@ -58,6 +59,7 @@ pub async fn run(
         stdout: Output::new(stdout),
         stderr: Output::new(stderr),
         request: Request::new(session.id(), intent),
+        backlog: Backlog::new(snapshot.queue.clone()),
         progress: Progress::default(),
         cwd: snapshot.summary.cwd.clone(),
         added_dirs: snapshot.config.dirs.clone().unwrap_or_default(),
@@ -70,11 +72,16 @@ pub async fn run(
         stop.send();
         interrupts.next().await;
     };
-    tokio::select! {
+    let ending = tokio::select! {
         biased;
-        () = impatience => Ok(Ending::Interrupted),
-        ending = printer.follow(frames) => Ok(ending),
+        () = impatience => return Ok(Ending::Interrupted),
+        ending = printer.follow(frames) => ending,
+    };
+    if let Some(id) = printer.request.successor {
+        // Closing wrote to the old session, and `--continue` takes the one written last.
+        host.open(Selector::ById { id }, job.options).await?.session.close().await;
     }
+    Ok(ending)
 }
 
 fn mint() -> IntentId {
@@ -104,6 +111,7 @@ struct Printer<'a, O, E> {
     stdout: Output<O>,
     stderr: Output<E>,
     request: Request,
+    backlog: Backlog,
     progress: Progress,
     cwd: PathBuf,
     added_dirs: Vec<PathBuf>,
@@ -111,7 +119,7 @@ struct Printer<'a, O, E> {
 }
 
 impl<O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'_, O, E> {
-    async fn follow(mut self, mut frames: Frames) -> Ending {
+    async fn follow(&mut self, mut frames: Frames) -> Ending {
         while !self.is_over() && self.step(&mut frames).await {}
         self.request.abandon(&mut self.progress);
         let session = self.session;
@@ -126,9 +134,11 @@ impl<O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'_, O, E> {
         self.request.ending.filter(|_| !self.stdout.has_failed()).unwrap_or(Ending::Failed)
     }
 
-    /// An interrupt withdraws a queued prompt at once, and the turn ahead of it ends later.
+    /// An interrupt withdraws a queued prompt at once, and the turn ahead of it ends later. A
+    /// command such as `/usage` overtakes the backlog, which leaving would cut short.
     fn is_over(&self) -> bool {
-        self.request.ending.is_some() && !(self.stop.sent.load(Relaxed) && self.turn_is_running)
+        let is_stopping = self.stop.sent.load(Relaxed) && self.turn_is_running;
+        self.request.ending.is_some() && self.backlog.is_done() && !is_stopping
     }
 
     /// Takes the next frame, or says that there is none.
@@ -136,6 +146,10 @@ impl<O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'_, O, E> {
         let ready = frames.next().now_or_never();
         if ready.is_none() {
             self.stdout.flush().await;
+        }
+        // Whoever closed the pipe needs no word about the interrupt that this causes.
+        if self.stdout.has_failed() && self.stdout.error().is_none() {
+            self.progress.hush();
         }
         if self.stdout.has_failed() && self.request.ending.is_none() {
             self.stop.send();
@@ -168,6 +182,7 @@ impl<O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'_, O, E> {
 
     fn react(&mut self, event: &Event) {
         self.progress.warn(event);
+        self.backlog.apply(event, &mut self.progress);
         match event {
             Event::SessionUpdated { summary, .. } => self.cwd.clone_from(&summary.cwd),
             Event::ConfigChanged { config } => {
@@ -199,9 +214,7 @@ impl<O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'_, O, E> {
     /// The run goes on if stderr cannot be written, as there is nowhere left to say so.
     async fn report(&mut self) {
         let text = self.progress.take();
-        // Whoever closed the pipe needs no word about the interrupt that this caused.
-        let reader_left = self.stdout.has_failed() && self.stdout.error().is_none();
-        if !text.is_empty() && !reader_left {
+        if !text.is_empty() {
             self.stderr.write(&text).await;
             self.stderr.flush().await;
         }

@@ -1,5 +1,7 @@
 //! `bingo --print` and `bingo log`, through the real kernel, tools and store.
 
+mod commands;
+
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};

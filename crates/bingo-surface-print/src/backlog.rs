@@ -1,0 +1,52 @@
+//! The input that an earlier run left queued. It is either run or handed back, and stderr says which.
+
+use bingo_sdk::{Body, Code, Event, IntentId, Outcome, Part, QueueEntry};
+
+use crate::inert::glimpse;
+use crate::progress::Progress;
+
+pub(crate) struct Backlog {
+    waiting: Vec<QueueEntry>,
+    /// A turn or a compaction that one of them began has not ended.
+    is_running: bool,
+}
+
+impl Backlog {
+    pub(crate) fn new(waiting: Vec<QueueEntry>) -> Self {
+        Self { waiting, is_running: false }
+    }
+
+    pub(crate) fn is_done(&self) -> bool {
+        self.waiting.is_empty() && !self.is_running
+    }
+
+    pub(crate) fn apply(&mut self, event: &Event, progress: &mut Progress) {
+        match event {
+            Event::ItemStarted { item } | Event::ItemCompleted { item } => {
+                if let Some(text) = item.intent.as_ref().and_then(|intent| self.take(intent)) {
+                    progress.say(&format!("serving queued input first: {}", glimpse(&text)));
+                    self.is_running = true;
+                }
+                if matches!(item.body, Body::Compaction { .. }) && item.turn.is_none() {
+                    self.is_running &= item.is_open();
+                }
+            }
+            Event::TurnCompleted { .. } => self.is_running = false,
+            Event::IntentAck { intent, outcome: Outcome::Rejected { code, message } } => {
+                if let Some(text) = self.take(intent) {
+                    let why = if *code == Code::Withdrawn { "it was withdrawn" } else { message };
+                    progress.insist(&format!("this queued input did not run ({why}):\n{text}"));
+                }
+            }
+            Event::QueueChanged { left, .. } => {
+                self.waiting.retain(|entry| !left.contains(&entry.intent));
+            }
+            _ => {}
+        }
+    }
+
+    fn take(&mut self, intent: &IntentId) -> Option<String> {
+        let place = self.waiting.iter().position(|entry| entry.intent == *intent)?;
+        Some(Part::plain_text(&self.waiting.remove(place).input.to_parts()))
+    }
+}
