@@ -53,10 +53,13 @@ pub(crate) struct Rpc {
 impl Rpc {
     /// A server whose model gives `replies`, initialized.
     pub(crate) fn start(sandbox: &Sandbox, replies: Value, arguments: &[&str]) -> Self {
-        let mut rpc =
-            Self::spawn(sandbox, &[&["--model", &sandbox.script(replies)], arguments].concat());
-        rpc.call("initialize", json!({"client": {"name": "test"}, "protocol": 1}));
-        rpc
+        Self::spawn(sandbox, &[&["--model", &sandbox.script(replies)], arguments].concat())
+            .initialized()
+    }
+
+    pub(crate) fn initialized(mut self) -> Self {
+        self.call("initialize", json!({"client": {"name": "test"}, "protocol": 1}));
+        self
     }
 
     pub(crate) fn spawn(sandbox: &Sandbox, arguments: &[&str]) -> Self {
@@ -65,7 +68,7 @@ impl Rpc {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (stdin, stdout) = (child.stdin.take(), BufReader::new(child.stdout.take().unwrap()));
         let (sender, lines) = sync_channel(0);
-        thread::spawn(move || stdout.lines().try_for_each(|line| sender.send(line.unwrap())));
+        thread::spawn(move || whole_lines(stdout).try_for_each(|line| sender.send(line)));
         let (requests, responses, unseen, frames) = Default::default();
         Self { child, stdin, lines, requests, responses, unseen, frames }
     }
@@ -193,12 +196,28 @@ impl Rpc {
         self
     }
 
+    /// Sends `kill -9`, and reads what the server had written by then.
+    pub(crate) fn kill(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+        while self.message().is_some() {}
+    }
+
     /// Reads to the end, and gives the exit code.
     #[track_caller]
     pub(crate) fn exit_code(&mut self) -> Option<i32> {
         while self.message().is_some() {}
         eventually(|| self.child.try_wait().unwrap()).code()
     }
+}
+
+/// A server that is killed may leave half a line.
+fn whole_lines(mut reader: impl BufRead) -> impl Iterator<Item = String> {
+    std::iter::from_fn(move || {
+        let mut line = Vec::new();
+        reader.read_until(b'\n', &mut line).unwrap();
+        line.pop_if(|last| *last == b'\n').map(|_| String::from_utf8(line).unwrap())
+    })
 }
 
 impl Drop for Rpc {
