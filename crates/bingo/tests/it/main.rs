@@ -3,12 +3,16 @@
 #![allow(clippy::unwrap_used, reason = "helpers of tests may panic too")]
 
 mod cli;
+mod commands;
 mod config;
 mod damage;
 mod discipline;
+mod embedding;
 mod instructions;
 mod permissions;
 mod print;
+mod rewind;
+mod recovery;
 mod rpc;
 mod sessions;
 mod streams;
