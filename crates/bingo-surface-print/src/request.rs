@@ -194,7 +194,12 @@ impl Request {
             Body::Assistant { text } if !text.is_empty() => Some(text.as_str()),
             _ => None,
         });
-        (ending == Ending::Done).then(|| texts.collect::<Vec<_>>().join("\n\n"))
+        let answer = texts.collect::<Vec<_>>().join("\n\n");
+        let is_plain_end = *status == TurnStatus::Completed { stop: Stop::End };
+        if answer.is_empty() && is_plain_end && self.kind == Kind::Other {
+            progress.say("the model ended its turn without an answer");
+        }
+        (ending == Ending::Done).then_some(answer)
     }
 
     fn way_on(&self) -> String {

@@ -53,6 +53,7 @@ fn report(error: &Error) -> u8 {
 }
 
 async fn run(main: Main, command: Option<Command>, env: Environment) -> Result<Ending> {
+    signals::survive_file_size_limit()?;
     let cwd = std::env::current_dir().map_err(|error| {
         Error::new(Code::NotFound, format!("cannot use the current folder: {error}"))
             .hint("change to a folder that exists")

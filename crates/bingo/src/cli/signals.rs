@@ -7,6 +7,12 @@ use tokio::signal::unix::{SignalKind, signal};
 
 pub(super) type Signals = BoxStream<'static, ()>;
 
+/// A write past `ulimit -f` then fails like one to a full disk, and does not end the process.
+pub(super) fn survive_file_size_limit() -> Result<()> {
+    let kind = SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw());
+    signal(kind).map(drop).map_err(|error| super::io_failure("catch signals", &error))
+}
+
 /// From now on SIGINT, SIGTERM and SIGHUP come here, and do not end the process.
 pub(super) fn listen() -> Result<Signals> {
     let hangup = Some(SignalKind::hangup()).filter(|&kind| !is_ignored(kind));

@@ -269,7 +269,7 @@ fn a_journal_that_cannot_grow_fails_the_run_and_resumes_with_all_that_was_shown(
     let sandbox = Sandbox::new();
     let bingo = print(&sandbox, json!([{"text": "x".repeat(1 << 20)}]));
     let mut limited = Command::new("/bin/sh");
-    limited.args(["-c", r#"trap '' XFSZ; ulimit -f 512; exec "$@""#, "sh"]);
+    limited.args(["-c", r#"ulimit -f 512; exec "$@""#, "sh"]);
     limited.arg(bingo.get_program()).args(bingo.get_args()).args(JSON).arg("go");
     limited.env_clear().envs(bingo.get_envs().map(|(name, value)| (name, value.unwrap())));
     let lost = limited.current_dir(&sandbox.project).ran().exits(1);

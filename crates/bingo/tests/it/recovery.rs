@@ -153,7 +153,7 @@ fn settings_from_flags_and_answers_survive_a_kill_and_a_flag_changes_them() {
 /// Runs `bingo` where no file may pass this many blocks of 512 bytes.
 fn with_room_for(blocks: usize, bingo: &Command) -> Command {
     let mut limited = Command::new("/bin/sh");
-    limited.args(["-c", &format!(r#"trap '' XFSZ; ulimit -f {blocks}; exec "$@""#), "sh"]);
+    limited.args(["-c", &format!(r#"ulimit -f {blocks}; exec "$@""#), "sh"]);
     limited.arg(bingo.get_program()).args(bingo.get_args());
     limited.env_clear().envs(bingo.get_envs().map(|(name, value)| (name, value.unwrap())));
     limited.current_dir(bingo.get_current_dir().unwrap());
