@@ -1,29 +1,38 @@
 //! The one task that writes a session. It waits for its mail and for the store, and nothing else.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use bingo_sdk::{
-    CloseReason, Code, Error, Event, Frame, Frames, Journal, Level, Result, Seq, SessionInfo,
-    SessionState,
+    CloseReason, Code, Error, Event, Frame, Frames, Journal, Level, Result, Seq, SessionId,
+    SessionInfo, SessionState,
 };
-use futures::{StreamExt, stream};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot::Sender;
 
-use crate::World;
 use crate::handle::{Address, Client};
 use crate::jobs::{Jobs, Workshop};
 use crate::machine::{Machine, Message, Step};
+use crate::plugin_state::Change;
 use crate::subscribers::{ClientId, Subscribers};
+use crate::tree::{Adoption, Follower, Member};
 
 /// A reply that is dropped unanswered says that the session has ended.
 #[expect(clippy::large_enum_variant, reason = "nearly all mail is for the machine")]
 pub(crate) enum Mail {
     Machine(Message),
-    Attach(Sender<Attached>),
-    Resubscribe(ClientId, Sender<Resubscribed>),
+    Attach {
+        children: bool,
+        reply: Sender<Attached>,
+    },
+    Resubscribe(ClientId, Sender<(Cut, Frames)>),
+    Cut(Sender<Cut>),
     Detach(ClientId, Sender<()>),
+    Set(Change, Sender<Result<()>>),
+    /// A child is opening. It is refused if the session is stopping.
+    Adopt(SessionId, Address, Sender<Option<Adoption>>),
+    Release(SessionId),
+    /// The plugins are done with a post.
+    Delivered,
     Look(Box<dyn FnOnce(&Machine) + Send>),
     Inspect(Sender<(SessionInfo, Arc<Workshop>)>),
 }
@@ -43,80 +52,144 @@ pub(crate) struct Attached {
     pub(crate) frames: Frames,
 }
 
-pub(crate) struct Resubscribed {
-    /// `frames` go on from this one in the journal.
+/// The session at one moment: its journal up to a frame, and all that the journal lacks.
+pub(crate) struct Cut {
     pub(crate) last_stored: Seq,
-    pub(crate) frames: Frames,
+    pub(crate) unstored: Vec<Arc<Frame>>,
 }
 
 pub(crate) struct Actor {
-    pub(crate) machine: Machine,
-    pub(crate) journal: Box<dyn Journal>,
-    pub(crate) subscribers: Subscribers,
-    pub(crate) jobs: Jobs,
-    pub(crate) world: Arc<dyn World>,
-    pub(crate) address: Address,
-    /// The last durable frame that clients may see. A failed step can leave more in the journal.
-    pub(crate) last_told: Arc<AtomicU64>,
+    machine: Machine,
+    journal: Box<dyn Journal>,
+    shop: Arc<Workshop>,
+    jobs: Jobs,
+    subscribers: Subscribers,
+    last_client: ClientId,
+    presence: Presence,
+}
+
+/// Ends what the tree knows of the session, however the actor ends.
+struct Presence(Arc<Member>, Arc<Workshop>);
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        self.0.end();
+        self.1.branch.end_with(None);
+    }
 }
 
 impl Actor {
+    pub(crate) fn new(machine: Machine, journal: Box<dyn Journal>, shop: Arc<Workshop>) -> Self {
+        let member = Arc::new(Member::new(shop.address.clone(), machine.last_stored()));
+        let id = machine.state().summary.id;
+        shop.lineage().for_each(|above| above.branch.enrol(id, member.clone()));
+        Self {
+            machine,
+            journal,
+            jobs: Jobs::new(shop.clone()),
+            subscribers: Subscribers::new(shop.kit.tuning.event_buffer_capacity),
+            last_client: 0,
+            presence: Presence(member, shop.clone()),
+            shop,
+        }
+    }
+
+    pub(crate) fn info(&self) -> SessionInfo {
+        self.machine.state().info()
+    }
+
     pub(crate) async fn run(mut self, mailbox: &mut UnboundedReceiver<Mail>) {
         let mut leaving: Option<(ClientId, Sender<()>)> = None;
         while !self.is_done(leaving.as_ref().map(|(client, _)| *client)) {
             // It was not the last to leave an idle session, so there is nothing to wait for.
             if let Some((client, reply)) = leaving.take() {
                 self.subscribers.detach(client);
+                self.shop.branch.detach(client);
                 reply.send(()).ok();
             }
-            let Some(mail) = mailbox.recv().await else { break };
-            match mail {
-                Mail::Machine(message) => {
-                    if let Err(error) = self.step(message).await {
+            match mailbox.recv().await {
+                None => break,
+                Some(Mail::Detach(client, reply)) => leaving = Some((client, reply)),
+                Some(mail) => {
+                    if let Err(error) = self.read(mail).await {
                         return self.lose(&error).await;
                     }
-                }
-                Mail::Detach(client, reply) => leaving = Some((client, reply)),
-                Mail::Attach(reply) => drop(reply.send(self.attach())),
-                Mail::Resubscribe(client, reply) => drop(reply.send(self.resubscribe(client))),
-                Mail::Look(at) => at(&self.machine),
-                Mail::Inspect(reply) => {
-                    drop(reply.send((self.machine.state().info(), self.jobs.shop.clone())));
                 }
             }
         }
         self.close().await;
     }
 
+    /// An error is the store's.
+    async fn read(&mut self, mail: Mail) -> Result<()> {
+        match mail {
+            Mail::Machine(message) => self.step(message).await?,
+            Mail::Attach { children, reply } => drop(reply.send(self.attach(children))),
+            Mail::Resubscribe(client, reply) => {
+                drop(reply.send((self.cut(), self.subscribers.subscribe(client))));
+            }
+            Mail::Cut(reply) => drop(reply.send(self.cut())),
+            Mail::Detach(..) => {}
+            Mail::Set(change, reply) => {
+                match change.admit(self.machine.state(), &self.shop.secrets) {
+                    Ok(event) => drop(reply.send(Ok(self.step(Message::Publish(event)).await?))),
+                    Err(refusal) => drop(reply.send(Err(refusal))),
+                }
+            }
+            Mail::Adopt(.., reply) if self.machine.is_stopping() => drop(reply.send(None)),
+            Mail::Adopt(child, address, reply) => {
+                self.step(Message::Sync).await?;
+                self.jobs.children.insert(child, address);
+                drop(reply.send(Some(Adoption::new(self.shop.clone(), child))));
+            }
+            Mail::Release(child) => drop(self.jobs.children.remove(&child)),
+            Mail::Delivered => self.jobs.posts -= 1,
+            Mail::Look(at) => at(&self.machine),
+            Mail::Inspect(reply) => drop(reply.send((self.info(), self.shop.clone()))),
+        }
+        Ok(())
+    }
+
     fn is_done(&self, leaving: Option<ClientId>) -> bool {
         let is_wanted = !self.machine.is_stopping() && self.subscribers.has_other_than(leaving);
-        self.machine.is_idle() && !is_wanted
+        self.machine.is_idle() && !is_wanted && !self.jobs.is_holding()
     }
 
-    pub(crate) fn attach(&mut self) -> Attached {
-        let (id, frames) = self.subscribers.attach();
-        let client = Client::new(id, self.address.clone(), self.last_told.clone());
-        Attached { client, snapshot: self.machine.state().clone(), frames }
+    pub(crate) fn attach(&mut self, children: bool) -> Attached {
+        self.last_client += 1;
+        let (id, snapshot, shop) = (self.last_client, self.machine.state().clone(), &self.shop);
+        self.subscribers.attach(id);
+        let follower = children.then(|| {
+            Follower::new(snapshot.summary.id, id, shop.branch.clone(), shop.store.clone())
+        });
+        let frames = match &follower {
+            Some(follower) => follower.after_snapshot(snapshot.seq),
+            None => self.subscribers.subscribe(id),
+        };
+        let client =
+            Client { id, address: shop.address.clone(), member: self.presence.0.clone(), follower };
+        Attached { client, snapshot, frames }
     }
 
-    fn resubscribe(&mut self, client: ClientId) -> Resubscribed {
-        let live = self.subscribers.subscribe(client);
-        let frames = stream::iter(self.machine.unstored()).chain(live).boxed();
-        Resubscribed { last_stored: self.machine.last_stored(), frames }
+    fn cut(&mut self) -> Cut {
+        Cut { last_stored: self.machine.last_stored(), unstored: self.machine.unstored() }
     }
 
     pub(crate) async fn step(&mut self, message: Message) -> Result<()> {
-        let Step { frames, sync, jobs } = self.machine.step(message, self.world.now());
+        let now = self.shop.kernel.world.now();
+        let Step { frames, sync, jobs } =
+            self.machine.step(message, now, &mut self.shop.commons.spent());
         let durable: Vec<Arc<Frame>> =
             frames.iter().filter(|frame| frame.event.is_durable()).cloned().collect();
         if !durable.is_empty() {
             self.journal.append(&durable).await?;
         }
-        if sync && self.jobs.shop.kit.tuning.sync {
+        if sync && self.shop.kit.tuning.sync {
             self.journal.sync().await?;
         }
-        self.last_told.store(self.machine.last_stored(), Ordering::Release);
+        self.presence.0.told(self.machine.last_stored());
         self.subscribers.publish(&frames, |event| self.machine.aside(event));
+        self.shop.lineage().for_each(|above| above.branch.publish(&frames));
         jobs.into_iter().for_each(|job| self.jobs.start(job));
         Ok(())
     }
@@ -129,7 +202,7 @@ impl Actor {
             error.explained()
         );
         let notice = Event::Notice { level: Level::Error, code: Code::SessionLost, text };
-        self.subscribers.end_with(&self.machine.aside(notice));
+        end_with(&self.machine.aside(notice), &mut self.subscribers, &self.shop);
     }
 
     /// If this frame is lost, the next open treats the session as crashed, which does no harm.
@@ -137,12 +210,19 @@ impl Actor {
         self.jobs.finish().await;
         let stopped = self.machine.is_stopping();
         let reason = if stopped { CloseReason::Shutdown } else { CloseReason::Detached };
-        let closed = self.machine.close(reason, self.world.now());
-        if self.journal.append(std::slice::from_ref(&closed)).await.is_ok() {
-            // A client that sees the frame may open the session at once, from any process.
-            drop(self.journal);
-            self.last_told.store(closed.seq, Ordering::Release);
-            self.subscribers.end_with(&closed);
+        let closed = self.machine.close(reason, self.shop.kernel.world.now());
+        if let Err(error) = self.journal.append(std::slice::from_ref(&closed)).await {
+            return self.lose(&error).await;
         }
+        // A client that sees the frame may open the session at once, from any process.
+        drop(self.journal);
+        self.presence.0.told(closed.seq);
+        end_with(&closed, &mut self.subscribers, &self.shop);
     }
+}
+
+fn end_with(last: &Arc<Frame>, subscribers: &mut Subscribers, shop: &Workshop) {
+    subscribers.end_with(Some(last));
+    shop.branch.end_with(Some(last));
+    shop.lineage().skip(1).for_each(|above| above.branch.publish(std::slice::from_ref(last)));
 }

@@ -10,12 +10,12 @@ use bingo_sdk::{
 use futures::TryStreamExt;
 use jiff::Timestamp;
 
-use crate::kernel::Shared;
+use crate::Kernel;
 
 const BATCH: usize = 512;
 
-impl Shared {
-    pub(crate) async fn fork(&self, from: SessionId, until: Option<TurnId>) -> Result<SessionId> {
+impl Kernel {
+    pub(crate) async fn copy(&self, from: SessionId, until: Option<TurnId>) -> Result<SessionId> {
         let mut copy = self.begin_copy().await?;
         let copied = copy.history(from, until, self.world.now()).await;
         copy.finish(copied, self.world.now()).await
@@ -27,6 +27,7 @@ impl Shared {
         let config = SessionConfig::clone(&from.config);
         let config = SessionConfig { allow: None, system: None, tools: None, ..config };
         let summary = Summary::new(copy.state.summary.id, from.cwd.clone());
+        let summary = Summary { model: config.model.clone(), ..summary };
         copy.push(now, Event::SessionUpdated { summary, opened: true });
         copy.push(now, Event::ConfigChanged { config });
         copy.finish(Ok(()), now).await

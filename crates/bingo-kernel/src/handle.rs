@@ -1,22 +1,23 @@
 //! A client's end of a session.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
 use bingo_sdk::{
-    Attachment, Code, Error, Frames, Intent, IntentId, Origin, Part, Result, Seq, Session,
+    Attachment, Code, Cursors, Error, Frames, Intent, IntentId, Origin, Part, Result, Seq, Session,
     SessionId, SessionState, Store, image,
 };
 use futures::future::ready;
 use futures::{StreamExt, stream};
+use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot::{self, Sender};
 
-use crate::actor::{Attached, Mail, Resubscribed};
+use crate::actor::{Attached, Cut, Mail};
 use crate::intake::Letter;
 use crate::machine::Message;
 use crate::subscribers::ClientId;
+use crate::tree::{Follower, Member};
 
 /// Leads to a session's intake, so all that one client sends stays in order.
 #[derive(Clone)]
@@ -46,15 +47,11 @@ impl Address {
 
 /// A place among a session's subscribers. Dropping it gives up that place and no other.
 pub(crate) struct Client {
-    id: ClientId,
-    address: Address,
-    last_told: Arc<AtomicU64>,
-}
-
-impl Client {
-    pub(crate) fn new(id: ClientId, address: Address, last_told: Arc<AtomicU64>) -> Self {
-        Self { id, address, last_told }
-    }
+    pub(crate) id: ClientId,
+    pub(crate) address: Address,
+    pub(crate) member: Arc<Member>,
+    /// It follows the whole tree.
+    pub(crate) follower: Option<Follower>,
 }
 
 impl Drop for Client {
@@ -87,17 +84,17 @@ impl Session for Handle {
     }
 
     fn events_since(&self, since: Seq) -> Frames {
+        if let Some(follower) = &self.client.follower {
+            return follower.since(Cursors::from([(self.session, since)]));
+        }
         let (reply, resubscribed) = oneshot::channel();
         self.client.address.send(Mail::Resubscribe(self.client.id, reply));
-        let (store, session) = (self.store.clone(), self.session);
-        let last_told = self.client.last_told.clone();
+        let (store, session, member) =
+            (self.store.clone(), self.session, self.client.member.clone());
         let frames = async move {
-            // A session that has ended has nothing but its journal.
-            let ended = |_| Resubscribed {
-                last_stored: last_told.load(Ordering::Acquire),
-                frames: stream::empty().boxed(),
-            };
-            let Resubscribed { last_stored, frames } = resubscribed.await.unwrap_or_else(ended);
+            let ended = |_| (member.ended(), stream::empty().boxed());
+            let (Cut { last_stored, unstored }, live) = resubscribed.await.unwrap_or_else(ended);
+            let frames = stream::iter(unstored).chain(live);
             let stored = store
                 .read(session, since)
                 .take_while(move |read| ready(!read.as_ref().is_ok_and(|it| it.seq > last_stored)));
@@ -108,12 +105,27 @@ impl Session for Handle {
         stream::once(frames).flatten().fuse().boxed()
     }
 
+    fn tree_since(&self, since: Cursors) -> Frames {
+        match &self.client.follower {
+            Some(follower) => follower.since(since),
+            None => self.events_since(since.get(&self.session).copied().unwrap_or(0)),
+        }
+    }
+
     async fn snapshot(&self) -> Result<SessionState> {
         let snapshot = |reply| Mail::look(|machine| machine.state().clone(), reply);
         self.client.address.ask(snapshot).await.ok_or_else(|| {
             Error::new(Code::Closed, format!("session {} has closed", self.session))
                 .hint("open it again")
         })
+    }
+
+    async fn extend(&self, plugin: &str, kind: &str, payload: Value) -> Result<()> {
+        self.client.address.extend(plugin, kind, payload).await
+    }
+
+    async fn signal(&self, plugin: &str, kind: &str, payload: Value) -> Result<()> {
+        self.client.address.signal(plugin, kind, payload).await
     }
 
     async fn store_image(&self, bytes: Vec<u8>) -> Result<Part> {

@@ -1,6 +1,8 @@
 //! Checks and expands what clients send, in order, before the actor sees it. Some checks need the
 //! store, and what got past them could spoil every later request of the session.
 
+use std::sync::Arc;
+
 use bingo_sdk::limits::{PLUGIN_PAYLOAD, PROMPT, encoded_len};
 use bingo_sdk::{
     Action, Answer, Code, Error, Expansion, Input, Intent, IntentId, Origin, Part, Result,
@@ -10,33 +12,52 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::actor::Mail;
 use crate::jobs::{Workshop, in_time};
-use crate::kernel::Shared;
 use crate::machine::{Message, Order};
-use crate::reader::Reader;
 
 /// What reaches a session from outside.
 #[allow(clippy::large_enum_variant, reason = "neither kind is rare")]
 pub(crate) enum Letter {
-    Intent { id: IntentId, intent: Intent, origin: Origin },
+    Intent {
+        id: IntentId,
+        intent: Intent,
+        origin: Origin,
+    },
+    /// A plugin has something to tell the model.
+    News {
+        id: IntentId,
+        origin: Origin,
+        parts: Vec<Part>,
+        wakes: bool,
+    },
     Mail(Mail),
 }
 
 pub(crate) struct Intake<'a> {
-    pub(crate) kernel: &'a Shared,
-    pub(crate) shop: &'a Workshop,
+    pub(crate) shop: &'a Arc<Workshop>,
 }
 
 impl Intake<'_> {
     pub(crate) async fn run(&self, inbox: &mut UnboundedReceiver<Letter>) {
         while let Some(letter) = inbox.recv().await {
-            self.shop.post(match letter {
-                Letter::Mail(mail) => mail,
-                Letter::Intent { id, intent, origin } => {
-                    let order = self.order(&id, intent).await;
-                    let order = order.map_err(|error| self.shop.mask_error(error));
-                    Mail::Machine(Message::Intent { id, order, origin })
+            let (id, origin, order) = match letter {
+                Letter::Mail(mail) => {
+                    self.shop.post(mail);
+                    continue;
                 }
-            });
+                Letter::Intent { id, intent, origin } => {
+                    (id.clone(), origin, self.order(&id, intent).await)
+                }
+                Letter::News { id, origin, parts, wakes } => {
+                    let mut order =
+                        self.submit(id.clone(), Input::Parts { parts, steer: true }).await;
+                    if let (Ok(Order::Submit { work, .. }), false) = (&mut order, wakes) {
+                        *work = Some(Work::Note);
+                    }
+                    (id, origin, order)
+                }
+            };
+            let order = order.map_err(|error| self.shop.mask_error(error));
+            self.shop.report(Message::Intent { id, order, origin });
         }
     }
 
@@ -74,6 +95,7 @@ impl Intake<'_> {
             }
             _ => return Err(unknown("input", "`text` or `parts`")),
         };
+        let expansion = if session.is_room() { Some(in_a_room(expansion)?) } else { expansion };
         Ok(match expansion {
             None => Order::Submit { input, work: None },
             Some(Expansion::Work(mut work)) => {
@@ -85,7 +107,7 @@ impl Intake<'_> {
             Some(Expansion::Action(action)) => self.action(action)?,
             Some(Expansion::Rewind(turn)) => Order::Rewind(turn),
             Some(Expansion::NewSession) => {
-                let new = self.kernel.fork_empty(&session).await?;
+                let new = self.shop.kernel.fork_empty(&session).await?;
                 let action = Action::new("new", View::text(format!("Started session {new}.")));
                 Order::Act { action: Box::new(action), session: Some(new) }
             }
@@ -94,7 +116,7 @@ impl Intake<'_> {
     }
 
     async fn expand(&self, text: &str, session: SessionInfo) -> Result<Option<Expansion>> {
-        let reader = Reader { shop: self.shop, session };
+        let reader = self.shop.link(session);
         for plugin in &self.shop.kit.plugins {
             let who = format!("the plugin `{}`", plugin.name());
             if let Some(expansion) = in_time(&who, plugin.expand(text, &reader)).await?? {
@@ -133,6 +155,20 @@ impl Intake<'_> {
             }
         }
         Ok(())
+    }
+}
+
+/// A room has no model, so what would be a prompt is a post, and `@name` names no file.
+fn in_a_room(expansion: Option<Expansion>) -> Result<Expansion> {
+    match expansion {
+        None | Some(Expansion::Work(Work::Prompt { .. } | Work::Note)) => {
+            Ok(Expansion::Work(Work::Note))
+        }
+        Some(Expansion::Action(action)) if action.config.model.is_none() => {
+            Ok(Expansion::Action(action))
+        }
+        Some(_) => Err(Error::new(Code::InvalidInput, "a room has no model, tools or turns")
+            .hint("post a message, or do this in another session")),
     }
 }
 

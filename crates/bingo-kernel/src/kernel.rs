@@ -6,34 +6,27 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use bingo_sdk::{
-    Attachment, BlobId, Catalog, Code, Error, History, Host, ItemId, Listing, OpenOptions, Result,
-    Selector, SessionId, SessionInfo, Store, TurnId,
+    Attachment, BlobId, Catalog, Child, Code, Error, History, Host, ItemId, Listing, OpenOptions,
+    Result, Selector, SessionId, SessionInfo, Store, TurnId,
 };
 use futures::future::join_all;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::actor::{Attached, Mail};
 use crate::handle::{self, Address};
+use crate::jobs::closed;
 use crate::opening::{Delivery, Launch, Start};
 use crate::world::{RealWorld, ulid};
 use crate::{Assembly, Opening, World, history};
 
 /// Clones share their sessions.
 #[derive(Clone)]
-pub struct Kernel(Arc<Shared>);
-
-pub(crate) struct Shared {
+pub struct Kernel {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) assembly: Arc<dyn Assembly>,
     pub(crate) world: Arc<dyn World>,
-    sessions: Mutex<Sessions>,
+    sessions: Arc<Mutex<Sessions>>,
     keyed_creations: Arc<tokio::sync::Mutex<()>>,
-}
-
-impl Shared {
-    pub(crate) fn new_session_id(&self) -> SessionId {
-        ulid(self.world.now(), self.world.random()).into()
-    }
 }
 
 #[derive(Default)]
@@ -67,18 +60,22 @@ impl Kernel {
         world: Arc<dyn World>,
     ) -> Self {
         let (sessions, keyed_creations) = Default::default();
-        Self(Arc::new(Shared { store, assembly, world, sessions, keyed_creations }))
+        Self { store, assembly, world, sessions, keyed_creations }
+    }
+
+    pub(crate) fn new_session_id(&self) -> SessionId {
+        ulid(self.world.now(), self.world.random()).into()
     }
 
     fn sessions(&self) -> MutexGuard<'_, Sessions> {
-        self.0.sessions.lock().unwrap_or_else(PoisonError::into_inner)
+        self.sessions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn live(&self, id: SessionId) -> Option<Address> {
         self.sessions().live.get(&id).cloned()
     }
 
-    fn find_or_launch(&self, id: SessionId, start: Start) -> Result<Found> {
+    fn find_or_launch(&self, id: SessionId, start: Start, children: bool) -> Result<Found> {
         let (address, mut inbox) = mpsc::unbounded_channel();
         let address = Address(address);
         {
@@ -92,7 +89,7 @@ impl Kernel {
             sessions.live.insert(id, address.clone());
         }
         let (opener, delivery) = oneshot::channel();
-        let launch = Launch { kernel: self.0.clone(), id, address, opener };
+        let launch = Launch { kernel: self.clone(), id, address, children, opener };
         let registration = Registration(self.clone(), id);
         tokio::spawn(async move {
             launch.run(start, &mut inbox).await;
@@ -103,9 +100,14 @@ impl Kernel {
     }
 
     /// There is none if the session was just closing.
-    async fn attach(&self, id: SessionId, start: Start) -> Result<Option<Attached>> {
-        match self.find_or_launch(id, start)? {
-            Found::Live(address) => Ok(address.ask(Mail::Attach).await),
+    pub(crate) async fn attach(
+        &self,
+        id: SessionId,
+        start: Start,
+        children: bool,
+    ) -> Result<Option<Attached>> {
+        match self.find_or_launch(id, start, children)? {
+            Found::Live(address) => Ok(address.ask(|reply| Mail::Attach { children, reply }).await),
             Found::Launched(delivery) => {
                 let lost = |_| Error::new(Code::Internal, "the session ended while it was opening");
                 let (attached, receipt) = delivery.await.map_err(lost)??;
@@ -113,6 +115,17 @@ impl Kernel {
                 Ok(Some(attached))
             }
         }
+    }
+
+    pub(crate) async fn spawn(
+        &self,
+        parent: Address,
+        child: Child,
+        options: OpenOptions,
+    ) -> Result<Attachment> {
+        let start = Start::Spawn { parent, child: Box::new(child) };
+        let attached = self.attach(self.new_session_id(), start, options.children).await?;
+        Ok(handle::attachment(attached.ok_or_else(closed)?, options.origin, self.store.clone()))
     }
 
     async fn resolve(
@@ -123,13 +136,13 @@ impl Kernel {
         let id = match selector {
             Selector::Create { spec } => {
                 let key_guard = match spec.key {
-                    Some(_) => Some(self.0.keyed_creations.clone().lock_owned().await),
+                    Some(_) => Some(self.keyed_creations.clone().lock_owned().await),
                     None => None,
                 };
-                return Ok((self.0.new_session_id(), Start::Create { spec, key_guard }));
+                return Ok((self.new_session_id(), Start::Create { spec, key_guard }));
             }
             Selector::ById { id } => id,
-            Selector::ByKey { key } => self.0.store.find(&key).await?.ok_or_else(|| {
+            Selector::ByKey { key } => self.store.find(&key).await?.ok_or_else(|| {
                 Error::new(Code::NotFound, format!("no session has the key `{key:.200}`"))
                     .hint("create one with that key")
             })?,
@@ -140,8 +153,8 @@ impl Kernel {
     }
 
     async fn latest(&self, cwd: &Path) -> Result<SessionId> {
-        let cwd = self.0.assembly.folder(cwd)?;
-        let mut summaries = self.0.store.list().await?.into_iter().map(|listing| listing.summary);
+        let cwd = self.assembly.folder(cwd)?;
+        let mut summaries = self.store.list().await?.into_iter().map(|listing| listing.summary);
         let latest = summaries.find(|summary| summary.cwd == cwd && summary.parent.is_none());
         latest.map(|summary| summary.id).ok_or_else(|| {
             Error::new(Code::NotFound, format!("there is no session in {}", cwd.display()))
@@ -155,47 +168,51 @@ impl Host for Kernel {
     async fn open(&self, selector: Selector, options: OpenOptions) -> Result<Attachment> {
         loop {
             let (id, start) = self.resolve(selector.clone(), &options).await?;
-            if let Some(attached) = self.attach(id, start).await? {
-                return Ok(handle::attachment(attached, options.origin, self.0.store.clone()));
+            if let Some(attached) = self.attach(id, start, options.children).await? {
+                return Ok(handle::attachment(attached, options.origin, self.store.clone()));
             }
         }
     }
 
     async fn list(&self) -> Result<Vec<Listing>> {
-        self.0.store.list().await
+        self.store.list().await
     }
 
     async fn history(&self, session: SessionId, until: Option<ItemId>) -> Result<History> {
-        history::page(&*self.0.store, session, until).await
+        history::page(&*self.store, session, until).await
     }
 
     async fn fork(&self, session: SessionId, turn: Option<TurnId>) -> Result<SessionId> {
-        self.0.fork(session, turn).await
+        self.copy(session, turn).await
     }
 
     async fn delete(&self, session: SessionId) -> Result<()> {
         if let Some(address) = self.live(session) {
             address.stop().await;
         }
-        self.0.store.delete(session).await
+        // The deepest first, so that a failure leaves no session without its parent.
+        for descendant in self.store.descendants(session).await?.into_iter().rev() {
+            self.store.delete(descendant.id).await?;
+        }
+        self.store.delete(session).await
     }
 
     async fn blob(&self, id: &BlobId) -> Result<Vec<u8>> {
-        self.0.store.blob(id).await
+        self.store.blob(id).await
     }
 
     async fn catalog(&self, session: Option<SessionId>) -> Result<Catalog> {
         let Some(id) = session else {
-            let cwd = self.0.assembly.folder(Path::new("."))?;
-            let kit = self.0.assembly.kit(&cwd, Opening::Catalog).await?;
-            let session = SessionInfo { id: 0.into(), cwd, config: Arc::new(kit.config.clone()) };
+            let cwd = self.assembly.folder(Path::new("."))?;
+            let kit = self.assembly.kit(&cwd, Opening::Catalog).await?;
+            let session = SessionInfo::new(0.into(), cwd, Arc::new(kit.config.clone()));
             return Ok(kit.catalog(&session).await);
         };
         let closed =
             || Error::new(Code::Closed, format!("session {id} is not open")).hint("open it");
         let address = self.live(id).ok_or_else(closed)?;
         let (session, shop) = address.ask(Mail::Inspect).await.ok_or_else(closed)?;
-        Ok(shop.kit.catalog(&session).await)
+        Ok(shop.kit.catalog(&shop.confine(session).await?).await)
     }
 
     async fn shutdown(&self) {

@@ -31,6 +31,10 @@ pub enum Opening<'a> {
     Stored {
         config: &'a SessionConfig,
     },
+    /// A room, new or stored. It needs no model.
+    Room {
+        config: &'a SessionConfig,
+    },
     /// No session: a client asks what a new one could use. It needs no model.
     Catalog,
 }
@@ -77,7 +81,10 @@ impl Kit {
             tools.extend(of_plugin.into_iter().map(|tool| (tool.definition(), tool)));
         }
         let mut names = HashSet::new();
-        tools.retain(|(definition, _)| names.insert(definition.name.clone()));
+        let toolset = session.config.toolset.as_ref();
+        tools.retain(|(ToolDefinition { name, .. }, _)| {
+            toolset.is_none_or(|only| only.contains(name)) && names.insert(name.clone())
+        });
         tools
     }
 
@@ -110,9 +117,9 @@ pub struct Tuning {
     pub idle_timeout: Duration,
     /// How often one request is sent again.
     pub retries: u32,
-    /// The most requests of one turn.
+    /// The most requests that a tree makes for one prompt.
     pub max_rounds: Option<NonZeroU32>,
-    /// No request is made once a turn has spent so many, input and output together.
+    /// No request is made once a tree has spent so many on one prompt, input and output together.
     pub max_tokens: Option<NonZeroU64>,
 }
 

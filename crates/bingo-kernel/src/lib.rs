@@ -13,11 +13,13 @@ mod intake;
 mod jobs;
 mod kernel;
 mod kit;
+mod link;
 mod machine;
 mod opening;
-mod reader;
+mod plugin_state;
 mod secrets;
 mod subscribers;
+mod tree;
 mod world;
 
 pub use crate::kernel::Kernel;

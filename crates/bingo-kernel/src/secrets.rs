@@ -68,7 +68,7 @@ impl Secrets {
         serde_json::from_value(json).ok()
     }
 
-    fn mask_json(&self, json: &mut Value) {
+    pub(crate) fn mask_json(&self, json: &mut Value) {
         match json {
             Value::String(text) => self.mask(text),
             Value::Array(values) => values.iter_mut().for_each(|value| self.mask_json(value)),

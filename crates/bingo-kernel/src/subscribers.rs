@@ -13,7 +13,6 @@ pub(crate) type ClientId = u64;
 
 pub(crate) struct Subscribers {
     capacity: usize,
-    last_id: ClientId,
     /// A client that lagged is still attached, but has no subscription until it asks for the next.
     clients: BTreeMap<ClientId, Option<Sender<Arc<Frame>>>>,
 }
@@ -21,13 +20,15 @@ pub(crate) struct Subscribers {
 impl Subscribers {
     pub(crate) fn new(capacity: NonZeroUsize) -> Self {
         let capacity = capacity.get().min(Semaphore::MAX_PERMITS - 1);
-        Self { capacity, last_id: 0, clients: BTreeMap::new() }
+        Self { capacity, clients: BTreeMap::new() }
     }
 
-    pub(crate) fn attach(&mut self) -> (ClientId, Frames) {
-        self.last_id += 1;
-        self.clients.insert(self.last_id, None);
-        (self.last_id, self.subscribe(self.last_id))
+    pub(crate) fn attach(&mut self, client: ClientId) {
+        self.clients.insert(client, None);
+    }
+
+    pub(crate) fn has(&self, client: ClientId) -> bool {
+        self.clients.contains_key(&client)
     }
 
     /// Ends the client's subscription and opens the next, which is empty once it has detached.
@@ -67,9 +68,9 @@ impl Subscribers {
         }
     }
 
-    pub(crate) fn end_with(&mut self, last: &Arc<Frame>) {
+    pub(crate) fn end_with(&mut self, last: Option<&Arc<Frame>>) {
         for sender in self.clients.values_mut().filter_map(Option::take) {
-            sender.try_send(last.clone()).ok();
+            last.map(|last| sender.try_send(last.clone()));
         }
     }
 }

@@ -4,14 +4,15 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::stream::BoxStream;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::open::tagged;
 use crate::{
-    BlobId, Catalog, ContextView, ModelInfo, Outline, Part, Result, SessionConfig, SessionInfo,
-    SessionState, TurnId, View,
+    BlobId, Catalog, ContextView, Frame, ModelInfo, Outline, Part, Result, Seq, SessionConfig,
+    SessionInfo, SessionState, Summary, TurnId, View,
 };
 
 /// A `/name`, as help and completion show it.
@@ -50,6 +51,8 @@ tagged! {
         },
         /// A turn with no request. The model sees the results in the next one.
         Calls { calls: Vec<CallRequest> },
+        /// The input enters the history, and no turn begins or goes on for it. So does each post.
+        Note,
         Compact {
             #[serde(default, skip_serializing_if = "Option::is_none")]
             focus: Option<String>,
@@ -89,8 +92,14 @@ pub trait SessionReader: Send + Sync {
 
     async fn context(&self) -> Result<Arc<ContextView>>;
 
-    /// Reads the whole journal.
+    /// The durable frames past `after`.
+    fn journal(&self, after: Seq) -> BoxStream<'static, Result<Frame>>;
+
+    /// Reads the whole journal. The writes include those of sub-agents.
     async fn outline(&self) -> Result<Outline>;
+
+    /// Its sub-agents and theirs, as last stored, each after its parent.
+    async fn descendants(&self) -> Result<Vec<Summary>>;
 
     async fn catalog(&self) -> Catalog;
 

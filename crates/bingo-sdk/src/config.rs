@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::SessionId;
 use crate::open::words;
+use crate::{Parent, SessionId};
 
 /// A session's settings, or a change to them: a field that is present replaces the one before.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,6 +33,12 @@ pub struct SessionConfig {
     /// Folders that count as part of the project, besides the session's own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dirs: Option<Vec<PathBuf>>,
+    /// The only tools that the session may use, by name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub toolset: Option<Vec<String>>,
+    /// What the model is told about its job, besides the usual instructions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
     /// The system prompt. It is set once: a section that changes later reaches the model as a note.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub system: Option<Arc<[Section]>>,
@@ -42,7 +48,7 @@ pub struct SessionConfig {
 
 macro_rules! for_each_setting {
     ($step:ident) => {
-        $step!(model, effort, context_window, mode, allow, deny, dirs, system, tools)
+        $step!(model, effort, context_window, mode, allow, deny, dirs, toolset, role, system, tools)
     };
 }
 
@@ -67,6 +73,27 @@ impl SessionConfig {
         }
         for_each_setting!(keep_new)
     }
+
+    /// A sub-agent's settings, with no more permission than its parent has.
+    #[must_use]
+    pub fn within(&self, parent: &Self) -> Self {
+        let widest = parent.mode.clone().unwrap_or(Mode::Ask);
+        let own = self.mode.clone().filter(|own| own.freedom() < widest.freedom());
+        let toolset = match (&self.toolset, &parent.toolset) {
+            (Some(own), Some(all)) => {
+                Some(own.iter().filter(|it| all.contains(it)).cloned().collect())
+            }
+            (own, all) => own.clone().or(all.clone()),
+        };
+        Self {
+            mode: Some(own.unwrap_or(widest)),
+            allow: parent.allow.clone(),
+            deny: Some(parent.deny.iter().chain(&self.deny).flatten().cloned().collect()),
+            dirs: parent.dirs.clone(),
+            toolset,
+            ..self.clone()
+        }
+    }
 }
 
 words! {
@@ -80,6 +107,17 @@ words! {
         Plan = "plan",
         /// Asks nothing. Deny rules and other gates still hold.
         Bypass = "bypass",
+    }
+}
+
+impl Mode {
+    fn freedom(&self) -> u8 {
+        match self {
+            Self::Plan => 0,
+            Self::Edits => 2,
+            Self::Bypass => 3,
+            _ => 1,
+        }
     }
 }
 
@@ -116,9 +154,22 @@ pub struct ToolDefinition {
 
 /// The session that a tool, gate or plugin is working for, as it stands.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct SessionInfo {
     pub id: SessionId,
     /// Absolute, with no symbolic link in it.
     pub cwd: PathBuf,
+    /// In a sub-agent, the permissions are those that its ancestors leave it.
     pub config: Arc<SessionConfig>,
+    pub parent: Option<Parent>,
+}
+
+impl SessionInfo {
+    pub fn new(id: SessionId, cwd: PathBuf, config: Arc<SessionConfig>) -> Self {
+        Self { id, cwd, config, parent: None }
+    }
+
+    pub fn is_room(&self) -> bool {
+        self.config.model.is_none()
+    }
 }

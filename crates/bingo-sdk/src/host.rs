@@ -1,5 +1,6 @@
 //! What a surface is handed: intents go in, frames come out.
 
+use std::ops::Not;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,11 +9,12 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
-    Activation, Answer, BlobId, Command, Event, Frame, Input, Intent, IntentId, InteractionId,
-    Item, ItemId, Listing, Origin, Part, Result, Scope, Seq, SessionId, SessionState,
-    ToolDefinition, TurnId,
+    Activation, Answer, BlobId, Command, Cursors, Event, Frame, Input, Intent, IntentId,
+    InteractionId, Item, ItemId, Listing, Origin, Part, Result, Scope, Seq, SessionId,
+    SessionState, ToolDefinition, TurnId,
 };
 
 /// A subscription. It ends after `lagged`, after its attachment closes, and with its session.
@@ -34,7 +36,7 @@ pub trait Host: Send + Sync {
     /// The copy has the present settings, and neither the key nor the queue.
     async fn fork(&self, session: SessionId, turn: Option<TurnId>) -> Result<SessionId>;
 
-    /// Ends the session first if this host holds it.
+    /// With its descendants. Ends them first if this host holds them.
     async fn delete(&self, session: SessionId) -> Result<()>;
 
     async fn blob(&self, id: &BlobId) -> Result<Vec<u8>>;
@@ -59,7 +61,19 @@ pub trait Session: Send + Sync {
     /// then the text of each running item and each signal under fresh `seq`s, then the stream.
     fn events_since(&self, since: Seq) -> Frames;
 
+    /// Like [`Self::events_since`], with a place in each session of a tree. One that is not named
+    /// comes from its first frame.
+    fn tree_since(&self, since: Cursors) -> Frames {
+        self.events_since(since.get(&self.id()).copied().unwrap_or(0))
+    }
+
     async fn snapshot(&self) -> Result<SessionState>;
+
+    /// Replaces one piece of a plugin's state, and returns once that is stored. `null` removes it.
+    async fn extend(&self, plugin: &str, kind: &str, payload: Value) -> Result<()>;
+
+    /// Like [`Self::extend`], but it is never stored, and is gone when the session closes.
+    async fn signal(&self, plugin: &str, kind: &str, payload: Value) -> Result<()>;
 
     /// Checks and stores an image, and gives the part to submit.
     async fn store_image(&self, bytes: Vec<u8>) -> Result<Part>;
@@ -142,6 +156,9 @@ pub struct Spec {
     /// `PROVIDER/NAME`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// It has no model, and each input is a post.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub room: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -151,11 +168,15 @@ pub struct OpenOptions {
     pub origin: Origin,
     /// Where a stored session goes on if its own folder is gone. Without it, that is an error.
     pub fallback_cwd: Option<PathBuf>,
+    /// The frames are those of the whole tree, in the order in which they happened: every live or
+    /// later descendant from its first frame, and a finished one's last `sessionUpdated`.
+    /// They never end in `lagged`. Fold them with a [`TreeState`](crate::TreeState).
+    pub children: bool,
 }
 
 impl OpenOptions {
     pub fn new(origin: Origin) -> Self {
-        Self { origin, fallback_cwd: None }
+        Self { origin, fallback_cwd: None, children: false }
     }
 }
 

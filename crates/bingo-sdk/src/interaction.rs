@@ -5,15 +5,24 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::open::{tagged, words};
-use crate::{Effect, InteractionId, ItemId};
+use crate::{Effect, InteractionId, ItemId, SessionId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Interaction {
     pub id: InteractionId,
     /// The call that waits for the answer.
     pub item: ItemId,
+    /// The descendant whose call that is, if it is not this session's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asker: Option<Asker>,
     #[serde(flatten)]
     pub question: Question,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Asker {
+    pub session: SessionId,
+    pub name: String,
 }
 
 tagged! {

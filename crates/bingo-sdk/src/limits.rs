@@ -13,6 +13,12 @@ const MIB: usize = 1 << 20;
 pub const MESSAGE: usize = 32 * MIB;
 pub const PROMPT: usize = 8 * MIB;
 pub const PLUGIN_PAYLOAD: usize = MIB;
+/// All of a session's extensions together, and likewise its signals.
+pub const PLUGIN_STATE: usize = 4 * MIB;
+/// Levels of sub-agents below a root.
+pub const TREE_DEPTH: usize = 3;
+/// The sub-agents of one tree that are open at once.
+pub const TREE_RUNNING: usize = 16;
 /// Levels of JSON from outside.
 pub const NESTING: usize = 64;
 pub const QUEUED_INPUTS: usize = 256;

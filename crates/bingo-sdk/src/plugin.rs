@@ -5,13 +5,18 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use crate::{
-    Command, Expansion, FileRecord, Gate, Result, Section, SessionInfo, SessionReader, Tool,
+    Command, Expansion, FileRecord, Gate, Item, Result, Section, SessionInfo, SessionLink,
+    SessionReader, Tool, TurnId,
 };
 
 /// A bundle of tools, gates, commands and instructions. Implement only what it has.
 #[async_trait]
 pub trait Plugin: Send + Sync {
     fn name(&self) -> &str;
+
+    /// Starts once a session is open, and is dropped when it closes. Sub-agents share their root's
+    /// plugins, so it runs once for each session of a tree.
+    async fn run(&self, _session: Arc<dyn SessionLink>) {}
 
     /// Asked before each request. Giving other tools than last time costs the provider's cache.
     async fn tools(&self, _session: &SessionInfo) -> Vec<Arc<dyn Tool>> {
@@ -39,14 +44,32 @@ pub trait Plugin: Send + Sync {
         Ok(None)
     }
 
-    /// A rewind drops the calls that made these writes, oldest first. Undo them, and say what
-    /// happened, a line each. After a crash it may be asked to undo the same ones again.
-    async fn undo(&self, _writes: &[FileRecord], _session: &dyn SessionReader) -> Vec<String> {
+    /// Undo what the turns that a rewind drops have done, and say what happened, a line each.
+    /// After a crash it may be asked to undo the same ones again.
+    async fn undo(&self, _undo: &Undo, _session: &dyn SessionLink) -> Vec<String> {
         Vec::new()
     }
+
+    /// A room has a new post. It stays open until this returns. Calls may overlap.
+    async fn posted(&self, _post: &Item, _room: Arc<dyn SessionLink>) {}
 
     /// The user answered "always": keep these allow rules for later sessions.
     async fn remember(&self, _session: &SessionInfo, _rules: &[String]) -> Result<()> {
         Ok(())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Undo {
+    /// The first turn that is dropped.
+    pub turn: TurnId,
+    /// Those of the dropped turns and their sub-agents, oldest first.
+    pub writes: Vec<FileRecord>,
+}
+
+impl Undo {
+    pub fn new(turn: TurnId, writes: Vec<FileRecord>) -> Self {
+        Self { turn, writes }
     }
 }

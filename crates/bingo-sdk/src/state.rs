@@ -70,8 +70,8 @@ impl SessionState {
     }
 
     pub fn info(&self) -> SessionInfo {
-        let Summary { id, cwd, .. } = &self.summary;
-        SessionInfo { id: *id, cwd: cwd.clone(), config: self.config.clone() }
+        let Summary { id, cwd, parent, .. } = &self.summary;
+        SessionInfo { id: *id, cwd: cwd.clone(), config: self.config.clone(), parent: *parent }
     }
 
     /// Takes one step. A frame that is not past `seq` was applied before, and changes nothing.
@@ -146,8 +146,8 @@ impl SessionState {
             Event::Signal { plugin, kind, payload } => {
                 set(&mut self.signals, plugin, kind, payload)
             }
-            Event::SessionClosed { .. }
-            | Event::IntentAck { .. }
+            Event::SessionClosed { .. } => self.signals.clear(),
+            Event::IntentAck { .. }
             | Event::CatalogChanged { .. }
             | Event::Notice { .. }
             | Event::Unknown(_) => {}

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::TryStreamExt;
+use futures::future::ready;
 use futures::stream::BoxStream;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{BlobId, Frame, Result, Seq, SessionId, Summary};
+use crate::{BlobId, Event, Frame, Result, Seq, SessionId, Summary, descendants};
 
 #[async_trait]
 pub trait Store: Blobs {
@@ -24,6 +26,18 @@ pub trait Store: Blobs {
 
     /// Every session that has a summary, the most recently written first.
     async fn list(&self) -> Result<Vec<Listing>>;
+
+    /// The sub-agents of `root` and theirs, each after its parent.
+    async fn descendants(&self, root: SessionId) -> Result<Vec<Summary>> {
+        Ok(descendants(root, self.list().await?.into_iter().map(|listing| listing.summary)))
+    }
+
+    /// The session's latest `sessionUpdated`. A store can do better than to read it all.
+    async fn last_update(&self, session: SessionId) -> Result<Option<Frame>> {
+        let is_update = |frame: &Frame| ready(matches!(frame.event, Event::SessionUpdated { .. }));
+        let updates = self.read(session, 0).try_filter(is_update);
+        updates.try_fold(None, |_, frame| ready(Ok(Some(frame)))).await
+    }
 
     async fn find(&self, key: &str) -> Result<Option<SessionId>>;
 

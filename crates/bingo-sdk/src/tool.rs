@@ -2,12 +2,16 @@
 
 use std::ops::Not;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::Value;
 
 use crate::open::tagged;
-use crate::{Answer, BlobId, FileRecord, Result, SessionInfo, ToolDefinition, ToolOutput};
+use crate::{
+    Answer, BlobId, FileRecord, ItemId, Result, SessionInfo, SessionLink, ToolDefinition,
+    ToolOutput,
+};
 
 #[async_trait]
 pub trait Tool: Send + Sync {
@@ -51,6 +55,12 @@ impl Effect {
 #[async_trait]
 pub trait ToolContext: Send + Sync {
     fn session(&self) -> &SessionInfo;
+
+    /// The call's own item.
+    fn item(&self) -> ItemId;
+
+    /// For sub-agents, plugin state, and work that outlasts the call.
+    fn link(&self) -> Arc<dyn SessionLink>;
 
     /// Shows clients the end of the output so far, in place of what was shown before.
     fn show_tail(&self, text: &str);

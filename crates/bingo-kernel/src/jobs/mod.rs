@@ -7,96 +7,45 @@ mod model;
 mod output;
 mod rewind;
 mod tool;
+mod workshop;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use bingo_sdk::{Answer, Code, Error, Result, SessionInfo, Store};
+use bingo_sdk::{Code, Error, Item, Result, SessionId, SessionInfo};
 use futures::FutureExt;
-use tokio::sync::mpsc::UnboundedSender;
-use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::Kit;
+pub(crate) use self::workshop::{Workshop, closed};
 use crate::actor::Mail;
-use crate::machine::{AskId, Job, Machine, Message};
-use crate::secrets::Secrets;
+use crate::handle::Address;
+use crate::machine::{Job, Message};
 
 /// For a plugin's quick duties, such as a verdict.
 const PLUGIN_DEADLINE: Duration = Duration::from_secs(10);
 
-/// What the jobs of one session share.
-pub(crate) struct Workshop {
-    pub(crate) kit: Kit,
-    pub(crate) secrets: Secrets,
-    pub(crate) store: Arc<dyn Store>,
-    mailbox: UnboundedSender<Mail>,
-    asks: Mutex<Asks>,
-}
-
-#[derive(Default)]
-struct Asks {
-    last: AskId,
-    waiting: HashMap<AskId, oneshot::Sender<Answer>>,
-}
-
-impl Workshop {
-    pub(crate) fn new(kit: Kit, store: Arc<dyn Store>, mailbox: UnboundedSender<Mail>) -> Self {
-        Self { secrets: Secrets::new(&kit.secrets), kit, store, mailbox, asks: Mutex::default() }
-    }
-
-    /// Once the actor has gone, nobody needs the mail.
-    pub(crate) fn post(&self, mail: Mail) {
-        self.mailbox.send(mail).ok();
-    }
-
-    /// Asks the actor for something of its machine, as it stands after the mail so far.
-    pub(crate) async fn look<T: Send + 'static>(
-        &self,
-        at: impl FnOnce(&Machine) -> T + Send + 'static,
-    ) -> Result<T> {
-        let (reply, answer) = oneshot::channel();
-        self.post(Mail::look(at, reply));
-        answer.await.map_err(|_| Error::new(Code::Closed, "the session has closed"))
-    }
-
-    fn report(&self, message: Message) {
-        self.post(Mail::Machine(message));
-    }
-
-    fn asks(&self) -> MutexGuard<'_, Asks> {
-        self.asks.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(crate) fn mask_error(&self, mut error: Error) -> Error {
-        self.secrets.mask(&mut error.message);
-        error.hint.iter_mut().for_each(|hint| self.secrets.mask(hint));
-        error
-    }
-
-    async fn remember(&self, session: SessionInfo, rules: Vec<String>) {
-        for plugin in &self.kit.plugins {
-            let saved = in_time(plugin.name(), plugin.remember(&session, &rules)).await.flatten();
-            if let Err(error) = saved {
-                self.report(Message::Warn(self.mask_error(error)));
-            }
-        }
-    }
-}
-
-/// Dropping this drops every job.
+/// Dropping this drops every job, and has the children stop.
 pub(crate) struct Jobs {
     pub(crate) shop: Arc<Workshop>,
+    pub(crate) children: BTreeMap<SessionId, Address>,
+    /// The posts that plugins are still busy with.
+    pub(crate) posts: usize,
     tasks: JoinSet<()>,
     turn: CancellationToken,
 }
 
 impl Jobs {
     pub(crate) fn new(shop: Arc<Workshop>) -> Self {
-        Self { shop, tasks: JoinSet::new(), turn: CancellationToken::new() }
+        let (children, tasks, turn) = Default::default();
+        Self { shop, children, posts: 0, tasks, turn }
+    }
+
+    /// Whether something that is no turn needs the session open.
+    pub(crate) fn is_holding(&self) -> bool {
+        self.posts > 0 || !self.children.is_empty()
     }
 
     pub(crate) fn start(&mut self, job: Job) {
@@ -115,22 +64,34 @@ impl Jobs {
             Job::Run { call, seen } => {
                 self.tasks.spawn(async move { shop.run(call, seen, turn).await });
             }
+            Job::Rewind { ticket, .. } if !self.children.is_empty() => {
+                let busy = Error::new(Code::Busy, "the session has sub-agents at work");
+                let rewinding = Err(busy.hint("interrupt them, or wait for their end"));
+                shop.report(Message::Rewound { ticket, rewinding });
+            }
             Job::Rewind { ticket, session, to_turn, item } => {
                 self.tasks.spawn(async move {
-                    let rewinding = shop.rewind(session, to_turn, item).await;
+                    let rewinding = shop.link(session).rewind(to_turn, item).await;
                     shop.report(Message::Rewound { ticket, rewinding });
                 });
             }
             Job::Remember { session, rules } => {
                 self.tasks.spawn(async move { shop.remember(session, rules).await });
             }
-            Job::Reply { ask, answer } => {
-                if let Some(waiting) = shop.asks().waiting.remove(&ask) {
-                    waiting.send(answer).ok();
-                }
+            Job::Posted { session, post } => {
+                self.posts += 1;
+                self.tasks.spawn(shop.posted(session, post));
             }
+            Job::Reply { ask, answer } => shop.reply(ask, answer),
+            Job::Halt => self.tell_children(|| Message::Halt),
+            Job::Stop => self.tell_children(|| Message::Stop),
             Job::Cancel => std::mem::take(&mut self.turn).cancel(),
         }
+    }
+
+    /// By their addresses, so that it comes after any input that was sent to them before.
+    fn tell_children(&self, message: fn() -> Message) {
+        self.children.values().for_each(|child| child.send(Mail::Machine(message())));
     }
 
     fn spawn_for_turn(&mut self, job: impl Future<Output = ()> + Send + 'static) {
@@ -140,11 +101,39 @@ impl Jobs {
     /// Lets what outlasts a turn come to its end, such as saving a rule.
     pub(crate) async fn finish(&mut self) {
         self.turn.cancel();
+        self.shop.ended.cancel();
         while self.tasks.join_next().await.is_some() {}
     }
 
     pub(crate) async fn abort(&mut self) {
+        self.shop.ended.cancel();
+        self.tell_children(|| Message::Stop);
         self.tasks.shutdown().await;
+    }
+}
+
+impl Drop for Jobs {
+    fn drop(&mut self) {
+        self.shop.ended.cancel();
+        self.tell_children(|| Message::Stop);
+    }
+}
+
+impl Workshop {
+    async fn remember(&self, session: SessionInfo, rules: Vec<String>) {
+        for plugin in &self.kit.plugins {
+            let saved = in_time(plugin.name(), plugin.remember(&session, &rules)).await.flatten();
+            saved.unwrap_or_else(|error| self.warn(error));
+        }
+    }
+
+    async fn posted(self: Arc<Self>, session: SessionInfo, post: Arc<Item>) {
+        let room = Arc::new(self.link(session));
+        for plugin in &self.kit.plugins {
+            let done = in_time(plugin.name(), plugin.posted(&post, room.clone())).await;
+            done.unwrap_or_else(|error| self.warn(error));
+        }
+        self.post(Mail::Delivered);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bingo_sdk::{ContextView, ModelError, ModelEvent, Request, Result, SessionInfo};
+use bingo_sdk::{ContextView, ModelError, ModelEvent, Request, Result, Section, SessionInfo};
 use futures::StreamExt;
 use tokio::task::coop::consume_budget;
 use tokio::time::{sleep, timeout};
@@ -22,15 +22,17 @@ impl Workshop {
     }
 
     async fn briefing(&self, session: &SessionInfo) -> Result<Briefing> {
+        let (config, session) = (session.config.clone(), &self.confine(session.clone()).await?);
         let (provider, name) = self.kit.model(session.config.model.as_deref())?;
         let window = session.config.context_window.unwrap_or(provider.model(name)?.window);
         let mut sections = Vec::new();
         for plugin in &self.kit.plugins {
             sections.extend(plugin.brief(session).await?);
         }
+        sections.extend(config.role.clone().map(|text| Section { topic: "role".into(), text }));
         sections.iter_mut().for_each(|section| self.secrets.mask(&mut section.text));
         let tools = self.kit.tools(session).await.into_iter().map(|(definition, _)| definition);
-        Ok(Briefing { config: session.config.clone(), sections, tools: tools.collect(), window })
+        Ok(Briefing { config, sections, tools: tools.collect(), window })
     }
 
     pub(super) async fn request(

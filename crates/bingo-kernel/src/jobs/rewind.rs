@@ -2,14 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use bingo_sdk::{
-    Code, ContextView, Error, Event, ItemId, Outline, Restored, Result, SessionInfo, TurnId,
-};
-use futures::TryStreamExt;
+use bingo_sdk::{Code, ContextView, Error, Event, ItemId, Outline, Restored, Result, TurnId, Undo};
 
-use super::{Workshop, guarded};
+use super::guarded;
+use crate::link::Link;
 use crate::machine::Rewinding;
-use crate::reader::Reader;
 
 /// What the journal holds from a turn's start on.
 #[derive(Default)]
@@ -39,18 +36,15 @@ impl Aftermath {
     }
 }
 
-impl Workshop {
+impl Link {
     /// `marker` is the rewind's own item, which stays.
-    pub(super) async fn rewind(
-        &self,
-        session: SessionInfo,
-        to_turn: TurnId,
-        marker: ItemId,
-    ) -> Result<Rewinding> {
-        let (mut after, mut frames) = (Aftermath::default(), self.store.read(session.id, 0));
-        while let Some(frame) = frames.try_next().await? {
-            after.apply(&frame.event, to_turn);
-        }
+    pub(super) async fn rewind(&self, to_turn: TurnId, marker: ItemId) -> Result<Rewinding> {
+        let mut after = Aftermath::default();
+        self.events(|event, is_own| match is_own {
+            true => after.apply(event, to_turn),
+            false => after.outline.apply(event),
+        })
+        .await?;
         let Aftermath { outline, context, is_compacted, items, .. } = after;
         let turns = outline.turns();
         let kept = turns.iter().position(|turn| turn.id == to_turn).ok_or_else(|| {
@@ -60,10 +54,9 @@ impl Workshop {
 
         let headline = turns[kept].headline.as_deref().unwrap_or_default();
         let mut report = vec![format!("Rewound to before turn {}: {headline}", kept + 1)];
-        let writes: Vec<_> = outline.writes(Some(to_turn)).cloned().collect();
-        let reader = Reader { shop: self, session };
-        for plugin in &self.kit.plugins {
-            let undone = guarded(plugin.name(), plugin.undo(&writes, &reader)).await;
+        let undo = Undo::new(to_turn, outline.writes(Some(to_turn)).cloned().collect());
+        for plugin in &self.shop.kit.plugins {
+            let undone = guarded(plugin.name(), plugin.undo(&undo, self)).await;
             report.extend(undone.unwrap_or_else(|error| vec![error.message]));
         }
         let restored = is_compacted.then(|| {
@@ -71,6 +64,6 @@ impl Workshop {
             Box::new(Restored { summary, items: items.collect() })
         });
         let dropped = items.range(..marker).copied().collect();
-        Ok(Rewinding { dropped, restored, report: self.fit_error(report.join("\n")) })
+        Ok(Rewinding { dropped, restored, report: self.shop.fit_error(report.join("\n")) })
     }
 }

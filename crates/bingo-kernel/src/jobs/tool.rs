@@ -8,15 +8,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bingo_sdk::{
-    Answer, BlobId, ItemId, Proposal, Question, Result, SessionInfo, Tool, ToolContext, ToolOutput,
-    ToolResult, Verdict,
+    Answer, BlobId, ItemId, Proposal, Question, Result, SessionInfo, SessionLink, Tool,
+    ToolContext, ToolOutput, ToolResult, Verdict,
 };
-use tokio::sync::oneshot;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::{Workshop, guarded, in_time};
-use crate::machine::{Call, Judgement, Message};
+use crate::machine::{Call, Judgement, Message, leave};
 
 /// How long a cancelled call has to say how far it got.
 const GRACE: Duration = Duration::from_secs(1);
@@ -40,7 +39,8 @@ impl Workshop {
     }
 
     async fn judgement(&self, call: Call) -> Result<Judgement, String> {
-        let Call { session, name, input, .. } = call;
+        let Call { item, session, name, input, is_typed_here } = call;
+        let session = self.confine(session).await.map_err(|error| error.message)?;
         let effects = self.tool(&name, &session).await?.effects(&input, &session)?;
         let proposal = Proposal { session, tool: name, input, effects };
         let mut verdict = Verdict::Allow;
@@ -54,16 +54,34 @@ impl Workshop {
         if let Verdict::Ask { reason, .. } | Verdict::Deny { reason } = &mut verdict {
             *reason = self.fit_error(std::mem::take(reason));
         }
-        Ok(Judgement { effects: proposal.effects, verdict })
+        let Proposal { session, tool, input, effects } = proposal;
+        let verdict = match verdict {
+            Verdict::Ask { .. } if is_typed_here => Verdict::Allow,
+            Verdict::Ask { reason, rules } if session.parent.is_some() => {
+                let question =
+                    Question::Permission { tool, input, effects: effects.clone(), reason, rules };
+                let leave = leave(self.ask(item, question).await);
+                leave.map_or_else(|reason| Verdict::Deny { reason }, |()| Verdict::Allow)
+            }
+            verdict => verdict,
+        };
+        Ok(Judgement { effects, verdict })
     }
 
     pub(super) async fn run(
-        &self,
+        self: &Arc<Self>,
         call: Call,
         seen: HashMap<PathBuf, BlobId>,
         turn: CancellationToken,
     ) {
-        let Call { item, session, name, input } = call;
+        let Call { item, session, name, input, .. } = call;
+        let session = match self.confine(session).await {
+            Ok(session) => session,
+            Err(_) => {
+                let result = Box::new(ToolOutput::error("Not run: the parent has stopped.").into());
+                return self.report(Message::Ran { item, result });
+            }
+        };
         let context = Context { shop: self, item, session, seen, turn };
         let run = async {
             match self.tool(&name, &context.session).await {
@@ -95,7 +113,7 @@ async fn within_grace<T>(turn: &CancellationToken, work: impl Future<Output = T>
 }
 
 struct Context<'a> {
-    shop: &'a Workshop,
+    shop: &'a Arc<Workshop>,
     item: ItemId,
     session: SessionInfo,
     seen: HashMap<PathBuf, BlobId>,
@@ -106,6 +124,14 @@ struct Context<'a> {
 impl ToolContext for Context<'_> {
     fn session(&self) -> &SessionInfo {
         &self.session
+    }
+
+    fn item(&self) -> ItemId {
+        self.item
+    }
+
+    fn link(&self) -> Arc<dyn SessionLink> {
+        Arc::new(self.shop.link(self.session.clone()))
     }
 
     fn show_tail(&self, text: &str) {
@@ -128,16 +154,8 @@ impl ToolContext for Context<'_> {
         let Some(question) = self.shop.secrets.masked(Question::Question { text, choices }) else {
             return declined;
         };
-        let (reply, answer) = oneshot::channel();
-        let ask = {
-            let mut asks = self.shop.asks();
-            asks.last += 1;
-            let ask = asks.last;
-            asks.waiting.insert(ask, reply);
-            ask
-        };
-        self.shop.report(Message::Asked { item: self.item, ask, question });
-        answer.await.unwrap_or(declined)
+        let answer = self.shop.ask(self.item, question);
+        self.turn.run_until_cancelled(answer).await.unwrap_or(declined)
     }
 
     async fn store(&self, bytes: Vec<u8>) -> Result<BlobId> {

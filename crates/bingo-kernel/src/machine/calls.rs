@@ -79,8 +79,10 @@ impl Machine {
     }
 
     fn describe(&self, item: ItemId) -> Option<Call> {
-        let ToolCall { name, input, .. } = self.state().items.get(item)?.call()?;
-        Some(Call { item, session: self.state().info(), name: name.clone(), input: input.clone() })
+        let ToolCall { name, input, origin, .. } = self.state().items.get(item)?.call()?;
+        let is_typed_here = matches!(origin, Some(Origin::User { remote: false, .. }));
+        let (name, input) = (name.clone(), input.clone());
+        Some(Call { item, session: self.state().info(), name, input, is_typed_here })
     }
 
     fn judge(&mut self, id: ItemId) {
@@ -95,9 +97,6 @@ impl Machine {
     }
 
     pub(super) fn judged(&mut self, id: ItemId, judgement: Result<Judgement, String>) {
-        // Whoever typed a call on this machine would only be asked whether they meant it.
-        let origin = self.state().items.get(id).and_then(|item| item.call()?.origin.as_ref());
-        let is_typed_here = matches!(origin, Some(Origin::User { remote: false, .. }));
         let Some(Calls { next: Some((judged, stage @ Stage::Judging)), .. }) = self.calls() else {
             return;
         };
@@ -110,12 +109,11 @@ impl Machine {
             Ok(Judgement { effects, verdict: Verdict::Deny { reason } }) => {
                 self.settle(id, effects, Err(format!("Denied, and not run: {reason}")));
             }
-            Ok(Judgement { effects, .. }) if is_typed_here => self.settle(id, effects, Ok(())),
             Ok(Judgement { effects, verdict: Verdict::Ask { reason, rules } }) => {
                 *stage = Stage::Asking;
                 let Some(Call { name: tool, input, .. }) = self.describe(id) else { return };
                 let question = Question::Permission { tool, input, effects, reason, rules };
-                self.open_interaction(id, question, Waiter::Permission);
+                self.open_interaction(id, None, question, Waiter::Permission);
             }
         }
     }

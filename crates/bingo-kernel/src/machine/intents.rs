@@ -1,14 +1,18 @@
 //! Deciding intents. Each gets an ack, and none is carried out twice.
 
 use bingo_sdk::{
-    Code, Error, Event, IntentId, InterruptReason, Origin, Outcome, QueueEntry, Result, Scope,
+    Code, Error, Event, IntentId, InterruptReason, Origin, Outcome, QueueEntry, Result, Scope, Work,
 };
 
-use super::{Machine, Order};
+use super::{Job, Machine, Order};
 
 impl Machine {
     pub(crate) fn has_seen(&self, intent: &IntentId) -> bool {
-        self.record.ledger.outcome(intent).is_some()
+        self.outcome(intent).is_some()
+    }
+
+    pub(crate) fn outcome(&self, intent: &IntentId) -> Option<&Outcome> {
+        self.record.ledger.outcome(intent)
     }
 
     pub(super) fn decide(&mut self, id: IntentId, order: Result<Order>, origin: Origin) {
@@ -50,10 +54,7 @@ impl Machine {
     fn interrupt(&mut self, id: &IntentId, scope: Scope) -> Result<()> {
         match scope {
             Scope::Head => {}
-            Scope::All => {
-                let all = self.state().queue.iter().map(|entry| entry.intent.clone()).collect();
-                self.hand_back(all);
-            }
+            Scope::All => self.hand_back_all(),
             _ => {
                 let error = Error::new(Code::InvalidInput, "that scope is not known");
                 return Err(error.hint("use `head` or `all`"));
@@ -61,8 +62,24 @@ impl Machine {
         }
         // Ack first. A crash ends the turn anyway, and a resend must not end the next one.
         self.ack(id.clone(), Outcome::Applied);
-        self.interrupt_activity(InterruptReason::User);
+        self.interrupt_subtree();
         Ok(())
+    }
+
+    pub(super) fn halt(&mut self) {
+        self.hand_back_all();
+        self.interrupt_subtree();
+    }
+
+    fn interrupt_subtree(&mut self) {
+        self.interrupt_activity(InterruptReason::User);
+        self.step.jobs.push(Job::Halt);
+    }
+
+    /// Notes stay: they start nothing, and nobody is there to take them back.
+    fn hand_back_all(&mut self) {
+        let inputs = self.state().queue.iter().filter(|entry| entry.work != Some(Work::Note));
+        self.hand_back(inputs.map(|entry| entry.intent.clone()).collect());
     }
 
     fn withdraw(&mut self, id: &IntentId, queued: IntentId) -> Result<()> {

@@ -1,33 +1,55 @@
 //! Questions to the session's clients. An answer binds to one id, once.
 
 use bingo_sdk::{
-    Activation, Answer, Body, Code, Error, Event, IntentId, Interaction, InteractionId,
+    Activation, Answer, Asker, Body, Code, Error, Event, IntentId, Interaction, InteractionId,
     InterruptReason, ItemId, Origin, Outcome, Question, Receipt, Result, SessionConfig,
 };
 
 use super::{AskId, Job, Machine};
 
 /// Who is waiting for an answer.
+#[derive(PartialEq)]
 pub(super) enum Waiter {
     /// The next call, which needs leave to run.
     Permission,
-    /// A running call.
+    /// A running call, or a descendant.
     Tool(AskId),
 }
 
 impl Machine {
-    pub(super) fn asked(&mut self, item: ItemId, ask: AskId, question: Question) {
-        if self.is_running(item) && !self.is_winding_down() {
-            self.open_interaction(item, question, Waiter::Tool(ask));
+    pub(super) fn asked(
+        &mut self,
+        item: ItemId,
+        asker: Option<Asker>,
+        ask: AskId,
+        question: Question,
+    ) {
+        if asker.is_some() || self.is_running(item) && !self.is_winding_down() {
+            self.open_interaction(item, asker, question, Waiter::Tool(ask));
         } else {
             self.step.jobs.push(Job::Reply { ask, answer: Answer::Deny { reason: None } });
         }
     }
 
-    pub(super) fn open_interaction(&mut self, item: ItemId, question: Question, waiter: Waiter) {
+    pub(super) fn unasked(&mut self, ask: AskId) {
+        let open = self.waiters.iter().find(|(_, waiter)| **waiter == Waiter::Tool(ask));
+        if let Some((&id, _)) = open {
+            self.cancel_interactions(|open| open.id == id, &InterruptReason::Done);
+        }
+    }
+
+    pub(super) fn open_interaction(
+        &mut self,
+        item: ItemId,
+        asker: Option<Asker>,
+        question: Question,
+        waiter: Waiter,
+    ) {
         let id = self.mint();
         self.waiters.insert(id, waiter);
-        self.emit(Event::InteractionOpened { interaction: Interaction { id, item, question } });
+        self.emit(Event::InteractionOpened {
+            interaction: Interaction { id, item, asker, question },
+        });
     }
 
     pub(super) fn cancel_interactions(
@@ -112,7 +134,8 @@ fn check_fit(question: &Question, answer: &Answer) -> Result<()> {
     Err(error.hint(format!("answer {kinds} or `deny`")))
 }
 
-fn leave(answer: Answer) -> Result<(), String> {
+/// Whether the answer lets a call run, or else what the model is told.
+pub(crate) fn leave(answer: Answer) -> Result<(), String> {
     let Answer::Deny { reason } = answer else { return Ok(()) };
     let reason = reason.unwrap_or_else(|| "Do not try to reach the same end another way.".into());
     Err(format!("Permission was denied, so the call was not run. {reason}"))

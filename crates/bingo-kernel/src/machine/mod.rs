@@ -5,6 +5,7 @@
 //! `recovery` can finish the job from every prefix.
 
 mod accumulator;
+mod budget;
 mod calls;
 mod chores;
 mod compaction;
@@ -19,7 +20,7 @@ mod request;
 mod step;
 mod turn;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::mem;
 use std::sync::Arc;
 
@@ -29,7 +30,9 @@ use bingo_sdk::{
 };
 use jiff::Timestamp;
 
+pub(crate) use self::budget::Spent;
 use self::interactions::Waiter;
+pub(crate) use self::interactions::leave;
 pub(crate) use self::record::Record;
 pub(crate) use self::step::*;
 use self::turn::{Activity, Phase};
@@ -49,7 +52,10 @@ pub(crate) struct Machine {
     waiters: HashMap<InteractionId, Waiter>,
     /// The holder is leaving, so the queue is kept rather than served.
     stopping: bool,
+    /// Every signal that was set since the session opened, as a client may still hold it.
+    signalled: BTreeSet<(String, String)>,
     tuning: Tuning,
+    spent: Spent,
     seq: Seq,
     last_ticket: Ticket,
     rng: fastrand::Rng,
@@ -66,7 +72,9 @@ impl Machine {
             activity: None,
             waiters: HashMap::new(),
             stopping: false,
+            signalled: BTreeSet::new(),
             tuning,
+            spent: Spent::default(),
             last_ticket: 0,
             rng: fastrand::Rng::with_seed(seed),
             now: Timestamp::UNIX_EPOCH,
@@ -95,9 +103,10 @@ impl Machine {
         self.stopping
     }
 
-    pub(crate) fn step(&mut self, message: Message, now: Timestamp) -> Step {
+    /// `spent` belongs to the whole tree.
+    pub(crate) fn step(&mut self, message: Message, now: Timestamp, spent: &mut Spent) -> Step {
         self.set_clock(now);
-        self.cause = None;
+        (self.cause, self.spent) = (None, *spent);
         let is_compacting = matches!(self.phase(), Some(Phase::Compacting(_)));
         match message {
             Message::Open(open) => self.open(*open),
@@ -113,12 +122,17 @@ impl Machine {
             Message::RequestFailed { ticket, error } => self.request_failed(ticket, error),
             Message::Judged { item, judgement } => self.judged(item, judgement),
             Message::Printed { item, tail } => self.printed(item, tail),
-            Message::Asked { item, ask, question } => self.asked(item, ask, question),
+            Message::Asked { item, asker, ask, question } => self.asked(item, asker, ask, question),
+            Message::Unasked(ask) => self.unasked(ask),
             Message::Ran { item, result } => self.ran(item, *result),
             Message::Rewound { ticket, rewinding } => self.rewound(ticket, rewinding),
             Message::Warn(warning) => self.warn(warning),
+            Message::Publish(event) => self.publish(event),
+            Message::Sync => self.step.sync = true,
+            Message::Halt => self.halt(),
             Message::Stop => {
                 self.stopping = true;
+                self.step.jobs.push(Job::Stop);
                 self.interrupt_activity(InterruptReason::Shutdown);
             }
         }
@@ -127,6 +141,7 @@ impl Machine {
             self.start_epoch();
             self.update_summary();
         }
+        *spent = self.spent;
         mem::take(&mut self.step)
     }
 
@@ -154,7 +169,13 @@ impl Machine {
             };
             Some(Event::ItemDelta { item: item.id, kind, offset: 0, data: text.clone() })
         };
-        let events: Vec<Event> = self.record.open_items().filter_map(whole_text).collect();
+        let latest = |(plugin, kind): &(String, String)| {
+            let payload = self.state().signals.get(plugin).and_then(|kinds| kinds.get(kind));
+            let payload = payload.cloned().unwrap_or_default();
+            Event::Signal { plugin: plugin.clone(), kind: kind.clone(), payload }
+        };
+        let texts = self.record.open_items().filter_map(whole_text);
+        let events: Vec<Event> = texts.chain(self.signalled.iter().map(latest)).collect();
         events.into_iter().map(|event| self.aside(event)).collect()
     }
 
@@ -168,7 +189,19 @@ impl Machine {
         let (session, cause) = (self.record.state.summary.id, self.cause.clone());
         let frame = Frame { seq: self.seq, ts: self.now, session, cause, event };
         self.record.apply(&frame);
+        self.spent.apply(&frame.event);
         self.step.frames.push(Arc::new(frame));
+    }
+
+    fn publish(&mut self, event: Event) {
+        match &event {
+            Event::Signal { plugin, kind, .. } => {
+                self.signalled.insert((plugin.clone(), kind.clone()));
+            }
+            Event::Extension { .. } => self.step.sync = true,
+            _ => {}
+        }
+        self.emit(event);
     }
 
     fn start_epoch(&mut self) {

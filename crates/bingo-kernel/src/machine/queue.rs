@@ -8,8 +8,8 @@ use bingo_sdk::{
     Result, ToolCall, Work,
 };
 
-use super::Machine;
 use super::turn::Goal;
+use super::{Job, Machine};
 
 impl Machine {
     pub(super) fn submit(&mut self, entry: QueueEntry) -> Result<()> {
@@ -68,12 +68,13 @@ impl Machine {
         self.cause = Some(entry.intent.clone());
         match entry.work {
             Some(Work::Compact { focus }) => self.start_compact_command(entry.intent, focus),
+            Some(Work::Note) => drop(self.take(entry, Outcome::Applied)),
             _ => self.start_turn(entry),
         }
     }
 
     pub(super) fn is_steered(&self) -> bool {
-        self.state().queue.iter().any(steers)
+        self.state().queue.iter().any(|entry| steers(entry) && entry.work != Some(Work::Note))
     }
 
     pub(super) fn take_steering(&mut self) {
@@ -99,6 +100,9 @@ impl Machine {
             let parts = [input.to_parts(), more].concat();
             let prompt = self.add(Body::User { parts, origin: origin.clone() }, unclaimed.take());
             headline = prompt.headline();
+            if self.state().summary.model.is_none() {
+                self.step.jobs.push(Job::Posted { session: self.state().info(), post: prompt });
+            }
             self.activity.iter_mut().for_each(|activity| activity.goal = Goal::Reply);
         }
         for CallRequest { name, input } in calls {

@@ -27,10 +27,10 @@ impl Machine {
         let served = queued.filter(|intent| ledger.outcome(intent) != Some(&Outcome::Queued));
         self.leave_queue(served.cloned().collect());
         self.pay_owed_acks();
+        self.cancel_interactions(|_| true, &InterruptReason::Crash);
         if self.state().turn.is_some() {
             let message = "bingo stopped in the middle of a turn, which now counts as interrupted";
             self.warn(Error::new(Code::Recovered, message));
-            self.cancel_interactions(|_| true, &InterruptReason::Crash);
             self.end_interrupted(InterruptReason::Crash);
         }
     }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sdk::{
-    Action, Activation, Answer, BlobId, ContextView, Effect, Error, Frame, Input, IntentId,
-    InteractionId, ItemId, ModelError, ModelEvent, Origin, Question, Restored, Result, Scope,
-    Section, SessionConfig, SessionId, SessionInfo, ToolDefinition, ToolResult, TurnId, Verdict,
-    Work,
+    Action, Activation, Answer, Asker, BlobId, ContextView, Effect, Error, Event, Frame, Input,
+    IntentId, InteractionId, Item, ItemId, ModelError, ModelEvent, Origin, Question, Restored,
+    Result, Scope, Section, SessionConfig, SessionId, SessionInfo, ToolDefinition, ToolResult,
+    TurnId, Verdict, Work,
 };
 use serde_json::Value;
 
@@ -51,9 +51,12 @@ pub(crate) enum Message {
     },
     Asked {
         item: ItemId,
+        asker: Option<Asker>,
         ask: AskId,
         question: Question,
     },
+    /// The descendant that asked no longer waits for the answer.
+    Unasked(AskId),
     Ran {
         item: ItemId,
         result: Box<ToolResult>,
@@ -63,6 +66,12 @@ pub(crate) enum Message {
         rewinding: Result<Rewinding>,
     },
     Warn(Error),
+    /// A plugin's state or news of the catalog, which has been checked.
+    Publish(Event),
+    /// A child is about to start, and may change things on behalf of a call.
+    Sync,
+    /// An ancestor was interrupted.
+    Halt,
     /// The holder wants to let go.
     Stop,
 }
@@ -144,6 +153,14 @@ pub(crate) enum Job {
         session: SessionInfo,
         rules: Vec<String>,
     },
+    Posted {
+        session: SessionInfo,
+        post: Arc<Item>,
+    },
+    /// Passes an interrupt on to the children.
+    Halt,
+    /// Has the children let go too.
+    Stop,
     /// Stops every job of the turn. A running call still reports its result.
     Cancel,
 }
@@ -153,4 +170,6 @@ pub(crate) struct Call {
     pub(crate) session: SessionInfo,
     pub(crate) name: String,
     pub(crate) input: Value,
+    /// Whoever typed a call on this machine would only be asked whether they meant it.
+    pub(crate) is_typed_here: bool,
 }

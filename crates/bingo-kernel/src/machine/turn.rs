@@ -87,24 +87,11 @@ impl Machine {
                 self.end_turn(TurnStatus::Completed { stop: Stop::End });
             }
             Some(error) => self.fail_turn(error.into()),
-            None => self.brief(),
+            None => {
+                self.spent.rounds = self.spent.rounds.saturating_add(1);
+                self.brief();
+            }
         }
-    }
-
-    /// Why the turn may make no further request.
-    pub(super) fn spent_budget(&self) -> Option<Error> {
-        let (round, usage) = (self.activity.as_ref()?.round, self.state().turn.as_ref()?.usage);
-        let (code, limit, flag) = match (self.tuning.max_rounds, self.tuning.max_tokens) {
-            (Some(most), _) if round >= most.get() => {
-                (Code::MaxRounds, format!("{most} rounds"), "--max-rounds")
-            }
-            (_, Some(most)) if usage.total() >= most.get() => {
-                (Code::MaxTokens, format!("{most} tokens"), "--max-tokens")
-            }
-            _ => return None,
-        };
-        let error = Error::new(code, format!("the turn has reached its limit of {limit}"));
-        Some(error.hint(format!("send another prompt to go on, or raise {flag}")))
     }
 
     pub(super) fn brief(&mut self) {
@@ -183,7 +170,8 @@ impl Machine {
             return;
         }
         self.step.jobs.push(Job::Cancel);
-        self.cancel_interactions(|_| true, &reason);
+        // A descendant takes its own question back, once the interrupt has reached it.
+        self.cancel_interactions(|open| open.asker.is_none(), &reason);
         match (goal, self.phase()) {
             (Goal::Compact(_), _) => self.abandon_chore(),
             (_, Some(Phase::Calling(_))) => self.stop_calls(reason),

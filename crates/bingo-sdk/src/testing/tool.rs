@@ -7,7 +7,9 @@ use futures::FutureExt;
 use futures::future::{self, BoxFuture, Shared};
 
 use super::{MemoryStore, lock};
-use crate::{Answer, BlobId, Blobs, Result, SessionInfo, ToolContext, ToolResult};
+use crate::{
+    Answer, BlobId, Blobs, ItemId, Result, SessionInfo, SessionLink, ToolContext, ToolResult,
+};
 
 /// Stands in for the kernel while a tool is tested alone.
 pub struct FakeToolContext {
@@ -16,6 +18,8 @@ pub struct FakeToolContext {
     /// What every question is answered with.
     pub answer: Answer,
     pub blobs: MemoryStore,
+    /// A tool that asks for its link needs one here.
+    pub link: Option<Arc<dyn SessionLink>>,
     tails: Mutex<Vec<String>>,
     cancelled: Shared<BoxFuture<'static, ()>>,
 }
@@ -23,10 +27,11 @@ pub struct FakeToolContext {
 impl FakeToolContext {
     pub fn new(cwd: impl Into<PathBuf>) -> Self {
         Self {
-            session: SessionInfo { id: 1.into(), cwd: cwd.into(), config: Arc::default() },
+            session: SessionInfo::new(1.into(), cwd.into(), Arc::default()),
             seen: HashMap::new(),
             answer: Answer::Deny { reason: None },
             blobs: MemoryStore::default(),
+            link: None,
             tails: Mutex::default(),
             cancelled: future::pending().boxed().shared(),
         }
@@ -50,6 +55,14 @@ impl FakeToolContext {
 impl ToolContext for FakeToolContext {
     fn session(&self) -> &SessionInfo {
         &self.session
+    }
+
+    fn item(&self) -> ItemId {
+        1.into()
+    }
+
+    fn link(&self) -> Arc<dyn SessionLink> {
+        self.link.clone().expect("the test gave no link")
     }
 
     fn show_tail(&self, text: &str) {

@@ -1,0 +1,150 @@
+//! A plugin's end of a session: what it may find out, and what it may do.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bingo_sdk::{
+    Attachment, BlobId, Catalog, Child, ContextView, Error, Event, Frame, Host, IntentId,
+    ModelInfo, OpenOptions, Origin, Outcome, Outline, Part, Result, Seq, SessionInfo, SessionLink,
+    SessionReader, SessionState, Summary,
+};
+use futures::future::BoxFuture;
+use futures::stream::BoxStream;
+use futures::{FutureExt, TryStreamExt};
+use serde_json::Value;
+
+use crate::actor::Mail;
+use crate::intake::Letter;
+use crate::jobs::{Workshop, closed, guarded};
+use crate::machine::{Machine, Message};
+
+pub(crate) struct Link {
+    pub(crate) shop: Arc<Workshop>,
+    pub(crate) session: SessionInfo,
+}
+
+impl Link {
+    async fn tell(
+        &self,
+        id: IntentId,
+        origin: Origin,
+        parts: Vec<Part>,
+        wakes: bool,
+    ) -> Result<()> {
+        let address = &self.shop.address;
+        address.0.send(Letter::News { id: id.clone(), origin, parts, wakes }).ok();
+        let outcome = |reply| Mail::look(move |machine| machine.outcome(&id).cloned(), reply);
+        match address.ask(outcome).await.ok_or_else(closed)? {
+            Some(Outcome::Rejected { code, message }) => Err(Error::new(code, message)),
+            _ => Ok(()),
+        }
+    }
+
+    /// The journal's events, with each sub-agent's writes put in at the time when they were made.
+    /// `see` is also told whether an event is the session's own.
+    pub(crate) async fn events(&self, mut see: impl FnMut(&Event, bool)) -> Result<()> {
+        let mut writes = Vec::new();
+        for Summary { id, .. } in self.descendants().await? {
+            let mut frames = self.shop.store.read(id, 0);
+            while let Some(frame) = frames.try_next().await? {
+                let call = frame.event.item().and_then(|item| item.call());
+                if call.is_some_and(|call| !call.changed.is_empty()) {
+                    writes.push(frame);
+                }
+            }
+        }
+        writes.sort_by_key(|frame| frame.ts);
+        let (mut writes, mut frames) = (writes.iter().peekable(), self.journal(0));
+        while let Some(frame) = frames.try_next().await? {
+            while let Some(write) = writes.next_if(|write| write.ts < frame.ts) {
+                see(&write.event, false);
+            }
+            see(&frame.event, true);
+        }
+        writes.for_each(|write| see(&write.event, false));
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl SessionReader for Link {
+    fn session(&self) -> &SessionInfo {
+        &self.session
+    }
+
+    async fn snapshot(&self) -> Result<SessionState> {
+        self.shop.look(|machine| machine.state().clone()).await
+    }
+
+    async fn context(&self) -> Result<Arc<ContextView>> {
+        self.shop.look(Machine::context).await
+    }
+
+    fn journal(&self, after: Seq) -> BoxStream<'static, Result<Frame>> {
+        self.shop.store.read(self.session.id, after)
+    }
+
+    async fn outline(&self) -> Result<Outline> {
+        let mut outline = Outline::default();
+        self.events(|event, _| outline.apply(event)).await?;
+        Ok(outline)
+    }
+
+    async fn descendants(&self) -> Result<Vec<Summary>> {
+        self.shop.store.descendants(self.session.id).await
+    }
+
+    async fn catalog(&self) -> Catalog {
+        self.shop.kit.catalog(&self.session).await
+    }
+
+    async fn checkpoint(&self, blob: &BlobId) -> Result<Vec<u8>> {
+        self.shop.secrets.unseal(self.shop.store.blob(blob).await?)
+    }
+
+    fn model(&self, model: &str) -> Result<ModelInfo> {
+        let (provider, name) = self.shop.kit.model(Some(model))?;
+        provider.model(name)
+    }
+}
+
+#[async_trait]
+impl SessionLink for Link {
+    async fn wake(&self, id: IntentId, from: Origin, parts: Vec<Part>) -> Result<()> {
+        self.tell(id, from, parts, true).await
+    }
+
+    async fn note(&self, id: IntentId, from: Origin, parts: Vec<Part>) -> Result<()> {
+        self.tell(id, from, parts, false).await
+    }
+
+    async fn extend(&self, plugin: &str, kind: &str, payload: Value) -> Result<()> {
+        self.shop.address.extend(plugin, kind, payload).await
+    }
+
+    async fn signal(&self, plugin: &str, kind: &str, payload: Value) -> Result<()> {
+        self.shop.address.signal(plugin, kind, payload).await
+    }
+
+    fn warn(&self, warning: Error) {
+        self.shop.warn(warning);
+    }
+
+    fn catalog_changed(&self, kind: &str) {
+        self.shop.report(Message::Publish(Event::CatalogChanged { kind: kind.into() }));
+    }
+
+    fn beside(&self, work: BoxFuture<'static, ()>) {
+        let shop = self.shop.clone();
+        let work = async move { guarded("a plugin", work).await.map_err(|panic| shop.warn(panic)) };
+        tokio::spawn(self.shop.ended.clone().run_until_cancelled_owned(work).map(drop));
+    }
+
+    async fn spawn(&self, child: Child, options: OpenOptions) -> Result<Attachment> {
+        self.shop.kernel.spawn(self.shop.address.clone(), child, options).await
+    }
+
+    fn host(&self) -> Arc<dyn Host> {
+        Arc::new(self.shop.kernel.clone())
+    }
+}

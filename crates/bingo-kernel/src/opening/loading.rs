@@ -1,0 +1,157 @@
+//! Gathering what a session needs to run: its past, its journal, its kit and its parent.
+
+use std::path::{Path, PathBuf};
+
+use bingo_sdk::{Child, Code, Error, Journal, Parent, Result, SessionConfig, SessionId, Spec};
+use futures::TryStreamExt;
+use futures::future::BoxFuture;
+
+use super::{Launch, Start};
+use crate::actor::Mail;
+use crate::handle::Address;
+use crate::jobs::closed;
+use crate::machine::Record;
+use crate::tree::Adoption;
+use crate::{Kernel, Kit, Opening};
+
+pub(super) struct Loaded {
+    pub(super) record: Record,
+    pub(super) journal: Box<dyn Journal>,
+    pub(super) cwd: PathBuf,
+    pub(super) kit: Kit,
+    pub(super) adoption: Option<Adoption>,
+}
+
+impl Launch {
+    pub(super) async fn create(&self, Spec { cwd, key, model, room }: Spec) -> Result<Loaded> {
+        let assembly = &self.kernel.assembly;
+        let cwd = assembly.folder(&cwd)?;
+        let mut record = Record::new(self.id);
+        let kit = match (room, model.as_deref()) {
+            (true, Some(_)) => {
+                let error = Error::new(Code::InvalidInput, "a room has no model");
+                return Err(error.hint("leave out `model` or `room`"));
+            }
+            (true, None) => self.room_kit(&cwd, &record).await?,
+            (false, model) => usable(assembly.kit(&cwd, Opening::New { model }).await?, &record)?,
+        };
+        let journal = self.kernel.store.create(self.id, key.as_deref()).await?;
+        let summary = &mut record.state.summary;
+        (summary.cwd, summary.key, summary.model) = (cwd.clone(), key, kit.config.model.clone());
+        Ok(Loaded { record, journal, cwd, kit, adoption: None })
+    }
+
+    async fn room_kit(&self, cwd: &Path, record: &Record) -> Result<Kit> {
+        let opening = Opening::Room { config: &record.state.config };
+        let mut kit = self.kernel.assembly.kit(cwd, opening).await?;
+        kit.config.model = None;
+        Ok(kit)
+    }
+
+    pub(super) async fn spawn(&self, parent: &Address, child: Child) -> Result<Loaded> {
+        let Child { item, mut name, mut config, .. } = child;
+        let adoption = self.adopted_by(parent).await?.ok_or_else(closed)?;
+        let shop = &adoption.parent;
+        let parent = shop.look(|machine| machine.state().info()).await?;
+        if config.model.is_none() {
+            let model = match parent.is_room() {
+                true => self.usual_model(&parent.cwd).await?,
+                false => parent.config.model.clone(),
+            };
+            let SessionConfig { effort, context_window, .. } = &*parent.config;
+            config.effort = config.effort.or(effort.clone());
+            (config.model, config.context_window) = (model, *context_window);
+        }
+        shop.secrets.mask(&mut name);
+        config.role.iter_mut().for_each(|role| shop.secrets.mask(role));
+        let mut record = Record::new(self.id);
+        let kit = usable(Kit { config, warnings: Vec::new(), ..shop.kit.clone() }, &record)?;
+        let journal = self.kernel.store.create(self.id, None).await?;
+        let summary = &mut record.state.summary;
+        (summary.cwd, summary.model) = (parent.cwd.clone(), kit.config.model.clone());
+        (summary.title, summary.parent) = (Some(name), Some(Parent { session: parent.id, item }));
+        Ok(Loaded { record, journal, cwd: parent.cwd, kit, adoption: Some(adoption) })
+    }
+
+    async fn usual_model(&self, cwd: &Path) -> Result<Option<String>> {
+        Ok(self.kernel.assembly.kit(cwd, Opening::New { model: None }).await?.config.model)
+    }
+
+    /// There is none if the parent was just closing.
+    async fn adopted_by(&self, parent: &Address) -> Result<Option<Adoption>> {
+        match parent.ask(|reply| Mail::Adopt(self.id, self.address.clone(), reply)).await {
+            None => Ok(None),
+            Some(adoption) => adoption.ok_or_else(closed)?.within_limits().map(Some),
+        }
+    }
+
+    /// A sub-agent has its permissions and its budget from its parent, so that is opened first.
+    fn rejoin(&self, parent: SessionId, cwd: Option<PathBuf>) -> BoxFuture<'_, Result<Adoption>> {
+        Box::pin(async move {
+            loop {
+                let start = Start::Resume { fallback_cwd: cwd.clone() };
+                if let Some(attached) = self.kernel.attach(parent, start, false).await?
+                    && let Some(adoption) = self.adopted_by(&attached.client.address).await?
+                {
+                    return Ok(adoption);
+                }
+            }
+        })
+    }
+
+    pub(super) async fn load(&self, fallback_cwd: Option<PathBuf>) -> Result<Loaded> {
+        let Kernel { store, assembly, .. } = &self.kernel;
+        let journal = store.hold(self.id).await?;
+        let mut record = Record::new(self.id);
+        let mut frames = store.read(self.id, 0);
+        while let Some(frame) = frames.try_next().await? {
+            record.apply(&frame);
+        }
+        if record.state.seq == 0 {
+            let message = format!("session {} was cut off before its first frame", self.id);
+            return Err(Error::new(Code::NotFound, message).hint("delete it, and start a new one"));
+        }
+
+        let summary = &record.state.summary;
+        let (cwd, moved) = match (assembly.folder(&summary.cwd), &fallback_cwd) {
+            (Ok(cwd), _) => (cwd, false),
+            (Err(_), Some(fallback)) => (assembly.folder(fallback)?, true),
+            (Err(error), None) => {
+                return Err(error.hint("restore it, or run `bingo --resume` where it has moved to"));
+            }
+        };
+        let adoption = match summary.parent {
+            Some(parent) => Some(self.rejoin(parent.session, fallback_cwd).await?),
+            None => None,
+        };
+        let mut kit = match (&adoption, &summary.model) {
+            (Some(Adoption { parent, .. }), _) => {
+                let config = SessionConfig { model: summary.model.clone(), ..Default::default() };
+                usable(Kit { config, warnings: Vec::new(), ..parent.kit.clone() }, &record)?
+            }
+            (None, None) => self.room_kit(&cwd, &record).await?,
+            (None, Some(_)) => {
+                let opening = Opening::Stored { config: &record.state.config };
+                usable(assembly.kit(&cwd, opening).await?, &record)?
+            }
+        };
+        if moved {
+            let (from, to) = (summary.cwd.display(), cwd.display());
+            let message = format!("the folder {from} is gone, so the session goes on in {to}");
+            kit.warnings.push(Error::new(Code::FolderMoved, message));
+        }
+        if let torn @ 1.. = journal.torn_bytes() {
+            let message = format!("repaired the journal: cut off a torn last line of {torn} bytes");
+            kit.warnings.push(Error::new(Code::JournalRepaired, message));
+        }
+        Ok(Loaded { record, journal, cwd, kit, adoption })
+    }
+}
+
+/// Checks that the model can be called.
+fn usable(kit: Kit, record: &Record) -> Result<Kit> {
+    let model = kit.config.model.as_ref().or(record.state.config.model.as_ref());
+    let (provider, name) = kit.model(model.map(String::as_str))?;
+    provider.model(name)?;
+    Ok(kit)
+}

@@ -1,0 +1,68 @@
+//! Extensions and signals on their way in: masked, and within the limits.
+
+use bingo_sdk::limits::{PLUGIN_PAYLOAD, PLUGIN_STATE, encoded_len};
+use bingo_sdk::{Code, Error, Event, Result, SessionState};
+use serde_json::Value;
+
+use crate::actor::Mail;
+use crate::handle::Address;
+use crate::jobs::closed;
+use crate::secrets::Secrets;
+
+const LONGEST_NAME: usize = 200;
+
+pub(crate) struct Change {
+    plugin: String,
+    kind: String,
+    payload: Value,
+    is_durable: bool,
+}
+
+impl Address {
+    pub(crate) async fn extend(&self, plugin: &str, kind: &str, payload: Value) -> Result<()> {
+        self.set(Change { plugin: plugin.into(), kind: kind.into(), payload, is_durable: true })
+            .await
+    }
+
+    pub(crate) async fn signal(&self, plugin: &str, kind: &str, payload: Value) -> Result<()> {
+        self.set(Change { plugin: plugin.into(), kind: kind.into(), payload, is_durable: false })
+            .await
+    }
+
+    async fn set(&self, change: Change) -> Result<()> {
+        self.ask(|reply| Mail::Set(change, reply)).await.ok_or_else(closed)?
+    }
+}
+
+impl Change {
+    pub(crate) fn admit(self, state: &SessionState, secrets: &Secrets) -> Result<Event> {
+        let Self { mut plugin, mut kind, mut payload, is_durable } = self;
+        if [&plugin, &kind].iter().any(|name| name.is_empty() || name.len() > LONGEST_NAME) {
+            let message = format!("`plugin` and `kind` must each have 1 to {LONGEST_NAME} bytes");
+            return Err(Error::new(Code::InvalidInput, message));
+        }
+        let past = |what: &str, limit: usize| {
+            let message = format!("{what} past the limit of {} MiB", limit >> 20);
+            Err(Error::new(Code::Limit, message).hint("send less, or remove some with `null`"))
+        };
+        let size = encoded_len(&payload);
+        if size > PLUGIN_PAYLOAD {
+            return past("the payload is", PLUGIN_PAYLOAD);
+        }
+        let all = if is_durable { &state.extensions } else { &state.signals };
+        let replaced = all.get(&plugin).and_then(|kinds| kinds.get(&kind)).map_or(0, encoded_len);
+        if !payload.is_null()
+            && size > replaced
+            && encoded_len(all) + size - replaced > PLUGIN_STATE
+        {
+            return past("the session's plugin state would be", PLUGIN_STATE);
+        }
+        secrets.mask(&mut plugin);
+        secrets.mask(&mut kind);
+        secrets.mask_json(&mut payload);
+        Ok(match is_durable {
+            true => Event::Extension { plugin, kind, payload },
+            false => Event::Signal { plugin, kind, payload },
+        })
+    }
+}

@@ -1,0 +1,158 @@
+//! One client's subscription to a whole tree. When it falls behind, it catches up from the journals.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use bingo_sdk::{Code, Cursors, Event, Frame, Frames, Result, Seq, SessionId, Store};
+use futures::future::ready;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+
+use super::replay::{Stored, by_time};
+use super::{Branch, Members};
+use crate::actor::{Cut, Mail};
+use crate::subscribers::ClientId;
+
+#[derive(Clone)]
+pub(crate) struct Follower {
+    top: SessionId,
+    client: ClientId,
+    branch: Arc<Branch>,
+    store: Arc<dyn Store>,
+    /// Counts the client's subscriptions, so that one which was replaced does not heal.
+    latest: Arc<AtomicU64>,
+}
+
+impl Follower {
+    pub(crate) fn new(
+        top: SessionId,
+        client: ClientId,
+        branch: Arc<Branch>,
+        store: Arc<dyn Store>,
+    ) -> Self {
+        branch.attach(client);
+        Self { top, client, branch, store, latest: Arc::default() }
+    }
+
+    /// What follows the snapshot at `seq`. The top's actor calls it, so the top needs no catching up.
+    pub(crate) fn after_snapshot(&self, seq: Seq) -> Frames {
+        let Some((mut live, known)) = self.branch.subscribe(self.client) else {
+            return stream::empty().boxed();
+        };
+        let (this, top) = (self.clone(), self.top);
+        let mut running = known.clone();
+        running.retain(|id, member| *id != top && member.address().is_some());
+        let frames = async move {
+            // Clients take the first frame of a session that has just opened for the root's.
+            let first = if known.len() == 1 { live.next().now_or_never().flatten() } else { None };
+            let finished = match seq {
+                0 => Vec::new(),
+                _ => this.finished(&known, &running).await.ok()?,
+            };
+            let rest = this.catch_up(running, Vec::new(), &Cursors::new(), live).await;
+            Some(stream::iter(first.into_iter().chain(finished)).chain(rest))
+        };
+        self.follow(Cursors::from([(top, seq)]), frames)
+    }
+
+    /// The next subscription, which ends the one before.
+    pub(crate) fn since(&self, cursors: Cursors) -> Frames {
+        self.latest.fetch_add(1, Ordering::AcqRel);
+        let (this, from, subscribed) =
+            (self.clone(), cursors.clone(), self.branch.subscribe(self.client));
+        self.follow(cursors, async move {
+            let (live, members) = subscribed?;
+            let stored = this.store.descendants(this.top).await.ok()?.into_iter().map(|it| it.id);
+            let earlier = stored.filter(|&id| this.branch.member(id).is_none()).collect();
+            Some(this.catch_up(members, earlier, &from, live).await)
+        })
+    }
+
+    /// Passes each frame on once, and heals at each `lagged`.
+    fn follow<S: stream::Stream<Item = Arc<Frame>> + Send + 'static>(
+        &self,
+        cursors: Cursors,
+        start: impl Future<Output = Option<S>> + Send + 'static,
+    ) -> Frames {
+        let number = self.latest.load(Ordering::Acquire);
+        let frames = start.map(stream::iter).flatten_stream().flatten().boxed();
+        let next = move |(this, mut cursors, mut frames): (Self, Cursors, Frames)| async move {
+            loop {
+                let frame = frames.next().await?;
+                let cursor = cursors.entry(frame.session).or_default();
+                match frame.event {
+                    Event::Lagged { .. } if this.latest.load(Ordering::Acquire) != number => {
+                        return None;
+                    }
+                    Event::Lagged { .. } => {
+                        let (live, members) = this.branch.subscribe(this.client)?;
+                        frames = this.catch_up(members, Vec::new(), &cursors, live).await;
+                        continue;
+                    }
+                    // Frames before it may be missing, which the session's next life will bring.
+                    Event::Notice { code: Code::SessionLost, .. } => {}
+                    _ if frame.seq <= *cursor => continue,
+                    _ => *cursor = frame.seq,
+                }
+                return Some((frame, (this, cursors, frames)));
+            }
+        };
+        stream::unfold((self.clone(), cursors, frames), next).fuse().boxed()
+    }
+
+    /// The last `sessionUpdated` of each descendant whose frames come by no other way.
+    async fn finished(&self, known: &Members, running: &Members) -> Result<Vec<Arc<Frame>>> {
+        let mut updates = Vec::new();
+        for id in self.store.descendants(self.top).await?.into_iter().map(|summary| summary.id) {
+            if running.contains_key(&id) {
+                continue;
+            }
+            // Damage in one is for whoever opens it to hear of.
+            let update = self.store.last_update(id).await.ok().flatten();
+            let life = self.branch.member(id);
+            let has_opened_since =
+                life.as_ref().map(Arc::as_ptr) != known.get(&id).map(Arc::as_ptr);
+            updates.extend(update.filter(|_| !has_opened_since).map(Arc::new));
+        }
+        Ok(updates)
+    }
+
+    /// The stored frames past `cursors`, then what is in no journal, then `live`.
+    /// `earlier` are descendants that have not been open in this life of the tree.
+    async fn catch_up(
+        &self,
+        members: Members,
+        earlier: Vec<SessionId>,
+        cursors: &Cursors,
+        live: Frames,
+    ) -> Frames {
+        let mut ends: BTreeMap<_, _> = earlier.into_iter().map(|id| (id, Seq::MAX)).collect();
+        let mut fresh = Vec::new();
+        for (id, member) in members {
+            let address = member.address().clone();
+            let cut = match address {
+                Some(address) => address.ask(Mail::Cut).await,
+                None => None,
+            };
+            let Cut { last_stored, unstored } = cut.unwrap_or_else(|| member.ended());
+            ends.insert(id, last_stored);
+            fresh.extend(unstored);
+        }
+        let journals = ends.into_iter().filter_map(|(id, end)| {
+            let after = cursors.get(&id).copied().unwrap_or(0);
+            (after < end).then(|| (id, self.read(id, after, end)))
+        });
+        let stored = by_time(journals.collect()).map(|read| read.ok().map(Arc::new));
+        // Going on after a failed read would leave a gap, so the subscription ends instead.
+        let all = stored.chain(stream::iter(fresh).chain(live).map(Some));
+        all.scan((), |(), frame| ready(frame)).boxed()
+    }
+
+    /// A descendant that was deleted meanwhile has no frames.
+    fn read(&self, session: SessionId, after: Seq, end: Seq) -> Stored {
+        let frames =
+            self.store.read(session, after).try_take_while(move |it| ready(Ok(it.seq <= end)));
+        let exists = |read: &Result<Frame>| !read.as_ref().is_err_and(|e| e.code == Code::NotFound);
+        frames.take_while(move |read| ready(exists(read))).boxed()
+    }
+}
