@@ -17,7 +17,6 @@ use crate::subscribers::{ClientId, Subscribers};
 use crate::tree::{Adoption, Follower, Member};
 
 /// A reply that is dropped unanswered says that the session has ended.
-#[expect(clippy::large_enum_variant, reason = "nearly all mail is for the machine")]
 pub(crate) enum Mail {
     Machine(Message),
     Attach {

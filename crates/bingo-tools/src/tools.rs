@@ -5,7 +5,8 @@ use std::num::NonZeroU64;
 use std::sync::{Arc, OnceLock};
 
 use bingo_sdk::{
-    Command, Expansion, FileRecord, Plugin, Result, SessionInfo, SessionReader, Tool, async_trait,
+    Command, Expansion, Plugin, Result, SessionInfo, SessionLink, SessionReader, Tool, Undo,
+    async_trait,
 };
 use serde::Deserialize;
 
@@ -89,8 +90,8 @@ impl Plugin for Tools {
         changes::expand(text, &self.policy, session).await
     }
 
-    async fn undo(&self, writes: &[FileRecord], session: &dyn SessionReader) -> Vec<String> {
-        files::undo(writes, session).await
+    async fn undo(&self, undo: &Undo, session: &dyn SessionLink) -> Vec<String> {
+        files::undo(&undo.writes, session).await
     }
 }
 

@@ -73,7 +73,7 @@ impl Assembly for Standard {
         let mut flags = layers.overridden()?.session();
         flags.merge(&self.options.session);
         let mut settings = settle(config.session(), flags, opening);
-        if settings.model.is_none() && !matches!(opening, Opening::Catalog) {
+        if settings.model.is_none() && !matches!(opening, Opening::Catalog | Opening::Room { .. }) {
             let custom = self.custom.default_model();
             settings.model = Some(custom.map_or_else(|| providers.default_model(), Ok)?);
         }
@@ -122,7 +122,7 @@ fn settle(
     opening: Opening<'_>,
 ) -> SessionConfig {
     settings.mode.get_or_insert(Mode::Ask);
-    if let Opening::Stored { config } = opening {
+    if let Opening::Stored { config } | Opening::Room { config } = opening {
         settings.merge(&SessionConfig { system: None, tools: None, ..config.clone() });
     }
     let flags = SessionConfig {

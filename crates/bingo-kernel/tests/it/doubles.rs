@@ -211,7 +211,7 @@ impl Plugin for Parts {
         Ok(Some(Expansion::Action(action)))
     }
 
-    async fn undo(&self, writes: &[FileRecord], _: &dyn SessionReader) -> Vec<String> {
+    async fn undo(&self, Undo { writes, .. }: &Undo, _: &dyn SessionLink) -> Vec<String> {
         sleep(Duration::from_millis(5)).await;
         writes.iter().map(|file| format!("Restored {}", file.path.display())).collect()
     }

@@ -111,6 +111,14 @@ impl Session for Deaf {
         unreachable!()
     }
 
+    async fn extend(&self, _: &str, _: &str, _: serde_json::Value) -> Result<()> {
+        unreachable!()
+    }
+
+    async fn signal(&self, _: &str, _: &str, _: serde_json::Value) -> Result<()> {
+        unreachable!()
+    }
+
     async fn store_image(&self, _: Vec<u8>) -> Result<Part> {
         unreachable!()
     }

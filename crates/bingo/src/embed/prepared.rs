@@ -56,6 +56,12 @@ impl PreparedSession {
         self
     }
 
+    /// The subscription also carries the frames of sub-agents, and never ends in `lagged`.
+    pub fn with_children(mut self) -> Self {
+        self.options.children = true;
+        self
+    }
+
     /// Every frame after [`Started::snapshot`], those of opening and recovery included.
     ///
     /// The stream waits for the start, and ends empty if that fails or never comes. A reader that

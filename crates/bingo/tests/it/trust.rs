@@ -33,7 +33,8 @@ async fn always_allow(sandbox: &Sandbox, file: &str) {
     let env =
         Environment::from([("BINGO_HOME".into(), home), ("PATH".into(), "/usr/bin:/bin".into())]);
     let host = bingo::host(Options::new(env, sandbox.project.clone())).unwrap();
-    let spec = Spec { cwd: ".".into(), key: None, model: Some(sandbox.script(touch(file))) };
+    let spec =
+        Spec { cwd: ".".into(), model: Some(sandbox.script(touch(file))), ..Spec::default() };
     let options = OpenOptions::new(Origin::user("test"));
     let mut open = host.open(Selector::Create { spec }, options).await.unwrap();
     open.session.submit("go".into(), Input::text("go"));

@@ -82,7 +82,8 @@ impl Run {
             (Some(_), 1..) => Selector::ById { id: stage.choose(stage.sessions()).unwrap() },
             _ => {
                 let model = Some(stage.pick(&["fake/small", "fake/large"]).into());
-                let spec = Spec { cwd: "/project".into(), key: Some(stage.name()), model };
+                let spec =
+                    Spec { cwd: "/project".into(), key: Some(stage.name()), model, room: false };
                 Selector::Create { spec }
             }
         };
