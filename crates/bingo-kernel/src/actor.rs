@@ -6,6 +6,7 @@ use bingo_sdk::{
     CloseReason, Code, Error, Event, Frame, Frames, Journal, Level, Result, Seq, SessionId,
     SessionInfo, SessionState,
 };
+use futures::future::join_all;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot::Sender;
 
@@ -111,6 +112,9 @@ impl Actor {
                 Some(Mail::Detach(client, reply)) => leaving = Some((client, reply)),
                 Some(mail) => {
                     if let Err(error) = self.read(mail).await {
+                        // Descendants that wait for a reply must hear that none will come.
+                        mailbox.close();
+                        while mailbox.try_recv().is_ok() {}
                         return self.lose(&error).await;
                     }
                 }
@@ -201,7 +205,12 @@ impl Actor {
             error.explained()
         );
         let notice = Event::Notice { level: Level::Error, code: Code::SessionLost, text };
-        end_with(&self.machine.aside(notice), &mut self.subscribers, &self.shop);
+        let notice = self.machine.aside(notice);
+        drop(self.journal);
+        self.presence.0.lost(notice.clone());
+        end_with(&notice, &mut self.subscribers, &self.shop);
+        // No child outlives its parent, or it would work on outside the tree's next life.
+        join_all(self.jobs.children.values().map(Address::stop)).await;
     }
 
     /// If this frame is lost, the next open treats the session as crashed, which does no harm.

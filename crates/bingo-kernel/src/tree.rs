@@ -8,7 +8,7 @@ mod replay;
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use bingo_sdk::limits::{TREE_DEPTH, TREE_RUNNING};
 use bingo_sdk::{Code, Error, Frame, Frames, Result, Seq, SessionId};
@@ -74,11 +74,14 @@ pub(crate) struct Member {
     address: Mutex<Option<Address>>,
     /// The last durable frame that clients may see. A failed step can leave more in the journal.
     last_told: AtomicU64,
+    /// Its `sessionLost`, which no journal has, for followers that were behind.
+    loss: OnceLock<Arc<Frame>>,
 }
 
 impl Member {
     pub(crate) fn new(address: Address, last_stored: Seq) -> Self {
-        Self { address: Mutex::new(Some(address)), last_told: last_stored.into() }
+        let loss = OnceLock::new();
+        Self { address: Mutex::new(Some(address)), last_told: last_stored.into(), loss }
     }
 
     /// None once it has ended.
@@ -89,6 +92,10 @@ impl Member {
     /// A session that has ended has nothing but its journal.
     pub(crate) fn ended(&self) -> Cut {
         Cut { last_stored: self.last_told.load(Ordering::Acquire), unstored: Vec::new() }
+    }
+
+    pub(crate) fn lost(&self, notice: Arc<Frame>) {
+        self.loss.get_or_init(|| notice);
     }
 
     pub(crate) fn told(&self, seq: Seq) {

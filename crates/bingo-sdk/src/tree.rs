@@ -24,7 +24,9 @@ impl TreeState {
             if frame.seq > self.root.seq
                 && matches!(frame.event, Event::SessionUpdated { opened: true, .. })
             {
+                // No descendant outlives its root, even one that had no time to say so.
                 self.working.clear();
+                self.descendants.values_mut().for_each(|state| state.signals.clear());
             }
             return self.root.apply(frame);
         }

@@ -81,15 +81,17 @@ impl Machine {
         })?;
         check_fit(&question, &answer)?;
 
+        // The rules come first: once the question is resolved, recovery acks the answer.
+        if let Question::Permission { rules, .. } = &question {
+            self.keep_rules(&answer, rules);
+        }
         self.emit(Event::InteractionResolved { id, answer: answer.clone(), by: by.clone() });
         let receipt = Receipt { interaction: id, item, answer: answer.clone(), by, activation };
-        match &question {
-            Question::Permission { rules, .. } => {
-                self.add(Body::PermissionReceipt(receipt), None);
-                self.keep_rules(&answer, rules);
-            }
-            _ => drop(self.add(Body::QuestionAnswer(receipt), None)),
-        }
+        let body = match question {
+            Question::Permission { .. } => Body::PermissionReceipt(receipt),
+            _ => Body::QuestionAnswer(receipt),
+        };
+        self.add(body, None);
         self.ack(intent.clone(), Outcome::Applied);
 
         match (self.waiters.remove(&id), question) {

@@ -1,6 +1,6 @@
 //! One client's subscription to a whole tree. When it falls behind, it catches up from the journals.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -23,6 +23,59 @@ pub(crate) struct Follower {
     latest: Arc<AtomicU64>,
 }
 
+/// One subscription. It passes each frame on once, and heals at each `lagged`.
+struct Reading {
+    follower: Follower,
+    number: u64,
+    cursors: Cursors,
+    /// What a descendant stored before it was opened again. It comes before `frames`.
+    backlog: Stored,
+    frames: Frames,
+    /// The `sessionLost` notices so far. They move no cursor, since frames before one may be untold.
+    losses: BTreeSet<(SessionId, Seq)>,
+}
+
+impl Reading {
+    async fn next(&mut self) -> Option<Arc<Frame>> {
+        let Self { follower, number, cursors, backlog, frames, losses } = self;
+        loop {
+            if let Some(frame) = backlog.try_next().await.ok()? {
+                cursors.insert(frame.session, frame.seq);
+                return Some(Arc::new(frame));
+            }
+            *backlog = stream::empty().boxed();
+            let frame = frames.next().await?;
+            let cursor = cursors.entry(frame.session).or_default();
+            match frame.event {
+                Event::Lagged { .. } if follower.latest.load(Ordering::Acquire) != *number => {
+                    return None;
+                }
+                Event::Lagged { .. } => {
+                    let (live, members) = follower.branch.subscribe(follower.client)?;
+                    *frames = follower.catch_up(members, Vec::new(), cursors, live).await;
+                }
+                _ if frame.seq <= *cursor => {}
+                Event::Notice { code: Code::SessionLost, .. } => {
+                    if losses.insert((frame.session, frame.seq)) {
+                        return Some(frame);
+                    }
+                }
+                Event::SessionUpdated { opened: true, .. } if frame.seq > *cursor + 1 => {
+                    *backlog = follower.read(frame.session, *cursor, frame.seq);
+                }
+                _ => {
+                    *cursor = frame.seq;
+                    return Some(frame);
+                }
+            }
+        }
+    }
+}
+
+fn once_ready(frames: impl Future<Output = Option<Frames>> + Send + 'static) -> Frames {
+    frames.map(stream::iter).flatten_stream().flatten().fuse().boxed()
+}
+
 impl Follower {
     pub(crate) fn new(
         top: SessionId,
@@ -42,62 +95,39 @@ impl Follower {
         let (this, top) = (self.clone(), self.top);
         let mut running = known.clone();
         running.retain(|id, member| *id != top && member.address().is_some());
-        let frames = async move {
+        let number = self.latest.load(Ordering::Acquire);
+        once_ready(async move {
             // Clients take the first frame of a session that has just opened for the root's.
             let first = if known.len() == 1 { live.next().now_or_never().flatten() } else { None };
-            let finished = match seq {
-                0 => Vec::new(),
-                _ => this.finished(&known, &running).await.ok()?,
-            };
-            let rest = this.catch_up(running, Vec::new(), &Cursors::new(), live).await;
-            Some(stream::iter(first.into_iter().chain(finished)).chain(rest))
-        };
-        self.follow(Cursors::from([(top, seq)]), frames)
+            let mut opening = Vec::from_iter(first);
+            if seq > 0 {
+                opening.extend(this.finished(&known, &running).await.ok()?);
+            }
+            let told = opening.iter().map(|frame| (frame.session, frame.seq));
+            let cursors = [(top, seq)].into_iter().chain(told).collect();
+            let rest = this.catch_up(running, Vec::new(), &cursors, live).await;
+            Some(stream::iter(opening).chain(this.follow(number, cursors, rest)).boxed())
+        })
     }
 
     /// The next subscription, which ends the one before.
     pub(crate) fn since(&self, cursors: Cursors) -> Frames {
-        self.latest.fetch_add(1, Ordering::AcqRel);
-        let (this, from, subscribed) =
-            (self.clone(), cursors.clone(), self.branch.subscribe(self.client));
-        self.follow(cursors, async move {
+        let number = self.latest.fetch_add(1, Ordering::AcqRel) + 1;
+        let (this, subscribed) = (self.clone(), self.branch.subscribe(self.client));
+        once_ready(async move {
             let (live, members) = subscribed?;
             let stored = this.store.descendants(this.top).await.ok()?.into_iter().map(|it| it.id);
             let earlier = stored.filter(|&id| this.branch.member(id).is_none()).collect();
-            Some(this.catch_up(members, earlier, &from, live).await)
+            let frames = this.catch_up(members, earlier, &cursors, live).await;
+            Some(this.follow(number, cursors, frames))
         })
     }
 
-    /// Passes each frame on once, and heals at each `lagged`.
-    fn follow<S: stream::Stream<Item = Arc<Frame>> + Send + 'static>(
-        &self,
-        cursors: Cursors,
-        start: impl Future<Output = Option<S>> + Send + 'static,
-    ) -> Frames {
-        let number = self.latest.load(Ordering::Acquire);
-        let frames = start.map(stream::iter).flatten_stream().flatten().boxed();
-        let next = move |(this, mut cursors, mut frames): (Self, Cursors, Frames)| async move {
-            loop {
-                let frame = frames.next().await?;
-                let cursor = cursors.entry(frame.session).or_default();
-                match frame.event {
-                    Event::Lagged { .. } if this.latest.load(Ordering::Acquire) != number => {
-                        return None;
-                    }
-                    Event::Lagged { .. } => {
-                        let (live, members) = this.branch.subscribe(this.client)?;
-                        frames = this.catch_up(members, Vec::new(), &cursors, live).await;
-                        continue;
-                    }
-                    // Frames before it may be missing, which the session's next life will bring.
-                    Event::Notice { code: Code::SessionLost, .. } => {}
-                    _ if frame.seq <= *cursor => continue,
-                    _ => *cursor = frame.seq,
-                }
-                return Some((frame, (this, cursors, frames)));
-            }
-        };
-        stream::unfold((self.clone(), cursors, frames), next).fuse().boxed()
+    fn follow(self, number: u64, cursors: Cursors, frames: Frames) -> Frames {
+        let (backlog, losses) = (stream::empty().boxed(), BTreeSet::new());
+        let reading = Reading { follower: self, number, cursors, backlog, frames, losses };
+        let next = |mut reading: Reading| async move { Some((reading.next().await?, reading)) };
+        stream::unfold(reading, next).boxed()
     }
 
     /// The last `sessionUpdated` of each descendant whose frames come by no other way.
@@ -136,7 +166,7 @@ impl Follower {
             };
             let Cut { last_stored, unstored } = cut.unwrap_or_else(|| member.ended());
             ends.insert(id, last_stored);
-            fresh.extend(unstored);
+            fresh.extend(unstored.into_iter().chain(member.loss.get().cloned()));
         }
         let journals = ends.into_iter().filter_map(|(id, end)| {
             let after = cursors.get(&id).copied().unwrap_or(0);

@@ -171,3 +171,18 @@ async fn long_output_is_masked_cut_to_its_ends_and_kept_as_a_blob() {
     let shown = |event: &Event| matches!(event, Event::ItemDelta { data, .. } if data == "is ");
     assert!(rig.events().any(shown));
 }
+
+#[tokio::test(start_paused = true)]
+async fn wherever_a_crash_cuts_an_answer_for_the_session_its_ack_implies_its_rule() {
+    for frames in 1..=4 {
+        let mut rig = Rig::new([Reply::calls(&[("change", json!({"gate": "ask"}))])]).await;
+        rig.run("go").await;
+        let before = rig.journal().len();
+        rig.answer("yes", Answer::AllowSession);
+        rig.settle().await;
+        let rig = rig.restart_with(before + frames).await;
+        let is_ack = |frame: &Frame| matches!(&frame.event, Event::IntentAck { intent, .. } if intent.as_str() == "yes");
+        assert_eq!(rig.journal().iter().any(is_ack), frames > 1);
+        assert_eq!(rig.view.config.allow, Some(vec!["change".into()]));
+    }
+}

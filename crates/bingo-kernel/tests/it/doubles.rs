@@ -1,6 +1,6 @@
 //! A model, tools and a gate that do as they are told.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -99,6 +99,9 @@ impl Reply {
 #[derive(Default)]
 pub(crate) struct Script {
     pub(crate) replies: VecDeque<Reply>,
+    /// The replies to the sessions whose first prompt is the key.
+    pub(crate) roles: BTreeMap<String, VecDeque<Reply>>,
+    pub(crate) more_plugins: Vec<Arc<dyn Plugin>>,
     pub(crate) requests: Vec<ContextView>,
     pub(crate) sections: Vec<Section>,
     /// When each call began and ended.
@@ -127,12 +130,14 @@ impl Assembly for Parts {
             Opening::New { model } => Some(model.unwrap_or("fake/model").to_owned()),
             _ => None,
         };
+        let script = self.0.lock().unwrap();
+        let own = Arc::new(self.clone()) as Arc<dyn Plugin>;
         Ok(Kit {
             providers: vec![Arc::new(self.clone())],
-            plugins: vec![Arc::new(self.clone())],
+            plugins: [own].into_iter().chain(script.more_plugins.clone()).collect(),
             secrets: vec![KEY.into()],
             config: SessionConfig { model, ..SessionConfig::default() },
-            tuning: self.0.lock().unwrap().tuning,
+            tuning: script.tuning,
             ..Kit::default()
         })
     }
@@ -150,7 +155,10 @@ impl Provider for Parts {
     fn stream(&self, request: Request) -> ModelStream {
         let mut script = self.0.lock().unwrap();
         script.requests.push(ContextView::clone(&request.context));
-        script.replies.pop_front().unwrap_or_else(|| Reply::says("Done.")).into_stream()
+        let Script { roles, replies, .. } = &mut *script;
+        let prompt = request.context.items().next().and_then(|item| item.headline());
+        let replies = prompt.and_then(|prompt| roles.get_mut(&prompt)).unwrap_or(replies);
+        replies.pop_front().unwrap_or_else(|| Reply::says("Done.")).into_stream()
     }
 }
 

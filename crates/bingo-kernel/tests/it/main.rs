@@ -2,16 +2,22 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod agents;
 mod budgets;
 mod calls;
 mod commands;
 mod compaction;
 mod doubles;
+mod following;
 mod fork;
+mod grove;
 mod intents;
 mod opening;
+mod plugin_state;
+mod posts;
 mod requests;
 mod rewind;
 mod rig;
 mod simulation;
 mod subscriptions;
+mod trees;

@@ -174,7 +174,7 @@ impl Rig {
     }
 }
 
-fn line(item: &Item) -> String {
+pub(crate) fn line(item: &Item) -> String {
     let text = match &item.body {
         Body::User { parts, origin: Origin::User { .. } } => {
             format!("user: {}", Part::plain_text(parts))
