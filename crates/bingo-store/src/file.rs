@@ -127,6 +127,10 @@ impl Store for FileStore {
         self.run(listing::all).await
     }
 
+    async fn last_update(&self, session: SessionId) -> Result<Option<Frame>> {
+        self.run(move |store| listing::last_update(store, session)).await
+    }
+
     async fn find(&self, key: &str) -> Result<Option<SessionId>> {
         let key = key.to_owned();
         self.run(move |store| keys::find(store, &key)).await

@@ -15,8 +15,9 @@ use std::thread;
 use bingo_sdk::{Event, Frame, Listing, Result, Seq, SessionId, Summary};
 use serde::{Deserialize, Serialize};
 
+use super::disk::Context;
 use super::lines::Backward;
-use super::reader::parse;
+use super::reader::{Extent, parse};
 use super::{FileStore, disk};
 
 const BOOKMARK: &str = "bookmark.json";
@@ -65,6 +66,19 @@ pub(super) fn of(store: &FileStore, session: SessionId) -> Option<Listing> {
         return (summary.id == session).then_some(Listing { summary, updated_at });
     }
     None
+}
+
+/// Like [`of`], it passes over lines that it cannot read.
+pub(super) fn last_update(store: &FileStore, session: SessionId) -> Result<Option<Frame>> {
+    let path = store.journal_path(session);
+    let file = store.open_journal(session, File::options().read(true))?;
+    let mut lines = Backward::new(&file, Extent::of(&file, &path, session)?.frames.end);
+    while let Some(line) = lines.next().at("read", &path)? {
+        if let Ok(frame @ Frame { event: Event::SessionUpdated { .. }, .. }) = parse(&line) {
+            return Ok(Some(frame));
+        }
+    }
+    Ok(None)
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 use std::fs;
 
 use bingo_sdk::testing::FrameWriter;
-use bingo_sdk::{Event, Listing, Store, Summary, Timestamp};
+use bingo_sdk::{Code, Event, Listing, Store, Summary, Timestamp};
 
 use crate::{Scratch, append, id, session, summary_of};
 
@@ -66,4 +66,18 @@ async fn a_bookmark_that_is_stale_or_torn_changes_no_listing() {
 
     fs::write(store.journal_path(id(1)).with_file_name("bookmark.json"), "{\"seq").unwrap();
     assert_eq!(store.list().await, Ok(vec![listing(&kept)]));
+}
+
+#[tokio::test]
+async fn the_last_update_is_found_without_reading_what_came_before_it() {
+    let (store, mut written) = (Scratch::new(), session(1, None));
+    retitle(&mut written, "later");
+    store.save(written.assistant("last")).await;
+    store.edit(id(1), |text| text.replacen("itemCompleted\"", "damaged", 1) + "{\"seq\":6,");
+    assert_eq!(store.frames(id(1), 0).await.unwrap_err().code, Code::Damaged);
+    assert_eq!(store.last_update(id(1)).await, Ok(Some(written.frames[3].clone())));
+
+    drop(store.create(id(2), None).await.unwrap());
+    assert_eq!(store.last_update(id(2)).await, Ok(None));
+    assert_eq!(store.last_update(id(3)).await.unwrap_err().code, Code::NotFound);
 }
