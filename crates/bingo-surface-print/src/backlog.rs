@@ -1,6 +1,6 @@
 //! The input that an earlier run left queued. It is either run or handed back, and stderr says which.
 
-use bingo_sdk::{Body, Code, Event, IntentId, Outcome, Part, QueueEntry};
+use bingo_sdk::{Body, Code, Event, IntentId, Origin, Outcome, Part, QueueEntry, Work};
 
 use crate::inert::glimpse;
 use crate::progress::Progress;
@@ -12,8 +12,12 @@ pub(crate) struct Backlog {
 }
 
 impl Backlog {
-    pub(crate) fn new(waiting: Vec<QueueEntry>) -> Self {
-        Self { waiting, is_running: false }
+    /// What agents and tools left there for the model is not the user's to get back.
+    pub(crate) fn new(queue: &[QueueEntry]) -> Self {
+        let is_the_users = |entry: &&QueueEntry| {
+            matches!(entry.origin, Origin::User { .. }) && entry.work != Some(Work::Note)
+        };
+        Self { waiting: queue.iter().filter(is_the_users).cloned().collect(), is_running: false }
     }
 
     pub(crate) fn is_done(&self) -> bool {

@@ -7,7 +7,7 @@ use crate::inert::glimpse;
 
 /// The argument that says most about a call, or else all of them.
 pub(crate) fn subject(input: &Value) -> String {
-    const TELLING: [&str; 5] = ["command", "pattern", "path", "url", "question"];
+    const TELLING: [&str; 6] = ["command", "pattern", "path", "url", "question", "prompt"];
 
     let telling = TELLING.iter().find_map(|name| input[name].as_str()).or(input.as_str());
     telling.map_or_else(|| input.to_string(), String::from)

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use bingo_sdk::{Answer, Effect, Mode, Question};
+use bingo_sdk::{Answer, Effect, Interaction, Mode, Question};
 
 use crate::call::headline;
 use crate::inert::glimpse;
+use crate::progress::label;
 
 pub(crate) fn answer() -> Answer {
     let reason = "This run is not interactive, so nobody can answer or approve.";
@@ -13,24 +14,26 @@ pub(crate) fn answer() -> Answer {
 }
 
 /// What was denied, and how to get past it next time. `project` lists the project's folders.
-pub(crate) fn explain(question: &Question, project: &[&PathBuf]) -> String {
-    match question {
-        Question::Permission { tool, input, effects, reason, rules } => {
-            let flags: String =
-                rules.iter().map(|rule| format!("--allow {} ", shell_quote(rule))).collect();
-            format!(
-                "denied {}: {}\nto allow it, run again with {flags}{}--permission-mode {}",
-                headline(tool, input),
-                glimpse(reason),
-                if rules.is_empty() { "" } else { "or " },
-                mildest_mode(effects, project),
-            )
+pub(crate) fn explain(interaction: &Interaction, project: &[&PathBuf]) -> String {
+    let asker = interaction.asker.as_ref().map(|asker| label(&asker.name)).unwrap_or_default();
+    asker
+        + &match &interaction.question {
+            Question::Permission { tool, input, effects, reason, rules } => {
+                let flags: String =
+                    rules.iter().map(|rule| format!("--allow {} ", shell_quote(rule))).collect();
+                format!(
+                    "denied {}: {}\nto allow it, run again with {flags}{}--permission-mode {}",
+                    headline(tool, input),
+                    glimpse(reason),
+                    if rules.is_empty() { "" } else { "or " },
+                    mildest_mode(effects, project),
+                )
+            }
+            Question::Question { text, .. } => format!(
+                "declined a question: {text}\nto answer it, run again with --continue and your answer"
+            ),
+            _ => "denied a question of a kind that this version does not know".into(),
         }
-        Question::Question { text, .. } => format!(
-            "declined a question: {text}\nto answer it, run again with --continue and your answer"
-        ),
-        _ => "denied a question of a kind that this version does not know".into(),
-    }
 }
 
 fn mildest_mode(effects: &[Effect], project: &[&PathBuf]) -> Mode {

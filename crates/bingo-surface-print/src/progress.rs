@@ -1,9 +1,12 @@
 //! What stderr says while a session works.
 
-use bingo_sdk::{Body, Code, Effect, Event, Item, ItemId, ItemStatus, Level, Stop, TurnStatus};
+use bingo_sdk::{
+    Body, Code, Effect, Event, Item, ItemId, ItemStatus, Level, SessionState, Stop, TurnStatus,
+    View,
+};
 
 use crate::call::{complaint, headline, outcome};
-use crate::inert::hanging;
+use crate::inert::{glimpse, hanging};
 
 /// Collects inert text for stderr.
 #[derive(Default)]
@@ -44,24 +47,33 @@ impl Progress {
     }
 
     /// Says what is worth saying in every format.
-    pub(crate) fn warn(&mut self, event: &Event) {
+    pub(crate) fn warn(&mut self, who: &str, event: &Event) {
         match event {
-            Event::Notice { level, text, .. } => self.say(&notice(level, text)),
+            Event::Notice { level, text, .. } => self.say(&format!("{who}{}", notice(level, text))),
             Event::ItemCompleted { item } => {
                 if let Body::Notice { level, text, .. } = &item.body {
-                    self.say(&notice(level, text));
+                    self.say(&format!("{who}{}", notice(level, text)));
                 }
             }
             Event::TurnRetrying { attempt, delay_ms, reason, .. } => {
-                self.say(&retry(*attempt, *delay_ms, reason));
+                self.say(&format!("{who}{}", retry(*attempt, *delay_ms, reason)));
             }
             _ => {}
         }
     }
 
+    /// Work that is still in progress, such as a background command, ends with its session.
+    pub(crate) fn show_stopped(&mut self, who: &str, session: &SessionState) {
+        for payload in session.signals.values().flat_map(|kinds| kinds.values()) {
+            if let Ok(View::Progress { label, .. }) = serde_json::from_value(payload.clone()) {
+                self.say(&format!("{who}stopped {}", glimpse(&label)));
+            }
+        }
+    }
+
     /// Gives each call one line. A call that changes something runs alone and may take long, so
     /// its line begins when it does.
-    pub(crate) fn show_call(&mut self, item: &Item) {
+    pub(crate) fn show_call(&mut self, who: &str, item: &Item) {
         let Some(call) = item.call().filter(|_| !self.is_hushed) else { return };
         let runs_alone = item.status == ItemStatus::Running
             && call.effects.iter().any(Effect::changes_something);
@@ -70,7 +82,7 @@ impl Progress {
         }
         if self.unfinished != Some(item.id) {
             self.end_line();
-            self.text += &format!("{} ...", headline(&call.name, &call.input));
+            self.text += &format!("{who}{} ...", headline(&call.name, &call.input));
         }
         self.unfinished = Some(item.id);
         if !item.is_open() {
@@ -79,6 +91,11 @@ impl Progress {
             self.end_line();
         }
     }
+}
+
+/// What goes before a sub-agent's lines.
+pub(crate) fn label(name: &str) -> String {
+    format!("[{}] ", glimpse(name))
 }
 
 pub(crate) fn notice(level: &Level, text: &str) -> String {

@@ -1,10 +1,12 @@
 //! Follows one submitted input through the frames, to its answer and its ending.
+//!
+//! Work that its turn left in the background may wake the model again. The last such turn counts.
 
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Body, Code, Event, IntentId, Item, ItemStatus, Outcome, Part, SessionId, Stop, ToolCall,
-    TurnId, TurnStatus,
+    Body, Code, Event, IntentId, Item, ItemStatus, Origin, Outcome, Part, SessionId, Stop,
+    ToolCall, TurnId, TurnStatus,
 };
 
 use crate::progress::{Progress, failure, remark};
@@ -38,6 +40,8 @@ pub(crate) struct Request {
     /// What the model has said in this round, unless a tool call followed it.
     reply: Vec<Arc<Item>>,
     kind: Kind,
+    /// What the last turn ended with, if it completed.
+    answer: Option<String>,
     pub(crate) ending: Option<Ending>,
     /// The session that `/new` started.
     pub(crate) successor: Option<SessionId>,
@@ -57,14 +61,30 @@ enum Kind {
 impl Request {
     pub(crate) fn new(session: SessionId, intent: IntentId) -> Self {
         let (reply, kind) = (Vec::new(), Kind::Other);
-        Self { session, intent, turn: None, reply, kind, ending: None, successor: None }
+        Self {
+            session,
+            intent,
+            turn: None,
+            reply,
+            kind,
+            answer: None,
+            ending: None,
+            successor: None,
+        }
     }
 
-    /// Takes one step, and gives the answer when there is one.
+    /// Takes one step, and gives what a command shows.
     pub(crate) fn apply(&mut self, event: &Event, progress: &mut Progress) -> Option<String> {
         match event {
             Event::TurnStarted { turn, inputs, .. } if inputs.contains(&self.intent) => {
                 self.turn = Some(*turn);
+            }
+            Event::TurnStarted { turn, origin, .. }
+                if self.turn.is_some() && !matches!(origin, Origin::User { .. }) =>
+            {
+                (self.turn, self.kind) = (Some(*turn), Kind::Other);
+                (self.answer, self.ending) = (None, None);
+                self.reply.clear();
             }
             Event::IntentAck { intent, outcome } if *intent == self.intent => {
                 self.acknowledged(outcome, progress);
@@ -86,7 +106,7 @@ impl Request {
                 self.reply.retain(|item| !dropped.contains(&item.id));
             }
             Event::TurnCompleted { turn, status, .. } if self.turn == Some(*turn) => {
-                return self.ended(status, progress);
+                self.answer = self.ended(status, progress);
             }
             Event::TurnCompleted { status, .. } => {
                 if let Some(remark) = remark(status) {
@@ -99,13 +119,23 @@ impl Request {
         None
     }
 
-    /// The frames have ended.
-    pub(crate) fn abandon(&mut self, progress: &mut Progress) {
+    /// An interrupt found the model waiting for its sub-agents.
+    pub(crate) fn cut_short(&mut self, progress: &mut Progress) {
+        if self.ending == Some(Ending::Done) {
+            progress.say(&format!("interrupted\n{}", self.way_on()));
+            self.ending = Some(Ending::Interrupted);
+        }
+    }
+
+    /// Gives the answer. No later turn follows from the input.
+    pub(crate) fn conclude(&mut self, progress: &mut Progress) -> Option<String> {
+        self.turn = None;
         if self.ending.is_none() {
             let message = format!("the session ended before its answer; {}", self.way_on());
             progress.say(&failure(&Code::Closed, &message));
             self.ending = Some(Ending::Failed);
         }
+        self.answer.take().filter(|_| self.ending == Some(Ending::Done))
     }
 
     fn acknowledged(&mut self, outcome: &Outcome, progress: &mut Progress) {

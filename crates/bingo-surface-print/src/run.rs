@@ -1,12 +1,11 @@
 //! One headless run: open, submit, follow the frames, close.
 
-use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bingo_sdk::{
-    Activation, Attachment, Event, Frame, Frames, Host, Input, IntentId, OpenOptions, Result,
-    Scope, Selector, Session,
+    Activation, Attachment, Event, Frame, Frames, Host, Input, IntentId, OpenOptions, Origin,
+    Result, Scope, Selector, Session, SessionState, TreeState,
 };
 use futures::{FutureExt, Stream, StreamExt, stream};
 use tokio::io::AsyncWrite;
@@ -16,7 +15,7 @@ use crate::backlog::Backlog;
 use crate::denial;
 use crate::inert::inert;
 use crate::output::{Format, Output};
-use crate::progress::{Progress, failure};
+use crate::progress::{Progress, failure, label, remark};
 use crate::request::{Ending, Request};
 
 /// One input for one session.
@@ -30,26 +29,27 @@ pub struct Job {
     pub terminal: bool,
 }
 
-/// Runs `job` to its end. It fails only if a session cannot be opened.
+/// Runs `job` until its session and every sub-agent are at rest. It fails only if a session cannot be opened.
 ///
 /// The first of the `interrupts` ends the turn and waits for that. The second returns at once.
 pub async fn run(
     host: &dyn Host,
-    job: Job,
+    mut job: Job,
     stdout: impl AsyncWrite,
     stderr: impl AsyncWrite,
     interrupts: impl Stream<Item = ()>,
 ) -> Result<Ending> {
     let mut interrupts = pin!(interrupts.chain(stream::pending()));
+    job.options.children = true;
     let Attachment { session, snapshot, frames } = tokio::select! {
         biased;
-        opened = host.open(job.selector, job.options.clone()) => opened?.self_healing(),
+        opened = host.open(job.selector, job.options.clone()) => opened?,
         _ = interrupts.next() => return Ok(Ending::Interrupted),
     };
     let intent = mint();
     session.submit(intent.clone(), job.input);
 
-    let stop = Stop { session: &*session, intent: mint(), sent: AtomicBool::new(false) };
+    let stop = Stop { session: &*session, sent: AtomicBool::new(false) };
     let (stdout, stderr) = (pin!(stdout), pin!(stderr));
     let mut printer = Printer {
         session: &*session,
@@ -59,13 +59,10 @@ pub async fn run(
         stdout: Output::new(stdout),
         stderr: Output::new(stderr),
         request: Request::new(session.id(), intent),
-        backlog: Backlog::new(snapshot.queue.clone()),
+        backlog: Backlog::new(&snapshot.queue),
         progress: Progress::default(),
-        cwd: snapshot.summary.cwd.clone(),
-        added_dirs: snapshot.config.dirs.clone().unwrap_or_default(),
-        turn_is_running: snapshot.turn.is_some(),
+        tree: TreeState::new(snapshot),
     };
-    drop(snapshot);
     // Apart from the printer, so that interrupts work while it waits on a full pipe.
     let impatience = async {
         interrupts.next().await;
@@ -84,21 +81,24 @@ pub async fn run(
     Ok(ending)
 }
 
+fn name(agent: Option<&SessionState>) -> &str {
+    agent.and_then(|state| state.summary.title.as_deref()).unwrap_or("agent")
+}
+
 fn mint() -> IntentId {
     Ulid::generate().to_string().into()
 }
 
-/// The one interrupt that a run may send.
+/// A run's wish to end early.
 struct Stop<'a> {
     session: &'a dyn Session,
-    intent: IntentId,
     sent: AtomicBool,
 }
 
 impl Stop<'_> {
     fn send(&self) {
         if !self.sent.swap(true, Relaxed) {
-            self.session.interrupt(self.intent.clone(), Scope::All);
+            self.session.interrupt(mint(), Scope::All);
         }
     }
 }
@@ -113,17 +113,17 @@ struct Printer<'a, O, E> {
     request: Request,
     backlog: Backlog,
     progress: Progress,
-    cwd: PathBuf,
-    added_dirs: Vec<PathBuf>,
-    turn_is_running: bool,
+    tree: TreeState,
 }
 
 impl<O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'_, O, E> {
     async fn follow(&mut self, mut frames: Frames) -> Ending {
         while !self.is_over() && self.step(&mut frames).await {}
-        self.request.abandon(&mut self.progress);
+        let answer = self.request.conclude(&mut self.progress);
+        self.write_answer(answer).await;
         let session = self.session;
         tokio::join!(session.close(), async { while self.step(&mut frames).await {} });
+        self.progress.show_stopped("", self.tree.root());
 
         self.stdout.flush().await;
         if let Some(error) = self.stdout.error() {
@@ -137,8 +137,7 @@ impl<O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'_, O, E> {
     /// An interrupt withdraws a queued prompt at once, and the turn ahead of it ends later. A
     /// command such as `/usage` overtakes the backlog, which leaving would cut short.
     fn is_over(&self) -> bool {
-        let is_stopping = self.stop.sent.load(Relaxed) && self.turn_is_running;
-        self.request.ending.is_some() && self.backlog.is_done() && !is_stopping
+        self.request.ending.is_some() && self.backlog.is_done() && self.tree.is_settled()
     }
 
     /// Takes the next frame, or says that there is none.
@@ -151,7 +150,7 @@ impl<O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'_, O, E> {
         if self.stdout.has_failed() && self.stdout.error().is_none() {
             self.progress.hush();
         }
-        if self.stdout.has_failed() && self.request.ending.is_none() {
+        if self.stdout.has_failed() && !self.is_over() {
             self.stop.send();
         }
         let frame = match ready {
@@ -164,45 +163,58 @@ impl<O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'_, O, E> {
     }
 
     async fn print(&mut self, frame: &Frame) {
-        self.react(&frame.event);
-        let answer = self.request.apply(&frame.event, &mut self.progress);
-        match self.format {
-            Format::Json => self.stdout.write_frame(frame).await,
-            Format::Text => {
-                if let Some(item) = frame.event.item() {
-                    self.progress.show_call(item);
-                }
-                if let Some(answer) = answer.filter(|answer| !answer.is_empty()) {
-                    self.write_answer(answer).await;
-                }
-            }
+        let is_root = frame.session == self.session.id();
+        let state = self.tree.get(frame.session);
+        let who = if is_root { String::new() } else { label(name(state)) };
+        if let (Event::SessionClosed { .. }, Some(state)) = (&frame.event, state) {
+            self.progress.show_stopped(&who, state);
         }
+        if self.stop.sent.load(Relaxed) && !self.tree.is_settled() && !is_root {
+            self.request.cut_short(&mut self.progress);
+        }
+        self.tree.apply(frame);
+        self.progress.warn(&who, &frame.event);
+        let mut shown = None;
+        if is_root {
+            self.react(&frame.event);
+            shown = self.request.apply(&frame.event, &mut self.progress);
+        } else if let Event::TurnCompleted { status, .. } = &frame.event
+            && let Some(remark) = remark(status)
+        {
+            self.progress.say(&format!("{who}{remark}"));
+        }
+        match (self.format, frame.event.item()) {
+            (Format::Json, _) => self.stdout.write_frame(frame).await,
+            (Format::Text, Some(item)) => self.progress.show_call(&who, item),
+            (Format::Text, None) => {}
+        }
+        self.write_answer(shown).await;
         self.report().await;
     }
 
     fn react(&mut self, event: &Event) {
-        self.progress.warn(event);
         self.backlog.apply(event, &mut self.progress);
         match event {
-            Event::SessionUpdated { summary, .. } => self.cwd.clone_from(&summary.cwd),
-            Event::ConfigChanged { config } => {
-                if let Some(dirs) = &config.dirs {
-                    self.added_dirs.clone_from(dirs);
-                }
+            // News that was on its way when the interrupt came has woken the model.
+            Event::TurnStarted { origin, .. }
+                if self.stop.sent.load(Relaxed) && !matches!(origin, Origin::User { .. }) =>
+            {
+                self.session.interrupt(mint(), Scope::All);
             }
-            Event::TurnStarted { .. } => self.turn_is_running = true,
-            Event::TurnCompleted { .. } => self.turn_is_running = false,
             Event::InteractionOpened { interaction } => {
                 let (id, answer) = (interaction.id, denial::answer());
                 self.session.answer(mint(), id, answer, Activation::Programmatic);
-                let project: Vec<_> = self.added_dirs.iter().chain([&self.cwd]).collect();
-                self.progress.say(&denial::explain(&interaction.question, &project));
+                let SessionState { summary, config, .. } = self.tree.root();
+                let project: Vec<_> = config.dirs.iter().flatten().chain([&summary.cwd]).collect();
+                self.progress.say(&denial::explain(interaction, &project));
             }
             _ => {}
         }
     }
 
-    async fn write_answer(&mut self, answer: String) {
+    async fn write_answer(&mut self, answer: Option<String>) {
+        let is_wanted = |answer: &String| self.format == Format::Text && !answer.is_empty();
+        let Some(answer) = answer.filter(is_wanted) else { return };
         let answer = if self.terminal { inert(&answer) } else { answer };
         self.stdout.write(&answer).await;
         if !answer.ends_with('\n') {

@@ -8,17 +8,17 @@ use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
-use bingo_sdk::{Attachment, Code, Error, Frame, Host, Origin, Session, SessionId, limits};
+use bingo_sdk::{Code, Error, Host, Origin, SessionId, limits};
 use futures::future::BoxFuture;
 use futures::stream::{self, FuturesUnordered};
 use futures::{FutureExt, Sink, Stream, StreamExt};
 
 use crate::PROTOCOL;
 use crate::fault::Fault;
-use crate::message::{self, BATCH, Id, Message, Reply, encode};
+use crate::message::{self, BATCH, Id, Message, Relayed, Reply, encode};
 use crate::methods::{Call, Empty, InitializeParams, OpenResult};
 use crate::outbox::Outbox;
-use crate::perform::{Caller, Done};
+use crate::perform::{Attached, Caller, Done};
 use crate::schedule::{Claim, Schedule};
 use crate::subscriptions::{News, Subscription, Subscriptions};
 
@@ -51,7 +51,7 @@ pub(crate) struct Connection<S> {
     /// Known from `initialize` on.
     origin: Option<Origin>,
     takes_requests: bool,
-    sessions: HashMap<SessionId, Arc<dyn Session>>,
+    sessions: HashMap<SessionId, Attached>,
     subscriptions: Subscriptions,
     exchanges: HashMap<u64, Exchange>,
     last_exchange: u64,
@@ -174,8 +174,8 @@ impl<S: Sink<String, Error = io::Error> + Unpin> Connection<S> {
                 let error = Error::new(Code::Limit, message).hint("send this request by itself");
                 std::future::ready(Err(error.into())).boxed()
             } else {
-                let session = claim.session().and_then(|id| self.sessions.get(&id)).cloned();
-                Caller { host: self.host.clone(), origin, session }.perform(call).boxed()
+                let attached = claim.session().and_then(|id| self.sessions.get(&id)).cloned();
+                Caller { host: self.host.clone(), origin, attached }.perform(call).boxed()
             };
             self.running.push(work.map(move |done| (address, claim, done)).boxed());
         }
@@ -186,22 +186,21 @@ impl<S: Sink<String, Error = io::Error> + Unpin> Connection<S> {
         let reply = match done {
             Err(fault) => Err(fault),
             Ok(Done::Result(result)) => Ok(result),
-            Ok(Done::Opened(attachment)) => {
-                let Attachment { session, mut snapshot, frames } = *attachment;
-                let id = session.id();
-                let mut subscription = Subscription::new(id, frames);
+            Ok(Done::Opened(attached, mut snapshot, frames)) => {
+                let id = attached.session.id();
+                let mut subscription = Subscription::new(&attached, frames);
                 if let Some(old) = self.subscriptions.remove(id) {
                     self.forward(subscription.succeed(old, &mut snapshot))?;
                 }
                 self.subscriptions.hold(subscription, address.exchange);
-                self.sessions.insert(id, session);
-                encode(&OpenResult { session: id, snapshot })
+                self.sessions.insert(id, attached);
+                encode(&OpenResult { session: id, snapshot: *snapshot })
             }
-            Ok(Done::Subscribed(session, frames)) => {
-                let id = session.id();
+            Ok(Done::Subscribed(attached, frames)) => {
+                let id = attached.session.id();
                 self.subscriptions.remove(id);
-                self.subscriptions.hold(Subscription::new(id, frames), address.exchange);
-                self.sessions.insert(id, session);
+                self.subscriptions.hold(Subscription::new(&attached, frames), address.exchange);
+                self.sessions.insert(id, attached);
                 encode(&Empty {})
             }
             Ok(Done::Left(id)) => {
@@ -241,7 +240,7 @@ impl<S: Sink<String, Error = io::Error> + Unpin> Connection<S> {
         self.subscriptions.release(address.exchange);
     }
 
-    fn forward(&mut self, frames: impl IntoIterator<Item = Arc<Frame>>) -> io::Result<()> {
+    fn forward(&mut self, frames: impl IntoIterator<Item = Relayed>) -> io::Result<()> {
         for frame in frames {
             self.outbox.push(message::notification(&frame)?);
         }

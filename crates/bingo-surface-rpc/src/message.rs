@@ -3,7 +3,10 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use bingo_sdk::{Code, Error, Frame, limits};
+use std::sync::Arc;
+
+use bingo_sdk::{Code, Error, Frame, SessionId, limits};
+use schemars::JsonSchema;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserializer, Serialize};
 use serde_json::value::RawValue;
@@ -148,13 +151,24 @@ pub(crate) fn response(id: &RawValue, reply: Reply) -> String {
     }
 }
 
-pub(crate) fn notification(frame: &Frame) -> serde_json::Result<String> {
+/// The params of an `event`: a frame, and the tree that it is sent for.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "EventParams")]
+pub(crate) struct Relayed {
+    #[serde(flatten)]
+    pub(crate) frame: Arc<Frame>,
+    /// The session that was opened with `children`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) root: Option<SessionId>,
+}
+
+pub(crate) fn notification(relayed: &Relayed) -> serde_json::Result<String> {
     #[derive(Serialize)]
     struct Notification<'a> {
         jsonrpc: &'static str,
         method: &'static str,
-        params: &'a Frame,
+        params: &'a Relayed,
     }
 
-    serde_json::to_string(&Notification { jsonrpc: "2.0", method: "event", params: frame })
+    serde_json::to_string(&Notification { jsonrpc: "2.0", method: "event", params: relayed })
 }

@@ -1,8 +1,8 @@
 //! The methods, with their params and results. The schema is made from this one table.
 
 use bingo_sdk::{
-    Activation, Answer, BlobId, Catalog, History, IntentId, InteractionId, ItemId, Listing, Scope,
-    Selector, Seq, SessionId, SessionState, TurnId,
+    Activation, Answer, BlobId, Catalog, Cursors, History, IntentId, InteractionId, ItemId,
+    Listing, Scope, Selector, Seq, SessionId, SessionState, TurnId,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
@@ -42,6 +42,8 @@ methods! {
     "session/answer" => Answer(AnswerParams) -> Empty,
     "session/withdraw" => Withdraw(WithdrawParams) -> Empty,
     "session/events" => Events(EventsParams) -> Empty,
+    "session/extend" => Extend(PluginStateParams) -> Empty,
+    "session/signal" => Signal(PluginStateParams) -> Empty,
     "session/list" => List(Empty) -> ListResult,
     "session/history" => History(HistoryParams) -> History,
     "session/fork" => Fork(ForkParams) -> ForkResult,
@@ -57,7 +59,6 @@ impl Call {
         let call = Self::read(method, params)?;
         // A reader of frames keeps a case that it does not know. A server must refuse one.
         let (field, choices) = match &call {
-            Self::Open(_) => return refuse_trees_and_rooms(params).map(|()| call),
             Self::Interrupt(InterruptParams { scope: Scope::Unknown(_), .. }) => {
                 ("scope.kind", "head, all".into())
             }
@@ -87,19 +88,6 @@ fn read_params<T: DeserializeOwned>(json: &str) -> Result<T, Fault> {
     })
 }
 
-/// Other unknown fields are skipped, but a client that asks for these would wait for them.
-fn refuse_trees_and_rooms(params: &str) -> Result<(), Fault> {
-    let params: Value = read_params(params)?;
-    let is_set = |value: &Value| !matches!(value, Value::Null | Value::Bool(false));
-    if is_set(&params["options"]["children"]) {
-        return Err(Fault::invalid_params("options.children", "this bingo has no sub-agents"));
-    }
-    if is_set(&params["selector"]["spec"]["room"]) {
-        return Err(Fault::invalid_params("selector.spec.room", "this bingo has no rooms"));
-    }
-    Ok(())
-}
-
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Empty {}
 
@@ -125,6 +113,19 @@ pub(crate) struct InitializeResult {
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct OpenParams {
     pub(crate) selector: Selector,
+    pub(crate) options: Option<AttachOptions>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct AttachOptions {
+    /// Also follow every descendant. Each `event` then has `root`, and none is `lagged`.
+    children: Option<bool>,
+}
+
+impl OpenParams {
+    pub(crate) fn children(&self) -> bool {
+        self.options.as_ref().is_some_and(|options| options.children == Some(true))
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -209,8 +210,25 @@ pub(crate) struct WithdrawParams {
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct EventsParams {
     pub(crate) session: SessionId,
+    pub(crate) since: Since,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a `seq`, or an object with a `seq` for each session id")]
+pub(crate) enum Since {
     /// The last frame applied, or 0 for all of them.
-    pub(crate) since: Seq,
+    Session(Seq),
+    /// The last frame applied of each session in the tree. One that is not named comes whole.
+    Tree(Cursors),
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct PluginStateParams {
+    pub(crate) session: SessionId,
+    pub(crate) plugin: String,
+    pub(crate) kind: String,
+    /// The whole of this piece of state. `null` removes it.
+    pub(crate) payload: Value,
 }
 
 #[derive(Serialize, JsonSchema)]

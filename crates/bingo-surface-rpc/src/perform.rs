@@ -6,15 +6,15 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bingo_sdk::{
     Attachment, Code, Error, Frames, Host, Input, Intent, OpenOptions, Origin, Part, Selector,
-    Session, SessionId,
+    Session, SessionId, SessionState,
 };
 
 use crate::PROTOCOL;
 use crate::fault::Fault;
 use crate::message::encode;
 use crate::methods::{
-    BlobParams, BlobResult, Call, Empty, ForkResult, InitializeResult, ListResult, SubmittedInput,
-    SubmittedPart,
+    BlobParams, BlobResult, Call, Empty, ForkResult, InitializeResult, ListResult, Since,
+    SubmittedInput, SubmittedPart,
 };
 
 /// In base64 this still fits in a message.
@@ -26,10 +26,17 @@ const IMAGES: usize = 100;
 pub(crate) enum Done {
     /// Send this result.
     Result(String),
-    Opened(Box<Attachment>),
-    Subscribed(Arc<dyn Session>, Frames),
+    Opened(Attached, Box<SessionState>, Frames),
+    Subscribed(Attached, Frames),
     Left(SessionId),
     ShutDown,
+}
+
+/// A session that a connection has open.
+#[derive(Clone)]
+pub(crate) struct Attached {
+    pub(crate) session: Arc<dyn Session>,
+    pub(crate) is_tree: bool,
 }
 
 /// Who makes a call, and on what.
@@ -37,7 +44,7 @@ pub(crate) struct Caller {
     pub(crate) host: Arc<dyn Host>,
     pub(crate) origin: Origin,
     /// The session that the call names, if the connection has it open.
-    pub(crate) session: Option<Arc<dyn Session>>,
+    pub(crate) attached: Option<Attached>,
 }
 
 impl Caller {
@@ -49,7 +56,10 @@ impl Caller {
                 encode(&InitializeResult { protocol: PROTOCOL, name: "bingo", version })
             }
             Call::Open(params) => {
-                return Ok(Done::Opened(self.open(params.selector).await?.into()));
+                let is_tree = params.children();
+                let Attachment { session, snapshot, frames } =
+                    self.open(params.selector, is_tree).await?;
+                return Ok(Done::Opened(Attached { session, is_tree }, snapshot.into(), frames));
             }
             Call::Submit(params) => {
                 let session = self.opened(params.session)?;
@@ -70,12 +80,17 @@ impl Caller {
                 encode(&Empty {})
             }
             Call::Events(params) => {
-                let session = match &self.session {
-                    Some(session) => session.clone(),
-                    None => self.open(Selector::ById { id: params.session }).await?.session,
-                };
-                let frames = session.events_since(params.since);
-                return Ok(Done::Subscribed(session, frames));
+                return Ok(self.subscribe(params.session, params.since).await?);
+            }
+            Call::Extend(params) => {
+                let session = self.opened(params.session)?;
+                session.extend(&params.plugin, &params.kind, params.payload).await?;
+                encode(&Empty {})
+            }
+            Call::Signal(params) => {
+                let session = self.opened(params.session)?;
+                session.signal(&params.plugin, &params.kind, params.payload).await?;
+                encode(&Empty {})
             }
             Call::List(_) => encode(&ListResult { sessions: host.list().await? }),
             Call::History(params) => encode(&host.history(params.session, params.until).await?),
@@ -100,12 +115,31 @@ impl Caller {
         result.map(Done::Result)
     }
 
-    async fn open(&self, selector: Selector) -> Result<Attachment, Error> {
-        self.host.open(selector, OpenOptions::new(self.origin.clone())).await
+    async fn open(&self, selector: Selector, children: bool) -> Result<Attachment, Error> {
+        let mut options = OpenOptions::new(self.origin.clone());
+        options.children = children;
+        self.host.open(selector, options).await
+    }
+
+    /// A map asks for the tree. A number keeps to what the connection follows already.
+    async fn subscribe(&self, id: SessionId, since: Since) -> Result<Done, Error> {
+        let is_tree = matches!(since, Since::Tree(_));
+        let attached = match self.attached.clone().filter(|it| it.is_tree || !is_tree) {
+            Some(attached) => attached,
+            None => Attached {
+                session: self.open(Selector::ById { id }, is_tree).await?.session,
+                is_tree,
+            },
+        };
+        let frames = match since {
+            Since::Session(seq) => attached.session.events_since(seq),
+            Since::Tree(cursors) => attached.session.tree_since(cursors),
+        };
+        Ok(Done::Subscribed(attached, frames))
     }
 
     fn opened(&self, id: SessionId) -> Result<&dyn Session, Error> {
-        self.session.as_deref().ok_or_else(|| {
+        self.attached.as_ref().map(|it| &*it.session).ok_or_else(|| {
             Error::new(Code::NotFound, format!("session {id} is not open on this connection"))
                 .hint("call `session/open` first")
         })

@@ -5,16 +5,18 @@ use schemars::SchemaGenerator;
 use serde_json::{Map, Value, json};
 
 use crate::fault::Fault;
+use crate::message::Relayed;
 use crate::{PROTOCOL, methods};
 
 /// A JSON Schema (2020-12) whose root validates a frame.
 ///
-/// Under `$defs`, `SessionState` is a snapshot, `Fault` is the `error` of a response, and `Methods`
-/// has a property for each method, which holds its `params` and its `result`.
+/// Under `$defs`, `SessionState` is a snapshot, `EventParams` is a frame with its `root`, `Fault` is
+/// the `error` of a response, and `Methods` holds the `params` and the `result` of each method.
 pub fn schema() -> Value {
     let mut types = SchemaGenerator::default();
     let frame = types.subschema_for::<Frame>();
     types.subschema_for::<Fault>();
+    types.subschema_for::<Relayed>();
     let methods = methods::describe(&mut types).into_iter().map(|(name, params, result)| {
         let method = json!({"type": "object", "properties": {"params": params, "result": result}});
         (name.to_owned(), method)
@@ -30,8 +32,8 @@ pub fn schema() -> Value {
         "$schema": types.settings().meta_schema,
         "title": format!("bingo protocol {PROTOCOL}"),
         "description": "A frame: a line of a journal, or the params of an `event` notification. \
-            Under $defs, SessionState is a snapshot, Fault is the error of a response, and Methods \
-            holds each method's params and result.",
+            Under $defs, SessionState is a snapshot, EventParams is a frame with its root, Fault \
+            is the error of a response, and Methods holds each method's params and result.",
         "$ref": frame.get("$ref"),
         "$defs": definitions,
     })

@@ -11,42 +11,55 @@ use futures::stream::{Fuse, Peekable, SelectAll};
 use futures::{FutureExt, Stream, StreamExt};
 use tokio::task::unconstrained;
 
+use crate::message::Relayed;
+use crate::perform::Attached;
+
 pub(crate) enum News {
-    Frame(Arc<Frame>),
+    Frame(Relayed),
     /// The session has ended, or let this connection go. Lagging is no such end.
     Ended(SessionId),
 }
 
 pub(crate) struct Subscription {
     session: SessionId,
+    is_tree: bool,
     frames: Peekable<Fuse<Frames>>,
-    /// The last frame handed on.
+    /// The last of the session's own frames that was handed on.
     sent: Seq,
     is_over: bool,
 }
 
 impl Subscription {
-    pub(crate) fn new(session: SessionId, frames: Frames) -> Self {
-        Self { session, frames: frames.fuse().peekable(), sent: 0, is_over: false }
+    pub(crate) fn new(attached: &Attached, frames: Frames) -> Self {
+        let (session, is_tree) = (attached.session.id(), attached.is_tree);
+        Self { session, is_tree, frames: frames.fuse().peekable(), sent: 0, is_over: false }
     }
 
     /// Takes over from `old` at `snapshot`, with no gap and no double. It gives the frames up to
     /// the snapshot that `old` had not sent, and moves the snapshot past any that it had.
-    pub(crate) fn succeed(
-        &mut self,
-        mut old: Self,
-        snapshot: &mut SessionState,
-    ) -> Vec<Arc<Frame>> {
-        self.ready_until(old.sent).for_each(|frame| snapshot.apply(&frame));
+    /// A tree starts over from its snapshot instead, as its descendants' frames come first.
+    pub(crate) fn succeed(&mut self, mut old: Self, snapshot: &mut SessionState) -> Vec<Relayed> {
+        if !self.is_tree {
+            self.ready_until(old.sent).for_each(|relayed| snapshot.apply(&relayed.frame));
+        }
         old.ready_until(snapshot.seq).collect()
     }
 
-    /// The frames that have arrived already, short of a `lagged`.
-    fn ready_until(&mut self, last: Seq) -> impl Iterator<Item = Arc<Frame>> {
+    fn relay(&self, frame: Arc<Frame>) -> Relayed {
+        Relayed { frame, root: self.is_tree.then_some(self.session) }
+    }
+
+    /// The frames that have arrived already, up to the session's own `last` and short of a `lagged`.
+    fn ready_until(&mut self, last: Seq) -> impl Iterator<Item = Relayed> {
+        let session = self.session;
         iter::from_fn(move || {
-            let wanted = |frame: &Arc<Frame>| frame.seq <= last && !is_lagged(frame);
+            let wanted = |frame: &Arc<Frame>| {
+                (frame.session != session || frame.seq <= last) && !is_lagged(frame)
+            };
             // Left to its budget, the runtime would hide frames that are there.
-            unconstrained(Pin::new(&mut self.frames).next_if(wanted)).now_or_never()?
+            let frame =
+                unconstrained(Pin::new(&mut self.frames).next_if(wanted)).now_or_never()??;
+            Some(self.relay(frame))
         })
     }
 }
@@ -68,10 +81,10 @@ impl Stream for Subscription {
         };
         if is_lagged(&frame) {
             self.is_over = true;
-        } else {
+        } else if frame.session == self.session {
             self.sent = frame.seq;
         }
-        Poll::Ready(Some(News::Frame(frame)))
+        Poll::Ready(Some(News::Frame(self.relay(frame))))
     }
 }
 
@@ -112,7 +125,7 @@ impl Subscriptions {
     }
 
     /// The frames that have arrived already for the sessions that `pick` picks.
-    pub(crate) fn take_ready(&mut self, pick: impl Fn(SessionId) -> bool) -> Vec<Arc<Frame>> {
+    pub(crate) fn take_ready(&mut self, pick: impl Fn(SessionId) -> bool) -> Vec<Relayed> {
         let mut frames = Vec::new();
         // Each is put back, so that it is polled again with the connection's own waker.
         for mut subscription in std::mem::take(&mut self.flowing) {

@@ -101,10 +101,10 @@ fn bad_params_name_the_field() {
         answer("yes", "keyboard"),
         answer("deny", "voice"),
         open(json!({"kind": "create", "spec": {}})),
-        open(json!({"kind": "create", "spec": {"cwd": ".", "room": true}})),
+        open(json!({"kind": "create", "spec": {"cwd": ".", "room": "yes"}})),
         (
             "session/open",
-            json!({"selector": {"kind": "byId", "id": session}, "options": {"children": true}}),
+            json!({"selector": {"kind": "byId", "id": session}, "options": {"children": 1}}),
         ),
     ];
     let errors = requests.map(|(method, params)| gist(&rpc.refusal(method, params)));
