@@ -41,7 +41,7 @@ use crate::world::ulid;
 
 /// A holder's frames stay below the next multiple of this, unless it syncs one that says otherwise.
 /// So the next holder can skip whatever `seq`s were published but never stored.
-const EPOCH: Seq = 1 << 32;
+pub(crate) const EPOCH: Seq = 1 << 32;
 /// Far more frames than one step can make.
 const EPOCH_MARGIN: Seq = 1 << 28;
 

@@ -8,7 +8,7 @@ use bingo_sdk::{Code, Cursors, Event, Frame, Frames, Result, Seq, SessionId, Sto
 use futures::future::ready;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
-use super::replay::{Stored, by_time};
+use super::replay::{Stored, by_time, with_its_end};
 use super::{Branch, Members};
 use crate::actor::{Cut, Mail};
 use crate::subscribers::ClientId;
@@ -156,7 +156,9 @@ impl Follower {
         cursors: &Cursors,
         live: Frames,
     ) -> Frames {
-        let mut ends: BTreeMap<_, _> = earlier.into_iter().map(|id| (id, Seq::MAX)).collect();
+        let after = |id| cursors.get(&id).copied().unwrap_or(0);
+        let mut journals: BTreeMap<_, _> =
+            earlier.into_iter().map(|id| (id, self.read_earlier(id, after(id)))).collect();
         let mut fresh = Vec::new();
         for (id, member) in members {
             let address = member.address().clone();
@@ -164,18 +166,27 @@ impl Follower {
                 Some(address) => address.ask(Mail::Cut).await,
                 None => None,
             };
+            let loss = member.loss.get().cloned();
+            // It may have closed, or else its opening failed and left the journal as it was.
+            let has_left_quietly = cut.is_none() && loss.is_none();
             let Cut { last_stored, unstored } = cut.unwrap_or_else(|| member.ended());
-            ends.insert(id, last_stored);
-            fresh.extend(unstored.into_iter().chain(member.loss.get().cloned()));
+            if after(id) < last_stored {
+                let frames = self.read(id, after(id), last_stored);
+                journals.insert(id, if has_left_quietly { with_its_end(frames) } else { frames });
+            }
+            fresh.extend(unstored.into_iter().chain(loss));
         }
-        let journals = ends.into_iter().filter_map(|(id, end)| {
-            let after = cursors.get(&id).copied().unwrap_or(0);
-            (after < end).then(|| (id, self.read(id, after, end)))
-        });
-        let stored = by_time(journals.collect()).map(|read| read.ok().map(Arc::new));
+        let stored = by_time(journals).map(|read| read.ok().map(Arc::new));
         // Going on after a failed read would leave a gap, so the subscription ends instead.
         let all = stored.chain(stream::iter(fresh).chain(live).map(Some));
         all.scan((), |(), frame| ready(frame)).boxed()
+    }
+
+    /// If it is opened meanwhile, the rest comes as the backlog of that opening.
+    fn read_earlier(&self, session: SessionId, after: Seq) -> Stored {
+        let branch = self.branch.clone();
+        let frames = with_its_end(self.read(session, after, Seq::MAX));
+        frames.take_while(move |_| ready(branch.member(session).is_none())).boxed()
     }
 
     /// A descendant that was deleted meanwhile has no frames.

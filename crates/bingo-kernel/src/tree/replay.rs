@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use bingo_sdk::{Frame, Result, SessionId, Timestamp};
+use bingo_sdk::{Code, Event, Frame, Level, Result, Seq, SessionId, Timestamp};
 use futures::stream::{self, BoxStream};
-use futures::{Stream, TryStreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 use ulid::Ulid;
+
+use crate::machine::EPOCH;
 
 pub(super) type Stored = BoxStream<'static, Result<Frame>>;
 
@@ -20,6 +22,27 @@ pub(super) fn by_time(journals: BTreeMap<SessionId, Stored>) -> impl Stream<Item
     stream::try_unfold(merge, |mut merge| async move {
         Ok(merge.next().await?.map(|frame| (frame, merge)))
     })
+}
+
+/// The journal of a session that nobody holds, and a `sessionLost` if it ends unclosed.
+/// Otherwise a client would wait for the end of a turn that no longer runs.
+pub(super) fn with_its_end(journal: Stored) -> Stored {
+    stream::try_unfold((journal.fuse(), None), |(mut journal, loss)| async move {
+        let Some(frame) = journal.try_next().await? else {
+            return Ok(loss.map(|(last, ts, session)| (lost(last, ts, session), (journal, None))));
+        };
+        let is_open = !matches!(frame.event, Event::SessionClosed { .. });
+        let loss = is_open.then_some((frame.seq, frame.ts, frame.session));
+        Ok(Some((frame, (journal, loss))))
+    })
+    .boxed()
+}
+
+fn lost(last: Seq, ts: Timestamp, session: SessionId) -> Frame {
+    let text = "this sub-agent was cut off when bingo stopped".into();
+    let event = Event::Notice { level: Level::Warning, code: Code::SessionLost, text };
+    // No holder uses the last `seq` of an epoch.
+    Frame { seq: last | (EPOCH - 1), ts, session, cause: None, event }
 }
 
 impl Merge {

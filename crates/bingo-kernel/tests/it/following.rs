@@ -144,3 +144,17 @@ async fn a_stalled_client_hears_of_a_lost_child_and_gets_its_untold_frames_in_it
     assert_eq!(durable(grove.seen_of(id)), grove.store.frames(id));
     grove.assert_agrees(id).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_replay_of_a_child_that_a_crash_cut_off_ends_in_its_loss_so_nobody_waits_for_it() {
+    let grove = one_finished_and_one_live().await;
+    let live = grove.id("live");
+    let mut grove = grove.crash().await;
+    grove.settle().await;
+    grove.tree = TreeState::new(grove.tree.root().clone());
+    grove.frames = grove.root.events_since(grove.tree.root().seq);
+    grove.settle().await;
+    let last = grove.seen_of(live).pop().unwrap().event;
+    assert!(matches!(last, Event::Notice { code: Code::SessionLost, .. }));
+    assert!(grove.state("live").turn.is_some() && grove.tree.is_settled());
+}

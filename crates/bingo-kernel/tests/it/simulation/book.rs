@@ -39,6 +39,10 @@ impl Book {
         self.frames.binary_search_by_key(&seq, |frame| frame.seq).ok()
     }
 
+    pub(super) fn is_closed(&self) -> bool {
+        self.frames.last().is_some_and(|last| matches!(last.event, Event::SessionClosed { .. }))
+    }
+
     pub(super) fn add(&mut self, frame: &Frame) -> Checked {
         ensure!("one-counter", frame.seq > self.state.seq && frame.event.is_durable(), frame);
         self.context.apply(&frame.event);
@@ -86,7 +90,8 @@ impl Book {
             }
             Event::TurnCompleted { turn, .. } => {
                 ensure!("one-ending", running == Some(*turn), event);
-                ensure!("one-ending", self.state.interactions.is_empty(), event);
+                let is_a_descendants = |open: &Interaction| open.asker.is_some();
+                ensure!("one-ending", self.state.interactions.iter().all(is_a_descendants), event);
                 ensure!("one-result", self.open.is_empty(), (event, &self.open));
             }
             Event::TurnRetrying { dropped, .. } => self.open.retain(|id| !dropped.contains(id)),

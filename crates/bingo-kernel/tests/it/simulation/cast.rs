@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::run::Stage;
+use crate::agents::Agents;
 use crate::doubles::{KEY, Read, Reply};
 
 /// The system prompt of every session, whatever the news by the time of its later requests.
@@ -35,10 +36,27 @@ impl Stage {
         input
     }
 
+    pub(super) fn payload(&self) -> Value {
+        self.pick(&[Value::Null, json!(self.name()), json!({"key": KEY})])
+    }
+
+    /// A call of one of the tools of [`Agents`].
+    fn plugin_call(&self, reply: Reply) -> Reply {
+        let (id, coin) = (self.name(), self.roll(2) == 0);
+        let (tool, input) = match self.roll(8) {
+            0 | 1 => ("tell", json!({"id": id, "wakes": coin, "ms": self.pick(&[0, 30, 3000])})),
+            2 | 3 => {
+                ("set", json!({"id": id, "keeps": coin, "payload": self.pick(&[None, Some(&id)])}))
+            }
+            _ => ("agent", json!({"id": id, "background": coin})),
+        };
+        reply.call(tool, &input.to_string())
+    }
+
     fn block(&self, reply: Reply) -> Reply {
         let call_id = self.pick(&["", "same"]).into();
         let tool = |name: &str| BlockKind::ToolInput { call_id, name: name.into() };
-        match self.roll(12) {
+        match self.roll(15) {
             0 => reply.block(BlockKind::Reasoning, "Hm."),
             1 => reply.block(BlockKind::Text, self.pick(&["", " ", "Well."])),
             2 => reply.block(tool("look"), self.pick(&["{\"id\":", "[]"])),
@@ -50,6 +68,7 @@ impl Stage {
                 let pause = Read::Pause(Duration::from_millis(self.roll(30)));
                 reply.then(start).then(delta.clone()).then(pause).then(delta)
             }
+            7..=9 => self.plugin_call(reply),
             _ => reply.block(tool(self.pick(&["look", "change"])), &self.call_input().to_string()),
         }
     }
@@ -102,7 +121,12 @@ impl Plugin for Stage {
     async fn tools(&self, session: &SessionInfo) -> Vec<Arc<dyn Tool>> {
         let parts = self.props().parts.clone();
         let watched = |tool| Arc::new(Watched { stage: self.clone(), tool }) as Arc<dyn Tool>;
-        parts.tools(session).await.into_iter().map(watched).collect()
+        let tools = [parts.tools(session).await, Agents.tools(session).await];
+        tools.into_iter().flatten().map(watched).collect()
+    }
+
+    async fn run(&self, session: Arc<dyn SessionLink>) {
+        self.props().links.insert(session.session().id, session);
     }
 
     async fn brief(&self, session: &SessionInfo) -> Result<Vec<Section>> {

@@ -11,6 +11,7 @@ mod disk;
 mod moves;
 mod referee;
 mod run;
+mod tree;
 
 use std::collections::BTreeMap;
 use std::panic::catch_unwind;
@@ -23,7 +24,8 @@ use self::referee::Report;
 /// What a thousand seeds must have been through, or else the checks prove little.
 const MILESTONES: &str = "kill,power cut,shutdown,failed append,failed sync,death in a step,\
     lagged,compacted,rewound,retried,answered,withdrawn,repeated,forked,cancelled open,\
-    call run,blob,request extended,view compared";
+    call run,blob,request extended,view compared,child,grandchild,child asked,open child compared,\
+    closed child compared,woken,noted,signal,extension";
 
 fn setting(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;

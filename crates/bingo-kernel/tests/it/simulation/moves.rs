@@ -17,13 +17,19 @@ impl Run {
         let (Some(link), Some(view)) = (&mut client.link, &client.view) else {
             return self.attach(host, who).await;
         };
-        let session = link.session.id();
+        let (session, cursors, view) = (link.session.id(), view.cursors(), view.root());
         let fresh = |intent| (IntentId::from(stage.name()), intent);
-        let (id, intent) = match stage.roll(40) {
+        let (id, intent) = match stage.roll(43) {
             0 => return client.link = None,
             1 => return client.link.take().unwrap().session.close().await,
             2 | 3 => return client.is_stalled = !client.is_stalled,
-            4 => return link.frames = link.session.events_since(view.seq),
+            4 => return link.frames = link.session.tree_since(cursors),
+            40 | 41 => {
+                return drop(
+                    link.session.signal("p", stage.pick(&["a", "b"]), stage.payload()).await,
+                );
+            }
+            42 => return drop(link.session.extend("p", "a", stage.payload()).await),
             5 => {
                 let turn = stage.choose(view.items.iter()).and_then(|item| item.turn);
                 if host.fork(session, turn.filter(|_| stage.roll(2) == 0)).await.is_ok() {
@@ -87,18 +93,20 @@ impl Run {
                 Selector::Create { spec }
             }
         };
+        let mut options = options();
+        options.children = stage.roll(2) == 0;
         let patience = Duration::from_millis(stage.pick(&[0, 2, 1000, 1000, 1000]));
-        let opened = match timeout(patience, host.open(selector.clone(), options())).await {
+        let opened = match timeout(patience, host.open(selector.clone(), options.clone())).await {
             Ok(opened) => opened,
             Err(_) => {
                 stage.referee().count("cancelled open");
-                host.open(selector, options()).await
+                host.open(selector, options.clone()).await
             }
         };
         match opened {
             Ok(attachment) => {
                 self.sessions.push(attachment.session.id());
-                self.clients[who].attach(attachment, stage.roll(3) > 0);
+                self.clients[who].attach(attachment, options.children, stage.roll(3) > 0);
             }
             Err(error) => stage.referee().judge(|_| {
                 ensure!("opens", error.code == Code::Io, error);

@@ -82,6 +82,13 @@ impl Referee {
             Event::Compacted { .. } => self.count("compacted"),
             Event::Rewound { .. } => self.count("rewound"),
             Event::TurnRetrying { .. } => self.count("retried"),
+            Event::Extension { .. } => self.count("extension"),
+            Event::TurnStarted { origin: Origin::Tool { .. }, .. } => self.count("woken"),
+            Event::ItemCompleted { item }
+                if matches!(item.body, Body::User { .. }) && item.turn.is_none() =>
+            {
+                self.count("noted")
+            }
             Event::InteractionResolved { .. } => self.count("answered"),
             Event::IntentAck {
                 outcome: Outcome::Rejected { code: Code::Withdrawn, .. }, ..
@@ -96,7 +103,8 @@ impl Referee {
             self.check_honesty(frame.session, item)?;
         }
         let book = self.books.entry(frame.session).or_insert_with(|| Book::new(frame.session));
-        book.add(frame)
+        book.add(frame)?;
+        self.check_kinship(frame)
     }
 
     fn check_honesty(&self, session: SessionId, item: &Item) -> Checked {
@@ -118,11 +126,15 @@ impl Referee {
         let position = book.position(frame.seq);
         if !event.is_durable() {
             ensure!("seq-reuse", position.is_none(), frame);
+            if let Event::Signal { .. } = event {
+                self.count("signal");
+            }
             return self.inspect(frame);
         }
         ensure!("written-first", position.is_some_and(|at| book.frames[at] == **frame), frame);
         if let Event::IntentAck { .. }
         | Event::TurnCompleted { .. }
+        | Event::Extension { .. }
         | Event::SessionUpdated { opened: true, .. } = event
         {
             ensure!("synced-first", position < Some(self.store.synced(session)), frame);

@@ -1,5 +1,6 @@
 //! One seed: a few processes that each end badly, and a calm one that must leave nothing undone.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -24,6 +25,8 @@ pub(super) struct Props {
     pub(super) fault: Option<(u64, Fault)>,
     pub(super) death: CancellationToken,
     pub(super) is_calm: bool,
+    /// The way to the latest life of each session in this process, which keeps none open.
+    pub(super) links: BTreeMap<SessionId, Arc<dyn SessionLink>>,
     dice: fastrand::Rng,
     names: u64,
 }
@@ -106,7 +109,8 @@ pub(super) fn play(seed: u64, trace: bool) -> Report {
     let (parts, death, mut referee) = <(_, _, Referee)>::default();
     referee.trace = trace;
     let dice = fastrand::Rng::with_seed(seed);
-    let props = Props { parts, fault: None, death, is_calm: false, dice, names: 0 };
+    let links = BTreeMap::new();
+    let props = Props { parts, links, fault: None, death, is_calm: false, dice, names: 0 };
     let stage = Stage(Arc::new((props.into(), referee.into())));
     let (clients, sessions, sent) = Default::default();
     let mut run = Run { stage: stage.clone(), clients, sessions, sent };
@@ -148,6 +152,7 @@ impl Run {
         for client in &mut self.clients {
             client.link = None;
         }
+        stage.props().links.clear();
     }
 
     async fn storm(&mut self, kernel: &Kernel) {
@@ -194,28 +199,46 @@ impl Run {
     async fn calm(&mut self, kernel: &Kernel) {
         let stage = self.stage.clone();
         for id in stage.sessions() {
-            let opened = kernel.open(Selector::ById { id }, options()).await;
-            let attachment = opened.unwrap_or_else(|error| panic!("[opens] {error}"));
-            let (session, client) = (attachment.session.clone(), &mut self.clients[0]);
-            client.attach(attachment, true);
+            // The root is where a descendant's questions open.
+            let root = stage.referee().lineage(id).pop().unwrap();
+            let [own, above, _] = &mut self.clients;
+            let session = open(kernel, id, own, false).await;
+            let root = open(kernel, root, above, true).await;
             let sent: Vec<_> = self.sent.iter().filter(|(to, ..)| *to == id).collect();
             for (_, id, intent) in &sent {
                 if !stage.referee().acked.contains(id) {
                     session.send(id.clone(), intent.clone());
                 }
             }
-            for _ in 0..=sent.len() {
+            for _ in 0..=self.sent.len() {
                 sleep(Duration::from_secs(600)).await;
-                client.compare(&stage).await;
-                let Some(question) = client.view.as_ref().unwrap().interactions.first() else {
+                own.compare(&stage).await;
+                above.compare(&stage).await;
+                let Some(question) = above.view.as_ref().unwrap().root().interactions.first()
+                else {
                     break;
                 };
                 let deny = Answer::Deny { reason: None };
-                session.answer(stage.name().into(), question.id, deny, Activation::Programmatic);
+                root.answer(stage.name().into(), question.id, deny, Activation::Programmatic);
             }
             stage.referee().judge(|it| check_rest(it, id, sent.iter().map(|(_, id, _)| id)));
         }
     }
+}
+
+async fn open(
+    kernel: &Kernel,
+    id: SessionId,
+    client: &mut Client,
+    children: bool,
+) -> Arc<dyn Session> {
+    let mut options = options();
+    options.children = children;
+    let opened = kernel.open(Selector::ById { id }, options).await;
+    let attachment = opened.unwrap_or_else(|error| panic!("[opens] {error}"));
+    let session = attachment.session.clone();
+    client.attach(attachment, children, true);
+    session
 }
 
 fn check_rest<'a>(
@@ -225,6 +248,7 @@ fn check_rest<'a>(
 ) -> Checked {
     let book = &referee.books[&session];
     ensure!("one-ending", book.state.turn.is_none(), book.state.turn);
+    ensure!("one-ending", book.state.interactions.is_empty(), book.state.interactions);
     ensure!("one-result", book.open.is_empty(), book.open);
     ensure!("intent-kept", book.state.queue.is_empty(), book.state.queue);
     for intent in sent {
