@@ -1,7 +1,9 @@
-//! `bash`: one command line, of which nothing is left running when the call ends.
+//! `bash`: one command line, of which nothing outlives the call or, in the background, the session.
 
 mod capture;
-mod group;
+pub(crate) mod group;
+mod job;
+mod jobs;
 #[cfg(test)]
 mod tests;
 mod watcher;
@@ -12,6 +14,7 @@ use std::num::NonZeroU64;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sdk::{Effect, SessionInfo, ToolContext, ToolOutput, ToolResult};
@@ -21,8 +24,10 @@ use serde::Deserialize;
 use tokio::process::Command;
 use tokio::time::sleep;
 
-use self::capture::Capture;
+use self::capture::{Capture, Pipe};
 use self::group::Group;
+use self::job::Job;
+pub(crate) use self::jobs::Jobs;
 use crate::builtin::{Builtin, Outcome};
 use crate::paths::Home;
 
@@ -35,18 +40,22 @@ pub(crate) struct Bash {
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) home: Home,
     pub(crate) timeout_s: NonZeroU64,
+    pub(crate) jobs: Jobs,
 }
 
 /// Run a bash command and get its stdout and stderr together. Each call is a new shell in the
-/// working folder, with no terminal or input: pass flags that avoid prompts. Background processes
-/// are killed when it exits, so start a server and use it in one call. Long output loses its
-/// middle. For files, prefer read, edit, write, glob and grep.
+/// working folder, with no terminal or input: pass flags that avoid prompts. What it leaves
+/// running is killed when it exits. Long output loses its middle. For files, prefer read, edit,
+/// write, glob and grep.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Input {
     command: String,
     /// Seconds until it is killed. Set it for a command that may take more than a few minutes.
     timeout_s: Option<NonZeroU64>,
+    /// For a server or long build: return at once with an id for job. Use no `&`. You are told
+    /// when it ends, so do not poll.
+    background: Option<bool>,
 }
 
 enum End {
@@ -68,37 +77,41 @@ impl Builtin for Bash {
             return Err("The command is empty. Give one to run.".into());
         }
         let cwd = &context.session().cwd;
-        let (mut group, mut capture) =
-            self.start(&input.command, cwd).map_err(|error| cannot_start(&error, cwd))?;
-        let timeout_s = input.timeout_s.unwrap_or(self.timeout_s);
+        let start = || self.start(&input.command, cwd).map_err(|error| cannot_start(&error, cwd));
+        if input.background == Some(true) {
+            let job = Arc::new(Job::new(&input.command, context));
+            let started = self.jobs.admit(&job, start)?;
+            let (text, is_error) = job.launch(started, input.timeout_s, context.link()).await;
+            return Ok(ToolOutput { is_error, ..ToolOutput::text(text) }.into());
+        }
+        let (mut group, pipe) = start()?;
+        let mut capture = Capture::new(pipe);
+        let timeout_s = input.timeout_s.or(Some(self.timeout_s));
         let (end, had_stragglers) = tokio::select! {
-            ended = supervise(&mut group, timeout_s, context) => ended,
+            ended = supervise(&mut group, timeout_s, context.cancelled()) => ended,
             never = capture.follow(|tail| context.show_tail(tail)) => match never {},
         }
         .map_err(|error| format!("Lost track of the command: {error}. Check what it did."))?;
         drop(group);
 
         let (mut text, omitted) = capture.finish();
-        let note = end.note(had_stragglers);
-        if let Some(note) = &note {
-            let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
-            text += &format!("{gap}[{note}]");
+        if let Some(note) = end.note(had_stragglers) {
+            text = append_note(text, &note);
         }
-        let is_error = !matches!(end, End::Exited(status) if status.success());
-        let output = ToolOutput { is_error, ..ToolOutput::text(text) };
+        let output = ToolOutput { is_error: !end.is_success(), ..ToolOutput::text(text) };
         Ok(ToolResult { omitted, interrupted: matches!(end, End::Interrupted), ..output.into() })
     }
 }
 
 impl Bash {
-    fn start(&self, line: &str, cwd: &Path) -> io::Result<(Group, Capture)> {
+    fn start(&self, line: &str, cwd: &Path) -> io::Result<(Group, Pipe)> {
         // One pipe for both streams keeps them in the order in which they were written.
         let (reader, writer) = io::pipe()?;
-        let capture = Capture::new(reader)?;
+        let pipe = Pipe::new(reader)?;
         let mut command = Command::new(self.shell());
         command.args(["-c", "--", line]).current_dir(cwd).env_clear().envs(&self.env);
         command.stdin(std::process::Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        Ok((Group::spawn(command)?, capture))
+        Ok((Group::spawn(command)?, pipe))
     }
 
     fn shell(&self) -> PathBuf {
@@ -115,13 +128,14 @@ impl Bash {
 /// Gives how the command ended, and whether its group still has processes, if only unreaped ones.
 async fn supervise(
     group: &mut Group,
-    timeout_s: NonZeroU64,
-    context: &dyn ToolContext,
+    timeout_s: Option<NonZeroU64>,
+    cancelled: impl Future<Output = ()>,
 ) -> io::Result<(End, bool)> {
+    let timeout_s = timeout_s.unwrap_or(NonZeroU64::MAX);
     let end = tokio::select! {
         biased;
         status = group.leader_exit() => End::Exited(status?),
-        () = context.cancelled() => End::Interrupted,
+        () = cancelled => End::Interrupted,
         () = sleep(Duration::from_secs(timeout_s.get())) => End::TimedOut(timeout_s),
     };
     let grace = if let End::Exited(_) = end {
@@ -133,7 +147,16 @@ async fn supervise(
     Ok((end, tokio::time::timeout(grace, group.emptied()).await.is_err()))
 }
 
+fn append_note(text: String, note: &str) -> String {
+    let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+    text + &format!("{gap}[{note}]")
+}
+
 impl End {
+    fn is_success(&self) -> bool {
+        matches!(self, Self::Exited(status) if status.success())
+    }
+
     fn note(&self, had_stragglers: bool) -> Option<String> {
         let status = match self {
             Self::Exited(status) => status,

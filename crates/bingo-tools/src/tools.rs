@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use crate::Policy;
 use crate::ask::Ask;
-use crate::bash::Bash;
+use crate::bash::{Bash, Jobs};
 use crate::builtin::Described;
 use crate::fetch::Fetch;
 use crate::files::{self, Edit, Read, Write, changes};
@@ -39,12 +39,13 @@ impl Default for ToolsConfig {
     }
 }
 
-/// `read`, `write`, `edit`, `glob`, `grep`, `bash`, `fetch` and `ask`; also `/diff`, and the
-/// restoring of files in a rewind.
+/// `read`, `write`, `edit`, `glob`, `grep`, `bash`, `job`, `fetch` and `ask`; also `/diff`, `/jobs`,
+/// and the restoring of files in a rewind.
 pub struct Tools {
     config: ToolsConfig,
     env: BTreeMap<String, String>,
     policy: Arc<Policy>,
+    jobs: Jobs,
     built: OnceLock<Vec<Arc<dyn Tool>>>,
 }
 
@@ -52,20 +53,21 @@ impl Tools {
     /// `env` is the whole environment of commands, and its `HOME` is what `~` stands for.
     /// Searches skip the files that `policy` forbids reading; making it a gate is up to the caller.
     pub fn new(config: ToolsConfig, env: BTreeMap<String, String>, policy: Arc<Policy>) -> Self {
-        Self { config, env, policy, built: OnceLock::new() }
+        Self { config, env, policy, jobs: Jobs::default(), built: OnceLock::new() }
     }
 
     fn build(&self) -> Vec<Arc<dyn Tool>> {
         let home = Home(self.env.get("HOME").filter(|home| !home.is_empty()).map(Into::into));
         let searcher = Searcher { home: home.clone(), policy: self.policy.clone() };
-        let timeout_s = self.config.bash_timeout_s;
+        let (timeout_s, jobs) = (self.config.bash_timeout_s, self.jobs.clone());
         vec![
             Arc::new(Described::new(Read(home.clone()))),
             Arc::new(Described::new(Write(home.clone()))),
             Arc::new(Described::new(Edit(home.clone()))),
             Arc::new(Described::new(Glob(searcher.clone()))),
             Arc::new(Described::new(Grep(searcher))),
-            Arc::new(Described::new(Bash { env: self.env.clone(), home, timeout_s })),
+            Arc::new(Described::new(Bash { env: self.env.clone(), home, timeout_s, jobs })),
+            Arc::new(Described::new(self.jobs.clone())),
             Arc::new(Described::new(Fetch::new(self.config.fetch_timeout_s))),
             Arc::new(Described::new(Ask)),
         ]
@@ -83,11 +85,14 @@ impl Plugin for Tools {
     }
 
     async fn commands(&self, _: &SessionInfo) -> Vec<Command> {
-        vec![changes::command()]
+        vec![changes::command(), Jobs::command()]
     }
 
     async fn expand(&self, text: &str, session: &dyn SessionReader) -> Result<Option<Expansion>> {
-        changes::expand(text, &self.policy, session).await
+        match self.jobs.expand(text, session.session())? {
+            None => changes::expand(text, &self.policy, session).await,
+            expansion => Ok(expansion),
+        }
     }
 
     async fn undo(&self, undo: &Undo, session: &dyn SessionLink) -> Vec<String> {
@@ -110,12 +115,12 @@ mod tests {
         let tools = project.tools.tools(&project.context.session).await;
         let definitions: Vec<_> = tools.iter().map(|tool| tool.definition()).collect();
         let names: Vec<_> = definitions.iter().map(|definition| &definition.name).collect();
-        assert_eq!(names, ["read", "write", "edit", "glob", "grep", "bash", "fetch", "ask"]);
+        assert_eq!(names, ["read", "write", "edit", "glob", "grep", "bash", "job", "fetch", "ask"]);
         let size = encoded_len(&definitions);
         assert!(size < 5000, "{size}");
         let choices = "Short suggested answers, the best first. The user may give another.";
         assert_eq!(
-            definitions[7].input_schema,
+            definitions[8].input_schema,
             json!({"type": "object", "required": ["question"], "properties": {
                 "question": {"type": "string"},
                 "choices": {"type": "array", "items": {"type": "string"}, "description": choices},

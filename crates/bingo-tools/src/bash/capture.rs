@@ -16,23 +16,51 @@ const CHUNK: usize = 64 << 10;
 const TAIL_BYTES: usize = 2048;
 const TAIL_PERIOD: Duration = Duration::from_millis(100);
 
-pub(super) struct Capture {
-    pipe: pipe::Receiver,
+/// The reading end of a command's stdout and stderr.
+pub(super) struct Pipe {
+    receiver: pipe::Receiver,
     chunk: Vec<u8>,
+}
+
+impl Pipe {
+    pub(super) fn new(reader: PipeReader) -> io::Result<Self> {
+        let receiver = pipe::Receiver::from_owned_fd(reader.into())?;
+        Ok(Self { receiver, chunk: Vec::with_capacity(CHUNK) })
+    }
+
+    /// At the end of the pipe it waits for ever: that says nothing about the end of the command.
+    pub(super) async fn next(&mut self) -> &[u8] {
+        self.chunk.clear();
+        match self.receiver.read_buf(&mut self.chunk).await {
+            Ok(1..) => &self.chunk,
+            _ => std::future::pending().await,
+        }
+    }
+
+    /// Only what is in the pipe now. A process that left the group may write for ever.
+    pub(super) fn rest(&self) -> Vec<u8> {
+        let mut rest = vec![0; rustix::io::ioctl_fionread(&self.receiver).unwrap_or(0) as usize];
+        let len = rustix::io::read(&self.receiver, &mut rest[..]).unwrap_or(0);
+        rest.truncate(len);
+        rest
+    }
+}
+
+pub(super) struct Capture {
+    pipe: Pipe,
     kept: Kept,
 }
 
 impl Capture {
-    pub(super) fn new(reader: PipeReader) -> io::Result<Self> {
-        let pipe = pipe::Receiver::from_owned_fd(reader.into())?;
-        Ok(Self { pipe, chunk: Vec::with_capacity(CHUNK), kept: Kept::new(KEPT) })
+    pub(super) fn new(pipe: Pipe) -> Self {
+        Self { pipe, kept: Kept::new(KEPT) }
     }
 
-    /// Reads until it is dropped: the end of the pipe says nothing about the end of the command.
+    /// Reads until it is dropped.
     pub(super) async fn follow(&mut self, show_tail: impl Fn(&str)) -> Infallible {
         let mut ticks = interval_at(Instant::now() + TAIL_PERIOD, TAIL_PERIOD);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (mut open, mut unshown) = (true, false);
+        let mut unshown = false;
         loop {
             tokio::select! {
                 biased;
@@ -41,11 +69,9 @@ impl Capture {
                         show_tail(self.kept.tail());
                     }
                 }
-                read = self.pipe.read_buf(&mut self.chunk), if open => {
-                    open = matches!(read, Ok(1..));
-                    unshown |= open;
-                    self.kept.push(&self.chunk, false);
-                    self.chunk.clear();
+                bytes = self.pipe.next() => {
+                    unshown = true;
+                    self.kept.push(bytes, false);
                 }
             }
         }
@@ -53,15 +79,13 @@ impl Capture {
 
     /// The text, and how many bytes are missing from its middle.
     pub(super) fn finish(mut self) -> (String, u64) {
-        // Only what is in the pipe now. A process that left the group may write for ever.
-        let mut rest = vec![0; rustix::io::ioctl_fionread(&self.pipe).unwrap_or(0) as usize];
-        let len = rustix::io::read(&self.pipe, &mut rest[..]).unwrap_or(0);
-        self.kept.push(&rest[..len], true);
-        self.kept.into_text()
+        self.kept.push(&self.pipe.rest(), true);
+        self.kept.take()
     }
 }
 
-struct Kept {
+/// The head and the tail of a text.
+pub(super) struct Kept {
     limit: usize,
     decoder: Decoder,
     text: String,
@@ -71,12 +95,12 @@ struct Kept {
 }
 
 impl Kept {
-    fn new(limit: usize) -> Self {
+    pub(super) fn new(limit: usize) -> Self {
         let decoder = UTF_8.new_decoder_without_bom_handling();
         Self { limit, decoder, text: String::new(), gap: 0, omitted: 0 }
     }
 
-    fn push(&mut self, bytes: &[u8], last: bool) {
+    pub(super) fn push(&mut self, bytes: &[u8], last: bool) {
         // The decoder touches all of the spare room that it is given, so it gets its own.
         let room = self.decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default();
         let mut decoded = String::with_capacity(room);
@@ -92,7 +116,7 @@ impl Kept {
         }
     }
 
-    fn tail(&self) -> &str {
+    pub(super) fn tail(&self) -> &str {
         let start = self.text.ceil_char_boundary(self.text.len().saturating_sub(TAIL_BYTES));
         match self.text[start..].split_once('\n') {
             Some((_, whole_lines)) if start > 0 && !whole_lines.is_empty() => whole_lines,
@@ -100,11 +124,12 @@ impl Kept {
         }
     }
 
-    fn into_text(mut self) -> (String, u64) {
+    /// Gives the text and the number of omitted bytes, and starts anew.
+    pub(super) fn take(&mut self) -> (String, u64) {
         if self.omitted > 0 {
             self.text.insert_str(self.gap, &format!("\n[{} bytes omitted]\n", self.omitted));
         }
-        (self.text, self.omitted)
+        (std::mem::take(&mut self.text), std::mem::take(&mut self.omitted))
     }
 }
 
@@ -117,6 +142,6 @@ mod tests {
         let mut kept = Kept::new(16);
         "一二三四五六七八九十".bytes().for_each(|byte| kept.push(&[byte], false));
         kept.push(b"\xE5", true);
-        assert_eq!(kept.into_text(), ("一二\n[18 bytes omitted]\n九十\u{fffd}".into(), 18));
+        assert_eq!(kept.take(), ("一二\n[18 bytes omitted]\n九十\u{fffd}".into(), 18));
     }
 }

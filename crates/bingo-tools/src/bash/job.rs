@@ -1,0 +1,201 @@
+//! One command in the background, from its start to the news of its end.
+
+use std::convert::Infallible;
+use std::num::NonZeroU64;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bingo_sdk::{ItemId, Origin, Part, SessionId, SessionLink, ToolContext, View};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::capture::{Kept, Pipe};
+use super::group::Group;
+use super::{End, append_note, supervise};
+
+/// The plugin name of the signals, whose kinds are the jobs' ids.
+const SIGNALS: &str = "jobs";
+/// With its note, one read fits in what the model is sent.
+const UNREAD: usize = 30 << 10;
+const PROGRESS_PERIOD: Duration = Duration::from_secs(1);
+const WAIT_FOR_OUTPUT: Duration = Duration::from_millis(500);
+/// A command that fails at once prints first and exits next.
+const WAIT_AFTER_OUTPUT: Duration = Duration::from_millis(200);
+
+pub(super) struct Job {
+    pub(super) id: String,
+    pub(super) session: SessionId,
+    /// The id, and the start of the command.
+    pub(super) title: String,
+    call: ItemId,
+    stop: CancellationToken,
+    state: watch::Sender<State>,
+}
+
+struct State {
+    unread: Kept,
+    printed: u64,
+    /// The call that started it has not returned, and will report an end itself.
+    is_starting: bool,
+    end: Option<Ending>,
+}
+
+struct Ending {
+    note: String,
+    is_success: bool,
+}
+
+/// Records the end of a job whose task is dropped.
+struct Running(Arc<Job>);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let note = "It was killed when its session closed.".into();
+        self.0.state.send_modify(|state| {
+            state.end.get_or_insert(Ending { note, is_success: false });
+        });
+    }
+}
+
+impl Job {
+    pub(super) fn new(command: &str, context: &dyn ToolContext) -> Self {
+        // A counter would start again with the process, and give an old id to a new command.
+        let call = context.item().to_string();
+        let id = call[call.len() - 6..].to_lowercase();
+        let start: String = command.trim().chars().take_while(|&c| c != '\n').take(80).collect();
+        let more = if start.len() < command.trim().len() { "…" } else { "" };
+        let state = State { unread: Kept::new(UNREAD), printed: 0, is_starting: true, end: None };
+        Self {
+            title: format!("background command {id} ({start}{more})"),
+            id,
+            session: context.session().id,
+            call: context.item(),
+            stop: CancellationToken::new(),
+            state: watch::Sender::new(state),
+        }
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.state.borrow().end.is_none()
+    }
+
+    /// Hands the command to the session, and gives its first output and whether it has failed.
+    pub(super) async fn launch(
+        self: Arc<Self>,
+        (group, pipe): (Group, Pipe),
+        timeout_s: Option<NonZeroU64>,
+        link: Arc<dyn SessionLink>,
+    ) -> (String, bool) {
+        let running = Running(self.clone());
+        self.show_progress(&*link, 0).await;
+        link.beside(Box::pin(running.run(group, pipe, timeout_s, link.clone())));
+        let has_begun = self.until(|state| state.printed > 0 || state.end.is_some());
+        if timeout(WAIT_FOR_OUTPUT, has_begun).await.is_ok() {
+            let _ = timeout(WAIT_AFTER_OUTPUT, self.until(|state| state.end.is_some())).await;
+        }
+        self.change(|state| {
+            state.is_starting = false;
+            (self.report(state), state.end.as_ref().is_some_and(|end| !end.is_success))
+        })
+    }
+
+    /// What it has printed since the last read, and how it stands.
+    pub(super) fn read(&self) -> String {
+        self.change(|state| self.report(state))
+    }
+
+    pub(super) async fn stop(&self) {
+        self.stop.cancel();
+        self.until(|state| state.end.is_some()).await;
+    }
+
+    fn report(&self, state: &mut State) -> String {
+        let note = match &state.end {
+            None => format!("Running in the background with id {}.", self.id),
+            Some(end) => format!("The {} has ended. {}", self.title, end.note),
+        };
+        append_note(state.unread.take().0, &note)
+    }
+
+    fn change<T: Default>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut result = T::default();
+        self.state.send_modify(|state| result = change(state));
+        result
+    }
+
+    async fn until(&self, condition: impl FnMut(&State) -> bool) {
+        let _ = self.state.subscribe().wait_for(condition).await;
+    }
+
+    async fn collect(&self, pipe: &mut Pipe) -> Infallible {
+        loop {
+            let bytes = pipe.next().await;
+            self.change(|state| {
+                state.printed += bytes.len() as u64;
+                state.unread.push(bytes, false);
+            });
+        }
+    }
+
+    async fn keep_showing_progress(&self, link: &dyn SessionLink) -> Infallible {
+        let mut shown = 0;
+        loop {
+            sleep(PROGRESS_PERIOD).await;
+            self.until(|state| state.printed > shown).await;
+            shown = self.state.borrow().printed;
+            self.show_progress(link, shown).await;
+        }
+    }
+
+    /// A signal that is refused costs only the display, so the command goes on.
+    async fn show_progress(&self, link: &dyn SessionLink, done: u64) {
+        let view = View::Progress { label: self.title.clone(), done, total: None };
+        let _ = link.signal(SIGNALS, &self.id, json!(view)).await;
+    }
+}
+
+impl Running {
+    async fn run(
+        self,
+        mut group: Group,
+        mut pipe: Pipe,
+        timeout_s: Option<NonZeroU64>,
+        link: Arc<dyn SessionLink>,
+    ) {
+        let job = &self.0;
+        let ended = tokio::select! {
+            ended = supervise(&mut group, timeout_s, job.stop.cancelled()) => ended,
+            never = job.collect(&mut pipe) => match never {},
+            never = job.keep_showing_progress(&*link) => match never {},
+        };
+        drop(group);
+        let _ = link.signal(SIGNALS, &job.id, Value::Null).await;
+
+        let is_success = ended.as_ref().is_ok_and(|(end, _)| end.is_success());
+        let note = match ended {
+            Ok((End::Interrupted, _)) => "It was stopped.".into(),
+            Ok((end, had_stragglers)) => {
+                let success = is_success.then(|| "Exit code 0.".to_owned());
+                Vec::from_iter(success.into_iter().chain(end.note(had_stragglers))).join(" ")
+            }
+            Err(error) => format!("Lost track of it: {error}."),
+        };
+        let news = job.change(|state| {
+            state.unread.push(&pipe.rest(), true);
+            let news = match state.unread.tail() {
+                "" => format!("The {} has ended. {note}", job.title),
+                tail => format!("The {} has ended. {note} Its last output:\n{tail}", job.title),
+            };
+            state.end = Some(Ending { note, is_success });
+            (!state.is_starting && !job.stop.is_cancelled()).then_some(news)
+        });
+        if let Some(news) = news {
+            let (id, from) = (format!("job:{}", job.call), Origin::Tool { name: "bash".into() });
+            if let Err(error) = link.wake(id.into(), from, vec![Part::text(news)]).await {
+                link.warn(error);
+            }
+        }
+    }
+}
