@@ -54,3 +54,34 @@ impl Backlog {
         Some(Part::plain_text(&self.waiting.remove(place).input.to_parts()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use bingo_sdk::Input;
+
+    use super::*;
+
+    #[test]
+    fn only_what_a_user_queued_is_handed_back() {
+        let entry = |text: &str, origin, work| QueueEntry {
+            intent: text.into(),
+            input: Input::text(text),
+            origin,
+            work,
+        };
+        let queue = [
+            entry("wake", Origin::Tool { name: "bash".into() }, None),
+            entry("note", Origin::user("me"), Some(Work::Note)),
+            entry("prompt", Origin::user("me"), None),
+        ];
+        let (mut backlog, mut progress) = (Backlog::new(&queue), Progress::default());
+        for QueueEntry { intent, .. } in queue {
+            let outcome = Outcome::Rejected { code: Code::Withdrawn, message: String::new() };
+            backlog.apply(&Event::IntentAck { intent, outcome }, &mut progress);
+        }
+        assert_eq!(
+            progress.take(),
+            "bingo: this queued input did not run (it was withdrawn):\n  prompt\n"
+        );
+    }
+}

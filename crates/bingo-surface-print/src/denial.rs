@@ -37,7 +37,8 @@ pub(crate) fn explain(interaction: &Interaction, project: &[&PathBuf]) -> String
 }
 
 fn mildest_mode(effects: &[Effect], project: &[&PathBuf]) -> Mode {
-    let is_guarded = |part: &std::ffi::OsStr| part == ".git" || part == ".bingo";
+    let is_guarded =
+        |part: &std::ffi::OsStr| part == ".git" || part == ".bingo" || part == ".mcp.json";
     let is_edit = |effect: &Effect| match effect {
         Effect::Read { path } => project.iter().any(|folder| path.starts_with(folder)),
         Effect::Write { path } => (project.iter())

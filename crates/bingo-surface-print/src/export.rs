@@ -4,7 +4,7 @@ mod html;
 mod markdown;
 mod story;
 
-use bingo_sdk::{Blobs, Frame, Result};
+use bingo_sdk::{Blobs, Frame, Result, Summary};
 use futures::Stream;
 use pulldown_cmark::{Options, Parser};
 
@@ -19,12 +19,14 @@ pub enum Document {
 }
 
 /// The session as its clients show it: without what a rewind or a retry dropped.
+/// `children` are the sub-agents to name beside the calls that started them.
 pub async fn export(
     frames: impl Stream<Item = Result<Frame>>,
+    children: &[Summary],
     blobs: &dyn Blobs,
     document: Document,
 ) -> Result<String> {
-    let story = Story::read(frames).await?;
+    let story = Story::read(frames, children).await?;
     Ok(match document {
         Document::Markdown => markdown::write(&story),
         Document::Html => html::write(&story, blobs).await,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bingo_sdk::{
     Answer, Body, Event, Frame, InterruptReason, Item, ItemId, ItemStatus, Origin, Outline, Part,
-    QueueEntry, Receipt, Result, SessionConfig, ToolCall, TurnStatus, Usage,
+    QueueEntry, Receipt, Result, SessionConfig, Summary, ToolCall, TurnStatus, Usage,
 };
 use futures::{Stream, StreamExt};
 use serde_json::Value;
@@ -19,14 +19,16 @@ use crate::progress::{notice, remark, retry};
 
 /// Writes `frames` as they come. If they end in an error, it returns that after writing all
 /// that came before. A reader that closes the pipe early is no error.
+/// `children` are the sub-agents to name beside the calls that started them.
 pub async fn log(
     frames: impl Stream<Item = Result<Frame>>,
+    children: &[Summary],
     format: Format,
     stdout: impl AsyncWrite,
 ) -> Result<()> {
     let (mut frames, stdout) = (pin!(frames), pin!(stdout));
     let mut stdout = Output::new(stdout);
-    let mut transcript = Transcript::default();
+    let mut transcript = Transcript { children, ..Transcript::default() };
     let mut damage = None;
     while damage.is_none()
         && !stdout.has_failed()
@@ -49,7 +51,10 @@ pub fn json_line(value: &Value) -> String {
 }
 
 #[derive(Default)]
-struct Transcript {
+struct Transcript<'a> {
+    children: &'a [Summary],
+    /// A session without one is a room.
+    has_model: bool,
     outline: Outline,
     has_heading: bool,
     /// Finished items that a retry may yet drop.
@@ -58,7 +63,7 @@ struct Transcript {
     queue: Vec<QueueEntry>,
 }
 
-impl Transcript {
+impl Transcript<'_> {
     fn step(&mut self, frame: &Frame) -> String {
         let turns_before = self.outline.turns().len();
         self.outline.apply(&frame.event);
@@ -67,8 +72,12 @@ impl Transcript {
                 self.has_heading = true;
                 Some(format!("session {} in {}", summary.id, summary.cwd.display()))
             }
-            Event::ConfigChanged { config } => settings(config),
+            Event::ConfigChanged { config } => {
+                self.has_model |= config.model.is_some();
+                settings(config)
+            }
             Event::TurnStarted { .. } => {
+                self.has_model = true;
                 return format!("{}\n--- {:.0}\n", self.release(), frame.ts);
             }
             Event::ItemStarted { item } | Event::ItemUpdated { item } => {
@@ -81,7 +90,7 @@ impl Transcript {
                     self.held.push(item.clone());
                     return String::new();
                 }
-                describe(item)
+                self.describe(item)
             }
             Event::TurnRetrying { attempt, delay_ms, dropped, reason, .. } => {
                 self.held.retain(|item| !dropped.contains(&item.id));
@@ -106,6 +115,18 @@ impl Transcript {
         entry.map_or_else(String::new, |entry| self.release() + &line(entry))
     }
 
+    fn describe(&self, item: &Item) -> Option<String> {
+        match &item.body {
+            Body::User { parts, origin } if !self.has_model => {
+                Some(format!("post from {}: {}", name(origin), Part::plain_text(parts)))
+            }
+            _ => Some(
+                started(item, self.children)
+                    .fold(describe(item)?, |all, child| format!("{all}\n{child}")),
+            ),
+        }
+    }
+
     fn release(&mut self) -> String {
         self.held.drain(..).filter_map(|item| describe(&item)).map(line).collect()
     }
@@ -113,7 +134,7 @@ impl Transcript {
     /// What was under way where the journal ends.
     fn finish(mut self) -> String {
         let finished = self.release();
-        let open = self.open.values().filter_map(|item| describe(item));
+        let open = self.open.values().filter_map(|item| self.describe(item));
         let queued = self.queue.iter().map(|entry| Part::plain_text(&entry.input.to_parts()));
         let entries = open.chain(queued.map(|text| format!("queued: {text}")));
         finished + &entries.map(line).collect::<String>()
@@ -122,6 +143,15 @@ impl Transcript {
 
 fn line(entry: String) -> String {
     hanging(&entry) + "\n"
+}
+
+/// A line for each sub-agent that works for `item`.
+pub(crate) fn started(item: &Item, children: &[Summary]) -> impl Iterator<Item = String> {
+    let own = children.iter().filter(|child| child.parent.is_some_and(|it| it.item == item.id));
+    own.map(|child| {
+        let name = glimpse(child.title.as_deref().unwrap_or("agent"));
+        format!("started {name} in session {}", child.id)
+    })
 }
 
 pub(crate) fn describe(item: &Item) -> Option<String> {

@@ -75,7 +75,8 @@ async fn run(main: Main, command: Option<Command>, env: Environment) -> Result<E
             let format = output_format.or(main.output_format).map_or(Format::Text, Format::from);
             let store = stored::store(&options)?;
             let session = stored::named_or_latest(&store, id.as_deref(), &options).await?;
-            bingo_surface_print::log(store.read(session, 0), format, stdout()).await?;
+            let children = store.descendants(session).await?;
+            bingo_surface_print::log(store.read(session, 0), &children, format, stdout()).await?;
         }
         Some(Command::Sessions { task, output_format }) => {
             let format = output_format.or(main.output_format).map_or(Format::Text, Format::from);

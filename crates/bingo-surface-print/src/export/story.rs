@@ -10,7 +10,7 @@ use bingo_sdk::{
 use futures::{Stream, TryStreamExt};
 
 use crate::call::{headline, outcome, subject};
-use crate::log::{describe, name};
+use crate::log::{describe, name, started};
 use crate::progress::remark;
 
 pub(super) struct Story {
@@ -48,12 +48,17 @@ pub(super) enum Block {
 }
 
 impl Story {
-    pub(super) async fn read(frames: impl Stream<Item = Result<Frame>>) -> Result<Self> {
+    pub(super) async fn read(
+        frames: impl Stream<Item = Result<Frame>>,
+        children: &[Summary],
+    ) -> Result<Self> {
         // Turn and item ids rise together. An event with none sorts after the newest, by its `seq`.
         let mut entries = BTreeMap::<(u128, u64), Entry>::new();
         let (mut frames, mut state, mut newest) = (pin!(frames), None, 0);
         while let Some(frame) = frames.try_next().await? {
-            state.get_or_insert_with(|| SessionState::new(frame.session)).apply(&frame);
+            let state = state.get_or_insert_with(|| SessionState::new(frame.session));
+            state.apply(&frame);
+            let is_room = state.config.model.is_none() && state.turn.is_none();
             let (id, entry) = match frame.event {
                 Event::TurnStarted { turn, .. } => {
                     let at = frame.ts.strftime("%F %R UTC").to_string();
@@ -78,7 +83,13 @@ impl Story {
                     continue;
                 }
                 event => match event.item() {
-                    Some(item) => (Some(item.id.into()), Entry::of(item)),
+                    Some(item) => {
+                        let mut entry = Entry::of(item, is_room);
+                        if let Some(entry) = &mut entry {
+                            entry.blocks.extend(started(item, children).map(Block::Plain));
+                        }
+                        (Some(item.id.into()), entry)
+                    }
                     None => continue,
                 },
             };
@@ -117,10 +128,15 @@ impl Entry {
         Self { kind, label: label.into(), blocks: blocks.into() }
     }
 
-    fn of(item: &Item) -> Option<Self> {
+    fn of(item: &Item, is_room: bool) -> Option<Self> {
         let cut = if item.status == ItemStatus::Completed { "" } else { " (cut off)" };
         let prose = |text: &str| [Block::Markdown(text.into())];
         Some(match &item.body {
+            Body::User { parts: said, origin } if is_room => Self::new(
+                Kind::User,
+                format!("Post from {}", name(origin)),
+                parts(said, Block::Plain),
+            ),
             Body::User { parts: said, origin: Origin::User { .. } } => {
                 Self::new(Kind::User, "User", parts(said, Block::Plain))
             }

@@ -24,7 +24,9 @@ async fn a_transcript_is_inert_drops_what_was_withdrawn_and_shows_what_was_left_
     frames.event(Event::ItemStarted { item });
 
     let mut stdout = Vec::new();
-    log(stream::iter(frames.frames.into_iter().map(Ok)), Format::Text, &mut stdout).await.unwrap();
+    log(stream::iter(frames.frames.into_iter().map(Ok)), &[], Format::Text, &mut stdout)
+        .await
+        .unwrap();
     insta::assert_snapshot!(String::from_utf8(stdout).unwrap(), @r"
     session 00000000000000000000000001 in /p
 
@@ -50,7 +52,7 @@ async fn damage_is_returned_after_all_that_came_before_it() {
     let damage = Error::new(Code::Damaged, "damaged at line 3");
     for (format, expected) in [(Format::Text, "assistant: sound\n"), (Format::Json, &json)] {
         let (frames, mut stdout) = ([Ok(frame.clone()), Err(damage.clone())], Vec::new());
-        assert_eq!(log(stream::iter(frames), format, &mut stdout).await, Err(damage.clone()));
+        assert_eq!(log(stream::iter(frames), &[], format, &mut stdout).await, Err(damage.clone()));
         assert_eq!(String::from_utf8(stdout).unwrap(), expected);
     }
 }

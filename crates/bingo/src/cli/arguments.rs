@@ -136,6 +136,9 @@ pub(super) struct Flags {
     /// Count another folder as part of the project; repeatable
     #[arg(long, value_name = "DIR")]
     add_dir: Vec<PathBuf>,
+    /// Use the MCP servers of this JSON file too; repeatable
+    #[arg(long, value_name = "FILE")]
+    mcp_config: Vec<PathBuf>,
     /// Add to the system prompt
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     append_system_prompt: Option<String>,
@@ -164,6 +167,7 @@ impl Flags {
         for dir in &self.add_dir {
             session.dirs.get_or_insert_default().push(places::folder(&options.cwd, dir)?);
         }
+        options.mcp_configs.extend_from_slice(&self.mcp_config);
         // Not parsed by clap, whose error would repeat a value that may be a key.
         for set in &self.set {
             options.overrides.push(set.parse()?);

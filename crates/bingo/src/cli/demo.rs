@@ -47,7 +47,7 @@ pub(super) async fn run(env: &Environment) -> Result<Ending> {
     let session = listing.summary.id;
     let frames: Vec<_> = store.read(session, 0).try_collect().await?;
     let passed = last_call_succeeded(&frames);
-    bingo_surface_print::log(stream::iter(frames.into_iter().map(Ok)), Format::Text, stdout())
+    bingo_surface_print::log(stream::iter(frames.into_iter().map(Ok)), &[], Format::Text, stdout())
         .await?;
     if ending != Ending::Done {
         return Ok(ending);

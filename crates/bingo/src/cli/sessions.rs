@@ -144,7 +144,9 @@ async fn export(
         None if extension == "html" || extension == "htm" => Document::Html,
         _ => Document::Markdown,
     };
-    let text = bingo_surface_print::export(store.read(session, 0), store, document).await?;
+    let children = store.descendants(session).await?;
+    let text =
+        bingo_surface_print::export(store.read(session, 0), &children, store, document).await?;
     match output.filter(|&path| path != "-") {
         Some(path) => std::fs::write(path, text).map_err(|error| {
             io_failure(&format!("write {}", path.display()), &error).hint("choose another --output")

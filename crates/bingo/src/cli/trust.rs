@@ -5,7 +5,7 @@ use std::path::Path;
 use bingo_sdk::Result;
 
 use crate::Options;
-use crate::config::{Layer, edit, trust};
+use crate::config::{Layer, edit, mcp, trust};
 use crate::places::{self, Places, shell_word};
 
 /// Records the decision, and says what it means.
@@ -16,10 +16,12 @@ pub(super) fn run(options: &Options, folder: &Path, trusted: bool) -> Result<Str
     let mut lines = Vec::new();
     if trusted {
         lines.push(format!("Trusted {root}: its config applies in full, later changes included."));
-        for file in &project.configs {
-            let keys = trust::keys(&Layer::read(file)?.table);
+        let servers = mcp::project_files(&project).map(|file| mcp::read(&file));
+        for layer in servers.chain(project.configs.iter().map(|file| Layer::read(file))) {
+            let Layer { source, table } = layer?;
+            let keys = trust::keys(&table);
             if !keys.is_empty() {
-                lines.push(format!("{} sets {}.", file.display(), keys.join(", ")));
+                lines.push(format!("{source} sets {}.", keys.join(", ")));
             }
         }
         lines.push(format!("To take this back: bingo trust --revoke {root}"));
