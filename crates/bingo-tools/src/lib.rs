@@ -8,6 +8,7 @@ mod builtin;
 mod fetch;
 mod files;
 mod image;
+mod mcp;
 mod page;
 mod paths;
 mod policy;
@@ -17,5 +18,6 @@ mod shell;
 mod testing;
 mod tools;
 
+pub use crate::mcp::{Mcp, McpServer};
 pub use crate::policy::{Policy, Rule};
 pub use crate::tools::{Tools, ToolsConfig};

@@ -121,9 +121,9 @@ fn mode_lets_through(effect: &Effect, session: &SessionInfo) -> bool {
         Effect::Run { read_only, .. } => *read_only,
         Effect::Read { path } => roots.any(|root| path.starts_with(root)),
         Effect::Write { path } if session.config.mode == Some(Mode::Edits) => {
-            // What is in these two decides which programs run and what is allowed.
+            // What is in these decides which programs run and what is allowed.
             let is_guarded = |name: &std::ffi::OsStr| {
-                name.eq_ignore_ascii_case(".git") || name.eq_ignore_ascii_case(".bingo")
+                [".git", ".bingo", ".mcp.json"].iter().any(|it| name.eq_ignore_ascii_case(it))
             };
             roots.any(|root| path.strip_prefix(root).is_ok_and(|rest| !rest.iter().any(is_guarded)))
         }

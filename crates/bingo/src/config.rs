@@ -5,6 +5,7 @@
 
 pub(crate) mod edit;
 mod layer;
+pub(crate) mod mcp;
 pub(crate) mod trust;
 
 use std::collections::BTreeMap;
@@ -17,7 +18,7 @@ use std::time::Duration;
 use bingo_kernel::Tuning;
 use bingo_providers::ProviderConfig;
 use bingo_sdk::{Effort, Error, Mode, Result, SessionConfig};
-use bingo_tools::{Rule, ToolsConfig};
+use bingo_tools::{McpServer, Rule, ToolsConfig};
 use serde::{Deserialize, Deserializer, de};
 
 pub(crate) use self::layer::Layer;
@@ -44,6 +45,7 @@ pub(crate) struct Config {
     store: Store,
     pub(crate) tools: ToolsConfig,
     pub(crate) providers: BTreeMap<String, ProviderConfig>,
+    pub(crate) mcp: BTreeMap<String, McpServer>,
     projects: BTreeMap<Folder, Decisions>,
 }
 
@@ -126,8 +128,9 @@ impl Config {
 
 /// The sources that do not depend on a session's folder.
 pub(crate) struct Layers {
-    user: Layer,
-    /// The environment, then `--set`.
+    /// `mcp.json`, then `config.toml`.
+    user: Vec<Layer>,
+    /// The environment, `--mcp-config`, then `--set`.
     process: Vec<Layer>,
 }
 
@@ -148,12 +151,14 @@ impl Layers {
             Some(Layer::checked(Source::Variable(name), table))
         });
         let sets = options.overrides.iter().map(|set| Layer::checked(Source::Set, set.0.clone()));
-        let process = variables.chain(sets).collect::<Result<_>>()?;
-        Ok(Self { user: Layer::read(&places.config_file())?, process })
+        let named = options.mcp_configs.iter().map(|file| mcp::read_named(&options.cwd.join(file)));
+        let process = variables.chain(named).chain(sets).collect::<Result<_>>()?;
+        let servers = mcp::read(&places.config.join("mcp.json"))?;
+        Ok(Self { user: vec![servers, Layer::read(&places.config_file())?], process })
     }
 
     pub(crate) fn outside_projects(&self) -> Result<Config> {
-        resolve([&self.user].into_iter().chain(&self.process))
+        resolve(self.user.iter().chain(&self.process))
     }
 
     /// What `--set` alone says.
@@ -164,7 +169,13 @@ impl Layers {
     pub(crate) fn within(&self, project: &Project, cwd: &Path) -> Result<Loaded> {
         let own = self.outside_projects()?;
         let trusted = own.decisions(&project.root).is_some_and(|decided| decided.trusted);
-        let (mut layers, mut warnings) = (vec![self.user.clone()], Vec::new());
+        let (mut layers, mut warnings) = (self.user.clone(), Vec::new());
+        for file in mcp::project_files(project) {
+            match trusted {
+                true => layers.push(mcp::read(&file)?),
+                false => warnings.push(trust::withhold_servers(&file, &project.root)),
+            }
+        }
         for file in &project.configs {
             let mut layer = Layer::read(file)?;
             trust::check_scope(&layer)?;

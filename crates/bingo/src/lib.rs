@@ -17,6 +17,8 @@ mod places;
 
 pub use bingo_sdk as sdk;
 
+pub use bingo_tools::McpServer;
+
 pub use crate::assembly::host;
 pub use crate::config::Override;
 pub use crate::embed::{Bingo, Builder, PreparedSession, Started};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use bingo_sdk::SessionConfig;
+use bingo_tools::McpServer;
 
 use crate::Override;
 
@@ -24,11 +25,15 @@ pub struct Options {
     /// add to a stored session's own.
     pub session: SessionConfig,
     pub append_system_prompt: Option<String>,
+    /// Files of `mcpServers` JSON. They rank above other files, and need no trust.
+    pub mcp_configs: Vec<PathBuf>,
+    /// Each replaces a configured server of its name. `${VAR}` in them stays as it is.
+    pub mcp_servers: BTreeMap<String, McpServer>,
 }
 
 impl Options {
     pub fn new(env: Environment, cwd: PathBuf) -> Self {
-        let (overrides, session) = Default::default();
-        Self { env, cwd, overrides, session, append_system_prompt: None }
+        let (overrides, session, mcp_configs, mcp_servers) = Default::default();
+        Self { env, cwd, overrides, session, append_system_prompt: None, mcp_configs, mcp_servers }
     }
 }

@@ -9,7 +9,7 @@ use tokio::process::{Child, Command};
 
 use super::watcher::Watch;
 
-pub(super) struct Group {
+pub(crate) struct Group {
     id: Pid,
     leader: Child,
     _watch: Watch,
@@ -17,7 +17,7 @@ pub(super) struct Group {
 
 impl Group {
     /// Starts `command` in a new session, which has no terminal.
-    pub(super) fn spawn(mut command: Command) -> io::Result<Self> {
+    pub(crate) fn spawn(mut command: Command) -> io::Result<Self> {
         let (watch, lifeline) = Watch::begin()?;
         lead_and_report(&mut command, lifeline);
         let leader = command.spawn()?;
@@ -26,7 +26,7 @@ impl Group {
         Ok(Self { id, leader, _watch: watch })
     }
 
-    pub(super) async fn leader_exit(&mut self) -> io::Result<ExitStatus> {
+    pub(crate) async fn leader_exit(&mut self) -> io::Result<ExitStatus> {
         self.leader.wait().await
     }
 

@@ -77,8 +77,8 @@ fn subject(written: &str) -> Result<Subject<String>, String> {
         ("bash", None | Some("*")) | ("glob" | "grep" | "ask" | "agent", None) => {
             Subject::Tool(name)
         }
-        (_, None) if name.starts_with("mcp__") => Subject::Tool(name),
-        ("tool", Some(pattern)) => Subject::Tool(pattern.to_lowercase()),
+        (_, None) if name.starts_with("mcp__") => Subject::Tool(tools(name)?),
+        ("tool", Some(pattern)) => Subject::Tool(tools(pattern.to_lowercase())?),
         ("bash", Some(pattern)) => Subject::Run(pattern.parse()?),
         ("read" | "glob" | "grep", pattern) => Subject::Read(path(pattern)?),
         ("write" | "edit", pattern) => Subject::Write(path(pattern)?),
@@ -89,6 +89,16 @@ fn subject(written: &str) -> Result<Subject<String>, String> {
             );
         }
     })
+}
+
+/// `mcp__SERVER` stands for all of that server's tools.
+fn tools(pattern: String) -> Result<String, String> {
+    let Some(rest) = pattern.strip_prefix("mcp__") else { return Ok(pattern) };
+    let is_spelt_right = |c: char| c.is_ascii_alphanumeric() || "_-*".contains(c);
+    if rest.is_empty() || rest.ends_with("__") || !rest.chars().all(is_spelt_right) {
+        return Err("write mcp__SERVER or mcp__SERVER__TOOL, spelt as /mcp shows it".into());
+    }
+    Ok(if rest.contains("__") || rest.contains('*') { pattern } else { pattern + "__*" })
 }
 
 /// `bash(a),read(b)` would otherwise be one rule, for a command that nobody runs.

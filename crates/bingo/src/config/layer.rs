@@ -65,6 +65,7 @@ impl Layer {
 pub(super) fn resolve<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Result<Config> {
     let mut all = Table::new();
     for layer in layers {
+        super::mcp::forget_rerouted(&mut all, &layer.table);
         merge(&mut all, layer.table.clone());
     }
     typed(all, |key, error| invalid("the config", key, error))
@@ -92,6 +93,13 @@ fn typed<'de, D: Deserializer<'de>>(
 
 fn invalid(place: &str, key: &str, error: &toml::de::Error) -> Error {
     let problem = error.message().trim_end().replace("unknown field", "unknown key");
+    // A server's misplaced value may be a token.
+    let problem = match problem.rsplit_once(", expected ") {
+        Some((found, wanted)) if key.starts_with("mcp.") && found.starts_with("invalid type") => {
+            format!("expected {wanted}")
+        }
+        _ => problem,
+    };
     let message = match key {
         "" | "." => format!("{place}: {problem}"),
         _ => format!("{place}: {key}: {problem}"),

@@ -32,11 +32,17 @@ pub(super) fn restrict(layer: &mut Layer, mode: &Mode, root: &Path) -> Option<Er
         layer.table.insert("permissions".into(), kept.into());
     }
     let keys = keys(&waiting).join(", ");
-    (!keys.is_empty()).then(|| {
-        let message = format!("this project is not trusted, so {} cannot set {keys}", layer.source);
-        let hint = format!("read the file, then run: bingo trust {}", shell_word(root));
-        Error::new(Code::Untrusted, message).hint(hint)
-    })
+    (!keys.is_empty()).then(|| waits(&format!("{} cannot set {keys}", layer.source), root))
+}
+
+/// The warning for an `.mcp.json`, none of which applies before trust.
+pub(super) fn withhold_servers(file: &Path, root: &Path) -> Error {
+    waits(&format!("the MCP servers of {} are not started", file.display()), root)
+}
+
+fn waits(what: &str, root: &Path) -> Error {
+    Error::new(Code::Untrusted, format!("this project is not trusted, so {what}"))
+        .hint(format!("read the file, then run: bingo trust {}", shell_word(root)))
 }
 
 fn freedom(mode: &Mode) -> u8 {

@@ -1,0 +1,101 @@
+//! The tools of MCP servers, which run for as long as the root session is open.
+//!
+//! Only a request to the model waits for a server, and only within a bound. Whatever goes wrong
+//! with one becomes a notice or an error result.
+
+mod connection;
+mod http;
+mod inbox;
+mod listing;
+mod names;
+mod output;
+mod schema;
+mod server;
+mod spec;
+mod stdio;
+mod tool;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bingo_sdk::{
+    Action, Command, Expansion, Plugin, Result, Section, SessionInfo, SessionLink, SessionReader,
+    Tool, View, async_trait,
+};
+use futures::future::join_all;
+use tokio_util::sync::CancellationToken;
+
+use self::server::Server;
+pub use self::spec::McpServer;
+use self::tool::McpTool;
+
+pub struct Mcp {
+    /// By name, so that the tools' order does not depend on which server starts first.
+    servers: Vec<Arc<Server>>,
+    env: BTreeMap<String, String>,
+    first_request: CancellationToken,
+}
+
+impl Mcp {
+    /// Starts nothing yet. A stdio server will inherit `env`, and no other variable.
+    pub fn new(servers: BTreeMap<String, McpServer>, env: BTreeMap<String, String>) -> Self {
+        let prefixes = names::of_servers(servers.keys());
+        let servers = servers.into_iter().zip(prefixes);
+        let servers = servers.map(|((name, spec), prefix)| Server::new(name, prefix, spec).into());
+        Self { servers: servers.collect(), env, first_request: CancellationToken::new() }
+    }
+
+    fn report(&self) -> View {
+        if self.servers.is_empty() {
+            return View::text("No MCP server is configured. Add one under [mcp.NAME] in config.");
+        }
+        View::Table {
+            header: ["server", "rule", "tools", "state"].map(String::from).into(),
+            rows: self.servers.iter().map(|server| server.row()).collect(),
+        }
+    }
+}
+
+#[async_trait]
+impl Plugin for Mcp {
+    fn name(&self) -> &str {
+        "mcp"
+    }
+
+    async fn run(&self, session: Arc<dyn SessionLink>) {
+        if self.servers.is_empty() || session.session().parent.is_some() {
+            return;
+        }
+        // A room needs no server until an agent joins it.
+        if session.session().is_room() {
+            self.first_request.cancelled().await;
+        }
+        join_all(self.servers.iter().map(|server| server.supervise(&self.env, &*session))).await;
+    }
+
+    async fn tools(&self, _: &SessionInfo) -> Vec<Arc<dyn Tool>> {
+        let tools = self.servers.iter().flat_map(|server| {
+            let tool = |offer| Arc::new(McpTool { server: server.clone(), offer }) as Arc<dyn Tool>;
+            server.offers().into_iter().map(tool)
+        });
+        tools.collect()
+    }
+
+    /// The wait is here because this comes before a request's `tools`, but not before a catalog's.
+    async fn brief(&self, _: &SessionInfo) -> Result<Vec<Section>> {
+        self.first_request.cancel();
+        join_all(self.servers.iter().map(|server| server.settled())).await;
+        Ok(self.servers.iter().filter_map(|server| server.instructions()).collect())
+    }
+
+    async fn commands(&self, _: &SessionInfo) -> Vec<Command> {
+        let description = "Show the state of each MCP server".into();
+        vec![Command { name: "mcp".into(), arguments: String::new(), description }]
+    }
+
+    async fn expand(&self, text: &str, _: &dyn SessionReader) -> Result<Option<Expansion>> {
+        let word = text.trim_start_matches('\u{feff}').split_whitespace().next();
+        let is_ours = word.is_some_and(|word| word.eq_ignore_ascii_case("/mcp"));
+        Ok(is_ours.then(|| Expansion::Action(Action::new("mcp", self.report()))))
+    }
+}

@@ -1,0 +1,262 @@
+//! One server's life: it starts, serves until it fails, and starts again when a call needs it.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::future::pending;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bingo_sdk::{Code, Error, Section, SessionLink};
+use rmcp::{Peer, RoleClient};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::connection::{self, Handshake};
+use super::inbox::Inbox;
+use super::listing::{self, Listing, Offer};
+use super::spec::McpServer;
+
+const MOST_RESTARTS_A_MINUTE: usize = 3;
+const MINUTE: Duration = Duration::from_secs(60);
+/// How long a request waits for a changed list of tools, and a call for why its server failed.
+const CATCH_UP: Duration = Duration::from_secs(2);
+const BETWEEN_LISTINGS: Duration = Duration::from_millis(100);
+const LAST_ANSWER: Duration = Duration::from_millis(100);
+const REASON_CHARS: usize = 500;
+const INSTRUCTIONS_CHARS: usize = 8000;
+
+pub(super) struct Server {
+    pub(super) name: String,
+    pub(super) spec: McpServer,
+    /// How its tools' names start.
+    prefix: String,
+    status: watch::Sender<Status>,
+}
+
+/// The tools and instructions outlast a crash, so that the model's requests stay the same.
+struct Status {
+    phase: Phase,
+    listing: Listing,
+    /// How many of the changes that the server announced are in `listing`.
+    listed: u64,
+    instructions: Option<String>,
+    restarts: Vec<Instant>,
+}
+
+enum Phase {
+    Disabled,
+    Starting { is_late: bool },
+    Ready(Line),
+    Stopped(String),
+}
+
+/// The way to a running server.
+#[derive(Clone)]
+pub(super) struct Line {
+    pub(super) peer: Peer<RoleClient>,
+    pub(super) inbox: Arc<Inbox>,
+}
+
+impl Server {
+    pub(super) fn new(name: String, prefix: String, spec: McpServer) -> Self {
+        let phase = if spec.enabled { Phase::Starting { is_late: false } } else { Phase::Disabled };
+        let (listing, listed, instructions, restarts) = Default::default();
+        let status = watch::Sender::new(Status { phase, listing, listed, instructions, restarts });
+        Self { name, spec, prefix, status }
+    }
+
+    pub(super) fn offers(&self) -> Vec<Arc<Offer>> {
+        self.status.borrow().listing.offers.clone()
+    }
+
+    pub(super) fn instructions(&self) -> Option<Section> {
+        let text = self.status.borrow().instructions.clone()?;
+        let text = format!("The server of the {}__ tools says of them:\n\n{text}", self.prefix);
+        Some(Section { topic: self.prefix.clone(), text })
+    }
+
+    pub(super) fn row(&self) -> Vec<String> {
+        let status = self.status.borrow();
+        let state = match &status.phase {
+            Phase::Disabled => "disabled".into(),
+            Phase::Starting { .. } => "starting".into(),
+            Phase::Ready(_) => "ready".into(),
+            Phase::Stopped(why) => format!("stopped: {why}"),
+        };
+        vec![self.name.clone(), self.prefix.clone(), status.listing.offers.len().to_string(), state]
+    }
+
+    /// Resolves once its tools are known, or are not worth more waiting.
+    pub(super) async fn settled(&self) {
+        let is_due = |status: &Status| matches!(status.phase, Phase::Starting { is_late: false });
+        let _ = timeout(self.spec.wait + CATCH_UP, self.until(|status| !is_due(status))).await;
+        let announced = match &self.status.borrow().phase {
+            Phase::Ready(line) => *line.inbox.changes.borrow(),
+            _ => return,
+        };
+        let _ = timeout(CATCH_UP, self.until(|status| status.listed >= announced)).await;
+    }
+
+    /// Starts the server again if it has stopped.
+    pub(super) async fn line(&self) -> Result<Line, String> {
+        self.stopping().await;
+        self.status.send_modify(|Status { phase, restarts, .. }| {
+            restarts.retain(|at| at.elapsed() < MINUTE);
+            if matches!(phase, Phase::Stopped(_)) && restarts.len() < MOST_RESTARTS_A_MINUTE {
+                restarts.push(Instant::now());
+                *phase = Phase::Starting { is_late: true };
+            }
+        });
+        self.until(|status| !matches!(status.phase, Phase::Starting { .. })).await;
+        match &self.status.borrow().phase {
+            Phase::Ready(line) => Ok(line.clone()),
+            Phase::Stopped(why) => Err(format!(
+                "{why}. It is restarted at most {MOST_RESTARTS_A_MINUTE} times a minute"
+            )),
+            _ => Err("it is not running".into()),
+        }
+    }
+
+    /// Waits out a failure that is under way, and gives its reason.
+    pub(super) async fn stopping(&self) -> Option<String> {
+        let is_failing = |it: &Status| matches!(&it.phase, Phase::Ready(line) if line.inbox.ended.is_cancelled());
+        let _ = timeout(CATCH_UP, self.until(|status| !is_failing(status))).await;
+        match &self.status.borrow().phase {
+            Phase::Stopped(why) => Some(why.clone()),
+            _ => None,
+        }
+    }
+
+    async fn until(&self, holds: impl FnMut(&Status) -> bool) {
+        let _ = self.status.subscribe().wait_for(holds).await;
+    }
+
+    /// Never ends. Dropping it stops the server.
+    pub(super) async fn supervise(&self, env: &BTreeMap<String, String>, link: &dyn SessionLink) {
+        loop {
+            self.until(|status| matches!(status.phase, Phase::Starting { .. })).await;
+            let why = self.live(env, link).await;
+            let (what, hint) = match self.status.borrow().phase {
+                Phase::Ready(_) => ("stopped", "the next call to it starts it again"),
+                _ => ("did not start", "check its config; the session goes on without it"),
+            };
+            self.warn(link, Code::Io, &format!("{what}: {why}"), hint);
+            self.status.send_modify(|status| status.phase = Phase::Stopped(why));
+        }
+    }
+
+    /// Runs the server once, and says why that ended.
+    async fn live(&self, env: &BTreeMap<String, String>, link: &dyn SessionLink) -> String {
+        let (inbox, mask) = (Arc::<Inbox>::default(), self.spec.masker());
+        let opened = connection::open(&self.spec, env, &link.session().cwd, inbox.clone());
+        let (mut process, handshake) = match opened {
+            Ok(opened) => opened,
+            Err(why) => return mask(&why),
+        };
+        let exited = async {
+            let Some(process) = &mut process else { return pending().await };
+            process.exited().await;
+            // Its last answer may still be in the pipe.
+            sleep(LAST_ANSWER).await;
+        };
+        let failure = tokio::select! {
+            biased;
+            () = inbox.ended.cancelled() => None,
+            () = exited => None,
+            Err(why) = self.serve(handshake, &inbox, link) => Some(why),
+        };
+        inbox.ended.cancel();
+        let fault = inbox.fault.get().cloned();
+        let (exit, said) = match process {
+            Some(process) => process.last_words().await,
+            None => (None, String::new()),
+        };
+        let why = fault.or(exit).or(failure).unwrap_or_else(|| "it closed the connection".into());
+        let why = format!("{:.REASON_CHARS$}", one_line(&mask(&why)));
+        match one_line(&mask(&said)) {
+            said if said.is_empty() => why,
+            said => {
+                let end = &said[said.ceil_char_boundary(said.len().saturating_sub(REASON_CHARS))..];
+                format!("{why} (its stderr ends: {end})")
+            }
+        }
+    }
+
+    async fn serve(
+        &self,
+        handshake: Handshake,
+        inbox: &Arc<Inbox>,
+        link: &dyn SessionLink,
+    ) -> Result<Infallible, String> {
+        let mut start = pin!(self.in_time(inbox, async {
+            let client = handshake.await?;
+            self.list(&client, inbox, link).await?;
+            Ok(client)
+        }));
+        let client = match timeout(self.spec.wait, &mut start).await {
+            Ok(started) => started,
+            Err(_) => {
+                self.warn(link, Code::Busy, "is still starting", "its tools join when it is ready");
+                self.status.send_modify(|status| status.phase = Phase::Starting { is_late: true });
+                start.await
+            }
+        }?;
+        let said = client.peer_info().and_then(|info| info.instructions.clone());
+        let said = said.map(|said| format!("{:.INSTRUCTIONS_CHARS$}", self.spec.masker()(&said)));
+        self.status.send_modify(|status| {
+            status.instructions = said.filter(|said| !said.trim().is_empty());
+            status.phase = Phase::Ready(Line { peer: client.peer().clone(), inbox: inbox.clone() });
+        });
+        let mut changes = inbox.changes.subscribe();
+        loop {
+            let listed = self.status.borrow().listed;
+            let _ = changes.wait_for(|announced| *announced > listed).await;
+            self.in_time(inbox, self.list(&client, inbox, link)).await?;
+            sleep(BETWEEN_LISTINGS).await;
+        }
+    }
+
+    async fn in_time<T>(
+        &self,
+        inbox: &Inbox,
+        work: impl Future<Output = Result<T, String>>,
+    ) -> Result<T, String> {
+        timeout(self.spec.start_timeout, work).await.unwrap_or_else(|_| {
+            let most = self.spec.start_timeout.as_secs_f64();
+            let why = format!("it gave no answer within its start_timeout_s of {most}");
+            inbox.give_up(why.clone());
+            Err(why)
+        })
+    }
+
+    async fn list(
+        &self,
+        peer: &Peer<RoleClient>,
+        inbox: &Inbox,
+        link: &dyn SessionLink,
+    ) -> Result<(), String> {
+        let announced = *inbox.changes.borrow();
+        let listing = listing::read(peer, &self.prefix, &self.spec).await?;
+        let differs = self.status.borrow().listing != listing;
+        if let Some(limit) = &listing.cut
+            && self.status.borrow().listing.cut != listing.cut
+        {
+            let what = format!("is past the limit of {limit}, so some tools are left out");
+            self.warn(link, Code::Limit, &what, "name those that you need in its `tools` key");
+        }
+        self.status.send_modify(|status| (status.listing, status.listed) = (listing, announced));
+        if differs {
+            link.catalog_changed("tools");
+        }
+        Ok(())
+    }
+
+    fn warn(&self, link: &dyn SessionLink, code: Code, what: &str, hint: &str) {
+        link.warn(Error::new(code, format!("the MCP server `{}` {what}", self.name)).hint(hint));
+    }
+}
+
+fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}

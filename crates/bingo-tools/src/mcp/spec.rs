@@ -1,0 +1,157 @@
+//! The description of a server, and the credentials in it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, de};
+use url::Url;
+
+/// An MCP server: a `command` to start, or a `url` to reach. It has no `Debug`, for its tokens.
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+#[non_exhaustive]
+pub struct McpServer {
+    pub command: Option<String>,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    /// Relative to the session's folder.
+    pub cwd: Option<String>,
+    pub url: Option<String>,
+    pub headers: BTreeMap<String, String>,
+    pub enabled: bool,
+    /// The only tools to offer, as the server names them.
+    pub tools: Option<Vec<String>>,
+    /// Whether a tool that the server calls read-only counts as changing nothing.
+    pub trust_read_only_hints: bool,
+    /// How long after its start requests to the model still wait for it.
+    #[serde(rename = "wait_s", deserialize_with = "seconds")]
+    pub wait: Duration,
+    #[serde(rename = "start_timeout_s", deserialize_with = "seconds")]
+    pub start_timeout: Duration,
+    /// For one call.
+    #[serde(rename = "timeout_s", deserialize_with = "seconds")]
+    pub timeout: Duration,
+}
+
+impl Default for McpServer {
+    fn default() -> Self {
+        Self {
+            command: None,
+            args: Vec::new(),
+            env: BTreeMap::new(),
+            cwd: None,
+            url: None,
+            headers: BTreeMap::new(),
+            enabled: true,
+            tools: None,
+            trust_read_only_hints: false,
+            wait: Duration::from_secs(10),
+            start_timeout: Duration::from_secs(60),
+            timeout: Duration::from_secs(300),
+        }
+    }
+}
+
+impl McpServer {
+    pub fn stdio(command: impl Into<String>, args: Vec<String>) -> Self {
+        Self { command: Some(command.into()), args, ..Self::default() }
+    }
+
+    pub fn http(url: impl Into<String>) -> Self {
+        Self { url: Some(url.into()), ..Self::default() }
+    }
+
+    /// What to mask. Not every value: masking `NODE_ENV=production` would maim each file read.
+    pub fn secrets(&self) -> Vec<String> {
+        let mut named: Vec<(String, String)> =
+            self.env.clone().into_iter().chain(self.headers.clone()).collect();
+        for (at, arg) in self.args.iter().enumerate().filter(|(_, arg)| arg.starts_with("--")) {
+            let next = self.args.get(at + 1).filter(|next| !next.starts_with('-'));
+            let flag = arg.split_once('=').or(next.map(|next| (arg.as_str(), next.as_str())));
+            named.extend(flag.map(|(name, value)| (name.into(), value.into())));
+        }
+        let texts = self.url.iter().chain(&self.args).chain(self.env.values());
+        for url in texts.filter_map(|text| Url::parse(text).ok()) {
+            named.extend(url.password().map(|password| ("password".into(), password.into())));
+            named.extend(url.query_pairs().into_owned());
+            let segments = url.path_segments().into_iter().flatten();
+            named.extend(segments.map(|segment| (String::new(), segment.into())));
+        }
+        // The last word, as in `Bearer TOKEN`.
+        let words = named.iter().filter_map(|(name, value)| {
+            let word = value.split_whitespace().last()?;
+            let is_path = word.starts_with(['/', '~']) && word.contains('.');
+            (!is_path && names_a_secret(name) || looks_random(word)).then_some([value.trim(), word])
+        });
+        words.flatten().filter(|secret| secret.len() >= SHORTEST).map(String::from).collect()
+    }
+
+    /// For text that the kernel does not mask, or that is cut short before it does.
+    pub(super) fn masker(&self) -> impl Fn(&str) -> String + use<> {
+        let mut secrets = self.secrets();
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        move |text| {
+            let mask = |text: String, secret| text.replace(secret, "[secret masked by bingo]");
+            secrets.iter().map(String::as_str).fold(text.to_owned(), mask)
+        }
+    }
+}
+
+const SHORTEST: usize = 8;
+
+fn names_a_secret(name: &str) -> bool {
+    const ENDINGS: [&str; 9] = [
+        "key",
+        "token",
+        "secret",
+        "password",
+        "pass",
+        "auth",
+        "authorization",
+        "cookie",
+        "credentials",
+    ];
+
+    let name = name.to_ascii_lowercase();
+    let mut words = name.split(['_', '-']);
+    words.any(|word| word == "pat" || ENDINGS.iter().any(|ending| word.ends_with(ending)))
+}
+
+/// Has an unbroken run of letters and digits that no name would have.
+fn looks_random(word: &str) -> bool {
+    let is_random = |run: &str| run.len() >= 20 && run.contains(|c: char| c.is_ascii_digit());
+    !word.starts_with('/') && word.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random)
+}
+
+fn seconds<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+    const YEAR: f64 = 365.0 * 24.0 * 3600.0;
+
+    match f64::deserialize(from)? {
+        seconds if seconds > 0.0 => Ok(Duration::from_secs_f64(seconds.min(YEAR))),
+        _ => Err(de::Error::custom("expected more than 0 seconds")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn credentials_are_secrets_and_ordinary_settings_are_not() {
+        let server = McpServer::deserialize(json!({
+            "args": ["--api-key", "in-a-flag", "--root", "some/folder", "pg://me:in-a-url@db/x"],
+            "env": {"NODE_ENV": "production", "KEY_FILE": "/etc/a.pem", "GH_PAT": "by-its-name",
+                    "X": "a1b2c3d4e5f6g7h8i9j0"},
+            "headers": {"Authorization": "Bearer in-a-header", "X-Toolsets": "projects"},
+            "url": "https://example.test/mcp?apiKey=in-a-query&mode=readonly",
+        }));
+        let mut secrets = server.unwrap().secrets();
+        secrets.sort();
+        secrets.dedup();
+        let expected = "Bearer in-a-header,a1b2c3d4e5f6g7h8i9j0,by-its-name,in-a-flag,\
+                        in-a-header,in-a-query,in-a-url";
+        assert_eq!(secrets.join(","), expected);
+    }
+}

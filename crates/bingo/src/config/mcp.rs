@@ -1,0 +1,139 @@
+//! MCP servers: the `mcpServers` JSON that other programs read too, and `${VAR}` in any source.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use bingo_sdk::{Code, Error, Result};
+use bingo_tools::McpServer;
+use serde::Deserialize;
+use toml::{Table, Value};
+
+use super::layer::{Layer, Source, decode, read_bytes};
+use crate::Environment;
+use crate::places::Project;
+
+/// The keys that say how a server is reached.
+const ROUTE: [&str; 6] = ["command", "args", "env", "cwd", "url", "headers"];
+
+pub(crate) fn project_files(project: &Project) -> impl Iterator<Item = PathBuf> {
+    let files = project.folders.iter().map(|folder| folder.join(".mcp.json"));
+    files.filter(|file| file.symlink_metadata().is_ok())
+}
+
+/// Keys that it does not know are other programs', so they are skipped.
+#[derive(Deserialize)]
+#[serde(expecting = "an object with mcpServers")]
+struct File {
+    #[serde(default, rename = "mcpServers", alias = "servers")]
+    servers: Option<BTreeMap<String, Entry>>,
+}
+
+type Entry = serde_json::Map<String, serde_json::Value>;
+
+/// A missing or blank file is an empty layer.
+pub(crate) fn read(path: &Path) -> Result<Layer> {
+    let source = Source::File(path.to_owned());
+    let text = decode(path, &read_bytes(path)?)?;
+    let wrong = |problem: String| {
+        let hint = r#"write it as {"mcpServers": {"NAME": {"command": "…", "args": []}}}"#;
+        Error::new(Code::Config, format!("{source}{problem}")).hint(hint)
+    };
+    if text.trim().is_empty() {
+        return Ok(Layer { source, table: Table::new() });
+    }
+    let file: File = serde_json::from_str(&text).map_err(|error| match error.is_data() {
+        // Its own words would quote the value, which may be a token.
+        true => wrong(format!(", line {}: expected an object", error.line())),
+        false => wrong(format!(": {error}")),
+    })?;
+    let entries = file.servers.ok_or_else(|| wrong(": it has no mcpServers".into()))?;
+    let servers = entries.into_iter().map(|(name, entry)| (name, server(entry).into()));
+    let table = Table::from_iter([("mcp".to_owned(), Table::from_iter(servers).into())]);
+    Layer::checked(source, table)
+}
+
+pub(super) fn read_named(path: &Path) -> Result<Layer> {
+    if !path.exists() {
+        let message = format!("--mcp-config: there is no file {}", path.display());
+        return Err(Error::new(Code::Config, message).hint("name a JSON file with mcpServers"));
+    }
+    read(path)
+}
+
+fn server(entry: Entry) -> Table {
+    let setting = |(key, value): (String, serde_json::Value)| match key.as_str() {
+        "disabled" => Some(("enabled".into(), (!value.as_bool()?).into())),
+        "serverUrl" | "httpUrl" => Some(("url".into(), texts(value)?)),
+        _ if ROUTE.contains(&key.as_str()) => Some((key, texts(value)?)),
+        _ => None,
+    };
+    entry.into_iter().filter_map(setting).collect()
+}
+
+/// People write `"PORT": 8080`, and mean its text.
+fn texts(json: serde_json::Value) -> Option<Value> {
+    use serde_json::Value as Json;
+
+    Some(match json {
+        Json::Null => return None,
+        Json::String(text) => text.into(),
+        Json::Array(all) => Value::Array(all.into_iter().filter_map(texts).collect()),
+        Json::Object(all) => {
+            Value::Table(all.into_iter().filter_map(|(key, it)| Some((key, texts(it)?))).collect())
+        }
+        other => other.to_string().into(),
+    })
+}
+
+/// A server that `above` sends somewhere else must not take along the tokens of the one below.
+pub(super) fn forget_rerouted(below: &mut Table, above: &Table) {
+    for (name, server) in above.get("mcp").and_then(Value::as_table).into_iter().flatten() {
+        if server.get("command").or(server.get("url")).is_some()
+            && let Some(Value::Table(old)) = below.get_mut("mcp").and_then(|all| all.get_mut(name))
+        {
+            old.retain(|key, _| !ROUTE.contains(&key));
+        }
+    }
+}
+
+/// Fills in the variables. A server that lacks one is disabled, with a warning.
+pub(crate) fn expand(
+    servers: &mut BTreeMap<String, McpServer>,
+    env: &Environment,
+    root: &Path,
+) -> Vec<Error> {
+    let root = root.to_string_lossy();
+    let lookup = |name: &str| match name {
+        "workspaceFolder" => Some(&*root),
+        _ => env.get(name.strip_prefix("env:").unwrap_or(name)).map(String::as_str),
+    };
+    // Settings alone are for a server that only some projects define.
+    servers.retain(|_, it| it.command.is_some() || it.url.is_some() || !it.args.is_empty());
+    let enabled = servers.iter_mut().filter(|(_, server)| server.enabled);
+    let warnings = enabled.filter_map(|(name, server)| {
+        let McpServer { command, args, env, cwd, url, headers, .. } = server;
+        let single = command.iter_mut().chain(cwd).chain(url).chain(args);
+        let mut texts = single.chain(env.values_mut()).chain(headers.values_mut());
+        let unset = texts.find_map(|text| filled(text, lookup).map(|new| *text = new).err())?;
+        server.enabled = false;
+        let message = format!("the MCP server `{name}` is left out: ${{{unset:.100}}} is not set");
+        Some(Error::new(Code::Config, message).hint("set it, or write ${NAME:-default}"))
+    });
+    warnings.collect()
+}
+
+/// The error is the name of a variable that is not set.
+fn filled<'a>(mut text: &str, lookup: impl Fn(&str) -> Option<&'a str>) -> Result<String, String> {
+    let mut done = String::new();
+    while let Some((before, rest)) = text.split_once("${")
+        && let Some((inside, after)) = rest.split_once('}')
+    {
+        done.push_str(before);
+        done.push_str(match inside.split_once(":-") {
+            Some((name, default)) => lookup(name).filter(|it| !it.is_empty()).unwrap_or(default),
+            None => lookup(inside).ok_or(inside)?,
+        });
+        text = after;
+    }
+    Ok(done + text)
+}
