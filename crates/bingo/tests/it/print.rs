@@ -1,6 +1,7 @@
 //! `bingo --print` and `bingo log`, through the real kernel, tools and store.
 
 mod commands;
+mod trees;
 
 use std::fs;
 use std::io::{BufRead, BufReader};

@@ -4,6 +4,8 @@ mod bad_input;
 mod commands;
 mod ending;
 mod following;
+mod plugin_state;
+mod trees;
 
 use bingo_sdk::testing::PNG;
 use bingo_sdk::{

@@ -24,7 +24,7 @@ pub(crate) static SCHEMA: LazyLock<Validator> = LazyLock::new(|| {
     let any_message = json!({
         "$defs": schema["$defs"],
         "$ref": "#/$defs/Methods",
-        "properties": {"frame": {"$ref": schema["$ref"]}, "error": {"$ref": "#/$defs/Fault"}},
+        "properties": {"frame": {"$ref": "#/$defs/EventParams"}, "error": {"$ref": "#/$defs/Fault"}},
         "unevaluatedProperties": false,
     });
     jsonschema::validator_for(&any_message).unwrap()
@@ -48,6 +48,8 @@ pub(crate) struct Rpc {
     unseen: VecDeque<Frame>,
     /// Every frame read so far.
     pub(crate) frames: Vec<Frame>,
+    /// The `root` that each of them came with.
+    pub(crate) roots: Vec<Option<SessionId>>,
 }
 
 impl Rpc {
@@ -69,8 +71,8 @@ impl Rpc {
         let (stdin, stdout) = (child.stdin.take(), BufReader::new(child.stdout.take().unwrap()));
         let (sender, lines) = sync_channel(0);
         thread::spawn(move || whole_lines(stdout).try_for_each(|line| sender.send(line)));
-        let (requests, responses, unseen, frames) = Default::default();
-        Self { child, stdin, lines, requests, responses, unseen, frames }
+        let (requests, responses, unseen, frames, roots) = Default::default();
+        Self { child, stdin, lines, requests, responses, unseen, frames, roots }
     }
 
     pub(crate) fn write(&mut self, bytes: impl AsRef<[u8]>) {
@@ -99,6 +101,7 @@ impl Rpc {
             let frame: Frame = serde_json::from_value(message["params"].clone()).unwrap();
             self.unseen.push_back(frame.clone());
             self.frames.push(frame);
+            self.roots.push(serde_json::from_value(message["params"]["root"].clone()).unwrap());
         } else if let Some(id) =
             message["id"].as_u64().filter(|&id| id < self.requests.len() as u64)
         {
