@@ -29,16 +29,18 @@ pub(super) fn by_time(journals: BTreeMap<SessionId, Stored>) -> impl Stream<Item
 pub(super) fn with_its_end(journal: Stored) -> Stored {
     stream::try_unfold((journal.fuse(), None), |(mut journal, loss)| async move {
         let Some(frame) = journal.try_next().await? else {
-            return Ok(loss.map(|(last, ts, session)| (lost(last, ts, session), (journal, None))));
+            return Ok(loss.map(|(session, last)| (lost(session, last), (journal, None))));
         };
         let is_open = !matches!(frame.event, Event::SessionClosed { .. });
-        let loss = is_open.then_some((frame.seq, frame.ts, frame.session));
+        let loss = is_open.then_some((frame.session, frame.seq));
         Ok(Some((frame, (journal, loss))))
     })
     .boxed()
 }
 
-fn lost(last: Seq, ts: Timestamp, session: SessionId) -> Frame {
+/// It bears the time of the session's start, so that it is the same frame after a power cut.
+fn lost(session: SessionId, last: Seq) -> Frame {
+    let ts = Timestamp::try_from(Ulid(session.into()).datetime()).unwrap_or_default();
     let text = "this sub-agent was cut off when bingo stopped".into();
     let event = Event::Notice { level: Level::Warning, code: Code::SessionLost, text };
     // No holder uses the last `seq` of an epoch.

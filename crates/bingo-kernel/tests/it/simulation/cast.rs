@@ -77,6 +77,10 @@ impl Stage {
         if self.props().is_calm {
             return Reply::says("Done.");
         }
+        if self.props().delegates && self.roll(5) < 2 {
+            let input = json!({"id": self.name(), "background": self.roll(2) == 0});
+            return Reply::calls(&[("agent", input)]);
+        }
         let reply = (0..self.roll(4)).fold(Reply::default(), |reply, _| self.block(reply));
         let failure = |code| Read::Fail(Error::new(code, format!("no, {KEY}")).into());
         match self.roll(20) {

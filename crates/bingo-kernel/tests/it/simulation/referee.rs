@@ -44,6 +44,9 @@ pub(super) struct Referee {
     pub(super) trace: bool,
     /// The intents of which some client has seen an ack.
     pub(super) acked: BTreeSet<IntentId>,
+    /// How many frames each descendant had when this process began. A tree's client reads them
+    /// without opening the session, and so without a sync.
+    pub(super) inherited: BTreeMap<SessionId, usize>,
     told: BTreeMap<(SessionId, Seq), Arc<Frame>>,
     /// Whether each call that was started could change something.
     runs: BTreeMap<(SessionId, String), bool>,
@@ -137,7 +140,12 @@ impl Referee {
         | Event::Extension { .. }
         | Event::SessionUpdated { opened: true, .. } = event
         {
-            ensure!("synced-first", position < Some(self.store.synced(session)), frame);
+            let inherited = self.inherited.get(&session).copied().unwrap_or(0);
+            ensure!(
+                "synced-first",
+                position < Some(self.store.synced(session).max(inherited)),
+                frame
+            );
         }
         if let Event::IntentAck { intent, .. } = event {
             self.acked.insert(intent.clone());

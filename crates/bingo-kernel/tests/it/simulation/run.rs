@@ -25,6 +25,8 @@ pub(super) struct Props {
     pub(super) fault: Option<(u64, Fault)>,
     pub(super) death: CancellationToken,
     pub(super) is_calm: bool,
+    /// The model starts sub-agents often, so that some runs grow deep trees.
+    pub(super) delegates: bool,
     /// The way to the latest life of each session in this process, which keeps none open.
     pub(super) links: BTreeMap<SessionId, Arc<dyn SessionLink>>,
     dice: fastrand::Rng,
@@ -109,8 +111,9 @@ pub(super) fn play(seed: u64, trace: bool) -> Report {
     let (parts, death, mut referee) = <(_, _, Referee)>::default();
     referee.trace = trace;
     let dice = fastrand::Rng::with_seed(seed);
-    let links = BTreeMap::new();
-    let props = Props { parts, links, fault: None, death, is_calm: false, dice, names: 0 };
+    let (links, delegates) = (BTreeMap::new(), seed.is_multiple_of(5));
+    let props =
+        Props { parts, links, delegates, fault: None, death, is_calm: false, dice, names: 0 };
     let stage = Stage(Arc::new((props.into(), referee.into())));
     let (clients, sessions, sent) = Default::default();
     let mut run = Run { stage: stage.clone(), clients, sessions, sent };
@@ -138,6 +141,7 @@ impl Run {
         };
         stage.props().parts.0.lock().unwrap().tuning = tuning;
         stage.props().fault = None;
+        stage.referee().inherit();
         stage.props().death = death.clone();
         let mut builder = tokio::runtime::Builder::new_current_thread();
         builder.enable_time().start_paused(true).build().unwrap().block_on(async {
