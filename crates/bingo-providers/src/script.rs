@@ -3,11 +3,13 @@
 mod files;
 mod reply;
 
+use std::collections::HashMap;
 use std::str::FromStr;
 use std::sync::{Mutex, PoisonError};
 
 use bingo_sdk::{
-    Code, ContextView, Error, Message, ModelInfo, ModelStream, Provider, Request, Result, limits,
+    Code, ContextView, Error, Message, ModelInfo, ModelStream, Part, Provider, Request, Result,
+    SessionId, limits,
 };
 use serde_json::Value;
 
@@ -23,11 +25,15 @@ const SHAPE: &str = r#"write a JSON list of replies, like [{"text": "Hello."}]"#
 ///
 /// If the first request's history ends in the script's opening replies, another process played
 /// those, and it carries on after them. A script that was played to its end starts again.
+///
+/// Replies with a `when` are set apart for sub-agents, each of which keeps its own place in them.
 #[derive(Debug)]
 pub struct Script {
     replies: Vec<Reply>,
     /// The place of the next reply, once there has been a request.
     next: Mutex<Option<usize>>,
+    asides: Vec<Reply>,
+    next_aside: Mutex<HashMap<SessionId, usize>>,
 }
 
 impl Script {
@@ -39,10 +45,25 @@ impl Script {
     fn checked(parsed: serde_json::Result<Vec<Reply>>) -> Result<Self> {
         let invalid = |message: String| Error::new(Code::Config, message).hint(SHAPE);
         let replies = parsed.map_err(|error| invalid(error.to_string()))?;
+        let (asides, replies): (Vec<_>, _) = replies.into_iter().partition(|it| it.when.is_some());
         if replies.is_empty() {
-            return Err(invalid("a script needs at least one reply".into()));
+            return Err(invalid("a script needs at least one reply with no `when`".into()));
         }
-        Ok(Self { replies, next: Mutex::default() })
+        Ok(Self { replies, next: Mutex::default(), asides, next_aside: Mutex::default() })
+    }
+
+    fn aside(&self, request: &Request) -> Option<ModelStream> {
+        self.asides.first()?;
+        let messages = request.context.messages();
+        let Message::User(first) = messages.first()? else { return None };
+        let first = Part::plain_text(first);
+        let when = self.asides.iter().flat_map(|it| &it.when).find(|when| first.contains(*when))?;
+        let own: Vec<_> = self.asides.iter().filter(|it| it.when.as_ref() == Some(when)).collect();
+        let rounds = messages.iter().filter(|it| matches!(it, Message::Assistant(_))).count();
+        let mut places = self.next_aside.lock().unwrap_or_else(PoisonError::into_inner);
+        let next = places.entry(request.session).or_insert(rounds);
+        let place = std::mem::replace(next, *next + 1);
+        Some(own[place.min(own.len() - 1)].play(place))
     }
 
     fn place_after(&self, context: &ContextView) -> usize {
@@ -82,6 +103,9 @@ impl Provider for Script {
     }
 
     fn stream(&self, request: Request) -> ModelStream {
+        if let Some(aside) = self.aside(&request) {
+            return aside;
+        }
         let mut next = self.next.lock().unwrap_or_else(PoisonError::into_inner);
         let place = next.unwrap_or_else(|| self.place_after(&request.context));
         *next = Some(place + 1);

@@ -16,6 +16,8 @@ use crate::wire::finish_reason;
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a reply")]
 pub(super) struct Reply {
+    /// It is only for sessions whose first message holds this text.
+    pub(super) when: Option<String>,
     text: String,
     reasoning: String,
     tools: Vec<Call>,
