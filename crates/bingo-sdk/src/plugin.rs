@@ -33,6 +33,12 @@ pub trait Plugin: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// Like [`Self::brief`], but asked only once the history has been compacted: what the model
+    /// must know again.
+    async fn recall(&self, _session: &dyn SessionReader) -> Result<Vec<Section>> {
+        Ok(Vec::new())
+    }
+
     /// The commands that [`Self::expand`] knows.
     async fn commands(&self, _session: &SessionInfo) -> Vec<Command> {
         Vec::new()

@@ -15,21 +15,25 @@ use crate::machine::{Briefing, Message, Ticket};
 const DRAIN: Duration = Duration::from_secs(1);
 
 impl Workshop {
-    pub(super) async fn brief(&self, ticket: Ticket, session: SessionInfo) {
+    pub(super) async fn brief(self: &Arc<Self>, ticket: Ticket, session: SessionInfo) {
         let briefing = guarded("a plugin", self.briefing(&session)).await.flatten();
         let briefing = briefing.map_err(|error| self.mask_error(error));
         self.report(Message::Briefed { ticket, briefing });
     }
 
-    async fn briefing(&self, session: &SessionInfo) -> Result<Briefing> {
+    async fn briefing(self: &Arc<Self>, session: &SessionInfo) -> Result<Briefing> {
         let (config, session) = (session.config.clone(), &self.confine(session.clone()).await?);
         let (provider, name) = self.kit.model(session.config.model.as_deref())?;
         let window = session.config.context_window.unwrap_or(provider.model(name)?.window);
         let mut sections = Vec::new();
+        let is_compacted = self.look(|machine| machine.context().summary().is_some()).await?;
         for plugin in &self.kit.plugins {
             sections.extend(plugin.brief(session).await?);
+            if is_compacted {
+                sections.extend(plugin.recall(&self.link(session.clone())).await?);
+            }
         }
-        sections.extend(config.role.clone().map(|text| Section { topic: "role".into(), text }));
+        sections.extend(config.role.clone().map(|text| Section { topic: "job".into(), text }));
         sections.iter_mut().for_each(|section| self.secrets.mask(&mut section.text));
         let tools = self.kit.tools(session).await.into_iter().map(|(definition, _)| definition);
         Ok(Briefing { config, sections, tools: tools.collect(), window })
