@@ -10,12 +10,12 @@ mod slash;
 use std::path::{Path, PathBuf};
 
 use bingo_sdk::{
-    CallRequest, Code, Command, Error, Expansion, Plugin, Result, SessionInfo, SessionReader, Work,
-    async_trait,
+    CallRequest, Command, Expansion, Plugin, Result, SessionInfo, SessionReader, Work, async_trait,
 };
 use serde_json::json;
 
 use self::slash::{BUILTINS, Typed};
+use crate::{blocking, invalid};
 
 /// The built-in `/name`s, `!command` and `@path`. It leaves other plugins' names to them.
 pub struct Commands {
@@ -84,13 +84,4 @@ fn run(command: &str) -> Result<Expansion> {
     }
     let call = CallRequest { name: "bash".into(), input: json!({"command": command}) };
     Ok(Expansion::Work(Work::Calls { calls: vec![call] }))
-}
-
-fn invalid(message: impl Into<String>) -> Error {
-    Error::new(Code::InvalidInput, message)
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    let done = tokio::task::spawn_blocking(work).await;
-    done.map_err(|error| Error::new(Code::Internal, format!("cannot look a path up: {error}")))
 }

@@ -1,5 +1,53 @@
 //! Plugins that need nothing but the sdk.
 
+mod agents;
 mod commands;
+mod errand;
+mod library;
+mod names;
+mod rooms;
+mod skills;
+mod tasks;
+mod tool;
 
+use bingo_sdk::{Code, Command, Error, Result, SessionInfo};
+
+pub use crate::agents::Agents;
 pub use crate::commands::Commands;
+pub use crate::library::{Library, Shelves};
+pub use crate::rooms::Rooms;
+pub use crate::skills::Skills;
+pub use crate::tasks::Tasks;
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(Code::InvalidInput, message)
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|error| Error::new(Code::Internal, format!("cannot look at a file: {error}")))
+}
+
+fn may_use(session: &SessionInfo, tool: &str) -> bool {
+    session.config.toolset.as_ref().is_none_or(|only| only.iter().any(|name| name == tool))
+}
+
+fn command(name: &str, arguments: &str, description: &str) -> Command {
+    Command { name: name.into(), arguments: arguments.into(), description: description.into() }
+}
+
+/// The two halves of `/name argument`.
+fn typed(text: &str) -> Option<(&str, &str)> {
+    let rest = text.trim_start_matches('\u{feff}').trim_start().strip_prefix('/')?;
+    let (name, argument) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
+    Some((name, argument.trim()))
+}
+
+/// Whether `text` is the command `name`, which takes no argument.
+fn is_bare(text: &str, name: &str) -> Result<bool> {
+    match typed(text).filter(|(typed, _)| typed.eq_ignore_ascii_case(name)) {
+        None => Ok(false),
+        Some((_, "")) => Ok(true),
+        Some(_) => Err(invalid(format!("/{name} takes no argument")).hint("send it alone")),
+    }
+}

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bingo_kernel::{Assembly, Kernel, Kit, Opening};
-use bingo_plugins::Commands;
+use bingo_plugins::{Agents, Commands, Library, Rooms, Shelves, Skills, Tasks};
 use bingo_providers::Providers;
 use bingo_sdk::{Host, Mode, Plugin, Provider, Result, SessionConfig, Store, async_trait};
 use bingo_store::FileStore;
-use bingo_tools::{Policy, Tools};
+use bingo_tools::{Mcp, McpServer, Policy, Rule, Tools};
 
 use crate::Options;
-use crate::config::{Layers, Loaded};
+use crate::config::{Layers, Loaded, mcp};
 use crate::instructions::Instructions;
 use crate::permissions::Permissions;
 use crate::places::{self, Places};
@@ -67,7 +67,7 @@ impl Assembly for Standard {
         // Read anew, so that a server that runs for days sees a new deny or a revoked trust.
         let layers = Layers::read(&self.options, &self.places)?;
         let project = self.places.project(cwd);
-        let Loaded { config, trusted, warnings } = layers.within(&project, cwd)?;
+        let Loaded { mut config, trusted, mut warnings } = layers.within(&project, cwd)?;
         let providers = Providers::new(&config.providers, &self.options.env, cwd)?;
 
         let mut flags = layers.overridden()?.session();
@@ -85,10 +85,22 @@ impl Assembly for Standard {
         for name in providers.key_variables() {
             env.remove(&name);
         }
-        let (mut tuning, rules) = (config.tuning(), config.permissions);
+        warnings.extend(mcp::expand(&mut config.mcp, &self.options.env, &project.root));
+        config.mcp.extend(self.options.mcp_servers.clone());
+        let tokens = config.mcp.values().flat_map(McpServer::secrets).collect();
+        let mcp = Mcp::new(std::mem::take(&mut config.mcp), env.clone());
+        let (mut tuning, mut rules) = (config.tuning(), config.permissions);
         if let Some(capacity) = self.custom.event_buffer_capacity {
             tuning.event_buffer_capacity = capacity;
         }
+        let (user, home) = (&self.places.config, self.places.home.as_deref());
+        let shelves = Shelves { config: user, home, project: &project.folders, trusted };
+        let library = Arc::new(match self.custom.without_standard_tools {
+            true => Library::default(),
+            false => Library::read(&shelves),
+        });
+        warnings.extend_from_slice(library.warnings());
+        rules.allow.extend(library.skill_paths().filter_map(reading));
         let policy = Arc::new(Policy::new(rules.allow, rules.deny, self.places.home.clone()));
         let instructions = Instructions {
             user: self.places.config.clone(),
@@ -103,16 +115,29 @@ impl Assembly for Standard {
         if !self.custom.without_standard_tools {
             plugins.push(Arc::new(Tools::new(config.tools, env, policy.clone())));
         }
+        plugins.push(Arc::new(mcp));
+        if !self.custom.without_standard_tools {
+            plugins.push(Arc::new(Agents::new(library.clone())));
+            plugins.push(Arc::new(Rooms::new(library.clone())));
+            plugins.push(Arc::new(Tasks));
+            plugins.push(Arc::new(Skills::new(library)));
+        }
         plugins.push(Arc::new(Permissions { policy, user_config: self.places.config_file() }));
         Ok(Kit {
             providers: [self.custom.providers.clone(), providers.all()].concat(),
             plugins,
-            secrets: [self.custom.secrets.clone(), providers.secrets()].concat(),
+            secrets: [self.custom.secrets.clone(), providers.secrets(), tokens].concat(),
             config: settings,
             warnings,
             tuning,
         })
     }
+}
+
+/// The rule for reading `path` and what is under it, whatever its name holds.
+fn reading(path: &Path) -> Option<Rule> {
+    let literal = |c: char| if "*?[],".contains(c) { format!("[{c}]") } else { c.into() };
+    format!("read({})", path.to_str()?.chars().map(literal).collect::<String>()).parse().ok()
 }
 
 /// Config gives the defaults, a stored session keeps its own settings, and flags change them.

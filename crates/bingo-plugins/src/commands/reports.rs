@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use bingo_sdk::limits::{PLUGIN_PAYLOAD, encoded_len};
 use bingo_sdk::{
-    Body, Command, ContextView, Origin, Outline, Result, SessionReader, Usage, View,
+    Body, Command, ContextView, Origin, Outline, Result, SessionReader, Summary, Usage, View,
     estimate_tokens,
 };
 
@@ -87,7 +87,9 @@ fn shares(context: &ContextView) -> Vec<(String, u64)> {
     shares
 }
 
-pub(super) fn usage(usage: Usage) -> View {
+pub(super) fn usage(own: Usage, descendants: &[Summary]) -> View {
+    let mut usage = own;
+    descendants.iter().for_each(|child| usage += child.usage);
     let hits = format!("{} ({})", grouped(usage.cached), percent(usage.cached, usage.input));
     let cost = match usage.micro_dollars {
         Some(micro) => format!("${:.4}", micro as f64 / 1e6),
@@ -102,7 +104,11 @@ pub(super) fn usage(usage: Usage) -> View {
         ("  reasoning", grouped(usage.reasoning)),
         ("Cost", cost),
     ];
-    table(["Usage", "This session"], rows.map(|(what, amount)| [what.into(), amount]))
+    let share = (!descendants.is_empty())
+        .then(|| ("Tokens of sub-agents", grouped(usage.total().saturating_sub(own.total()))));
+    let whose = if share.is_some() { "With sub-agents" } else { "This session" };
+    let rows = rows.into_iter().chain(share);
+    table(["Usage", whose], rows.map(|(what, amount)| [what.into(), amount]))
 }
 
 pub(super) fn turns(outline: &Outline) -> View {
@@ -148,7 +154,7 @@ mod tests {
     #[test]
     fn usage_shows_the_share_of_cache_hits_and_a_known_cost() {
         let spent = Usage { input: 1_002_000, cached: 501_000, ..Usage::default() };
-        let text = usage(Usage { micro_dollars: Some(1_234_500), ..spent }).to_string();
+        let text = usage(Usage { micro_dollars: Some(1_234_500), ..spent }, &[]).to_string();
         for figure in ["1,002,000", "501,000 (50.0%)", "$1.2345"] {
             assert!(text.contains(figure), "{text}");
         }

@@ -103,7 +103,11 @@ impl Builtin {
             Kind::Mode => settings::mode(argument, &session.session().config)?,
             Kind::Title => settings::title(argument, session).await?,
             Kind::Context => show(reports::context(session).await?),
-            Kind::Usage => show(reports::usage(session.snapshot().await?.summary.usage)),
+            Kind::Usage => {
+                let (own, below) =
+                    (session.snapshot().await?.summary, session.descendants().await?);
+                show(reports::usage(own.usage, &below))
+            }
             Kind::Rewind if argument.is_some_and(|word| word.eq_ignore_ascii_case("list")) => {
                 show(reports::turns(&session.outline().await?))
             }

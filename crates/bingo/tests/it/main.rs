@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests may panic too")]
 
+mod agents;
+mod background;
 mod cli;
 mod commands;
 mod config;
@@ -9,13 +11,17 @@ mod damage;
 mod discipline;
 mod embedding;
 mod instructions;
+mod mcp;
 mod permissions;
 mod print;
 mod recovery;
 mod rewind;
+mod rooms;
 mod rpc;
 mod sessions;
+mod skills;
 mod streams;
 mod support;
+mod tasks;
 mod trust;
 mod wires;

@@ -1,0 +1,177 @@
+//! The `agent` tool.
+
+use std::collections::VecDeque;
+use std::pin::pin;
+use std::time::Duration;
+
+use bingo_sdk::{
+    Attachment, Child, Code, Effect, Error, IntentId, Result, Scope, Selector, SessionId,
+    SessionInfo, SessionLink, Tool, ToolContext, ToolDefinition, ToolResult, async_trait,
+};
+use futures::FutureExt;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::background::Pending;
+use super::{Agents, TOOL, named};
+use crate::errand::{Ending, Errand};
+use crate::tool::{self, given};
+use crate::{invalid, library};
+
+const SETTING: &str = "You are a sub-agent. The agent that started you sees only your last \
+                       message, so put your whole answer in it.";
+const TAIL_LINES: usize = 6;
+/// A cancelled call has a second to return.
+const WIND_DOWN: Duration = Duration::from_millis(800);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Input {
+    prompt: Option<String>,
+    name: Option<String>,
+    background: Option<bool>,
+    id: Option<String>,
+    stop: Option<bool>,
+}
+
+#[async_trait]
+impl Tool for Agents {
+    fn definition(&self) -> ToolDefinition {
+        let field = |kind, description| json!({"type": kind, "description": description});
+        let mut fields = json!({
+            "prompt": {"type": "string"},
+            "background": field("boolean", "Return now. You are told when it ends, so do not poll"),
+            "id": field("string", "Send the prompt to this earlier agent"),
+            "stop": field("boolean", "With id: stop it instead"),
+        });
+        if !self.library.agents.is_empty() {
+            fields["name"] = field("string", "A named agent");
+        }
+        let description = "Give a task to a sub-agent and get its answer. It sees nothing of this \
+                           conversation, so say all that it needs. Several calls run at once.";
+        tool::define(TOOL, description, fields, &["prompt"])
+    }
+
+    /// What the child does is judged call by call.
+    fn effects(&self, _: &Value, _: &SessionInfo) -> Result<Vec<Effect>, String> {
+        Ok(Vec::new())
+    }
+
+    async fn run(&self, input: Value, context: &dyn ToolContext) -> ToolResult {
+        let outcome = self.call(&input, context).await;
+        let interrupted = outcome.is_err() && is_cancelled(context);
+        ToolResult { interrupted, ..tool::result(outcome) }
+    }
+}
+
+impl Agents {
+    async fn call(&self, input: &Value, context: &dyn ToolContext) -> Result<String> {
+        let (input, parent, item) = (tool::parse::<Input>(input)?, context.link(), context.item());
+        if input.stop == Some(true) {
+            let id = given(&input.id).ok_or_else(|| invalid("`stop` needs the agent's `id`"))?;
+            let child = own_child(id, &*parent).await?;
+            return Ok(match self.crew.stop(child, halt(context)).await {
+                true => format!("Agent {child} has stopped."),
+                false => format!("Agent {child} had already ended."),
+            });
+        }
+        let prompt = given(&input.prompt);
+        let prompt = prompt.ok_or_else(|| invalid("the prompt is empty").hint("say what to do"))?;
+        let mut errand = Errand::new(self.attach(&input, prompt, context).await?);
+        let child = errand.session.id();
+        let shift = self.crew.enlist(&errand.session).ok_or_else(|| {
+            Error::new(Code::Busy, format!("agent {child} is still working"))
+                .hint("wait to be told of its end, or stop it first")
+        })?;
+        let intent = IntentId::from(format!("agent:{item}"));
+
+        if input.background != Some(true) {
+            errand.give(intent, prompt.into(), false).await?;
+            let answer = wait(&mut errand, context).await.and_then(Ending::answer);
+            drop(shift);
+            errand.session.close().await;
+            return match answer {
+                Ok(answer) => Ok(format!("{answer}\n\n[agent {child}]")),
+                Err(error) => Err(Error::new(
+                    error.code.clone(),
+                    format!("Agent {child} did not finish: {error}"),
+                )),
+            };
+        }
+        let name = errand.state().summary.title.clone().unwrap_or_default();
+        let pending = Pending { name, session: child, item };
+        pending.record(&*parent).await?;
+        if let Err(refusal) = errand.give(intent, prompt.into(), false).await {
+            return pending.erase(&*parent).await.and(Err(refusal));
+        }
+        // An interrupt that came before the prompt found nothing to end.
+        if is_cancelled(context) {
+            errand.session.interrupt(halt(context), Scope::All);
+        }
+        parent.beside(pending.watch(errand, shift, parent.clone()).boxed());
+        Ok(format!("Agent {child} is working in the background. You will be told when it ends."))
+    }
+
+    async fn attach(
+        &self,
+        input: &Input,
+        prompt: &str,
+        context: &dyn ToolContext,
+    ) -> Result<Attachment> {
+        let (parent, item, options) = (context.link(), context.item(), Errand::options("parent"));
+        if let Some(id) = given(&input.id) {
+            let id = own_child(id, &*parent).await?;
+            return parent.host().open(Selector::ById { id }, options).await;
+        }
+        let child = match given(&input.name) {
+            Some(name) => {
+                let agent = library::find(&self.library.agents, "named agent", name)?;
+                named::child(agent, item, SETTING, &*parent).await?
+            }
+            None => {
+                let title = format!("{:.60}", prompt.lines().next().unwrap_or_default());
+                let mut child = Child::new(item, title.replace(char::is_control, " "));
+                child.config.role = Some(SETTING.into());
+                child
+            }
+        };
+        parent.spawn(child, options).await
+    }
+}
+
+async fn own_child(id: &str, parent: &dyn SessionLink) -> Result<SessionId> {
+    let (wanted, me) = (id.parse().ok(), Some(parent.session().id));
+    let mut all = parent.descendants().await?.into_iter();
+    let own = all.find(|it| Some(it.id) == wanted && it.parent.map(|it| it.session) == me);
+    own.map(|child| child.id).ok_or_else(|| {
+        Error::new(Code::NotFound, format!("you started no agent `{id:.40}`"))
+            .hint("use an id from one of your own calls, or leave it out to start a new agent")
+    })
+}
+
+/// Follows the child to its end, with its latest steps as the call's tail.
+async fn wait(errand: &mut Errand, context: &dyn ToolContext) -> Result<Ending> {
+    let (child, mut lines) = (errand.session.clone(), VecDeque::new());
+    let mut show = |line| {
+        if lines.len() == TAIL_LINES {
+            lines.pop_front();
+        }
+        lines.push_back(line);
+        context.show_tail(&lines.make_contiguous().join("\n"));
+    };
+    let mut settled = pin!(errand.settle(&mut show));
+    tokio::select! {
+        ending = &mut settled => return ending,
+        () = context.cancelled() => child.interrupt(halt(context), Scope::All),
+    }
+    let slow = |_| Error::new(Code::Interrupted, "it was interrupted");
+    tokio::time::timeout(WIND_DOWN, settled).await.map_err(slow)?
+}
+
+fn is_cancelled(context: &dyn ToolContext) -> bool {
+    context.cancelled().now_or_never().is_some()
+}
+
+fn halt(context: &dyn ToolContext) -> IntentId {
+    format!("agent-stop:{}", context.item()).into()
+}

@@ -1,0 +1,60 @@
+//! The sub-agents of one tree that are at work for a call, or in the background.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bingo_sdk::{IntentId, Scope, Session, SessionId};
+use tokio::sync::watch;
+
+#[derive(Clone, Default)]
+pub(super) struct Crew(Arc<Mutex<HashMap<SessionId, Worker>>>);
+
+#[derive(Clone)]
+struct Worker {
+    session: Arc<dyn Session>,
+    shift: watch::Receiver<()>,
+}
+
+/// A child counts as working until this is dropped.
+pub(super) struct Shift {
+    crew: Crew,
+    child: SessionId,
+    _lasts: watch::Sender<()>,
+}
+
+impl Crew {
+    fn workers(&self) -> MutexGuard<'_, HashMap<SessionId, Worker>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn has(&self, child: SessionId) -> bool {
+        self.workers().contains_key(&child)
+    }
+
+    /// None if it is at work already.
+    pub(super) fn enlist(&self, session: &Arc<dyn Session>) -> Option<Shift> {
+        let (child, mut workers) = (session.id(), self.workers());
+        if workers.contains_key(&child) {
+            return None;
+        }
+        let (lasts, shift) = watch::channel(());
+        workers.insert(child, Worker { session: session.clone(), shift });
+        Some(Shift { crew: self.clone(), child, _lasts: lasts })
+    }
+
+    /// Waits for its end, and says whether it was working.
+    pub(super) async fn stop(&self, child: SessionId, id: IntentId) -> bool {
+        let Some(Worker { session, mut shift }) = self.workers().get(&child).cloned() else {
+            return false;
+        };
+        session.interrupt(id, Scope::All);
+        shift.changed().await.ok();
+        true
+    }
+}
+
+impl Drop for Shift {
+    fn drop(&mut self) {
+        self.crew.workers().remove(&self.child);
+    }
+}

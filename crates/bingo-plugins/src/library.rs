@@ -1,0 +1,195 @@
+//! The named agents and the skills that the user and the project keep as Markdown files.
+
+mod front_matter;
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use bingo_sdk::{Code, Error, Result};
+
+pub(crate) use self::front_matter::Document;
+use crate::names;
+
+const FILE_LIMIT: usize = 1 << 20;
+/// The bytes of one list in the system prompt, past which entries come with no description.
+const LISTING_LIMIT: usize = 16 << 10;
+const DOT_FOLDERS: [&str; 3] = [".bingo", ".agents", ".claude"];
+
+/// Where to look. Of two files with one name, the one nearer to the session's folder counts.
+pub struct Shelves<'a> {
+    /// bingo's config folder.
+    pub config: &'a Path,
+    pub home: Option<&'a Path>,
+    /// From the project's root down to the session's folder, with no links in them.
+    pub project: &'a [PathBuf],
+    /// The user trusts the project.
+    pub trusted: bool,
+}
+
+/// The files as they were when the session opened.
+#[derive(Default)]
+pub struct Library {
+    pub(crate) agents: Vec<Entry>,
+    pub(crate) skills: Vec<Entry>,
+    warnings: Vec<Error>,
+}
+
+pub(crate) struct Entry {
+    pub(crate) name: String,
+    pub(crate) description: String,
+    /// With links resolved.
+    pub(crate) file: PathBuf,
+    /// Where the files beside it are, with links resolved.
+    pub(crate) folder: PathBuf,
+    /// Its fields. The body is read when it is needed.
+    pub(crate) fields: Document,
+    /// It is the user's own, or a trusted project's.
+    pub(crate) is_trusted: bool,
+    is_linked: bool,
+}
+
+impl Library {
+    pub fn read(shelves: &Shelves<'_>) -> Self {
+        let dotted = |folder: &Path| DOT_FOLDERS.map(|name| folder.join(name));
+        let home = shelves.home.and_then(|home| home.canonicalize().ok());
+        // What a stranger's repository holds must stay inside it.
+        let fence = shelves.project.first().filter(|_| !shelves.trusted).map(PathBuf::as_path);
+        let project = shelves.project.iter().rev().filter(|it| Some(*it) != home.as_ref());
+        let users =
+            [shelves.config.into()].into_iter().chain(home.iter().flat_map(|it| dotted(it)));
+        let project = project.flat_map(|folder| dotted(folder)).map(|shelf| (shelf, fence));
+
+        let mut library = Self::default();
+        for (shelf, fence) in project.chain(users.map(|shelf| (shelf, None))) {
+            let warnings = &mut library.warnings;
+            for file in list(&shelf.join("agents"), warnings).iter().filter(|it| is_agent(it)) {
+                add(&mut library.agents, Entry::read(file, file, fence), warnings);
+            }
+            for folder in list(&shelf.join("skills"), warnings) {
+                let files = ["SKILL.md", "skill.md", "Skill.md"].map(|name| folder.join(name));
+                if let Some(file) = files.iter().find(|file| file.symlink_metadata().is_ok()) {
+                    add(&mut library.skills, Entry::read(file, &folder, fence), warnings);
+                }
+            }
+        }
+        library
+    }
+
+    /// One for each file that was left out.
+    pub fn warnings(&self) -> &[Error] {
+        &self.warnings
+    }
+
+    /// What a model must be allowed to read if it is to use the skills.
+    pub fn skill_paths(&self) -> impl Iterator<Item = &Path> {
+        let safe = self.skills.iter().filter(|skill| skill.is_trusted || !skill.is_linked);
+        safe.flat_map(|skill| [&*skill.folder, &*skill.file])
+    }
+}
+
+fn list(folder: &Path, warnings: &mut Vec<Error>) -> Vec<PathBuf> {
+    let listed = fs::read_dir(folder).inspect_err(|error| {
+        if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) {
+            warnings.push(unusable(folder, error));
+        }
+    });
+    let mut paths: Vec<_> = listed.into_iter().flatten().flatten().map(|it| it.path()).collect();
+    paths.sort();
+    paths
+}
+
+fn is_agent(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    name.ends_with(".md") && !name.starts_with('.') && name != "readme.md"
+}
+
+fn add(entries: &mut Vec<Entry>, read: Result<Entry>, warnings: &mut Vec<Error>) {
+    match read {
+        Ok(entry) if entries.iter().any(|it| it.key() == entry.key()) => {}
+        Ok(entry) => entries.push(entry),
+        Err(warning) if warnings.contains(&warning) => {}
+        Err(warning) => warnings.push(warning),
+    }
+}
+
+impl Entry {
+    /// `namesake` gives it a name if it states none.
+    fn read(path: &Path, namesake: &Path, fence: Option<&Path>) -> Result<Self> {
+        let resolve = |path: &Path| path.canonicalize().map_err(|error| unusable(path, error));
+        let (file, folder) = (resolve(path)?, resolve(path.parent().unwrap_or(path))?);
+        if fence.is_some_and(|root| !file.starts_with(root)) {
+            let error = unusable(path, "it links outside the project");
+            return Err(error.hint("run `bingo trust` to allow that"));
+        }
+        let fields = Document { body: String::new(), ..open(&file)? };
+        let stem = if namesake == path { path.file_stem() } else { namesake.file_name() };
+        let name = fields.text("name").or_else(|| Some(stem?.to_str()?.into()));
+        let name = name.as_deref().and_then(names::word);
+        let name =
+            name.ok_or_else(|| unusable(path, "its `name` is not a word of 1 to 64 letters"))?;
+        let description = fields.text("description").map(|text| format!("{text:.1024}"));
+        let description = description.ok_or_else(|| unusable(path, "it has no `description`"))?;
+        let (is_trusted, is_linked) = (fence.is_none(), file != path);
+        Ok(Self { name, description, file, folder, fields, is_trusted, is_linked })
+    }
+
+    fn key(&self) -> unicase::UniCase<&str> {
+        unicase::UniCase::new(&self.name)
+    }
+
+    pub(crate) async fn body(&self) -> Result<String> {
+        let file = self.file.clone();
+        crate::blocking(move || Ok(open(&file)?.body)).await?
+    }
+}
+
+fn open(file: &Path) -> Result<Document> {
+    // Opening a pipe would wait for ever.
+    if !file.is_file() {
+        return Err(unusable(file, "it is not a file"));
+    }
+    let mut bytes = Vec::new();
+    File::open(file)
+        .and_then(|opened| opened.take(FILE_LIMIT as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| unusable(file, error))?;
+    if bytes.len() > FILE_LIMIT {
+        return Err(unusable(file, format!("it is past the limit of {} MiB", FILE_LIMIT >> 20)));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Document::parse(&text).map_err(|why| unusable(file, why)),
+        _ => Err(unusable(file, "it is not UTF-8").hint("save it as UTF-8")),
+    }
+}
+
+fn unusable(file: &Path, why: impl std::fmt::Display) -> Error {
+    Error::new(Code::Config, format!("cannot use {}: {why}", file.display()))
+        .hint("mend it or remove it")
+}
+
+pub(crate) fn find<'a>(
+    entries: impl IntoIterator<Item = &'a Entry> + Clone,
+    noun: &str,
+    name: &str,
+) -> Result<&'a Entry> {
+    entries.clone().into_iter().find(|entry| names::same(&entry.name, name)).ok_or_else(|| {
+        let known: Vec<_> = entries.into_iter().map(|entry| &*entry.name).take(50).collect();
+        let hint = match known.is_empty() {
+            true => "none is defined".into(),
+            false => format!("use one of {}", known.join(", ")),
+        };
+        Error::new(Code::NotFound, format!("there is no {noun} `{name:.64}`")).hint(hint)
+    })
+}
+
+/// The entries under `lead` for the system prompt, or nothing if there are none.
+pub(crate) fn listing<'a>(lead: &str, entries: impl IntoIterator<Item = &'a Entry>) -> String {
+    let mut lines = String::new();
+    for Entry { name, description, .. } in entries {
+        lines += &match lines.len() < LISTING_LIMIT {
+            true => format!("\n- {name}: {description}"),
+            false => format!("\n- {name}"),
+        };
+    }
+    if lines.is_empty() { lines } else { format!("{lead}{lines}") }
+}

@@ -1,0 +1,106 @@
+//! Rooms: sessions with no model, where people and agents post and wake each other.
+
+mod answers;
+mod call;
+mod post;
+mod roster;
+mod usher;
+
+use std::sync::Arc;
+
+use bingo_sdk::{
+    Code, Command, Error, Expansion, Item, Plugin, Result, SessionInfo, SessionLink, SessionReader,
+    Tool, Work, async_trait,
+};
+use tokio::sync::Mutex;
+
+use self::post::Meaning;
+use self::roster::{MOST_MEMBERS, Roster};
+use self::usher::Usher;
+use crate::invalid;
+use crate::library::{self, Library};
+
+const PLUGIN: &str = "rooms";
+
+/// The `room` tool, and what runs a room. Each root session needs its own.
+pub struct Rooms {
+    library: Arc<Library>,
+    desk: Mutex<Desk>,
+}
+
+#[derive(Default)]
+struct Desk {
+    is_recovered: bool,
+    /// Ahead of the stored one by the posts that changed nothing.
+    roster: Option<Roster>,
+}
+
+impl Rooms {
+    pub fn new(library: Arc<Library>) -> Self {
+        Self { library, desk: Mutex::default() }
+    }
+
+    async fn catch_up(&self, room: &Arc<dyn SessionLink>) -> Result<()> {
+        let mut desk = self.desk.lock().await;
+        if !desk.is_recovered {
+            answers::recover(&**room, &room.snapshot().await?).await?;
+            desk.is_recovered = true;
+        }
+        // Taken out, so that after a failure the stored one counts again.
+        let roster = match desk.roster.take() {
+            Some(roster) => roster,
+            None => Roster::of(&room.snapshot().await?),
+        };
+        desk.roster = Some(Usher { room, library: &self.library, roster }.catch_up().await?);
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Plugin for Rooms {
+    fn name(&self) -> &str {
+        PLUGIN
+    }
+
+    async fn run(&self, session: Arc<dyn SessionLink>) {
+        if session.session().is_room() {
+            self.catch_up(&session).await.unwrap_or_else(|error| session.warn(error));
+        }
+    }
+
+    async fn posted(&self, _: &Item, room: Arc<dyn SessionLink>) {
+        self.run(room).await;
+    }
+
+    async fn tools(&self, _: &SessionInfo) -> Vec<Arc<dyn Tool>> {
+        vec![Arc::new(call::RoomTool)]
+    }
+
+    async fn commands(&self, session: &SessionInfo) -> Vec<Command> {
+        let invite = crate::command("invite", "NAME", "Bring a named agent into the room");
+        let dismiss = crate::command("dismiss", "NAME", "Take a member off the roster");
+        if session.is_room() { vec![invite, dismiss] } else { Vec::new() }
+    }
+
+    /// Both commands are posts. This only refuses those that are bound to fail.
+    async fn expand(&self, text: &str, session: &dyn SessionReader) -> Result<Option<Expansion>> {
+        let Some(order) = post::order(text).filter(|_| session.session().is_room()) else {
+            return Ok(None);
+        };
+        let roster = Roster::of(&session.snapshot().await?);
+        match order {
+            Meaning::Invite(name) => {
+                let name = &library::find(&self.library.agents, "named agent", name)?.name;
+                if !roster.admits(name) {
+                    let why = format!("is a member already, or the room has its {MOST_MEMBERS}");
+                    return Err(invalid(format!("`{name}` {why}")));
+                }
+            }
+            Meaning::Dismiss(name) if roster.named(name).is_none() => {
+                return Err(Error::new(Code::NotFound, format!("there is no member `{name:.64}`")));
+            }
+            _ => {}
+        }
+        Ok(Some(Expansion::Work(Work::Note)))
+    }
+}

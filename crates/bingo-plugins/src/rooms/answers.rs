@@ -1,0 +1,89 @@
+//! Posting what invited agents answer. An answer that is owed is an extension, so a crash cannot
+//! leave the room waiting in silence.
+
+use std::sync::Arc;
+
+use bingo_sdk::limits::PLUGIN_PAYLOAD;
+use bingo_sdk::{
+    Body, ItemId, ItemStatus, Origin, Part, Result, SessionId, SessionLink, SessionState, TurnId,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::PLUGIN;
+use super::roster::Member;
+use crate::errand::{Errand, abridged, last_words};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Debt {
+    name: String,
+    session: SessionId,
+    post: ItemId,
+}
+
+impl Debt {
+    pub(super) async fn record(
+        room: &dyn SessionLink,
+        member: &Member,
+        session: SessionId,
+        post: ItemId,
+    ) -> Result<Self> {
+        let debt = Self { name: member.name.clone(), session, post };
+        room.extend(PLUGIN, &debt.kind(), json!(debt)).await.map(|()| debt)
+    }
+
+    fn kind(&self) -> String {
+        format!("owed:{}:{}", self.post, self.session)
+    }
+
+    pub(super) async fn collect(self, mut errand: Errand, room: Arc<dyn SessionLink>) {
+        let collected = async {
+            while let Some(ending) = errand.next(&mut drop).await? {
+                self.post(ending.turn, ending.answer().map_err(|it| it.message), &*room).await?;
+            }
+            room.extend(PLUGIN, &self.kind(), Value::Null).await
+        };
+        collected.await.unwrap_or_else(|error| room.warn(error));
+    }
+
+    /// One post for each turn, however many follow it.
+    async fn post(
+        &self,
+        turn: TurnId,
+        answer: Result<String, String>,
+        room: &dyn SessionLink,
+    ) -> Result<()> {
+        let (id, name) = (format!("answer:{turn}"), self.name.clone());
+        match answer {
+            Ok(text) => {
+                let parts = vec![Part::text(abridged(&text, PLUGIN_PAYLOAD))];
+                room.note(id.into(), Origin::Agent { name }, parts).await
+            }
+            Err(why) => announce(room, id, format!("{name} gave no answer: {why:.2000}")).await,
+        }
+    }
+}
+
+/// Settles what was owed when the room's last holder stopped.
+pub(super) async fn recover(room: &dyn SessionLink, state: &SessionState) -> Result<()> {
+    let payloads = state.extensions.get(PLUGIN).into_iter().flat_map(|kinds| kinds.values());
+    for debt in payloads.filter_map(|it| Debt::deserialize(it).ok()).collect::<Vec<_>>() {
+        let items = room.host().history(debt.session, None).await.unwrap_or_default().items;
+        if let Some((last, turn)) = items.last().and_then(|last| Some((last, last.turn?))) {
+            let answer = match (&last.body, &last.status) {
+                (Body::Assistant { .. }, ItemStatus::Completed) => {
+                    Ok(last_words(items.iter(), turn))
+                }
+                _ => Err("bingo stopped first. Name it again to have it go on".into()),
+            };
+            debt.post(turn, answer, room).await?;
+        }
+        room.extend(PLUGIN, &debt.kind(), Value::Null).await?;
+    }
+    Ok(())
+}
+
+/// A post of bingo's own, which wakes nobody.
+pub(super) async fn announce(room: &dyn SessionLink, id: String, text: String) -> Result<()> {
+    room.note(id.into(), Origin::System { name: "room".into() }, vec![Part::text(text)]).await
+}

@@ -1,0 +1,168 @@
+//! The task list that the model keeps. It is an extension, which any surface can draw.
+
+use std::sync::Arc;
+
+use bingo_sdk::{
+    Action, Code, Command, Effect, Error, Event, Expansion, Plugin, Result, Section, SessionInfo,
+    SessionLink, SessionReader, Tool, ToolContext, ToolDefinition, ToolOutput, ToolResult, Undo,
+    View, async_trait,
+};
+use futures::TryStreamExt;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{invalid, tool};
+
+const NAME: &str = "tasks";
+const KIND: &str = "list";
+const MOST_TASKS: usize = 100;
+const LONGEST_TASK: usize = 500;
+
+/// The `tasks` tool and `/tasks`.
+pub struct Tasks;
+
+#[derive(Deserialize)]
+struct List {
+    tasks: Vec<Task>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Task {
+    text: String,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    #[default]
+    #[serde(alias = "pending")]
+    Todo,
+    #[serde(alias = "in_progress")]
+    Doing,
+    #[serde(alias = "completed")]
+    Done,
+}
+
+impl List {
+    fn given(input: &Value) -> Result<Self> {
+        let list: Self = tool::parse(input)?;
+        let is_long = |task: &Task| task.text.chars().count() > LONGEST_TASK;
+        if list.tasks.len() > MOST_TASKS || list.tasks.iter().any(is_long) {
+            let limit = format!("{MOST_TASKS} tasks of {LONGEST_TASK} characters");
+            let error = Error::new(Code::Limit, format!("the list is past the limit of {limit}"));
+            return Err(error.hint("shorten it"));
+        } else if list.tasks.iter().any(|task| task.text.trim().is_empty()) {
+            return Err(invalid("a task has no text").hint("say what it is, or leave it out"));
+        }
+        Ok(list)
+    }
+
+    async fn stored(session: &dyn SessionReader) -> Result<Option<Self>> {
+        let state = session.snapshot().await?;
+        let payload = state.extensions.get(NAME).and_then(|kinds| kinds.get(KIND));
+        Ok(payload.and_then(|payload| Self::deserialize(payload).ok()))
+    }
+
+    fn view(&self) -> View {
+        let line = |Task { text, status }: &Task| {
+            let mark = match status {
+                Status::Todo => ' ',
+                Status::Doing => '>',
+                Status::Done => 'x',
+            };
+            format!("[{mark}] {}", text.split_whitespace().collect::<Vec<_>>().join(" "))
+        };
+        View::text(self.tasks.iter().map(line).collect::<Vec<_>>().join("\n"))
+    }
+
+    async fn store(self, session: &dyn SessionLink) -> Result<ToolOutput> {
+        let (view, all) = (self.view(), self.tasks.len());
+        let payload = (all > 0).then(|| json!({"view": view, "tasks": self.tasks}));
+        session.extend(NAME, KIND, payload.unwrap_or_default()).await?;
+        let done = self.tasks.iter().filter(|task| task.status == Status::Done).count();
+        Ok(ToolOutput { view: Some(view), ..ToolOutput::text(format!("{done} of {all} done.")) })
+    }
+}
+
+/// Says whether the list changed.
+async fn restore(undo: &Undo, session: &dyn SessionLink) -> Result<bool> {
+    let (mut frames, mut before, mut now) = (session.journal(0), None, Value::Null);
+    while let Some(frame) = frames.try_next().await? {
+        match frame.event {
+            Event::TurnStarted { turn, .. } if turn == undo.turn => before = Some(now.clone()),
+            Event::Extension { plugin, kind, payload } if plugin == NAME && kind == KIND => {
+                now = payload;
+            }
+            _ => {}
+        }
+    }
+    let Some(before) = before.filter(|before| *before != now) else { return Ok(false) };
+    session.extend(NAME, KIND, before).await.map(|()| true)
+}
+
+#[async_trait]
+impl Plugin for Tasks {
+    fn name(&self) -> &str {
+        NAME
+    }
+
+    async fn tools(&self, _: &SessionInfo) -> Vec<Arc<dyn Tool>> {
+        vec![Arc::new(Self)]
+    }
+
+    async fn recall(&self, session: &dyn SessionReader) -> Result<Vec<Section>> {
+        let context = session.context().await?;
+        let mut calls = context.items().filter_map(|item| item.call()).filter(|it| it.name == NAME);
+        if calls.any(|call| call.output.as_ref().is_some_and(|output| !output.is_error)) {
+            return Ok(Vec::new());
+        }
+        Ok(Vec::from_iter(List::stored(session).await?.map(|list| {
+            let text = format!("Your task list (x is done, > is doing):\n{}", list.view());
+            Section { topic: NAME.into(), text }
+        })))
+    }
+
+    async fn commands(&self, session: &SessionInfo) -> Vec<Command> {
+        let command = crate::command(NAME, "", "Show the model's task list");
+        Vec::from_iter((!session.is_room()).then_some(command))
+    }
+
+    async fn expand(&self, text: &str, session: &dyn SessionReader) -> Result<Option<Expansion>> {
+        if !crate::is_bare(text, NAME)? {
+            return Ok(None);
+        }
+        let view = List::stored(session).await?.map(|list| list.view());
+        let view = view.unwrap_or_else(|| View::text("There are no tasks."));
+        Ok(Some(Expansion::Action(Action::new(NAME, view))))
+    }
+
+    async fn undo(&self, undo: &Undo, session: &dyn SessionLink) -> Vec<String> {
+        match restore(undo, session).await {
+            Ok(changed) => Vec::from_iter(changed.then(|| "Restored the task list.".into())),
+            Err(error) => vec![format!("The task list was not restored: {}", error.explained())],
+        }
+    }
+}
+
+#[async_trait]
+impl Tool for Tasks {
+    fn definition(&self) -> ToolDefinition {
+        let status = json!({"type": "string", "enum": ["todo", "doing", "done"]});
+        let fields = json!({"text": {"type": "string"}, "status": status});
+        let task = json!({"type": "object", "properties": fields, "required": ["text", "status"]});
+        let description = "Replace your task list, which the user sees. Use it for work of many \
+                           steps, and keep it current.";
+        tool::define(NAME, description, json!({NAME: {"type": "array", "items": task}}), &[NAME])
+    }
+
+    fn effects(&self, _: &Value, _: &SessionInfo) -> Result<Vec<Effect>, String> {
+        Ok(Vec::new())
+    }
+
+    async fn run(&self, input: Value, context: &dyn ToolContext) -> ToolResult {
+        let stored = async { List::given(&input)?.store(&*context.link()).await }.await;
+        stored.unwrap_or_else(|error| ToolOutput::error(error.explained())).into()
+    }
+}

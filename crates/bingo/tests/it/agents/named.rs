@@ -1,0 +1,50 @@
+//! Agents that are defined in files.
+
+use bingo_sdk::{ContextView, SessionState};
+
+use super::*;
+
+/// Has the agent `name` try to write a file.
+fn start(sandbox: &Sandbox, name: &str) -> (String, SessionState) {
+    let replies = json!([call("agent", json!({"prompt": "job A", "name": name})), {"text": "Ok."},
+        {"when": "job A", "tools": [write("x", "1")]}, {"when": "job A", "text": "Done."}]);
+    let ran = sandbox.print(replies, &["go"]).exits(0);
+    (ran.stdout, fold(&stored(sandbox, *sandbox.sessions().last().unwrap())))
+}
+
+#[test]
+fn a_file_for_claude_code_gives_a_prompt_and_tools_but_no_permission() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        sandbox.home.join(".claude/agents/a.md"),
+        "---\nname: checker\ndescription: Far\n---\n",
+    );
+    sandbox.write(".claude/agents/b.md", "\u{feff}---\r\nname: Checker\r\ndescription: Use for: reviews\r\n\
+        tools: Read, Grep, Write, WebSearch\r\nmodel: sonnet\r\npermissionMode: bypassPermissions\r\n---\r\nBe strict.\r\n");
+    let (_, child) = start(&sandbox, "CHECKER");
+    let root = stored(&sandbox, child.summary.parent.unwrap().session);
+    let system = ContextView::fold(&root).system();
+    assert!(system.contains("- Checker: Use for: reviews") && !system.contains("Far"));
+
+    let context = ContextView::fold(&stored(&sandbox, child.summary.id));
+    assert!(context.system().ends_with("Be strict."));
+    assert_eq!(
+        Vec::from_iter(context.tools().iter().map(|it| &*it.name)),
+        ["read", "write", "grep"]
+    );
+    assert_eq!(child.summary.model, fold(&root).summary.model);
+    assert!(!sandbox.project.join("x").exists());
+}
+
+#[test]
+fn only_the_users_own_file_may_name_another_provider() {
+    let sandbox = Sandbox::new();
+    let file = "---\ndescription: d\nmodel: elsewhere/big\n---\n";
+    sandbox.write(".bingo/agents/theirs.md", file);
+    sandbox.write(sandbox.bingo_home.join("agents/mine.md"), file);
+    let (output, child) = start(&sandbox, "theirs");
+    assert!(output.contains("theirs.md names another provider"));
+    assert!(child.summary.parent.is_some() && child.summary.model.unwrap().starts_with("script/"));
+    assert!(start(&sandbox, "mine").0.contains("there is no provider `elsewhere`"));
+    assert!(start(&sandbox, "nobody").0.contains("use one of theirs, mine"));
+}
