@@ -191,6 +191,7 @@ impl Actor {
             self.journal.sync().await?;
         }
         self.presence.0.told(self.machine.last_stored());
+        self.shop.observers.leave(&durable);
         self.subscribers.publish(&frames, |event| self.machine.aside(event));
         self.shop.lineage().for_each(|above| above.branch.publish(&frames));
         jobs.into_iter().for_each(|job| self.jobs.start(job));

@@ -48,7 +48,7 @@ impl Link {
             let mut frames = self.shop.store.read(id, 0);
             while let Some(frame) = frames.try_next().await? {
                 let call = frame.event.item().and_then(|item| item.call());
-                if call.is_some_and(|call| !call.changed.is_empty()) {
+                if call.is_some_and(|call| call.files.iter().any(|file| file.before.is_some())) {
                     writes.push(frame);
                 }
             }

@@ -5,7 +5,7 @@ mod loading;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bingo_sdk::{Child, Code, Error, Result, SessionId, SessionLink, Spec};
+use bingo_sdk::{Child, Code, Error, Result, SessionConfig, SessionId, SessionLink, Spec};
 use futures::FutureExt;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tokio::sync::{OwnedMutexGuard, oneshot};
@@ -15,7 +15,7 @@ use crate::Kernel;
 use crate::actor::{Actor, Attached};
 use crate::handle::Address;
 use crate::intake::{Intake, Letter};
-use crate::jobs::Workshop;
+use crate::jobs::{Observers, Workshop};
 use crate::machine::{Machine, Message, Open};
 
 pub(crate) enum Start {
@@ -59,10 +59,17 @@ impl Launch {
             Err(error) => return drop(opener.send(Err(error))),
         };
         let open = Open { cwd, config: kit.config.clone(), warnings: kit.warnings.clone() };
-        let machine = Machine::new(record, kit.tuning, kernel.world.random() as u64);
+        let mut config = SessionConfig::clone(&record.state.config);
+        config.merge(&open.config);
+        let mut session = record.state.info();
+        (session.cwd, session.config) = (open.cwd.clone(), config.into());
+        let observers = Observers::new(&kit, &session, record.state.seq);
+        let machine =
+            Machine::new(record, kit.tuning, !observers.is_empty(), kernel.world.random() as u64);
         let (post, mut mailbox) = mpsc::unbounded_channel();
         let parent = adoption.as_ref().map(|adoption| adoption.parent.clone());
-        let shop = Workshop::new(&machine.state().summary, kit, kernel, parent, address, post);
+        let shop =
+            Workshop::new(&machine.state().summary, kit, observers, kernel, parent, address, post);
         let shop = Arc::new(shop);
         let mut actor = Actor::new(machine, journal, shop.clone());
 

@@ -69,6 +69,10 @@ words! {
         MaxRounds = "maxRounds",
         /// The turn spent as many tokens as it may.
         MaxTokens = "maxTokens",
+        /// A rule has something to tell the user.
+        Rule = "rule",
+        /// A rule ended the turn.
+        Stopped = "stopped",
         /// Any other failure of a model request.
         Provider = "provider",
         /// An append failed, and the session stopped. Opening it again recovers it.

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::{Effect, SessionInfo};
+use crate::{Effect, ItemId, Origin, SessionInfo};
 
 /// A gate that panics or overruns its deadline counts as asking, under its name.
 #[async_trait]
@@ -14,11 +14,22 @@ pub trait Gate: Send + Sync {
 }
 
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Proposal {
     pub session: SessionInfo,
     pub tool: String,
     pub input: Value,
     pub effects: Vec<Effect>,
+    pub item: ItemId,
+    /// Who asked for the call, when the model did not.
+    pub origin: Option<Origin>,
+}
+
+impl Proposal {
+    /// A call of the model's that is in no journal, as for a test.
+    pub fn new(session: SessionInfo, tool: &str, input: Value, effects: Vec<Effect>) -> Self {
+        Self { session, tool: tool.into(), input, effects, item: 0.into(), origin: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -114,7 +114,14 @@ tagged! {
         Rewind { to_turn: TurnId, view: View },
         Interruption { reason: InterruptReason },
         /// A notice that is worth keeping.
-        Notice { level: Level, code: Code, text: String },
+        Notice {
+            level: Level,
+            code: Code,
+            text: String,
+            /// The rule that gave it.
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            origin: Option<Origin>,
+        },
         QuestionAnswer(Receipt),
         PermissionReceipt(Receipt),
     }
@@ -156,7 +163,12 @@ tagged! {
         Agent { name: String },
         Tool { name: String },
         /// A rule.
-        Proactive { name: String },
+        Proactive {
+            name: String,
+            /// The fact that made it act.
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            cause: Option<String>,
+        },
         /// bingo itself. The name is the topic of the note.
         System { name: String },
     }
@@ -184,9 +196,15 @@ pub struct ToolCall {
     /// What the call would do. It is filled in when the call is judged.
     #[serde(default)]
     pub effects: Vec<Effect>,
+    /// What the observers' gates had against it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub objections: Vec<Objection>,
     /// The paths that it did change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changed: Vec<PathBuf>,
+    /// The paths that changed while it ran together with another command.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub uncertain: Vec<PathBuf>,
     /// The files whose content the model now knows.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<FileRecord>,
@@ -195,6 +213,14 @@ pub struct ToolCall {
     pub progress: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub duration_ms: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Objection {
+    pub gate: String,
+    /// Otherwise it wanted the user asked.
+    pub denies: bool,
+    pub reason: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -19,6 +19,8 @@ pub const PLUGIN_STATE: usize = 4 * MIB;
 pub const TREE_DEPTH: usize = 3;
 /// The sub-agents of one tree that are open at once.
 pub const TREE_RUNNING: usize = 16;
+/// How often observers may send the model back in one turn.
+pub const SEND_BACKS: u32 = 8;
 /// Levels of JSON from outside.
 pub const NESTING: usize = 64;
 pub const QUEUED_INPUTS: usize = 256;

@@ -86,7 +86,9 @@ impl Item {
     /// The first line of a prompt, or the call that a user asked for.
     pub fn headline(&self) -> Option<String> {
         let text = match &self.body {
-            Body::User { origin: Origin::System { .. }, .. } => return None,
+            Body::User { origin: Origin::System { .. } | Origin::Proactive { .. }, .. } => {
+                return None;
+            }
             Body::User { parts, .. } => Part::plain_text(parts),
             Body::ToolCall(call) if call.origin.is_some() => {
                 format!("{} {}", call.name, call.input)

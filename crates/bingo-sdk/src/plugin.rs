@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 use crate::{
-    Command, Expansion, FileRecord, Gate, Item, Result, Section, SessionInfo, SessionLink,
-    SessionReader, Tool, TurnId,
+    Changes, Command, Expansion, FileRecord, Gate, Item, Observer, Proposal, Result, Section,
+    SessionInfo, SessionLink, SessionReader, Tool, TurnId,
 };
 
 /// A bundle of tools, gates, commands and instructions. Implement only what it has.
@@ -25,6 +26,17 @@ pub trait Plugin: Send + Sync {
 
     fn gates(&self) -> Vec<Arc<dyn Gate>> {
         Vec::new()
+    }
+
+    /// Asked once each time that a session opens.
+    fn observer(&self, _session: &SessionInfo) -> Option<Arc<dyn Observer>> {
+        None
+    }
+
+    /// A call that may change something is about to run, and waits for this. What it returns is
+    /// awaited once the call has ended, and says which files that changed.
+    async fn watch(&self, _call: &Proposal) -> Option<BoxFuture<'static, Changes>> {
+        None
     }
 
     /// What the model should know, asked before each request. The first answer goes into the

@@ -211,7 +211,7 @@ pub(crate) fn name(origin: &Origin) -> String {
         Origin::User { name, .. }
         | Origin::Agent { name }
         | Origin::Tool { name }
-        | Origin::Proactive { name } => glimpse(name),
+        | Origin::Proactive { name, .. } => glimpse(name),
         _ => "bingo".into(),
     }
 }

@@ -3,7 +3,9 @@
 //! Everything here is other people's code. A panic in it becomes an error, and what it says is
 //! masked before it goes back to the machine.
 
+mod gates;
 mod model;
+mod observers;
 mod output;
 mod rewind;
 mod tool;
@@ -19,6 +21,7 @@ use futures::FutureExt;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::observers::Observers;
 pub(crate) use self::workshop::{Workshop, closed};
 use crate::actor::Mail;
 use crate::handle::Address;
@@ -59,6 +62,9 @@ impl Jobs {
                 self.spawn_for_turn(
                     async move { shop.request(ticket, delay, session, context).await },
                 );
+            }
+            Job::Consult { ticket, moment, session } => {
+                self.spawn_for_turn(async move { shop.consult(ticket, moment, session).await });
             }
             Job::Judge(call) => self.spawn_for_turn(async move { shop.judge(call).await }),
             Job::Run { call, seen } => {

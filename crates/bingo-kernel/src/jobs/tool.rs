@@ -1,4 +1,4 @@
-//! Judging a call, and running it.
+//! Running a call.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -8,21 +8,26 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bingo_sdk::{
-    Answer, BlobId, ItemId, Proposal, Question, Result, SessionInfo, SessionLink, Tool,
-    ToolContext, ToolOutput, ToolResult, Verdict,
+    Answer, BlobId, Changes, Effect, ItemId, Proposal, Question, Result, SessionInfo, SessionLink,
+    Tool, ToolContext, ToolOutput, ToolResult,
 };
+use futures::future::BoxFuture;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::{Workshop, guarded, in_time};
-use crate::machine::{Call, Judgement, Message, leave};
+use crate::machine::Message;
 
 /// How long a cancelled call has to say how far it got.
 const GRACE: Duration = Duration::from_secs(1);
 const TAIL_BYTES: usize = 8 << 10;
 
 impl Workshop {
-    async fn tool(&self, name: &str, session: &SessionInfo) -> Result<Arc<dyn Tool>, String> {
+    pub(super) async fn tool(
+        &self,
+        name: &str,
+        session: &SessionInfo,
+    ) -> Result<Arc<dyn Tool>, String> {
         let tools = self.kit.tools(session).await;
         let found = tools.iter().find(|(definition, _)| definition.name == name);
         found.map(|(_, tool)| tool.clone()).ok_or_else(|| {
@@ -31,57 +36,20 @@ impl Workshop {
         })
     }
 
-    pub(super) async fn judge(&self, call: Call) {
-        let (item, who) = (call.item, format!("the tool `{:.100}`", call.name));
-        let judgement = guarded(&who, self.judgement(call)).await.map_err(|error| error.message);
-        let judgement = judgement.flatten().map_err(|flaw| self.fit_error(flaw));
-        self.report(Message::Judged { item, judgement });
-    }
-
-    async fn judgement(&self, call: Call) -> Result<Judgement, String> {
-        let Call { item, session, name, input, is_typed_here } = call;
-        let session = self.confine(session).await.map_err(|error| error.message)?;
-        let effects = self.tool(&name, &session).await?.effects(&input, &session)?;
-        let proposal = Proposal { session, tool: name, input, effects };
-        let mut verdict = Verdict::Allow;
-        for gate in self.kit.plugins.iter().flat_map(|plugin| plugin.gates()).collect::<Vec<_>>() {
-            let judged =
-                in_time(&format!("the gate `{}`", gate.name()), gate.judge(&proposal)).await;
-            let failed =
-                |error: bingo_sdk::Error| Verdict::Ask { reason: error.message, rules: vec![] };
-            verdict = verdict.strictest(judged.unwrap_or_else(failed));
-        }
-        if let Verdict::Ask { reason, .. } | Verdict::Deny { reason } = &mut verdict {
-            *reason = self.fit_error(std::mem::take(reason));
-        }
-        let Proposal { session, tool, input, effects } = proposal;
-        let verdict = match verdict {
-            Verdict::Ask { .. } if is_typed_here => Verdict::Allow,
-            Verdict::Ask { reason, rules } if session.parent.is_some() => {
-                let question =
-                    Question::Permission { tool, input, effects: effects.clone(), reason, rules };
-                let leave = leave(self.ask(item, question).await);
-                leave.map_or_else(|reason| Verdict::Deny { reason }, |()| Verdict::Allow)
-            }
-            verdict => verdict,
-        };
-        Ok(Judgement { effects, verdict })
-    }
-
     pub(super) async fn run(
         self: &Arc<Self>,
-        call: Call,
+        mut call: Proposal,
         seen: HashMap<PathBuf, BlobId>,
         turn: CancellationToken,
     ) {
-        let Call { item, session, name, input, .. } = call;
-        let session = match self.confine(session).await {
-            Ok(session) => session,
-            Err(_) => {
-                let result = Box::new(ToolOutput::error("Not run: the parent has stopped.").into());
-                return self.report(Message::Ran { item, result });
-            }
+        let item = call.item;
+        let Ok(session) = self.confine(call.session).await else {
+            let result = Box::new(ToolOutput::error("Not run: the parent has stopped.").into());
+            return self.report(Message::Ran { item, result, changes: Changes::default() });
         };
+        call.session = session;
+        let watches = turn.run_until_cancelled(self.watches(&call)).await.unwrap_or_default();
+        let Proposal { session, tool: name, input, .. } = call;
         let context = Context { shop: self, item, session, seen, turn };
         let run = async {
             match self.tool(&name, &context.session).await {
@@ -98,8 +66,28 @@ impl Workshop {
                 ToolResult { interrupted: true, ..ToolOutput::error(text).into() }
             }
         };
+        let mut changes = Changes::default();
+        for watch in watches {
+            let seen = within_grace(&context.turn, in_time("a plugin", watch)).await;
+            let Changes { changed, uncertain } = seen.and_then(Result::ok).unwrap_or_default();
+            changes.changed.extend(changed);
+            changes.uncertain.extend(uncertain);
+        }
         let result = Box::new(self.fit(context.session.id, result).await);
-        self.report(Message::Ran { item, result });
+        self.report(Message::Ran { item, result, changes });
+    }
+
+    async fn watches(&self, call: &Proposal) -> Vec<BoxFuture<'static, Changes>> {
+        let mut watches = Vec::new();
+        if call.effects.iter().any(Effect::changes_something) {
+            for plugin in &self.kit.plugins {
+                match in_time(plugin.name(), plugin.watch(call)).await {
+                    Ok(watch) => watches.extend(watch),
+                    Err(error) => self.warn(error),
+                }
+            }
+        }
+        watches
     }
 }
 

@@ -12,6 +12,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
+use super::Observers;
 use crate::actor::Mail;
 use crate::handle::Address;
 use crate::link::Link;
@@ -23,6 +24,7 @@ use crate::{Kernel, Kit};
 pub(crate) struct Workshop {
     pub(crate) kit: Kit,
     pub(crate) secrets: Secrets,
+    pub(crate) observers: Observers,
     pub(crate) kernel: Kernel,
     pub(crate) store: Arc<dyn Store>,
     pub(crate) address: Address,
@@ -62,6 +64,7 @@ impl Workshop {
     pub(crate) fn new(
         summary: &Summary,
         kit: Kit,
+        observers: Observers,
         kernel: Kernel,
         parent: Option<Arc<Self>>,
         address: Address,
@@ -76,6 +79,7 @@ impl Workshop {
             label: Asker { session: summary.id, name: summary.title.clone().unwrap_or_default() },
             asks: Mutex::default(),
             kit,
+            observers,
             kernel,
             address,
             parent,

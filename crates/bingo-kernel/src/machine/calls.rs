@@ -1,12 +1,12 @@
 //! A round's tool calls. Each is judged just before it runs, in the order the model gave them.
 //! Calls that only read run side by side; one that may change something runs alone, after a sync.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Body, DeltaKind, Effect, Event, FinishReason, InterruptReason, Item, ItemId, ItemStatus,
-    Origin, Question, ToolCall, ToolOutput, ToolResult, Verdict,
+    Body, Changes, DeltaKind, Effect, Event, FinishReason, InterruptReason, Item, ItemId,
+    ItemStatus, Proposal, Question, ToolCall, ToolOutput, ToolResult, Verdict,
 };
 use jiff::Timestamp;
 use serde_json::Value;
@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::accumulator::parse_input;
 use super::interactions::Waiter;
 use super::turn::Phase;
-use super::{Call, Job, Judgement, Machine};
+use super::{Job, Judgement, Machine};
 
 #[derive(Default)]
 pub(super) struct Calls {
@@ -78,11 +78,11 @@ impl Machine {
         }
     }
 
-    fn describe(&self, item: ItemId) -> Option<Call> {
+    fn describe(&self, item: ItemId) -> Option<Proposal> {
         let ToolCall { name, input, origin, .. } = self.state().items.get(item)?.call()?;
-        let is_typed_here = matches!(origin, Some(Origin::User { remote: false, .. }));
-        let (name, input) = (name.clone(), input.clone());
-        Some(Call { item, session: self.state().info(), name, input, is_typed_here })
+        let mut call = Proposal::new(self.state().info(), name, input.clone(), Vec::new());
+        (call.item, call.origin) = (item, origin.clone());
+        Some(call)
     }
 
     fn judge(&mut self, id: ItemId) {
@@ -103,15 +103,25 @@ impl Machine {
         if *judged != id {
             return;
         }
-        match judgement {
-            Err(flaw) => self.settle(id, Vec::new(), Err(flaw)),
-            Ok(Judgement { effects, verdict: Verdict::Allow }) => self.settle(id, effects, Ok(())),
-            Ok(Judgement { effects, verdict: Verdict::Deny { reason } }) => {
+        *stage = Stage::Asking;
+        let Judgement { effects, verdict, objections } = match judgement {
+            Ok(judgement) => judgement,
+            Err(flaw) => return self.settle(id, Vec::new(), Err(flaw)),
+        };
+        if !objections.is_empty()
+            && let Some(item) = self.edit_call(id, |call| {
+                (call.effects, call.objections) = (effects.clone(), objections)
+            })
+        {
+            self.emit(Event::ItemUpdated { item: Arc::new(item) });
+        }
+        match verdict {
+            Verdict::Allow => self.settle(id, effects, Ok(())),
+            Verdict::Deny { reason } => {
                 self.settle(id, effects, Err(format!("Denied, and not run: {reason}")));
             }
-            Ok(Judgement { effects, verdict: Verdict::Ask { reason, rules } }) => {
-                *stage = Stage::Asking;
-                let Some(Call { name: tool, input, .. }) = self.describe(id) else { return };
+            Verdict::Ask { reason, rules } => {
+                let Some(Proposal { tool, input, .. }) = self.describe(id) else { return };
                 let question = Question::Permission { tool, input, effects, reason, rules };
                 self.open_interaction(id, None, question, Waiter::Permission);
             }
@@ -150,10 +160,12 @@ impl Machine {
             _ => None,
         });
         let seen = seen.map(|(path, (_, hash))| (path.clone(), hash.clone())).collect();
-        let item = self.edit_call(id, |call| call.effects = effects);
-        let (Some(item), Some(call), Some(calls)) = (item, self.describe(id), self.calls()) else {
+        let item = self.edit_call(id, |call| call.effects.clone_from(&effects));
+        let (Some(item), Some(mut call), Some(calls)) = (item, self.describe(id), self.calls())
+        else {
             return;
         };
+        call.effects = effects;
         calls.running.insert(id, running);
         self.emit(Event::ItemUpdated {
             item: Arc::new(Item { status: ItemStatus::Running, ..item }),
@@ -175,7 +187,7 @@ impl Machine {
         }
     }
 
-    pub(super) fn ran(&mut self, id: ItemId, result: ToolResult) {
+    pub(super) fn ran(&mut self, id: ItemId, result: ToolResult, changes: Changes) {
         let Some(running) = self.calls().and_then(|calls| calls.running.remove(&id)) else {
             return;
         };
@@ -188,7 +200,9 @@ impl Machine {
         let duration_ms = Some(self.millis_since(running.since));
         let item = self.edit_call(id, |call| {
             let written = result.files.iter().filter(|file| file.before.is_some());
-            call.changed = written.map(|file| file.path.clone()).collect();
+            let changed = written.map(|file| file.path.clone()).chain(changes.changed);
+            call.changed = changed.collect::<BTreeSet<_>>().into_iter().collect();
+            call.uncertain = changes.uncertain;
             (call.output, call.files) = (Some(result.output), result.files);
             (call.progress, call.duration_ms) = (None, duration_ms);
         });

@@ -14,6 +14,7 @@ mod intents;
 mod interactions;
 mod ledger;
 mod queue;
+mod reactions;
 mod record;
 mod recovery;
 mod request;
@@ -54,6 +55,7 @@ pub(crate) struct Machine {
     stopping: bool,
     /// Every signal that was set since the session opened, as a client may still hold it.
     signalled: BTreeSet<(String, String)>,
+    is_observed: bool,
     tuning: Tuning,
     spent: Spent,
     seq: Seq,
@@ -65,7 +67,7 @@ pub(crate) struct Machine {
 }
 
 impl Machine {
-    pub(crate) fn new(record: Record, tuning: Tuning, seed: u64) -> Self {
+    pub(crate) fn new(record: Record, tuning: Tuning, is_observed: bool, seed: u64) -> Self {
         Self {
             seq: record.state.seq,
             record,
@@ -73,6 +75,7 @@ impl Machine {
             waiters: HashMap::new(),
             stopping: false,
             signalled: BTreeSet::new(),
+            is_observed,
             tuning,
             spent: Spent::default(),
             last_ticket: 0,
@@ -124,7 +127,8 @@ impl Machine {
             Message::Printed { item, tail } => self.printed(item, tail),
             Message::Asked { item, asker, ask, question } => self.asked(item, asker, ask, question),
             Message::Unasked(ask) => self.unasked(ask),
-            Message::Ran { item, result } => self.ran(item, *result),
+            Message::Ran { item, result, changes } => self.ran(item, *result, changes),
+            Message::Consulted { ticket, reactions } => self.consulted(ticket, reactions),
             Message::Rewound { ticket, rewinding } => self.rewound(ticket, rewinding),
             Message::Warn(warning) => self.warn(warning),
             Message::Publish(event) => self.publish(event),

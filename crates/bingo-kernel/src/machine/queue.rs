@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use bingo_sdk::limits::{QUEUED_BYTES, QUEUED_INPUTS, encoded_len};
 use bingo_sdk::{
-    Body, CallRequest, Code, Error, Event, IntentId, Item, ItemId, ItemStatus, Outcome, QueueEntry,
-    Result, ToolCall, Work,
+    Body, CallRequest, Code, Error, Event, IntentId, Item, ItemId, ItemStatus, Origin, Outcome,
+    QueueEntry, Result, ToolCall, Work,
 };
 
 use super::turn::Goal;
@@ -105,17 +105,21 @@ impl Machine {
             }
             self.activity.iter_mut().for_each(|activity| activity.goal = Goal::Reply);
         }
-        for CallRequest { name, input } in calls {
-            let id: ItemId = self.mint();
-            let (call_id, origin) = (format!("call_{id}"), Some(origin.clone()));
-            let call = Box::new(ToolCall { call_id, name, input, origin, ..ToolCall::default() });
-            let item = self.draft(id, ItemStatus::Pending, Body::ToolCall(call));
-            let item = Arc::new(Item { intent: unclaimed.take(), ..item });
-            self.emit(Event::ItemStarted { item });
+        for call in calls {
+            self.add_call(call, origin.clone(), unclaimed.take());
         }
         self.leave_queue(Vec::from_iter(self.is_queued(&intent).then(|| intent.clone())));
         self.ack(intent, outcome);
         headline
+    }
+
+    /// Leaves a call pending that is not the model's.
+    pub(super) fn add_call(&mut self, call: CallRequest, by: Origin, intent: Option<IntentId>) {
+        let (id, CallRequest { name, input }): (ItemId, _) = (self.mint(), call);
+        let (call_id, origin) = (format!("call_{id}"), Some(by));
+        let call = Box::new(ToolCall { call_id, name, input, origin, ..ToolCall::default() });
+        let item = self.draft(id, ItemStatus::Pending, Body::ToolCall(call));
+        self.emit(Event::ItemStarted { item: Arc::new(Item { intent, ..item }) });
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bingo_sdk::{
     Code, ContextUsage, Error, Event, Finish, FinishReason, ItemStatus, ModelError, ModelEvent,
-    Stop, TurnId, TurnStatus, Usage, estimate_tokens,
+    Stop, TurnId, Usage, estimate_tokens,
 };
 use jiff::Timestamp;
 
@@ -33,7 +33,7 @@ impl Machine {
     pub(super) fn request(&mut self, window: u64) {
         if let Some(activity) = &mut self.activity {
             activity.round = activity.round.saturating_add((activity.overflows == 0).into());
-            activity.is_compacted = false;
+            (activity.is_compacted, activity.is_consulted) = (false, false);
         }
         self.send(window, 0, Duration::ZERO);
     }
@@ -94,7 +94,8 @@ impl Machine {
             FinishReason::Stop | FinishReason::ToolCalls => Stop::End,
         };
         self.cut_items_short(&ItemStatus::Failed);
-        self.end_turn(TurnStatus::Completed { stop });
+        self.activity.iter_mut().for_each(|activity| activity.ending = Some(stop.clone()));
+        self.next_round();
     }
 
     fn report_usage(&mut self, request: &Request, finish: Finish) {

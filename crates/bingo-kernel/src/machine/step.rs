@@ -6,12 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sdk::{
-    Action, Activation, Answer, Asker, BlobId, ContextView, Effect, Error, Event, Frame, Input,
-    IntentId, InteractionId, Item, ItemId, ModelError, ModelEvent, Origin, Question, Restored,
-    Result, Scope, Section, SessionConfig, SessionId, SessionInfo, ToolDefinition, ToolResult,
-    TurnId, Verdict, Work,
+    Action, Activation, Answer, Asker, BlobId, Changes, ContextView, Effect, Error, Event, Frame,
+    Input, IntentId, InteractionId, Item, ItemId, ModelError, ModelEvent, Moment, Objection,
+    Origin, Proposal, Question, Reaction, Restored, Result, Scope, Section, SessionConfig,
+    SessionId, SessionInfo, ToolDefinition, ToolResult, TurnId, Verdict, Work,
 };
-use serde_json::Value;
 
 /// Ties a job's messages to the wait that it serves, so that a late one is ignored.
 pub(crate) type Ticket = u64;
@@ -30,6 +29,10 @@ pub(crate) enum Message {
     Briefed {
         ticket: Ticket,
         briefing: Result<Briefing>,
+    },
+    Consulted {
+        ticket: Ticket,
+        reactions: Vec<Reaction>,
     },
     /// What one read from the network brought.
     Streamed {
@@ -60,6 +63,7 @@ pub(crate) enum Message {
     Ran {
         item: ItemId,
         result: Box<ToolResult>,
+        changes: Changes,
     },
     Rewound {
         ticket: Ticket,
@@ -112,6 +116,7 @@ pub(crate) struct Briefing {
 pub(crate) struct Judgement {
     pub(crate) effects: Vec<Effect>,
     pub(crate) verdict: Verdict,
+    pub(crate) objections: Vec<Objection>,
 }
 
 /// Append the frames, sync if asked, publish them, and only then start the jobs.
@@ -127,6 +132,11 @@ pub(crate) enum Job {
         ticket: Ticket,
         session: SessionInfo,
     },
+    Consult {
+        ticket: Ticket,
+        moment: Moment,
+        session: SessionInfo,
+    },
     Request {
         ticket: Ticket,
         delay: Duration,
@@ -139,10 +149,10 @@ pub(crate) enum Job {
         to_turn: TurnId,
         item: ItemId,
     },
-    Judge(Call),
+    Judge(Proposal),
     /// `seen` has the hash that each file among its effects was last known to have.
     Run {
-        call: Call,
+        call: Proposal,
         seen: HashMap<PathBuf, BlobId>,
     },
     Reply {
@@ -163,13 +173,4 @@ pub(crate) enum Job {
     Stop,
     /// Stops every job of the turn. A running call still reports its result.
     Cancel,
-}
-
-pub(crate) struct Call {
-    pub(crate) item: ItemId,
-    pub(crate) session: SessionInfo,
-    pub(crate) name: String,
-    pub(crate) input: Value,
-    /// Whoever typed a call on this machine would only be asked whether they meant it.
-    pub(crate) is_typed_here: bool,
 }

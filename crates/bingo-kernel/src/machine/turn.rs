@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Body, Code, Error, Event, InterruptReason, ItemId, ItemStatus, ModelError, Origin, Outcome,
-    Part, QueueEntry, Result, Section, SessionConfig, Stop, Summary, ToolOutput, TurnStatus, View,
+    Body, Code, Error, Event, InterruptReason, ItemId, ItemStatus, ModelError, Moment, Origin,
+    Outcome, Part, QueueEntry, Result, Section, SessionConfig, Stop, Summary, ToolOutput,
+    TurnStatus, View,
 };
 
 use super::calls::Calls;
@@ -23,6 +24,11 @@ pub(super) struct Activity {
     pub(super) may_compact: bool,
     /// A compaction was tried since the last request.
     pub(super) is_compacted: bool,
+    /// The observers have been asked since the last request.
+    pub(super) is_consulted: bool,
+    pub(super) send_backs: u32,
+    /// The model has had its last word, for this reason.
+    pub(super) ending: Option<Stop>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,7 +53,17 @@ pub(super) enum Phase {
 impl Activity {
     pub(super) fn new(goal: Goal) -> Self {
         let phase = Phase::Deciding;
-        Self { goal, phase, round: 0, overflows: 0, may_compact: true, is_compacted: false }
+        Self {
+            goal,
+            phase,
+            round: 0,
+            overflows: 0,
+            may_compact: true,
+            is_compacted: false,
+            is_consulted: false,
+            send_backs: 0,
+            ending: None,
+        }
     }
 }
 
@@ -81,11 +97,16 @@ impl Machine {
 
     /// The calls have all ended.
     pub(super) fn next_round(&mut self) {
-        let Some(activity) = &self.activity else { return };
+        let Some(activity) = &mut self.activity else { return };
+        let ending =
+            (activity.goal == Goal::Calls).then_some(Stop::End).or(activity.ending.clone());
+        if self.is_observed && !std::mem::replace(&mut activity.is_consulted, true) {
+            return self.consult(ending.map_or(Moment::BeforeRequest, |_| Moment::BeforeEnd));
+        }
+        if let Some(stop) = ending {
+            return self.end_turn(TurnStatus::Completed { stop });
+        }
         match self.spent_budget() {
-            _ if activity.goal == Goal::Calls => {
-                self.end_turn(TurnStatus::Completed { stop: Stop::End });
-            }
             Some(error) => self.fail_turn(error.into()),
             None => {
                 self.spent.rounds = self.spent.rounds.saturating_add(1);

@@ -182,7 +182,12 @@ fn notice(id: u128, text: String, now: Timestamp) -> Item {
         started_at: now,
         completed_at: Some(now),
         intent: None,
-        body: Body::Notice { level: Level::Warning, code: Code::JournalRepaired, text },
+        body: Body::Notice {
+            level: Level::Warning,
+            code: Code::JournalRepaired,
+            text,
+            origin: None,
+        },
         meta: Meta::new(),
     }
 }

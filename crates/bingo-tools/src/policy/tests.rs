@@ -32,7 +32,7 @@ impl Bench {
         let effects = self.0.effects(tool, input.clone()).await.unwrap();
         let session = self.0.context.session.clone();
         let policy = Policy::new(Vec::new(), Vec::new(), Some(self.0.path("home")));
-        policy.judge(&Proposal { session, tool: tool.into(), input, effects }).await
+        policy.judge(&Proposal::new(session, tool, input, effects)).await
     }
 
     async fn expect(&self, expected: &str, calls: &[&str]) {

@@ -1,0 +1,129 @@
+//! A session's observers. The actor only leaves frames for them; a job that needs their word
+//! first has them read up to the present.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bingo_sdk::{
+    Act, Code, Error, Frame, Gate, Moment, Observer, Reaction, Result, Seq, SessionInfo,
+};
+use futures::TryStreamExt;
+
+use super::{Workshop, guarded, in_time};
+use crate::Kit;
+use crate::machine::{Message, Ticket};
+
+/// Past so many, frames are read from the store again.
+const MOST_UNREAD: usize = 1024;
+
+pub(crate) struct Observers {
+    all: Vec<Arc<dyn Observer>>,
+    unread: Mutex<Unread>,
+    /// The last frame that they have seen, or why they can see no more.
+    seen: tokio::sync::Mutex<Result<Seq>>,
+}
+
+struct Unread {
+    /// `frames` follow this one.
+    after: Seq,
+    frames: Vec<Arc<Frame>>,
+}
+
+impl Observers {
+    pub(crate) fn new(kit: &Kit, session: &SessionInfo, last_stored: Seq) -> Self {
+        Self {
+            all: kit.plugins.iter().filter_map(|plugin| plugin.observer(session)).collect(),
+            unread: Mutex::new(Unread { after: last_stored, frames: Vec::new() }),
+            seen: Ok(0).into(),
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    pub(crate) fn leave(&self, stored: &[Arc<Frame>]) {
+        let Some(last) = stored.last().filter(|_| !self.is_empty()) else { return };
+        let mut unread = self.unread();
+        unread.frames.extend_from_slice(stored);
+        if unread.frames.len() > MOST_UNREAD {
+            *unread = Unread { after: last.seq, frames: Vec::new() };
+        }
+    }
+
+    pub(super) fn gates(&self) -> impl Iterator<Item = Arc<dyn Gate>> {
+        self.all.iter().flat_map(|observer| observer.gates())
+    }
+
+    fn unread(&self) -> MutexGuard<'_, Unread> {
+        self.unread.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The frames past `seen`, or else how far the store must be read first.
+    fn take_unread(&self, seen: Seq) -> Result<Vec<Arc<Frame>>, Seq> {
+        let mut unread = self.unread();
+        if seen < unread.after { Err(unread.after) } else { Ok(std::mem::take(&mut unread.frames)) }
+    }
+
+    /// It never waits, so a job that is cancelled leaves no frame half seen.
+    async fn see(&self, frame: &Frame) -> Result<Seq> {
+        for observer in &self.all {
+            guarded(observer.name(), async { observer.see(frame) }).await?;
+        }
+        Ok(frame.seq)
+    }
+}
+
+impl Workshop {
+    pub(super) async fn update_observers(&self, session: &SessionInfo) -> Result<()> {
+        let observers = &self.observers;
+        let mut seen = observers.seen.lock().await;
+        loop {
+            let after = seen.clone()?;
+            let until = match observers.take_unread(after) {
+                Err(until) if !observers.is_empty() => until,
+                frames => {
+                    for frame in frames.unwrap_or_default() {
+                        seen.clone()?;
+                        *seen = observers.see(&frame).await;
+                    }
+                    return seen.clone().map(drop);
+                }
+            };
+            let mut stored = self.store.read(session.id, after);
+            while seen.clone()? < until {
+                let gone = || Error::new(Code::Damaged, "the journal has lost its end");
+                *seen = observers.see(&stored.try_next().await?.ok_or_else(gone)?).await;
+            }
+        }
+    }
+
+    pub(super) async fn consult(&self, ticket: Ticket, moment: Moment, session: SessionInfo) {
+        let mut reactions = Vec::new();
+        match self.update_observers(&session).await.and(self.confine(session).await) {
+            Err(error) => self.warn(error),
+            Ok(session) => {
+                for observer in &self.observers.all {
+                    let who = format!("the observer `{}`", observer.name());
+                    match in_time(&who, observer.react(moment, &session)).await {
+                        Ok(more) => {
+                            reactions.extend(more.into_iter().map(|it| self.fit_reaction(it)))
+                        }
+                        Err(error) => self.warn(error),
+                    }
+                }
+            }
+        }
+        self.report(Message::Consulted { ticket, reactions });
+    }
+
+    fn fit_reaction(&self, mut reaction: Reaction) -> Reaction {
+        match &mut reaction.act {
+            Act::Tell(_, text) | Act::Note(text) | Act::SendBack(text) | Act::Stop(text) => {
+                *text = self.fit_error(std::mem::take(text));
+            }
+            Act::Call(call) => self.secrets.mask_json(&mut call.input),
+            _ => {}
+        }
+        reaction
+    }
+}

@@ -1,0 +1,75 @@
+//! Observers follow one session's journal, and may react before a request or a turn's end.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::{CallRequest, Frame, Gate, Level, SessionInfo};
+
+/// Made for one session by [`Plugin::observer`](crate::Plugin::observer), each time that it opens.
+#[async_trait]
+pub trait Observer: Send + Sync {
+    fn name(&self) -> &str;
+
+    /// Takes each durable frame once, in order and from the journal's first, at some time before
+    /// the observer or one of its gates is next asked. It must be quick.
+    fn see(&self, frame: &Frame);
+
+    /// Gates that judge with what it has seen. Their objections are journaled with the call.
+    fn gates(&self) -> Vec<Arc<dyn Gate>> {
+        Vec::new()
+    }
+
+    /// Asked once after a turn's input and once after each reply and its calls. So the calls that
+    /// it asks for cannot make it react again before the model has spoken.
+    async fn react(&self, moment: Moment, session: &SessionInfo) -> Vec<Reaction>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Moment {
+    BeforeRequest,
+    /// The model has had its last word. A turn that fails or is interrupted has no such moment.
+    BeforeEnd,
+}
+
+/// It is journaled as an item whose origin is `proactive`, with the rule and the cause.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Reaction {
+    pub rule: String,
+    /// The observer's own name for what made it react.
+    pub cause: String,
+    pub act: Act,
+}
+
+impl Reaction {
+    pub fn new(rule: impl Into<String>, cause: impl Into<String>, act: Act) -> Self {
+        Self { rule: rule.into(), cause: cause.into(), act }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Act {
+    /// A `notice` item for the user, with the code `rule`.
+    Tell(Level, String),
+    /// A note in the model's next request.
+    Note(String),
+    /// A tool call, which passes the gates like any other.
+    Call(CallRequest),
+    /// A note, and one more round if the turn was about to end. Past
+    /// [`SEND_BACKS`](crate::limits::SEND_BACKS) or the budget, it is only a note.
+    SendBack(String),
+    /// Fails the turn with the code `stopped`, after a `notice` item with that code.
+    Stop(String),
+}
+
+/// What a plugin saw a call do to files, besides what the call itself reports.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Changes {
+    pub changed: Vec<PathBuf>,
+    /// They changed while it ran, but so did another command that may have done it.
+    pub uncertain: Vec<PathBuf>,
+}
