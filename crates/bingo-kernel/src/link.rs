@@ -1,5 +1,6 @@
 //! A plugin's end of a session: what it may find out, and what it may do.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -43,16 +44,19 @@ impl Link {
     /// The journal's events, with each sub-agent's writes put in at the time when they were made.
     /// `see` is also told whether an event is the session's own.
     pub(crate) async fn events(&self, mut see: impl FnMut(&Event, bool)) -> Result<()> {
-        let mut writes = Vec::new();
+        let mut calls = BTreeMap::new();
         for Summary { id, .. } in self.descendants().await? {
             let mut frames = self.shop.store.read(id, 0);
             while let Some(frame) = frames.try_next().await? {
-                let call = frame.event.item().and_then(|item| item.call());
-                if call.is_some_and(|call| call.files.iter().any(|file| file.before.is_some())) {
-                    writes.push(frame);
+                let Some(item) = frame.event.item().cloned() else { continue };
+                calls.remove(&item.id);
+                // A sub-agent that died and was never opened again has not completed its last call.
+                if item.call().is_some_and(|it| it.files.iter().any(|file| file.before.is_some())) {
+                    calls.insert(item.id, Frame { event: Event::ItemCompleted { item }, ..frame });
                 }
             }
         }
+        let mut writes: Vec<_> = calls.into_values().collect();
         writes.sort_by_key(|frame| frame.ts);
         let (mut writes, mut frames) = (writes.iter().peekable(), self.journal(0));
         while let Some(frame) = frames.try_next().await? {

@@ -250,6 +250,7 @@ impl ToolOutput {
 
 /// A file as a call left it. This is how a later write notices that someone else changed the file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct FileRecord {
     /// Absolute, with links resolved.
     pub path: PathBuf,
@@ -258,6 +259,15 @@ pub struct FileRecord {
     /// What the call replaced, if it wrote the file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before: Option<Checkpoint>,
+    /// The call was about to write this, and has not said that it did.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub unconfirmed: bool,
+}
+
+impl FileRecord {
+    pub fn new(path: PathBuf, hash: BlobId, before: Option<Checkpoint>) -> Self {
+        Self { path, hash, before, unconfirmed: false }
+    }
 }
 
 tagged! {

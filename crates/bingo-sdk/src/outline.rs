@@ -1,11 +1,14 @@
 //! A session's turns and file changes, from first to last. Unlike a snapshot, it forgets none.
 
+use std::path::PathBuf;
+
 use crate::{Body, Code, Error, Event, FileRecord, Item, ItemId, Origin, Part, Result, TurnId};
 
 const HEADLINE_CHARS: usize = 80;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outline {
+    cwd: PathBuf,
     turns: Vec<TurnEntry>,
     writes: Vec<(ItemId, FileRecord)>,
 }
@@ -21,6 +24,15 @@ pub struct TurnEntry {
 impl Outline {
     pub fn apply(&mut self, event: &Event) {
         match event {
+            // The project has been moved, and its files with it.
+            Event::SessionUpdated { summary, .. } if summary.cwd != self.cwd => {
+                for (_, file) in &mut self.writes {
+                    if let Ok(within) = file.path.strip_prefix(&self.cwd) {
+                        file.path = summary.cwd.join(within);
+                    }
+                }
+                self.cwd.clone_from(&summary.cwd);
+            }
             Event::TurnStarted { turn, .. } => {
                 self.turns.push(TurnEntry { id: *turn, headline: None });
             }

@@ -63,9 +63,9 @@ pub trait Plugin: Send + Sync {
     }
 
     /// Undo what the turns that a rewind drops have done, and say what happened, a line each.
-    /// After a crash it may be asked to undo the same ones again.
-    async fn undo(&self, _undo: &Undo, _session: &dyn SessionLink) -> Vec<String> {
-        Vec::new()
+    /// After a crash it may be asked to undo the same ones again, as after an error, which keeps the turns.
+    async fn undo(&self, _undo: &Undo, _session: &dyn SessionLink) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 
     /// A room has a new post. It stays open until this returns. Calls may overlap.

@@ -74,6 +74,9 @@ pub trait ToolContext: Send + Sync {
     /// Gives [`Answer::Text`], or [`Answer::Deny`] when nobody will answer.
     async fn ask(&self, question: String, choices: Vec<String>) -> Answer;
 
+    /// Journals a write before it is made, so that a rewind knows of it however the call ends.
+    async fn will_write(&self, file: FileRecord) -> Result<()>;
+
     /// Keeps an image or a checkpoint for as long as the session.
     async fn store(&self, bytes: Vec<u8>) -> Result<BlobId>;
 }

@@ -92,9 +92,11 @@ impl Target {
                 Err(error) => return Err(cannot(&self.name, error.explained())),
             },
         };
+        let file = FileRecord::new(self.path.clone(), BlobId::of(&after), Some(checkpoint));
+        let announced = context.will_write(file.clone()).await;
+        announced.map_err(|error| cannot(&self.name, error.explained()))?;
         blocking(move |_| {
             let view = diff::view(&self.name, before.as_deref(), &after);
-            let hash = BlobId::of(&after);
             // Storing the checkpoint took time, in which an editor may have saved.
             if self.load()? != before {
                 return Err(self.conflict());
@@ -107,7 +109,7 @@ impl Target {
                 cannot(&self.name, format!("{error}. Check the path and who may write there"))
             })?;
             Ok(ToolResult {
-                files: vec![FileRecord { path: self.path, hash, before: Some(checkpoint) }],
+                files: vec![file],
                 ..ToolOutput { view, ..ToolOutput::text(summary) }.into()
             })
         })

@@ -95,7 +95,7 @@ impl Plugin for Tools {
         }
     }
 
-    async fn undo(&self, undo: &Undo, session: &dyn SessionLink) -> Vec<String> {
+    async fn undo(&self, undo: &Undo, session: &dyn SessionLink) -> Result<Vec<String>> {
         files::undo(&undo.writes, session).await
     }
 }

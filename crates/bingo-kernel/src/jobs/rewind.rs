@@ -56,8 +56,8 @@ impl Link {
         let mut report = vec![format!("Rewound to before turn {}: {headline}", kept + 1)];
         let undo = Undo::new(to_turn, outline.writes(Some(to_turn)).cloned().collect());
         for plugin in &self.shop.kit.plugins {
-            let undone = guarded(plugin.name(), plugin.undo(&undo, self)).await;
-            report.extend(undone.unwrap_or_else(|error| vec![error.message]));
+            let undone = guarded(plugin.name(), plugin.undo(&undo, self)).await.flatten();
+            report.extend(undone.map_err(|error| self.shop.mask_error(error))?);
         }
         let restored = is_compacted.then(|| {
             let (summary, items) = (context.summary().map(Into::into), context.items().cloned());

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bingo_sdk::{
-    Answer, BlobId, Changes, Effect, ItemId, Proposal, Question, Result, SessionInfo, SessionLink,
-    Tool, ToolContext, ToolOutput, ToolResult,
+    Answer, BlobId, Changes, Effect, FileRecord, ItemId, Proposal, Question, Result, SessionInfo,
+    SessionLink, Tool, ToolContext, ToolOutput, ToolResult,
 };
 use futures::future::BoxFuture;
 use tokio::time::timeout;
@@ -144,6 +144,11 @@ impl ToolContext for Context<'_> {
         };
         let answer = self.shop.ask(self.item, question);
         self.turn.run_until_cancelled(answer).await.unwrap_or(declined)
+    }
+
+    async fn will_write(&self, file: FileRecord) -> Result<()> {
+        self.shop.report(Message::Writing { item: self.item, file });
+        self.shop.look(|_| ()).await
     }
 
     async fn store(&self, bytes: Vec<u8>) -> Result<BlobId> {

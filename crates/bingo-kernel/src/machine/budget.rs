@@ -32,9 +32,11 @@ impl Machine {
     /// Why the turn may make no further request.
     pub(super) fn spent_budget(&self) -> Option<Error> {
         let (code, limit, flag) = match (self.tuning.max_rounds, self.tuning.max_tokens) {
-            (Some(most), _) if self.spent.rounds >= most.get() => {
-                (Code::MaxRounds, format!("{most} rounds"), "--max-rounds")
-            }
+            (Some(most), _) if self.spent.rounds >= most.get() => (
+                Code::MaxRounds,
+                format!("{most} round{}", if most.get() == 1 { "" } else { "s" }),
+                "--max-rounds",
+            ),
             (_, Some(most)) if self.spent.tokens >= most.get() => {
                 (Code::MaxTokens, format!("{most} tokens"), "--max-tokens")
             }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Body, Changes, DeltaKind, Effect, Event, FinishReason, InterruptReason, Item, ItemId,
-    ItemStatus, Proposal, Question, ToolCall, ToolOutput, ToolResult, Verdict,
+    Body, Changes, DeltaKind, Effect, Event, FileRecord, FinishReason, InterruptReason, Item,
+    ItemId, ItemStatus, Proposal, Question, ToolCall, ToolOutput, ToolResult, Verdict,
 };
 use jiff::Timestamp;
 use serde_json::Value;
@@ -156,10 +156,12 @@ impl Machine {
         // `git push` that ran, and the model would run it again.
         self.step.sync |= running.alone;
         let seen = effects.iter().filter_map(|effect| match effect {
-            Effect::Read { path } | Effect::Write { path } => self.record.seen.get_key_value(path),
+            Effect::Read { path } | Effect::Write { path } => {
+                Some((path.clone(), self.record.seen.get(path)?.last()?.1.clone()))
+            }
             _ => None,
         });
-        let seen = seen.map(|(path, (_, hash))| (path.clone(), hash.clone())).collect();
+        let seen = seen.collect();
         let item = self.edit_call(id, |call| call.effects.clone_from(&effects));
         let (Some(item), Some(mut call), Some(calls)) = (item, self.describe(id), self.calls())
         else {
@@ -187,6 +189,14 @@ impl Machine {
         }
     }
 
+    pub(super) fn writing(&mut self, id: ItemId, mut file: FileRecord) {
+        file.unconfirmed = true;
+        if let Some(item) = self.edit_call(id, |call| call.files.push(file)) {
+            self.emit(Event::ItemUpdated { item: Arc::new(item) });
+            self.step.sync = true;
+        }
+    }
+
     pub(super) fn ran(&mut self, id: ItemId, result: ToolResult, changes: Changes) {
         let Some(running) = self.calls().and_then(|calls| calls.running.remove(&id)) else {
             return;
@@ -203,7 +213,11 @@ impl Machine {
             let changed = written.map(|file| file.path.clone()).chain(changes.changed);
             call.changed = changed.collect::<BTreeSet<_>>().into_iter().collect();
             call.uncertain = changes.uncertain;
-            (call.output, call.files) = (Some(result.output), result.files);
+            call.output = Some(result.output);
+            // One that was dropped half way leaves only what it had announced.
+            if !result.interrupted || !result.files.is_empty() {
+                call.files = result.files;
+            }
             (call.progress, call.duration_ms) = (None, duration_ms);
         });
         if let Some(item) = item {

@@ -201,24 +201,40 @@ impl Machine {
 /// The newest item that the summary replaces, and those up to it that stay.
 fn divide(context: &ContextView, most: u64, is_in_turn: bool) -> (Option<ItemId>, Vec<ItemId>) {
     let request = latest_request(context).filter(|item| is_in_turn || item.tokens() <= most);
-    let (request_tokens, request) = (request.map_or(0, |it| it.tokens()), request.map(|it| it.id));
-    let others: Vec<_> = context.items().filter(|item| Some(item.id) != request).collect();
+    let mut kept = Vec::from_iter(request.map(|item| item.id));
+    let mut left = most.saturating_sub(request.map_or(0, |item| item.tokens()));
+    // Steering must not push out the task that it steers, nor a prompt its attachments.
+    let turn = request.filter(|_| is_in_turn).and_then(|item| item.turn);
+    for input in context.items().filter(|it| turn.is_some() && it.turn == turn && is_input(it)) {
+        if !kept.contains(&input.id) && input.tokens() <= left {
+            left -= input.tokens();
+            kept.push(input.id);
+        }
+    }
+    let others: Vec<_> = context.items().filter(|item| !kept.contains(&item.id)).collect();
     let half = others.iter().map(|item| item.tokens()).sum::<u64>() / 2;
-    let mut left = most.saturating_sub(request_tokens).min(half);
+    left = left.min(half);
     let is_same_reply = |one: &&Arc<Item>, next: &&Arc<Item>| {
-        let is_input = |item: &Item| matches!(item.body, Body::User { .. });
-        (one.turn, one.round) == (next.turn, next.round) && !is_input(one) && !is_input(next)
+        let is_said = |item: &Item| matches!(item.body, Body::User { .. });
+        (one.turn, one.round) == (next.turn, next.round) && !is_said(one) && !is_said(next)
     };
     let too_much = others.chunk_by(is_same_reply).rev().find(|reply| {
         let rest = left.checked_sub(reply.iter().map(|item| item.tokens()).sum());
         left = rest.unwrap_or(0);
         rest.is_none()
     });
-    (too_much.and_then(<[_]>::last).map(|item| item.id), request.into_iter().collect())
+    (too_much.and_then(<[_]>::last).map(|item| item.id), kept)
 }
 
 fn latest_request(context: &ContextView) -> Option<&Arc<Item>> {
     context.items().rfind(|item| matches!(item.body, Body::User { .. }) && !is_note(item))
+}
+
+fn is_input(item: &Item) -> bool {
+    match &item.body {
+        Body::ToolCall(call) => matches!(call.origin, Some(Origin::User { .. })),
+        body => matches!(body, Body::User { .. }) && !is_note(item),
+    }
 }
 
 fn is_note(item: &Item) -> bool {

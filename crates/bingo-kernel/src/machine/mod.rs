@@ -126,6 +126,7 @@ impl Machine {
             Message::Judged { item, judgement } => self.judged(item, judgement),
             Message::Printed { item, tail } => self.printed(item, tail),
             Message::Asked { item, asker, ask, question } => self.asked(item, asker, ask, question),
+            Message::Writing { item, file } => self.writing(item, file),
             Message::Unasked(ask) => self.unasked(ask),
             Message::Ran { item, result, changes } => self.ran(item, *result, changes),
             Message::Consulted { ticket, reactions } => self.consulted(ticket, reactions),

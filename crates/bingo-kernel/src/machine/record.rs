@@ -12,8 +12,8 @@ pub(crate) struct Record {
     pub(crate) state: SessionState,
     pub(super) context: Arc<ContextView>,
     pub(super) ledger: Ledger,
-    /// The call that last read or wrote each file, and the hash that the file had then.
-    pub(super) seen: HashMap<PathBuf, (ItemId, BlobId)>,
+    /// Each hash that a file has had, and the call that first saw it. A rewind goes back in these.
+    pub(super) seen: HashMap<PathBuf, Vec<(ItemId, BlobId)>>,
     /// The open compaction or rewind has had its event, and lacks only its `itemCompleted`.
     pub(super) chore_took_effect: bool,
     /// How far the provider's last count of the context was above the estimate.
@@ -62,8 +62,12 @@ impl Record {
                 self.saw_id(item.id);
                 self.open.remove(&item.id);
                 let files = item.call().into_iter().flat_map(|call| &call.files);
-                self.seen
-                    .extend(files.map(|file| (file.path.clone(), (item.id, file.hash.clone()))));
+                for file in files.filter(|file| !file.unconfirmed) {
+                    let hashes = self.seen.entry(file.path.clone()).or_default();
+                    if hashes.last().is_none_or(|(_, last)| *last != file.hash) {
+                        hashes.push((item.id, file.hash.clone()));
+                    }
+                }
             }
             Event::TurnUsage { context, .. } => {
                 self.uncounted = context.used.saturating_sub(self.context.tokens());
@@ -71,7 +75,9 @@ impl Record {
             Event::Compacted { .. } => (self.chore_took_effect, self.uncounted) = (true, 0),
             Event::Rewound { to_turn, .. } => {
                 (self.chore_took_effect, self.uncounted) = (true, 0);
-                self.seen.retain(|_, (call, _)| !call.follows(*to_turn));
+                for hashes in self.seen.values_mut() {
+                    hashes.retain(|(call, _)| !call.follows(*to_turn));
+                }
             }
             Event::TurnRetrying { dropped, .. } => {
                 for id in dropped {

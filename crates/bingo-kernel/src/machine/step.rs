@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sdk::{
-    Action, Activation, Answer, Asker, BlobId, Changes, ContextView, Effect, Error, Event, Frame,
-    Input, IntentId, InteractionId, Item, ItemId, ModelError, ModelEvent, Moment, Objection,
-    Origin, Proposal, Question, Reaction, Restored, Result, Scope, Section, SessionConfig,
-    SessionId, SessionInfo, ToolDefinition, ToolResult, TurnId, Verdict, Work,
+    Action, Activation, Answer, Asker, BlobId, Changes, ContextView, Effect, Error, Event,
+    FileRecord, Frame, Input, IntentId, InteractionId, Item, ItemId, ModelError, ModelEvent,
+    Moment, Objection, Origin, Proposal, Question, Reaction, Restored, Result, Scope, Section,
+    SessionConfig, SessionId, SessionInfo, ToolDefinition, ToolResult, TurnId, Verdict, Work,
 };
 
 /// Ties a job's messages to the wait that it serves, so that a late one is ignored.
@@ -51,6 +51,10 @@ pub(crate) enum Message {
     Printed {
         item: ItemId,
         tail: String,
+    },
+    Writing {
+        item: ItemId,
+        file: FileRecord,
     },
     Asked {
         item: ItemId,

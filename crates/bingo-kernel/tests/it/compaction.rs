@@ -149,3 +149,16 @@ async fn input_sent_during_a_compaction_runs_once_and_in_order_however_that_ends
         assert_eq!(rig.last_request(), expected, "{ending}");
     }
 }
+
+// compact-loss
+#[tokio::test(start_paused = true)]
+async fn steering_does_not_push_the_task_out_of_a_compacted_history() {
+    let slow = ("look", json!({"ms": 100, "say": "word", "times": 4500}));
+    let replies = [Reply::calls(&[slow]), Reply::says("So far.")];
+    let mut rig = Rig::with(replies, |script| script.window = Some(5000)).await;
+    rig.submit("the task");
+    rig.pause(10).await;
+    rig.session.submit("steer".into(), Input::Text { text: "also this".into(), steer: true });
+    rig.settle().await;
+    assert_eq!(rig.last_request(), "summary: So far.\nuser: the task\nuser: also this");
+}

@@ -219,9 +219,9 @@ impl Plugin for Parts {
         Ok(Some(Expansion::Action(action)))
     }
 
-    async fn undo(&self, Undo { writes, .. }: &Undo, _: &dyn SessionLink) -> Vec<String> {
+    async fn undo(&self, Undo { writes, .. }: &Undo, _: &dyn SessionLink) -> Result<Vec<String>> {
         sleep(Duration::from_millis(5)).await;
-        writes.iter().map(|file| format!("Restored {}", file.path.display())).collect()
+        Ok(writes.iter().map(|file| format!("Restored {}", file.path.display())).collect())
     }
 
     async fn remember(&self, _: &SessionInfo, rules: &[String]) -> Result<()> {
@@ -294,7 +294,7 @@ impl Tool for Puppet {
         if let Some(path) = input["write"].as_str() {
             let blob = context.store(format!("{path} held {KEY}").into()).await.unwrap();
             let before = Some(Checkpoint::Content { blob });
-            files.push(FileRecord { path: path.into(), hash: BlobId::of(b"new"), before });
+            files.push(FileRecord::new(path.into(), BlobId::of(b"new"), before));
         }
         ToolResult { files, ..output.into() }
     }

@@ -8,7 +8,8 @@ use futures::future::{self, BoxFuture, Shared};
 
 use super::{MemoryStore, lock};
 use crate::{
-    Answer, BlobId, Blobs, ItemId, Result, SessionInfo, SessionLink, ToolContext, ToolResult,
+    Answer, BlobId, Blobs, FileRecord, ItemId, Result, SessionInfo, SessionLink, ToolContext,
+    ToolResult,
 };
 
 /// Stands in for the kernel while a tool is tested alone.
@@ -79,6 +80,10 @@ impl ToolContext for FakeToolContext {
 
     async fn ask(&self, _: String, _: Vec<String>) -> Answer {
         self.answer.clone()
+    }
+
+    async fn will_write(&self, _: FileRecord) -> Result<()> {
+        Ok(())
     }
 
     async fn store(&self, bytes: Vec<u8>) -> Result<BlobId> {

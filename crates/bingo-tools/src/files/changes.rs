@@ -64,7 +64,9 @@ async fn change(file: &History<'_>, session: &dyn SessionReader) -> Outcome<Stri
         return Ok(String::new());
     }
     let name = file.name.clone();
-    let note = match file.is_as_written(&after) && file.interposed(session).await?.is_none() {
+    let note = match file.is_as_written(&after, session).await?
+        && file.interposed(session).await?.is_none()
+    {
         true => String::new(),
         false => format!("\\ {name} was also changed by something other than write and edit\n"),
     };

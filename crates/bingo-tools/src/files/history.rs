@@ -45,8 +45,12 @@ impl<'a> History<'a> {
         before(self.writes[0], session).await
     }
 
-    pub(super) fn is_as_written(&self, content: &Content) -> bool {
-        self.writes.last().is_some_and(|last| left(last, content))
+    pub(super) async fn is_as_written(
+        &self,
+        content: &Content,
+        session: &dyn SessionReader,
+    ) -> Outcome<bool> {
+        left(self.writes[self.writes.len() - 1], content, session).await
     }
 
     /// What it held after the last change that someone else made between two writes, if any.
@@ -57,7 +61,7 @@ impl<'a> History<'a> {
             }
             // A checkpoint that held a key is stored under another hash than its content's.
             let found = before(later, session).await?;
-            if !left(earlier, &found) {
+            if !left(earlier, &found, session).await? {
                 return Ok(Some(found));
             }
         }
@@ -75,8 +79,10 @@ pub(super) fn load_in_place(path: &Path) -> Outcome<Content> {
     disk::load(path).map_err(|error| error.to_string())
 }
 
-fn left(write: &FileRecord, content: &Content) -> bool {
-    content.as_ref().is_some_and(|content| BlobId::of(content) == write.hash)
+/// Whether `write` left `content`. One that was cut short may have left the file as it was.
+async fn left(write: &FileRecord, content: &Content, session: &dyn SessionReader) -> Outcome<bool> {
+    let has_landed = content.as_ref().is_some_and(|content| BlobId::of(content) == write.hash);
+    Ok(has_landed || write.unconfirmed && before(write, session).await? == *content)
 }
 
 async fn before(write: &FileRecord, session: &dyn SessionReader) -> Outcome<Content> {

@@ -59,7 +59,7 @@ impl Builtin for Read {
                 Content::Lines(text) => ToolOutput::text(text),
                 Content::Image(bytes) => image::show(&name, bytes, context).await?,
             };
-            Ok(ToolResult { files: vec![FileRecord { path, hash, before: None }], ..output.into() })
+            Ok(ToolResult { files: vec![FileRecord::new(path, hash, None)], ..output.into() })
         })
         .await
     }

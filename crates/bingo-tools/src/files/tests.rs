@@ -154,11 +154,8 @@ async fn a_read_only_file_is_left_alone() {
 async fn a_change_gives_a_checkpoint_and_a_diff() {
     let mut project = Project::new();
     let path = project.path("new/f");
-    let record = |content: &[u8], before| FileRecord {
-        path: path.clone(),
-        hash: BlobId::of(content),
-        before: Some(before),
-    };
+    let record =
+        |content: &[u8], before| FileRecord::new(path.clone(), BlobId::of(content), Some(before));
     let created = project.call("write", json!({"path": "new/f", "content": "a\n"})).await;
     assert_eq!(created.files, [record(b"a\n", Checkpoint::Absent)]);
 

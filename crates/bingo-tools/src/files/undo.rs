@@ -4,7 +4,9 @@
 //! the last change by someone else. That takes one write, so after a crash the file is in one of
 //! two states, and a second run knows both.
 
-use bingo_sdk::{FileRecord, SessionReader};
+use std::io;
+
+use bingo_sdk::{Code, Error, FileRecord, Result, SessionReader};
 
 use super::disk;
 use super::history::{Content, History, load_in_place};
@@ -12,24 +14,35 @@ use crate::builtin::{Outcome, blocking};
 
 const CONFLICT: &str = "it has changed since the session wrote it";
 
-/// Says what became of each file, a line each.
-pub(crate) async fn undo(writes: &[FileRecord], session: &dyn SessionReader) -> Vec<String> {
+/// Says what became of each file, a line each. A file that cannot be written is an error, so that
+/// the turns stay and the rewind can be tried again.
+pub(crate) async fn undo(
+    writes: &[FileRecord],
+    session: &dyn SessionReader,
+) -> Result<Vec<String>> {
     let (mut kept, mut undone) = (Vec::new(), Vec::new());
     for file in History::all(writes, &session.session().cwd) {
         match restore(&file, session).await {
-            Ok(line) => undone.push(line),
+            Ok(Ok(line)) => undone.push(line),
+            Ok(Err(error)) => {
+                let (name, done) = (file.name, undone.iter().map(|line| format!(" {line}")));
+                let done: String = done.collect();
+                let message = format!("cannot restore {name}, so the turns stay: {error}.{done}");
+                return Err(Error::new(Code::Io, message).hint("mend that, and rewind again"));
+            }
             Err(why) => kept.push(format!("Conflict: kept {} as it is: {why}.", file.name)),
         }
     }
     // A long report loses its middle, so what needs attention is at its ends.
-    [kept, undone, vec!["What shell commands did is not undone.".into()]].concat()
+    Ok([kept, undone, vec!["What shell commands did is not undone.".into()]].concat())
 }
 
-async fn restore(file: &History<'_>, session: &dyn SessionReader) -> Outcome<String> {
+/// The outer error is a conflict.
+async fn restore(file: &History<'_>, session: &dyn SessionReader) -> Outcome<io::Result<String>> {
     let name = &file.name;
     let (present, original) = (file.present().await?, file.original(session).await?);
     if present == original {
-        return Ok(format!("{name} is already as it was."));
+        return Ok(Ok(format!("{name} is already as it was.")));
     }
     let (goal, report) = match file.interposed(session).await? {
         Some(theirs) if theirs != original => {
@@ -39,26 +52,24 @@ async fn restore(file: &History<'_>, session: &dyn SessionReader) -> Outcome<Str
         _ if original.is_none() => (None, format!("Deleted {name}.")),
         _ => (original, format!("Restored {name}.")),
     };
-    if present != goal {
-        if !file.is_as_written(&present) {
-            return Err(CONFLICT.into());
-        }
-        put(file, present, goal).await?;
+    if present == goal {
+        return Ok(Ok(report));
+    } else if !file.is_as_written(&present, session).await? {
+        return Err(CONFLICT.into());
     }
-    Ok(report)
+    Ok(put(file, present, goal).await?.map(|()| report))
 }
 
-async fn put(file: &History<'_>, present: Content, goal: Content) -> Outcome<()> {
+async fn put(file: &History<'_>, present: Content, goal: Content) -> Outcome<io::Result<()>> {
     let path = file.path.to_owned();
     blocking(move |_| {
         // Reading the checkpoints took time, in which an editor may have saved.
         let still = load_in_place(&path)?.filter(|still| Some(still) == present.as_ref());
         let still = still.ok_or(CONFLICT)?;
-        match goal {
+        Ok(match goal {
             Some(content) => disk::replace(&path, &still, &content),
             None => disk::remove(&path),
-        }
-        .map_err(|error| error.to_string())
+        })
     })
     .await
 }

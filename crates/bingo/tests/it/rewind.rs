@@ -170,3 +170,57 @@ fn a_rewind_is_rejected_with_no_such_turn_and_during_one() {
     assert!(matches!(outcome, Outcome::Rejected { code: Code::Busy, .. }), "{outcome:?}");
     assert!(user.say("/usage").contains("Input tokens"));
 }
+
+#[test]
+fn a_write_that_a_crash_cut_short_is_undone_whether_or_not_it_landed() {
+    for left_on_disk in ["two", "three"] {
+        let sandbox = Sandbox::new();
+        sandbox.write("a", "one");
+        let calls = [edit("a", "one", "two"), edit("a", "two", "three")];
+        let ran = sandbox.print(turns([&calls]), &[EDITS, &["Go"]].concat()).exits(0);
+        let path = sandbox.journal_path(ran.session());
+        let journal = sandbox.read(&path);
+        let announced = journal.rfind(r#""unconfirmed":true"#).unwrap();
+        sandbox.write(&path, &journal[..=announced + journal[announced..].find('\n').unwrap()]);
+        sandbox.write("a", left_on_disk);
+
+        let ran = sandbox.run(&["-p", "--continue", "/rewind"]).exits(0);
+        assert!(ran.stdout.contains("Restored a."), "{ran:?}");
+        assert_eq!(sandbox.read("a"), "one");
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_restored_keeps_the_turn_for_another_try() {
+    let sandbox = Sandbox::new();
+    let file = sandbox.write("a", "one");
+    let mut user = User::new(&sandbox, turns([&[edit("a", "one", "two")]]), EDITS);
+    user.say("Go");
+    fs::set_permissions(&file, Permissions::from_mode(0o444)).unwrap();
+    assert!(user.try_say("/rewind").unwrap_err().contains("cannot restore a"));
+    fs::set_permissions(&file, Permissions::from_mode(0o644)).unwrap();
+    assert!(user.say("/rewind 1").contains("Restored a."));
+}
+
+#[test]
+fn a_rewind_follows_a_project_that_was_moved() {
+    let mut sandbox = Sandbox::new();
+    sandbox.write("a", "one");
+    let ran = sandbox.print(turns([&[edit("a", "one", "two")]]), &[EDITS, &["Go"]].concat());
+    let (session, moved) = (ran.exits(0).session(), sandbox.project.with_extension("moved"));
+    fs::rename(std::mem::replace(&mut sandbox.project, moved), &sandbox.project).unwrap();
+    sandbox.run(&["-p", "--resume", &session.to_string(), "/rewind"]).exits(0);
+    assert_eq!(sandbox.read("a"), "one");
+}
+
+#[test]
+fn what_was_read_before_the_dropped_turn_still_counts_as_read() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a", "one");
+    sandbox.print(json!([{"text": "Seen."}]), &[EDITS, &["See @a"]].concat()).exits(0);
+    for text in ["two", "three"] {
+        sandbox.print(turns([&[write("a", text)]]), &["--continue", "Write"]).exits(0);
+        assert_eq!(sandbox.read("a"), text);
+        sandbox.run(&["-p", "--continue", "/rewind"]).exits(0);
+    }
+}
