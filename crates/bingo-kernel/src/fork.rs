@@ -11,6 +11,7 @@ use futures::TryStreamExt;
 use jiff::Timestamp;
 
 use crate::Kernel;
+use crate::kernel::Reservation;
 
 const BATCH: usize = 512;
 
@@ -35,9 +36,18 @@ impl Kernel {
 
     async fn begin_copy(&self) -> Result<Copy<'_>> {
         let id = self.new_session_id();
+        // It shows in lists before it is whole.
+        let _reservation = self.reserve(id);
         let journal = self.store.create(id, None).await?;
         let (unwritten, blobs) = Default::default();
-        Ok(Copy { store: &*self.store, journal, state: SessionState::new(id), unwritten, blobs })
+        Ok(Copy {
+            store: &*self.store,
+            journal,
+            state: SessionState::new(id),
+            unwritten,
+            blobs,
+            _reservation,
+        })
     }
 }
 
@@ -47,6 +57,7 @@ struct Copy<'a> {
     state: SessionState,
     unwritten: Vec<Arc<Frame>>,
     blobs: HashSet<BlobId>,
+    _reservation: Reservation,
 }
 
 impl Copy<'_> {

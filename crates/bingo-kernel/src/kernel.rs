@@ -14,6 +14,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::actor::{Attached, Mail};
 use crate::handle::{self, Address};
+use crate::intake::Letter;
 use crate::jobs::closed;
 use crate::opening::{Delivery, Launch, Start};
 use crate::world::{RealWorld, ulid};
@@ -49,6 +50,12 @@ impl Drop for Registration {
     }
 }
 
+/// Keeps whoever opens a session waiting until it is dropped.
+pub(crate) struct Reservation {
+    _registration: Registration,
+    _inbox: mpsc::UnboundedReceiver<Letter>,
+}
+
 impl Kernel {
     pub fn new(store: Arc<dyn Store>, assembly: Arc<dyn Assembly>) -> Self {
         Self::in_world(store, assembly, Arc::new(RealWorld))
@@ -69,6 +76,12 @@ impl Kernel {
 
     fn sessions(&self) -> MutexGuard<'_, Sessions> {
         self.sessions.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn reserve(&self, id: SessionId) -> Reservation {
+        let (address, _inbox) = mpsc::unbounded_channel();
+        self.sessions().live.insert(id, Address(address));
+        Reservation { _registration: Registration(self.clone(), id), _inbox }
     }
 
     fn live(&self, id: SessionId) -> Option<Address> {
