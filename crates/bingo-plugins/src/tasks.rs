@@ -138,11 +138,9 @@ impl Plugin for Tasks {
         Ok(Some(Expansion::Action(Action::new(NAME, view))))
     }
 
-    async fn undo(&self, undo: &Undo, session: &dyn SessionLink) -> Vec<String> {
-        match restore(undo, session).await {
-            Ok(changed) => Vec::from_iter(changed.then(|| "Restored the task list.".into())),
-            Err(error) => vec![format!("The task list was not restored: {}", error.explained())],
-        }
+    async fn undo(&self, undo: &Undo, session: &dyn SessionLink) -> Result<Vec<String>> {
+        let changed = restore(undo, session).await?;
+        Ok(Vec::from_iter(changed.then(|| "Restored the task list.".into())))
     }
 }
 

@@ -50,7 +50,7 @@ impl<'a> Post<'a> {
             Origin::User { name, .. }
             | Origin::Agent { name }
             | Origin::Tool { name }
-            | Origin::Proactive { name } => name,
+            | Origin::Proactive { name, .. } => name,
             _ => "bingo",
         }
     }
