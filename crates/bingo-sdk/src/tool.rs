@@ -38,6 +38,9 @@ tagged! {
             /// It is known to change nothing.
             #[serde(default, skip_serializing_if = "Not::not")]
             read_only: bool,
+            /// Where a `cd` may have left it. Empty for the session's folder, or if it only reads.
+            #[serde(default, skip_serializing_if = "Vec::is_empty")]
+            folders: Vec<PathBuf>,
         },
         /// Does something that cannot be described beforehand.
         Opaque { reason: String },

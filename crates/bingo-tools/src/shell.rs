@@ -145,7 +145,7 @@ impl<'a> Survey<'a> {
             "test_command" | "declaration_command" | "unset_command" => {
                 let argv = text(node, source).split_whitespace().map(Into::into).collect();
                 let read_only = doubt::is_plain_test(text(node, source));
-                self.effects.push(Effect::Run { argv, read_only });
+                self.effects.push(Effect::Run { argv, read_only, folders: Vec::new() });
             }
             "heredoc_redirect" if doubt::is_quoted_heredoc(node, source) => {
                 let rest = children(node).into_iter().filter(|part| part.kind() != "heredoc_body");

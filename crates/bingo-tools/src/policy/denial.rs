@@ -68,7 +68,7 @@ impl Denials {
             || match effect {
                 // An edit shows the lines around it.
                 Effect::Write { path } => rule.hides(path),
-                Effect::Run { argv, read_only: false } => {
+                Effect::Run { argv, read_only: false, .. } => {
                     self.barred_operand(rule, argv, &self.cwd).is_some()
                 }
                 Effect::Opaque { .. } => {

@@ -75,7 +75,9 @@ impl Survey<'_> {
 
     fn run(&mut self, words: &[Word], read_only: bool) {
         let argv = words.iter().map(|word| word.text.clone()).collect();
-        self.effects.push(Effect::Run { argv, read_only });
+        let is_elsewhere = !read_only && self.folders != [self.cwd];
+        let folders = if is_elsewhere { self.folders.clone() } else { Vec::new() };
+        self.effects.push(Effect::Run { argv, read_only, folders });
     }
 
     fn place(&mut self, words: &[Word]) {

@@ -19,7 +19,7 @@ fn told(project: &Project, line: &str) -> String {
     let shown = |path| crate::paths::shown(&project.context.session.cwd, path);
     let effects = effects(project, line);
     let parts = effects.iter().map(|effect| match effect {
-        Effect::Run { argv, read_only } => argv.join(",") + if *read_only { "" } else { "!" },
+        Effect::Run { argv, read_only, .. } => argv.join(",") + if *read_only { "" } else { "!" },
         Effect::Read { path } => format!("<{}", shown(path)),
         Effect::Write { path } => format!(">{}", shown(path)),
         _ => "?".into(),

@@ -1,0 +1,121 @@
+//! Which files a shell command changed in a git work tree: one scan before it, and one after.
+
+mod ignores;
+mod scan;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use bingo_sdk::{Changes, Effect, Proposal};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::task::spawn_blocking;
+
+use self::ignores::Ignores;
+use self::scan::Scan;
+
+/// The most paths that one call reports.
+const MAX_REPORTED: usize = 1000;
+
+/// One for each tree of sessions, so that it knows which of their calls overlap.
+#[derive(Default)]
+pub(crate) struct Watcher {
+    /// Held weakly, so that a call which is dropped half way is forgotten too.
+    running: Mutex<Vec<Weak<Running>>>,
+    ignores: Arc<Ignores>,
+}
+
+struct Running {
+    does: Does,
+    met: Mutex<Met>,
+}
+
+enum Does {
+    Writes(Vec<PathBuf>),
+    RunsIn(PathBuf),
+}
+
+/// What other calls did while a command ran.
+#[derive(Default)]
+struct Met {
+    written: HashSet<PathBuf>,
+    command: bool,
+}
+
+impl Watcher {
+    pub(crate) async fn watch(&self, call: &Proposal) -> Option<BoxFuture<'static, Changes>> {
+        let cwd = call.session.cwd.clone();
+        let root = cwd.ancestors().find(|folder| is_work_tree(folder))?.to_owned();
+        let runs = |effect: &Effect| matches!(effect, Effect::Run { .. });
+        if call.tool != "bash" && !call.effects.iter().any(runs) {
+            return self.watch_writes(&call.effects);
+        }
+        let running = self.enter(Does::RunsIn(root.clone()));
+        let ignores = self.ignores.clone();
+        let scan = move || Scan::of(&root, &cwd, &ignores, scan::MAX_ENTRIES);
+        let first = scan.clone();
+        let before = spawn_blocking(move || first().with_hashes()).await.ok()?;
+        Some(Box::pin(async move {
+            let paths = spawn_blocking(move || before.changes_in(&scan())).await;
+            running.own(paths.unwrap_or_default())
+        }))
+    }
+
+    /// Such a call reports its own changes. It is noted only so that no command takes them.
+    fn watch_writes(&self, effects: &[Effect]) -> Option<BoxFuture<'static, Changes>> {
+        let paths = effects.iter().filter_map(|effect| match effect {
+            Effect::Write { path } => Some(path.clone()),
+            _ => None,
+        });
+        let paths: Vec<_> = paths.collect();
+        let running = (!paths.is_empty()).then(|| self.enter(Does::Writes(paths)))?;
+        Some(async move { running.own(Vec::new()) }.boxed())
+    }
+
+    fn enter(&self, does: Does) -> Arc<Running> {
+        let new = Arc::new(Running { does, met: Mutex::default() });
+        let mut running = lock(&self.running);
+        running.retain(|call| call.strong_count() > 0);
+        for other in running.iter().filter_map(Weak::upgrade) {
+            other.meet(&new.does);
+            new.meet(&other.does);
+        }
+        running.push(Arc::downgrade(&new));
+        new
+    }
+}
+
+impl Running {
+    fn meet(&self, other: &Does) {
+        let Does::RunsIn(root) = &self.does else { return };
+        let mut met = lock(&self.met);
+        match other {
+            Does::Writes(paths) => met.written.extend(paths.iter().cloned()),
+            Does::RunsIn(other) => {
+                met.command |= other.starts_with(root) || root.starts_with(other)
+            }
+        }
+    }
+
+    fn own(&self, mut paths: Vec<PathBuf>) -> Changes {
+        let met = lock(&self.met);
+        paths.retain(|path| !met.written.contains(path));
+        paths.truncate(MAX_REPORTED);
+        match met.command {
+            true => Changes { changed: Vec::new(), uncertain: paths },
+            false => Changes { changed: paths, uncertain: Vec::new() },
+        }
+    }
+}
+
+/// In a linked work tree or a submodule, `.git` is a file.
+fn is_work_tree(folder: &Path) -> bool {
+    folder.join(".git").exists()
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
