@@ -1,6 +1,6 @@
 //! A tool call in a line.
 
-use bingo_sdk::{Effect, Item, ItemStatus, Part, ToolCall};
+use bingo_sdk::{Effect, Item, ItemStatus, Objection, Part, ToolCall};
 use serde_json::Value;
 
 use crate::inert::glimpse;
@@ -40,6 +40,17 @@ pub(crate) fn complaint(item: &Item, call: &ToolCall) -> Option<String> {
     let is_command = call.effects.iter().any(|effect| matches!(effect, Effect::Run { .. }));
     let line = if is_command { text.trim_end().lines().next_back() } else { Some(&*text) };
     line.map(glimpse).filter(|line| !line.is_empty())
+}
+
+/// A line for each rule that had something against it.
+pub(crate) fn objections(call: &ToolCall) -> impl Iterator<Item = String> {
+    call.objections.iter().map(|Objection { gate, denies, reason }| {
+        format!("{} {}: {reason}", rule(gate), if *denies { "denied it" } else { "asked first" })
+    })
+}
+
+pub(crate) fn rule(name: &str) -> String {
+    format!("rule {}", glimpse(name))
 }
 
 fn has_failed(item: &Item, call: &ToolCall) -> bool {

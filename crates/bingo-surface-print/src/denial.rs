@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use bingo_sdk::{Answer, Effect, Interaction, Mode, Question};
+use bingo_sdk::{Answer, Effect, Interaction, Mode, Objection, Question};
 
-use crate::call::headline;
+use crate::call::{headline, rule};
 use crate::inert::glimpse;
 use crate::progress::label;
 
@@ -13,27 +13,48 @@ pub(crate) fn answer() -> Answer {
     Answer::Deny { reason: Some(reason.into()) }
 }
 
-/// What was denied, and how to get past it next time. `project` lists the project's folders.
-pub(crate) fn explain(interaction: &Interaction, project: &[&PathBuf]) -> String {
+/// What was denied, and how to get past it next time. `project` lists the project's folders, and
+/// `objections` are those of the call that asked.
+pub(crate) fn explain(
+    interaction: &Interaction,
+    objections: &[Objection],
+    project: &[&PathBuf],
+) -> String {
     let asker = interaction.asker.as_ref().map(|asker| label(&asker.name)).unwrap_or_default();
     asker
         + &match &interaction.question {
             Question::Permission { tool, input, effects, reason, rules } => {
-                let flags: String =
-                    rules.iter().map(|rule| format!("--allow {} ", shell_quote(rule))).collect();
-                format!(
-                    "denied {}: {}\nto allow it, run again with {flags}{}--permission-mode {}",
-                    headline(tool, input),
-                    glimpse(reason),
-                    if rules.is_empty() { "" } else { "or " },
-                    mildest_mode(effects, project),
-                )
+                let mut lines =
+                    vec![format!("denied {}: {}", headline(tool, input), glimpse(reason))];
+                let from_rules: Vec<_> = objections.iter().map(|it| it.reason.as_str()).collect();
+                if objections.is_empty() || *reason != from_rules.join("; ") {
+                    lines.push(way_past_policy(rules, &mildest_mode(effects, project)));
+                }
+                lines.extend(objections.iter().map(|objection| way_past_rule(&objection.gate)));
+                lines.join("\n")
             }
             Question::Question { text, .. } => format!(
                 "declined a question: {text}\nto answer it, run again with --continue and your answer"
             ),
             _ => "denied a question of a kind that this version does not know".into(),
         }
+}
+
+fn way_past_policy(rules: &[String], mode: &Mode) -> String {
+    let flags: String =
+        rules.iter().map(|rule| format!("--allow {} ", shell_quote(rule))).collect();
+    let or = if rules.is_empty() { "" } else { "or " };
+    format!("to allow it, run again with {flags}{or}--permission-mode {mode}")
+}
+
+/// No mode and no `--allow` gets past a rule.
+fn way_past_rule(name: &str) -> String {
+    let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    let setting = match is_bare {
+        true => format!("rules.{name}.enabled=false"),
+        false => shell_quote(&format!("rules.{name:?}.enabled=false")),
+    };
+    format!("{} asks in every mode; to switch it off, run again with --set {setting}", rule(name))
 }
 
 fn mildest_mode(effects: &[Effect], project: &[&PathBuf]) -> Mode {

@@ -12,7 +12,7 @@ use futures::{Stream, StreamExt};
 use serde_json::Value;
 use tokio::io::AsyncWrite;
 
-use crate::call::{outcome, subject};
+use crate::call::{objections, outcome, rule, subject};
 use crate::inert::{glimpse, hanging, inert_json};
 use crate::output::{Format, Output};
 use crate::progress::{notice, remark, retry};
@@ -174,7 +174,10 @@ pub(crate) fn describe(item: &Item) -> Option<String> {
             InterruptReason::Crash => "stopped: the process ended".into(),
             other => format!("stopped: {other}"),
         },
-        Body::Notice { level, text, .. } => format!("notice: {}", notice(level, text)),
+        Body::Notice { level, text, origin, .. } => {
+            let from = origin.as_ref().map(|origin| format!(" from {}", name(origin)));
+            format!("notice{}: {}", from.unwrap_or_default(), notice(level, text))
+        }
         Body::QuestionAnswer(receipt) | Body::PermissionReceipt(receipt) => answered(receipt),
         _ => return None,
     })
@@ -191,7 +194,8 @@ fn describe_call(item: &Item, call: &ToolCall) -> String {
     let (name, subject) = (glimpse(&call.name), abridge(&subject(&call.input)));
     let by = call.origin.as_ref().map(|by| format!(", run by {}", self::name(by)));
     let by = by.unwrap_or_default();
-    format!("tool {name} {subject} ... {}{by}{quoted}", outcome(item, call))
+    let against: String = objections(call).map(|objection| format!("\n{objection}")).collect();
+    format!("tool {name} {subject} ... {}{by}{against}{quoted}", outcome(item, call))
 }
 
 fn answered(Receipt { answer, by, .. }: &Receipt) -> String {
@@ -208,10 +212,8 @@ fn answered(Receipt { answer, by, .. }: &Receipt) -> String {
 
 pub(crate) fn name(origin: &Origin) -> String {
     match origin {
-        Origin::User { name, .. }
-        | Origin::Agent { name }
-        | Origin::Tool { name }
-        | Origin::Proactive { name, .. } => glimpse(name),
+        Origin::User { name, .. } | Origin::Agent { name } | Origin::Tool { name } => glimpse(name),
+        Origin::Proactive { name, .. } => rule(name),
         _ => "bingo".into(),
     }
 }

@@ -1,11 +1,11 @@
 //! What stderr says while a session works.
 
 use bingo_sdk::{
-    Body, Code, Effect, Event, Item, ItemId, ItemStatus, Level, SessionState, Stop, TurnStatus,
-    View,
+    Body, Code, Effect, Event, Item, ItemId, ItemStatus, Level, Objection, Origin, Part,
+    SessionState, Stop, TurnStatus, View,
 };
 
-use crate::call::{complaint, headline, outcome};
+use crate::call::{complaint, headline, outcome, rule};
 use crate::inert::{glimpse, hanging};
 
 /// Collects inert text for stderr.
@@ -51,8 +51,8 @@ impl Progress {
         match event {
             Event::Notice { level, text, .. } => self.say(&format!("{who}{}", notice(level, text))),
             Event::ItemCompleted { item } => {
-                if let Body::Notice { level, text, .. } = &item.body {
-                    self.say(&format!("{who}{}", notice(level, text)));
+                if let Some(news) = news(&item.body) {
+                    self.say(&format!("{who}{news}"));
                 }
             }
             Event::TurnRetrying { attempt, delay_ms, reason, .. } => {
@@ -82,7 +82,11 @@ impl Progress {
         }
         if self.unfinished != Some(item.id) {
             self.end_line();
-            self.text += &format!("{who}{} ...", headline(&call.name, &call.input));
+            self.text += &format!("{who}{}", headline(&call.name, &call.input));
+            if let Some(Origin::Proactive { name, .. }) = &call.origin {
+                self.text += &format!(" ({})", rule(name));
+            }
+            self.text += " ...";
         }
         self.unfinished = Some(item.id);
         if !item.is_open() {
@@ -91,6 +95,26 @@ impl Progress {
             self.end_line();
         }
     }
+}
+
+/// What there is to say of a finished item, apart from a call's own line.
+fn news(body: &Body) -> Option<String> {
+    Some(match body {
+        // The turn's failure follows, with the same words.
+        Body::Notice { code: Code::Stopped, .. } => return None,
+        Body::Notice { level, text, origin: Some(Origin::Proactive { name, .. }), .. } => {
+            format!("{}: {}", rule(name), notice(level, text))
+        }
+        Body::Notice { level, text, .. } => notice(level, text),
+        Body::User { parts, origin: Origin::Proactive { name, .. } } => {
+            format!("{} told the model: {}", rule(name), glimpse(&Part::plain_text(parts)))
+        }
+        Body::ToolCall(call) => {
+            let Objection { gate, reason, .. } = call.objections.iter().find(|it| it.denies)?;
+            format!("{} denied {}: {reason}", rule(gate), headline(&call.name, &call.input))
+        }
+        _ => return None,
+    })
 }
 
 /// What goes before a sub-agent's lines.

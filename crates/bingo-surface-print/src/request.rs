@@ -37,7 +37,7 @@ pub(crate) struct Request {
     session: SessionId,
     intent: IntentId,
     turn: Option<TurnId>,
-    /// What the model has said in this round, unless a tool call followed it.
+    /// What the model has said in this round, unless a call of its own followed it.
     reply: Vec<Arc<Item>>,
     kind: Kind,
     /// What the last turn ended with, if it completed.
@@ -187,6 +187,8 @@ impl Request {
                 self.reply.retain(|earlier| earlier.round == item.round);
                 self.reply.push(item.clone());
             }
+            // A rule's command, such as a formatter after the last word, is no part of the answer.
+            Body::ToolCall(call) if matches!(call.origin, Some(Origin::Proactive { .. })) => {}
             Body::ToolCall(call) if self.kind != Kind::Other => return self.called(call),
             Body::ToolCall(_) => self.reply.clear(),
             _ => {}

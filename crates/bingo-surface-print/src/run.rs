@@ -4,8 +4,8 @@ use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bingo_sdk::{
-    Activation, Attachment, Event, Frame, Frames, Host, Input, IntentId, OpenOptions, Origin,
-    Result, Scope, Selector, Session, SessionState, TreeState,
+    Activation, Attachment, Event, Frame, Frames, Host, Input, IntentId, Interaction, OpenOptions,
+    Origin, Question, Result, Scope, Selector, Session, SessionId, SessionState, TreeState,
 };
 use futures::{FutureExt, Stream, StreamExt, stream};
 use tokio::io::AsyncWrite;
@@ -62,6 +62,7 @@ pub async fn run(
         backlog: Backlog::new(&snapshot.queue),
         progress: Progress::default(),
         tree: TreeState::new(snapshot),
+        unexplained: Vec::new(),
     };
     // Apart from the printer, so that interrupts work while it waits on a full pipe.
     let impatience = async {
@@ -114,6 +115,8 @@ struct Printer<'a, O, E> {
     backlog: Backlog,
     progress: Progress,
     tree: TreeState,
+    /// Sub-agents' denied questions, until their calls end.
+    unexplained: Vec<Interaction>,
 }
 
 impl<O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'_, O, E> {
@@ -173,6 +176,12 @@ impl<O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'_, O, E> {
             self.request.cut_short(&mut self.progress);
         }
         self.tree.apply(frame);
+        if let Event::ItemCompleted { item } = &frame.event
+            && let Some(at) = self.unexplained.iter().position(|denied| denied.item == item.id)
+        {
+            let denied = self.unexplained.remove(at);
+            self.explain(frame.session, &denied);
+        }
         self.progress.warn(&who, &frame.event);
         let mut shown = None;
         if is_root {
@@ -204,12 +213,26 @@ impl<O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'_, O, E> {
             Event::InteractionOpened { interaction } => {
                 let (id, answer) = (interaction.id, denial::answer());
                 self.session.answer(mint(), id, answer, Activation::Programmatic);
-                let SessionState { summary, config, .. } = self.tree.root();
-                let project: Vec<_> = config.dirs.iter().flatten().chain([&summary.cwd]).collect();
-                self.progress.say(&denial::explain(interaction, &project));
+                match interaction {
+                    // A sub-agent's call shows which rules objected only once it has its answer.
+                    Interaction {
+                        asker: Some(_), question: Question::Permission { .. }, ..
+                    } => {
+                        self.unexplained.push(Interaction::clone(interaction));
+                    }
+                    _ => self.explain(self.session.id(), interaction),
+                }
             }
             _ => {}
         }
+    }
+
+    fn explain(&mut self, asker: SessionId, denied: &Interaction) {
+        let SessionState { summary, config, .. } = self.tree.root();
+        let project: Vec<_> = config.dirs.iter().flatten().chain([&summary.cwd]).collect();
+        let call = self.tree.get(asker).and_then(|state| state.items.get(denied.item)?.call());
+        let objections = call.map_or(&[][..], |call| &call.objections);
+        self.progress.say(&denial::explain(denied, objections, &project));
     }
 
     async fn write_answer(&mut self, answer: Option<String>) {

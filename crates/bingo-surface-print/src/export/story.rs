@@ -9,7 +9,7 @@ use bingo_sdk::{
 };
 use futures::{Stream, TryStreamExt};
 
-use crate::call::{headline, outcome, subject};
+use crate::call::{headline, objections, outcome, subject};
 use crate::log::{describe, name, started};
 use crate::progress::remark;
 
@@ -167,6 +167,7 @@ impl Entry {
             _ => subject(&call.input),
         };
         let mut blocks = Vec::from_iter((!what.ends_with(&input)).then_some(Block::Code(input)));
+        blocks.extend(objections(call).map(Block::Plain));
         if let Some(output) = &call.output {
             blocks.extend(output.view.iter().map(Block::from));
             let mut result = parts(&output.parts, Block::Code);

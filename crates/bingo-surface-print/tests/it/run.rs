@@ -140,3 +140,15 @@ async fn a_second_interrupt_leaves_even_while_stdout_is_full() {
     assert_eq!(ending, Ok(Ending::Interrupted));
     assert_eq!(host.received(), [Intent::Submit(job().input), Intent::Interrupt(Scope::All)]);
 }
+
+#[tokio::test]
+async fn a_lost_sub_agent_is_reported_and_does_not_fail_the_run() {
+    let (mut frames, text) = (FrameWriter::default(), "the disk is full".into());
+    start(&mut frames, 1, OURS);
+    frames.event(Event::Notice { level: Level::Error, code: Code::SessionLost, text });
+    frames.frames.last_mut().unwrap().session = 2.into();
+    let stderr = "bingo: [agent] error: the disk is full\n".to_owned();
+    say(&mut frames, 1, "ours");
+    end(&mut frames, 1, END);
+    assert_eq!(print(frames).await, (Ending::Done, "ours\n".into(), stderr));
+}
