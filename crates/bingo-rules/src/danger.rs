@@ -49,7 +49,8 @@ fn reason(command: &str, risk: &Risk) -> String {
 
 fn risks(effects: &[Effect], cwd: &Path, home: Option<&Path>) -> Vec<(String, Risk)> {
     let (mut shell, mut risks) = (Shell::new(cwd, home), Vec::new());
-    let (mut previous, mut is_stashed) = (&[][..], false);
+    let (mut before, mut latest): (&[String], &[String]) = (&[], &[]);
+    let mut is_stashed = false;
     for effect in effects {
         match effect {
             Effect::Write { path } if places::is_disk(path) => {
@@ -58,7 +59,11 @@ fn risks(effects: &[Effect], cwd: &Path, home: Option<&Path>) -> Vec<(String, Ri
             }
             Effect::Run { argv, read_only, folders } => {
                 shell.note(argv, *read_only, folders);
-                let before = std::mem::replace(&mut previous, argv);
+                // A wrapper comes just before the command that it wraps, and is one step with it.
+                if !latest.ends_with(argv) {
+                    before = latest;
+                }
+                latest = argv;
                 let Some((program, arguments)) = argv.split_first().filter(|_| !read_only) else {
                     continue;
                 };

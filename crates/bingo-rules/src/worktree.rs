@@ -1,6 +1,7 @@
 //! Which files a shell command changed in a git work tree: one scan before it, and one after.
 
 mod ignores;
+mod listing;
 mod scan;
 #[cfg(test)]
 mod tests;
@@ -14,8 +15,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::task::spawn_blocking;
 
-use self::ignores::Ignores;
-use self::scan::Scan;
+use self::scan::Scanner;
 
 /// The most paths that one call reports.
 const MAX_REPORTED: usize = 1000;
@@ -25,7 +25,7 @@ const MAX_REPORTED: usize = 1000;
 pub(crate) struct Watcher {
     /// Held weakly, so that a call which is dropped half way is forgotten too.
     running: Mutex<Vec<Weak<Running>>>,
-    ignores: Arc<Ignores>,
+    scanner: Arc<Scanner>,
 }
 
 struct Running {
@@ -54,8 +54,8 @@ impl Watcher {
             return self.watch_writes(&call.effects);
         }
         let running = self.enter(Does::RunsIn(root.clone()));
-        let ignores = self.ignores.clone();
-        let scan = move || Scan::of(&root, &cwd, &ignores, scan::MAX_ENTRIES);
+        let scanner = self.scanner.clone();
+        let scan = move || scanner.scan(&root, &cwd, scan::MAX_ENTRIES);
         let first = scan.clone();
         let before = spawn_blocking(move || first().with_hashes()).await.ok()?;
         Some(Box::pin(async move {

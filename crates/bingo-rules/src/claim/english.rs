@@ -58,12 +58,11 @@ fn claims(before: &[&str], rest: &[&str]) -> bool {
     let subject = &before[..before.len() - fillers];
     let is_now = before[subject.len()..].contains(&"now") || rest.get(1) == Some(&"now");
     match (subject, rest) {
-        (_, ["done" | "finished", "reading" | "looking" | "reviewing" | "exploring", ..])
-        | (_, ["done" | "implemented" | "handled", "by" | "in" | "as" | "with" | "using" | "via", ..])
+        (_, ["done" | "finished", "reading" | "looking" | "reviewing" | "exploring", ..]) => false,
+        (_, ["done" | "implemented" | "handled", "by" | "in" | "as" | "with" | "using" | "via", ..])
         | (_, ["fixed", "at" | "size" | "width" | "point", ..])
         | (_, ["resolved", "at" | "against" | "relative" | "from", ..])
             if !matches!(subject, [] | [.., "i" | "i've" | "been"]) => false,
-        ([], ["done" | "finished", "reading" | "looking" | "reviewing" | "exploring", ..]) => false,
         ([] | [.., "i" | "i've" | "we" | "we've" | "been"] | [.., "i" | "we", "have"], [verb, ..])
             if is_change(verb) => true,
         ([] | ["task" | "work" | "implementation" | "everything"], [word]) if is_finished(word) => true,
@@ -76,6 +75,7 @@ fn claims(before: &[&str], rest: &[&str]) -> bool {
         | ([.., "that", "should"], ["do", "it", ..])
         | ([.., "tests" | "checks" | "suite" | "build"] | [.., "tests" | "checks", "are"],
             ["pass" | "passes" | "passed" | "passing" | "succeeds", ..])
+        | ([.., "is" | "are" | "it's"], ["working", "as" | "again" | "correctly", ..])
         | ([.., "everything"], ["works" | "passes", ..]) => true,
         (_, ["work" | "works" | "working" | "pass" | "passes" | "compiles" | "builds" | "handles"
             | "returns" | "supports", ..]) => is_now && !matches!(subject, [] | [.., "i'm" | "am"]),

@@ -35,6 +35,10 @@ impl<'a> Shell<'a> {
             "cd" if arguments == ["-"] => self.is_guessing = false,
             "cd" | "pushd" if !read_only || self.is_guessing => {
                 self.folders = self.places(arguments.last().map_or("~", String::as_str));
+                self.folders.retain(|folder| folder.as_os_str().len() < MAX_LEN);
+                if self.folders.is_empty() {
+                    self.folders.push("/".into());
+                }
                 self.is_guessing = true;
             }
             "export" | "local" | "declare" | "readonly" => self.assign(arguments),
@@ -179,7 +183,7 @@ fn split_name(text: &str) -> (&str, &str) {
 
 pub(super) fn tidy(path: &Path) -> PathBuf {
     let mut reached = PathBuf::new();
-    for component in path.components().take(MAX_LEN / 16) {
+    for component in path.components() {
         match component {
             Component::ParentDir => drop(reached.pop()),
             name => reached.push(name),

@@ -49,6 +49,20 @@ async fn made_changed_and_deleted_files_are_reported_and_ignored_ones_are_not() 
 }
 
 #[tokio::test]
+async fn a_listing_is_not_used_again_once_its_folder_or_its_rules_have_changed() {
+    let (tree, watcher) = (Tree::new(&["a/old", "b/old", "c/hidden"]), Watcher::default());
+    tree.save(".gitignore", "hidden");
+    // Only a listing that is older than the clock's tick is kept.
+    tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    let watch = tree.command(&watcher).await;
+    ["a/made", "b/old", ".gitignore"].iter().for_each(|name| tree.save(name, "longer"));
+    assert_eq!(watch.await.changed, [".gitignore", "a/made", "b/old"].map(|name| tree.path(name)));
+    let watch = tree.command(&watcher).await;
+    tree.save("c/hidden", "longer");
+    assert_eq!(watch.await.changed, [tree.path("c/hidden")]);
+}
+
+#[tokio::test]
 async fn what_another_call_wrote_meanwhile_is_not_the_commands() {
     let (tree, watcher) = (Tree::new(&[]), Watcher::default());
     let write = |name| tree.call("write", vec![Effect::Write { path: tree.path(name) }]);
@@ -76,7 +90,7 @@ async fn only_commands_that_overlap_are_uncertain() {
 #[test]
 fn past_the_limit_the_sessions_folder_is_watched_and_nothing_is_made_up() {
     let tree = Tree::new(&["far/a", "far/b", "far/c", "near/a"]);
-    let scan = || Scan::of(tree.0.path(), &tree.path("near"), &Ignores::default(), 6);
+    let scan = || Scanner::default().scan(tree.0.path(), &tree.path("near"), 6);
     let before = scan();
     ["near/a", "near/b"].iter().for_each(|name| tree.save(name, "longer"));
     assert_eq!(before.changes_in(&scan()), [tree.path("near/a"), tree.path("near/b")]);

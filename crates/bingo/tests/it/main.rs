@@ -4,6 +4,7 @@
 
 mod agents;
 mod background;
+mod classifiers;
 mod cli;
 mod commands;
 mod config;
