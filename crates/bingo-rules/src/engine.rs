@@ -1,0 +1,148 @@
+//! Steps one session's state and rules, frame by frame. It is pure, so a replay is the same code.
+//!
+//! No rules can loop: a proactive fact reaches only gates, and each rule has a cap per turn.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bingo_sdk::{Act, CallRequest, Event, Frame, Level, Proposal, Timestamp};
+
+use crate::fact::TOOL_BEFORE;
+use crate::{Action, Fact, Facts, Payload, Rule, Seen, State};
+
+/// What a rule made of a fact.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Firing {
+    pub rule: String,
+    pub cause: Arc<Fact>,
+    /// An error says how the rule failed.
+    pub action: Result<Action, String>,
+}
+
+/// Where `rules` fire in one session's frames, if each may act `cap` times a turn.
+pub fn replay<'a>(
+    frames: impl IntoIterator<Item = &'a Frame>,
+    rules: &[Arc<dyn Rule>],
+    cap: u32,
+) -> Vec<Firing> {
+    let mut engine = Engine::new(rules.into(), cap);
+    frames.into_iter().flat_map(|frame| engine.step(frame)).collect()
+}
+
+pub struct Engine {
+    rules: Arc<[Arc<dyn Rule>]>,
+    cap: u32,
+    facts: Facts,
+    state: State,
+    cwd: PathBuf,
+    now: Timestamp,
+    /// How often each rule has wanted to act in this turn.
+    acted: Vec<u32>,
+    /// The calls asked for since the model last spoke. Ten edits need one run of a formatter.
+    asked: Vec<CallRequest>,
+}
+
+impl Engine {
+    pub fn new(rules: Arc<[Arc<dyn Rule>]>, cap: u32) -> Self {
+        Self {
+            acted: vec![0; rules.len()],
+            rules,
+            cap,
+            facts: Facts::default(),
+            state: State::default(),
+            cwd: PathBuf::new(),
+            now: Timestamp::UNIX_EPOCH,
+            asked: Vec::new(),
+        }
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn step(&mut self, frame: &Frame) -> Vec<Firing> {
+        self.now = frame.ts;
+        match &frame.event {
+            Event::SessionUpdated { summary, .. } => self.cwd.clone_from(&summary.cwd),
+            Event::TurnStarted { turn, .. } => {
+                self.state.begin(*turn);
+                self.acted.fill(0);
+                self.asked.clear();
+            }
+            Event::TurnUsage { .. } => self.asked.clear(),
+            Event::Rewound { to_turn, .. } => self.state.rewind(*to_turn),
+            _ => {}
+        }
+        let mut firings = Vec::new();
+        for fact in self.facts.step(frame).into_iter().map(Arc::new) {
+            self.state.step(&fact);
+            for index in 0..self.rules.len() {
+                if let Some(action) = self.fire(index, &fact).transpose() {
+                    let rule = self.rules[index].name().into();
+                    firings.push(Firing { rule, cause: fact.clone(), action });
+                }
+            }
+        }
+        firings
+    }
+
+    /// What a gate says of a call that the journal does not have yet. Nothing changes.
+    pub(crate) fn judge(&self, rule: &dyn Rule, call: &Proposal) -> Result<Option<Action>, String> {
+        let fact = Fact::proposed(call, self.now);
+        let seen = self.seen(rule, &fact);
+        let folded = if fact.is_proactive() { None } else { rule.fold(seen)? };
+        rule.act(Seen { own: folded.as_ref().unwrap_or(seen.own), ..seen })
+    }
+
+    fn seen<'a>(&'a self, rule: &dyn Rule, fact: &'a Fact) -> Seen<'a> {
+        Seen { fact, state: &self.state, own: self.state.value(rule.name()), cwd: &self.cwd }
+    }
+
+    fn fire(&mut self, index: usize, fact: &Fact) -> Result<Option<Action>, String> {
+        let rule = &*self.rules[index];
+        // Input that is no object is refused before any gate sees it.
+        let is_judging = rule.is_gate()
+            && matches!(&fact.payload, Payload::ToolBefore { input, .. } if input.is_object());
+        if !rule.wants(fact.kind()) || (fact.is_proactive() && !is_judging) {
+            return Ok(None);
+        }
+        if !fact.is_proactive()
+            && let Some(value) = rule.fold(self.seen(rule, fact))?
+        {
+            self.state.set_value(rule.name(), value);
+        }
+        match rule.act(self.seen(rule, fact))? {
+            Some(Action::React(_)) if fact.is_proactive() => Ok(None),
+            Some(Action::React(act)) => Ok(self.admit(index, act).map(Action::React)),
+            Some(_) if !rule.is_gate() || fact.kind() != TOOL_BEFORE => {
+                Err(format!("only a gate can ask or deny, and only for {TOOL_BEFORE}"))
+            }
+            objection => Ok(objection.filter(|_| is_judging)),
+        }
+    }
+
+    fn admit(&mut self, index: usize, act: Act) -> Option<Act> {
+        match &act {
+            Act::Stop(_) => return Some(act),
+            Act::Call(call) if self.asked.contains(call) => return None,
+            _ => {}
+        }
+        let (rule, before) = (&self.rules[index], self.acted[index]);
+        self.acted[index] = before.saturating_add(1);
+        if before >= self.cap.min(rule.cap()) {
+            let (name, cap) = (rule.name(), self.cap);
+            let is_news = before == cap && cap < rule.cap();
+            return is_news.then(|| {
+                let text = format!(
+                    "the rule `{name}` has acted {cap} times in this turn, and rests until the \
+                     next; rules.max_per_turn sets the limit"
+                );
+                Act::Tell(Level::Warning, text)
+            });
+        }
+        if let Act::Call(call) = &act {
+            self.asked.push(call.clone());
+        }
+        Some(act)
+    }
+}
