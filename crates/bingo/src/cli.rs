@@ -4,6 +4,7 @@
 mod arguments;
 mod demo;
 mod prompt;
+mod rules;
 mod sessions;
 mod signals;
 mod stored;
@@ -71,16 +72,23 @@ async fn run(main: Main, command: Option<Command>, env: Environment) -> Result<E
             flags.apply(&mut options)?;
             return serve(options).await;
         }
-        Some(Command::Log { id, output_format }) => {
+        Some(Command::Log { id, output_format, facts }) => {
             let format = output_format.or(main.output_format).map_or(Format::Text, Format::from);
             let store = stored::store(&options)?;
             let session = stored::named_or_latest(&store, id.as_deref(), &options).await?;
+            if facts {
+                return rules::facts(&store, session).await.map(|()| Ending::Done);
+            }
             let children = store.descendants(session).await?;
             bingo_surface_print::log(store.read(session, 0), &children, format, stdout()).await?;
         }
         Some(Command::Sessions { task, output_format }) => {
             let format = output_format.or(main.output_format).map_or(Format::Text, Format::from);
             sessions::run(task, format, options).await?;
+        }
+        Some(Command::Rules { task, output_format }) => {
+            let format = output_format.or(main.output_format).map_or(Format::Text, Format::from);
+            return rules::run(task, format, &options).await;
         }
         Some(Command::Schema) => say(&format!("{:#}", bingo_surface_rpc::schema()))?,
         Some(Command::Trust { folder, revoke }) => say(&trust::run(&options, &folder, !revoke)?)?,

@@ -14,6 +14,7 @@ mod instructions;
 mod options;
 mod permissions;
 mod places;
+mod rules;
 
 pub use bingo_sdk as sdk;
 

@@ -61,6 +61,17 @@ pub(super) enum Command {
         /// A transcript, or the stored frames [default: text]
         #[arg(long, value_name = "FORMAT", ignore_case = true)]
         output_format: Option<OutputFormat>,
+        /// Print the facts that rules see, one JSON object a line
+        #[arg(long)]
+        facts: bool,
+    },
+    /// List rules, write a new one, or try them on a stored session
+    Rules {
+        #[command(subcommand)]
+        task: super::rules::Task,
+        /// Text, or one JSON object a line [default: text]
+        #[arg(long, global = true, value_name = "FORMAT", ignore_case = true)]
+        output_format: Option<OutputFormat>,
     },
     /// List, search, fork, delete, verify, repair or export stored sessions
     Sessions {
@@ -80,7 +91,7 @@ pub(super) enum Command {
     },
     /// Print the JSON Schema of the JSON-RPC messages and frames
     Schema,
-    /// Let a project's .bingo/config.toml do more than tighten permissions
+    /// Let a project's .bingo/ run its rules, and do more than tighten permissions
     Trust {
         /// Any folder of the project
         #[arg(default_value = ".")]

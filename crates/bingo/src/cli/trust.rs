@@ -4,9 +4,9 @@ use std::path::Path;
 
 use bingo_sdk::Result;
 
-use crate::Options;
 use crate::config::{Layer, edit, mcp, trust};
 use crate::places::{self, Places, shell_word};
+use crate::{Options, rules};
 
 /// Records the decision, and says what it means.
 pub(super) fn run(options: &Options, folder: &Path, trusted: bool) -> Result<String> {
@@ -23,6 +23,9 @@ pub(super) fn run(options: &Options, folder: &Path, trusted: bool) -> Result<Str
             if !keys.is_empty() {
                 lines.push(format!("{source} sets {}.", keys.join(", ")));
             }
+        }
+        for file in rules::of_project(&places, &project)? {
+            lines.push(format!("{} runs as a rule.", file.display()));
         }
         lines.push(format!("To take this back: bingo trust --revoke {root}"));
     } else {

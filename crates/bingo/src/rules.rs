@@ -1,0 +1,127 @@
+//! Finds and loads users' rule files. None is skipped in silence, since any may be a gate.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use bingo_rules::{Rule, RulesConfig, Script};
+use bingo_sdk::{Code, Error, Result};
+
+use crate::config::{read_text, trust};
+use crate::places::{Places, Project};
+
+pub(crate) const EXTENSION: &str = "rhai";
+
+pub(crate) fn user_folder(places: &Places) -> PathBuf {
+    places.config.join("rules")
+}
+
+/// The rule files that bear on one folder.
+pub(crate) struct Files {
+    /// The user's, then a trusted project's.
+    pub(crate) usable: Vec<PathBuf>,
+    pub(crate) untrusted: Vec<PathBuf>,
+}
+
+impl Files {
+    pub(crate) fn find(places: &Places, project: &Project, trusted: bool) -> Result<Self> {
+        let mut files = Self { usable: list(&user_folder(places))?, untrusted: Vec::new() };
+        match (of_project(places, project), trusted) {
+            (found, true) => files.usable.extend(found?),
+            // What is not trusted cannot keep a session from opening either.
+            (found, false) => files.untrusted = found.unwrap_or_default(),
+        }
+        Ok(files)
+    }
+}
+
+/// The users' rules that are on, and a warning of those that wait for trust.
+pub(crate) fn load(
+    places: &Places,
+    project: &Project,
+    trusted: bool,
+    config: &RulesConfig,
+    warnings: &mut Vec<Error>,
+) -> Result<Vec<Arc<dyn Rule>>> {
+    let Files { mut usable, untrusted } = Files::find(places, project, trusted)?;
+    if !untrusted.is_empty() {
+        let files = Vec::from_iter(untrusted.iter().map(|file| file.display().to_string()));
+        let what = format!("its rules do not run: {}", files.join(", "));
+        warnings.push(trust::waits(&what, &project.root));
+    }
+    // Only a warning, as the user's config may name a rule of another project.
+    let has_file = |name: &str| usable.iter().chain(&untrusted).any(|file| name_of(file) == name);
+    warnings.extend(config.others().filter(|name| !has_file(name)).map(|name| {
+        Error::new(Code::Config, format!("config has rules.{name}, but no rule here has that name"))
+            .hint("`bingo rules list` shows the names")
+    }));
+    usable.retain(|file| config.is_enabled(&name_of(file)));
+    compile(&usable)
+}
+
+pub(crate) fn compile(files: &[PathBuf]) -> Result<Vec<Arc<dyn Rule>>> {
+    let mut rules = Vec::<Arc<dyn Rule>>::new();
+    for file in files {
+        let (name, shown) = (name_of(file), file.display().to_string());
+        let taken = rules.iter().map(|rule| rule.name());
+        check_name(&name, taken).map_err(|why| {
+            Error::new(Code::Config, format!("{shown}: {why}")).hint("rename the file")
+        })?;
+        let script = Script::compile(&name, &shown, &read_text(file)?);
+        rules.push(Arc::new(
+            script.map_err(|error| {
+                error.hint("mend the file or move it away; bingo skips no rule")
+            })?,
+        ));
+    }
+    Ok(rules)
+}
+
+pub(crate) fn name_of(file: &Path) -> String {
+    file.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// A name is a key in config, and its rule's memory is kept under it.
+pub(crate) fn check_name<'a>(
+    name: &str,
+    mut taken: impl Iterator<Item = &'a str>,
+) -> Result<(), String> {
+    if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c)) {
+        return Err("a rule's name has only letters, digits, `-` and `_`".into());
+    }
+    if RulesConfig::BUILT_IN.contains(&name) || taken.any(|it| it == name) {
+        return Err(format!("there is already a rule named `{name}`"));
+    }
+    Ok(())
+}
+
+pub(crate) fn of_project(places: &Places, project: &Project) -> Result<Vec<PathBuf>> {
+    // With `BINGO_HOME=~/.bingo`, the user's own rules look like a project's.
+    let users = user_folder(places).canonicalize().ok();
+    let folders = project.folders.iter().map(|folder| folder.join(".bingo/rules"));
+    let own = folders.filter(|folder| users.is_none() || folder.canonicalize().ok() != users);
+    Ok(own.map(|folder| list(&folder)).collect::<Result<Vec<_>>>()?.concat())
+}
+
+fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    use io::ErrorKind::{NotADirectory, NotFound};
+
+    let paths = fs::read_dir(folder)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>());
+    let mut paths = match paths {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) && !folder.is_symlink() => {
+            Vec::new()
+        }
+        listed => listed.map_err(|error| {
+            Error::new(Code::Config, format!("cannot read {}: {error}", folder.display()))
+                .hint("mend it or remove it")
+        })?,
+    };
+    // Editors and macOS leave hidden files beside the real ones.
+    paths.retain(|path| {
+        path.extension().is_some_and(|it| it.eq_ignore_ascii_case(EXTENSION))
+            && !name_of(path).starts_with('.')
+    });
+    paths.sort();
+    Ok(paths)
+}
