@@ -32,7 +32,7 @@ impl Facts {
         let mut drafts = Vec::new();
         match &frame.event {
             Event::TurnUsage { .. } => drafts.extend(self.response.take().map(Response::completed)),
-            Event::TurnRetrying { .. } | Event::TurnCompleted { .. } => self.response = None,
+            Event::TurnRetrying { .. } | Event::TurnStarted { .. } => self.response = None,
             event => {
                 if let Some(item) = event.item() {
                     drafts.extend(self.respond(item));

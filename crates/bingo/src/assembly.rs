@@ -7,7 +7,10 @@ use std::sync::Arc;
 use bingo_kernel::{Assembly, Kernel, Kit, Opening};
 use bingo_plugins::{Agents, Commands, Library, Rooms, Shelves, Skills, Tasks};
 use bingo_providers::Providers;
-use bingo_sdk::{Host, Mode, Plugin, Provider, Result, SessionConfig, Store, async_trait};
+use bingo_rules::{Rules, RulesConfig};
+use bingo_sdk::{
+    Code, Error, Host, Mode, Plugin, Provider, Result, SessionConfig, Store, async_trait,
+};
 use bingo_store::FileStore;
 use bingo_tools::{Mcp, McpServer, Policy, Rule, Tools};
 
@@ -16,6 +19,7 @@ use crate::config::{Layers, Loaded, mcp};
 use crate::instructions::Instructions;
 use crate::permissions::Permissions;
 use crate::places::{self, Places};
+use crate::rules::{Files, name_of};
 
 /// A host with bingo's own store, models, tools and permissions.
 ///
@@ -102,6 +106,12 @@ impl Assembly for Standard {
         warnings.extend_from_slice(library.warnings());
         rules.allow.extend(library.skill_paths().filter_map(reading));
         let policy = Arc::new(Policy::new(rules.allow, rules.deny, self.places.home.clone()));
+        let own =
+            crate::rules::load(&self.places, &project, trusted, &config.rules, &mut warnings)?;
+        warnings
+            .extend(unknown_rules(&config.rules, Files::find(&self.places, &project, trusted)?));
+        let watchful =
+            Rules::new([config.rules.built_in(home), own].concat(), config.rules.max_per_turn);
         let instructions = Instructions {
             user: self.places.config.clone(),
             project,
@@ -122,6 +132,7 @@ impl Assembly for Standard {
             plugins.push(Arc::new(Tasks));
             plugins.push(Arc::new(Skills::new(library)));
         }
+        plugins.push(Arc::new(watchful));
         plugins.push(Arc::new(Permissions { policy, user_config: self.places.config_file() }));
         Ok(Kit {
             providers: [self.custom.providers.clone(), providers.all()].concat(),
@@ -132,6 +143,15 @@ impl Assembly for Standard {
             tuning,
         })
     }
+}
+
+/// Not an error, since the user's config may name a rule that only some projects have.
+fn unknown_rules(config: &RulesConfig, files: Files) -> impl Iterator<Item = Error> {
+    let known = Vec::from_iter(files.usable.iter().chain(&files.untrusted).map(|it| name_of(it)));
+    config.others().filter(move |name| !known.iter().any(|it| it == name)).map(|name| {
+        Error::new(Code::Config, format!("rules.{name:.100}: there is no such rule here"))
+            .hint("see the names: bingo rules list")
+    })
 }
 
 /// The rule for reading `path` and what is under it, whatever its name holds.

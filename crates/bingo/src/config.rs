@@ -17,12 +17,13 @@ use std::time::Duration;
 
 use bingo_kernel::Tuning;
 use bingo_providers::ProviderConfig;
+use bingo_rules::RulesConfig;
 use bingo_sdk::{Effort, Error, Mode, Result, SessionConfig};
 use bingo_tools::{McpServer, Rule, ToolsConfig};
 use serde::{Deserialize, Deserializer, de};
 
-pub(crate) use self::layer::Layer;
 pub use self::layer::Override;
+pub(crate) use self::layer::{Layer, read_text};
 use self::layer::{Source, resolve};
 use crate::Options;
 use crate::places::{Places, Project};
@@ -41,6 +42,7 @@ pub(crate) struct Config {
     max_tokens: Option<NonZeroU64>,
     event_buffer_capacity: Option<NonZeroUsize>,
     pub(crate) permissions: Permissions,
+    pub(crate) rules: RulesConfig,
     stream: Stream,
     store: Store,
     pub(crate) tools: ToolsConfig,
@@ -180,8 +182,7 @@ impl Layers {
             let mut layer = Layer::read(file)?;
             trust::check_scope(&layer)?;
             if !trusted {
-                let mode = resolve(&layers)?.permissions.mode.unwrap_or(Mode::Ask);
-                warnings.extend(trust::restrict(&mut layer, &mode, &project.root));
+                warnings.extend(trust::restrict(&mut layer, &layers, &project.root)?);
             }
             layers.push(layer);
         }

@@ -38,7 +38,7 @@ pub(crate) struct Layer {
 impl Layer {
     /// A missing file is an empty layer.
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        Self::parse(path, &decode(path, &read_bytes(path)?)?)
+        Self::parse(path, &read_text(path)?)
     }
 
     pub(super) fn parse(path: &Path, text: &str) -> Result<Self> {
@@ -105,6 +105,10 @@ fn invalid(place: &str, key: &str, error: &toml::de::Error) -> Error {
         _ => format!("{place}: {key}: {problem}"),
     };
     Error::new(Code::Config, message).hint("correct it or remove it; bingo skips no setting")
+}
+
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    decode(path, &read_bytes(path)?)
 }
 
 pub(super) fn read_bytes(path: &Path) -> Result<Vec<u8>> {

@@ -116,7 +116,8 @@ pub(crate) fn expand(
         let mut texts = single.chain(env.values_mut()).chain(headers.values_mut());
         let unset = texts.find_map(|text| filled(text, lookup).map(|new| *text = new).err())?;
         server.enabled = false;
-        let message = format!("the MCP server `{name}` is left out: ${{{unset:.100}}} is not set");
+        let why = server.left_out.insert(format!("${{{unset:.100}}} is not set"));
+        let message = format!("the MCP server `{name}` is left out: {why}");
         Some(Error::new(Code::Config, message).hint("set it, or write ${NAME:-default}"))
     });
     warnings.collect()

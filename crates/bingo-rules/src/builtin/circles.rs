@@ -1,0 +1,127 @@
+//! `going-in-circles`: the same calls, in the same order, with the same results.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use bingo_sdk::Act;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::fact::{PROMPT_SUBMITTED, RESPONSE_STARTED, TOOL_AFTER};
+use crate::{Action, Finished, Payload, Rule, Seen};
+
+const LONGEST_CYCLE: usize = 8;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table such as { enabled = false }")]
+pub(crate) struct GoingInCircles {
+    pub(crate) enabled: bool,
+    pub(crate) nudge_after: Laps,
+    pub(crate) stop_after: Laps,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize)]
+#[serde(try_from = "usize")]
+pub(crate) struct Laps(usize);
+
+impl TryFrom<usize> for Laps {
+    type Error = &'static str;
+
+    fn try_from(laps: usize) -> Result<Self, Self::Error> {
+        (laps >= 2).then_some(Self(laps)).ok_or("expected 2 or more, since one call is no cycle")
+    }
+}
+
+impl Default for GoingInCircles {
+    fn default() -> Self {
+        Self { enabled: true, nudge_after: Laps(3), stop_after: Laps(6) }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Track {
+    /// Hashes of the latest calls with their results, newest first.
+    recent: [u64; LONGEST_CYCLE],
+    /// At `n`, how many calls in a row have equalled the one `n + 1` before.
+    echoes: [usize; LONGEST_CYCLE],
+    /// The model has spoken since the nudge. Until then it has had no chance to heed it.
+    warned: bool,
+}
+
+impl Track {
+    fn of(own: &Value) -> Self {
+        Option::deserialize(own).ok().flatten().unwrap_or_default()
+    }
+
+    fn add(&mut self, call: &Finished) {
+        let mut hasher = DefaultHasher::new();
+        (&call.tool, &call.input, &call.result).hash(&mut hasher);
+        let hash = hasher.finish();
+        for (echoes, earlier) in self.echoes.iter_mut().zip(self.recent) {
+            *echoes = if earlier == hash { *echoes + 1 } else { 0 };
+        }
+        self.recent.rotate_right(1);
+        self.recent[0] = hash;
+    }
+
+    /// The length of the shortest cycle that has been gone round so often, and the calls since.
+    fn cycle(&self, Laps(laps): Laps) -> Option<(usize, usize)> {
+        (1..).zip(self.echoes).find_map(|(length, echoes)| {
+            Some((length, echoes.checked_sub((laps - 1).saturating_mul(length))?))
+        })
+    }
+}
+
+impl GoingInCircles {
+    pub(crate) const NAME: &str = "going-in-circles";
+}
+
+impl Rule for GoingInCircles {
+    fn name(&self) -> &str {
+        Self::NAME
+    }
+
+    fn wants(&self, kind: &str) -> bool {
+        [PROMPT_SUBMITTED, RESPONSE_STARTED, TOOL_AFTER].contains(&kind)
+    }
+
+    fn fold(&self, seen: Seen<'_>) -> Result<Option<Value>, String> {
+        let mut track = Track::of(seen.own);
+        match &seen.fact.payload {
+            Payload::ToolAfter(call) if !call.by_user => {
+                track.add(call);
+                track.warned &= track.cycle(self.nudge_after).is_some();
+            }
+            Payload::ResponseStarted {} if track.cycle(self.nudge_after).is_some() => {
+                track.warned = true;
+            }
+            Payload::ResponseStarted {} => return Ok(None),
+            // The user may well have asked for the same again.
+            _ => return Ok(Some(Value::Null)),
+        }
+        Ok(Some(json!(track)))
+    }
+
+    fn act(&self, seen: Seen<'_>) -> Result<Option<Action>, String> {
+        let Payload::ToolAfter(call) = &seen.fact.payload else { return Ok(None) };
+        let track = Track::of(seen.own);
+        let calls = |length| match length {
+            1 => format!("the same `{:.100}` call", call.tool),
+            _ => format!("the same {length} calls"),
+        };
+        let act = match (track.cycle(self.nudge_after), track.cycle(self.stop_after)) {
+            _ if call.interrupted => return Ok(None),
+            (_, Some((length, _))) if track.warned => Act::Stop(format!(
+                "the model kept making {} with the same results, even after a note",
+                calls(length)
+            )),
+            (Some((length, 0)), _) if !track.warned => Act::Note(format!(
+                "You have made {} {} times with the same results. Try something else, or tell the \
+                 user what blocks you. If this goes on, the turn will be stopped.",
+                calls(length),
+                self.nudge_after.0
+            )),
+            _ => return Ok(None),
+        };
+        Ok(Some(Action::React(act)))
+    }
+}

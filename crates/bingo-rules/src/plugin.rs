@@ -1,0 +1,137 @@
+//! The rules as a plugin: an engine for each session, and one watcher for the tree.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bingo_sdk::{
+    Act, Changes, Event, Frame, Gate, Level, Moment, Observer, Plugin, Proposal, Reaction,
+    SessionInfo, Verdict, async_trait,
+};
+use futures::future::BoxFuture;
+
+use crate::fact::TOOL_BEFORE;
+use crate::worktree::Watcher;
+use crate::{Action, Engine, Firing, Rule};
+
+const NAME: &str = "rules";
+
+pub struct Rules {
+    rules: Arc<[Arc<dyn Rule>]>,
+    cap: u32,
+    watcher: Watcher,
+}
+
+impl Rules {
+    /// Each rule may act `cap` times in a turn.
+    pub fn new(rules: Vec<Arc<dyn Rule>>, cap: u32) -> Self {
+        Self { rules: rules.into(), cap, watcher: Watcher::default() }
+    }
+}
+
+#[async_trait]
+impl Plugin for Rules {
+    fn name(&self) -> &str {
+        NAME
+    }
+
+    fn observer(&self, _session: &SessionInfo) -> Option<Arc<dyn Observer>> {
+        if self.rules.is_empty() {
+            return None;
+        }
+        let engine = Engine::new(self.rules.clone(), self.cap);
+        let memory = Memory { engine, due: Vec::new(), reported: BTreeSet::new() };
+        Some(Arc::new(Session { rules: self.rules.clone(), memory: Arc::new(memory.into()) }))
+    }
+
+    async fn watch(&self, call: &Proposal) -> Option<BoxFuture<'static, Changes>> {
+        self.watcher.watch(call).await
+    }
+}
+
+struct Session {
+    rules: Arc<[Arc<dyn Rule>]>,
+    memory: Arc<Mutex<Memory>>,
+}
+
+struct Memory {
+    engine: Engine,
+    /// What has fired in this turn, and is not done yet.
+    due: Vec<Firing>,
+    /// The rules whose failure the user has been told of.
+    reported: BTreeSet<String>,
+}
+
+fn lock(memory: &Mutex<Memory>) -> MutexGuard<'_, Memory> {
+    memory.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[async_trait]
+impl Observer for Session {
+    fn name(&self) -> &str {
+        NAME
+    }
+
+    fn see(&self, frame: &Frame) {
+        let mut memory = lock(&self.memory);
+        // No turn outlasts its process, so this alone keeps rules from acting on history.
+        if matches!(frame.event, Event::TurnStarted { .. }) {
+            memory.due.clear();
+        }
+        let firings = memory.engine.step(frame);
+        memory.due.extend(firings);
+    }
+
+    fn gates(&self) -> Vec<Arc<dyn Gate>> {
+        let gates = self.rules.iter().filter(|rule| rule.is_gate() && rule.wants(TOOL_BEFORE));
+        let gate = |rule| Arc::new(RuleGate { rule, memory: self.memory.clone() }) as _;
+        gates.cloned().map(gate).collect()
+    }
+
+    async fn react(&self, _moment: Moment, _session: &SessionInfo) -> Vec<Reaction> {
+        let Memory { due, reported, .. } = &mut *lock(&self.memory);
+        let has_asked = |name: &str| self.rules.iter().any(|it| it.name() == name && it.is_gate());
+        let reaction = |Firing { rule, cause, action }| {
+            let act = match action {
+                Ok(Action::React(act)) => act,
+                Err(_) if cause.kind() == TOOL_BEFORE && has_asked(&rule) => return None,
+                Err(why) if reported.insert(rule.clone()) => {
+                    Act::Tell(Level::Warning, failure(&rule, &why))
+                }
+                _ => return None,
+            };
+            Some(Reaction::new(rule, &cause.id, act))
+        };
+        due.drain(..).filter_map(reaction).collect()
+    }
+}
+
+struct RuleGate {
+    rule: Arc<dyn Rule>,
+    memory: Arc<Mutex<Memory>>,
+}
+
+#[async_trait]
+impl Gate for RuleGate {
+    fn name(&self) -> &str {
+        self.rule.name()
+    }
+
+    async fn judge(&self, call: &Proposal) -> Verdict {
+        let action = match self.rule.inspect(call) {
+            Some(inspection) => Ok(inspection.await),
+            None => lock(&self.memory).engine.judge(&*self.rule, call),
+        };
+        let signed = |reason| format!("{reason} (rule `{}`)", self.name());
+        let ask = |reason| Verdict::Ask { reason, rules: Vec::new() };
+        match action {
+            Ok(Some(Action::Ask(reason))) => ask(signed(reason)),
+            Ok(Some(Action::Deny(reason))) => Verdict::Deny { reason: signed(reason) },
+            Ok(_) => Verdict::Allow,
+            Err(why) => ask(failure(self.name(), &why)),
+        }
+    }
+}
+
+fn failure(rule: &str, why: &str) -> String {
+    format!("the rule `{rule}` failed: {why}")
+}
