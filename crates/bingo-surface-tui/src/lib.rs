@@ -1,0 +1,3 @@
+//! The terminal UI. It is a plain client: it folds frames, sends intents, and works with any host.
+
+mod theme;
