@@ -1,6 +1,6 @@
 //! The tools of MCP servers, which run for as long as the root session is open.
 //!
-//! Only a request to the model waits for a server, and only within a bound. Whatever goes wrong
+//! Only a request to the model and `/mcp` wait for a server, within a bound. Whatever goes wrong
 //! with one becomes a notice or an error result.
 
 mod connection;
@@ -17,6 +17,7 @@ mod tool;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bingo_sdk::{
     Action, Command, Expansion, Plugin, Result, Section, SessionInfo, SessionLink, SessionReader,
@@ -28,6 +29,9 @@ use tokio_util::sync::CancellationToken;
 use self::server::Server;
 pub use self::spec::McpServer;
 use self::tool::McpTool;
+
+/// The kernel gives a command 10 s.
+const REPORT_WAIT: Duration = Duration::from_secs(8);
 
 pub struct Mcp {
     /// By name, so that the tools' order does not depend on which server starts first.
@@ -43,6 +47,11 @@ impl Mcp {
         let servers = servers.into_iter().zip(prefixes);
         let servers = servers.map(|((name, spec), prefix)| Server::new(name, prefix, spec).into());
         Self { servers: servers.collect(), env, first_request: CancellationToken::new() }
+    }
+
+    async fn settled(&self) {
+        self.first_request.cancel();
+        join_all(self.servers.iter().map(|server| server.settled())).await;
     }
 
     fn report(&self) -> View {
@@ -83,8 +92,7 @@ impl Plugin for Mcp {
 
     /// The wait is here because this comes before a request's `tools`, but not before a catalog's.
     async fn brief(&self, _: &SessionInfo) -> Result<Vec<Section>> {
-        self.first_request.cancel();
-        join_all(self.servers.iter().map(|server| server.settled())).await;
+        self.settled().await;
         Ok(self.servers.iter().filter_map(|server| server.instructions()).collect())
     }
 
@@ -95,7 +103,10 @@ impl Plugin for Mcp {
 
     async fn expand(&self, text: &str, _: &dyn SessionReader) -> Result<Option<Expansion>> {
         let word = text.trim_start_matches('\u{feff}').split_whitespace().next();
-        let is_ours = word.is_some_and(|word| word.eq_ignore_ascii_case("/mcp"));
-        Ok(is_ours.then(|| Expansion::Action(Action::new("mcp", self.report()))))
+        if !word.is_some_and(|word| word.eq_ignore_ascii_case("/mcp")) {
+            return Ok(None);
+        }
+        let _ = tokio::time::timeout(REPORT_WAIT, self.settled()).await;
+        Ok(Some(Expansion::Action(Action::new("mcp", self.report()))))
     }
 }

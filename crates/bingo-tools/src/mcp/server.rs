@@ -79,7 +79,10 @@ impl Server {
     pub(super) fn row(&self) -> Vec<String> {
         let status = self.status.borrow();
         let state = match &status.phase {
-            Phase::Disabled => "disabled".into(),
+            Phase::Disabled => match &self.spec.left_out {
+                Some(why) => format!("left out: {why}"),
+                None => "disabled".into(),
+            },
             Phase::Starting { .. } => "starting".into(),
             Phase::Ready(_) => "ready".into(),
             Phase::Stopped(why) => format!("stopped: {why}"),

@@ -19,6 +19,9 @@ pub struct McpServer {
     pub url: Option<String>,
     pub headers: BTreeMap<String, String>,
     pub enabled: bool,
+    /// Why it is not enabled, if that was not the user's choice.
+    #[serde(skip)]
+    pub left_out: Option<String>,
     /// The only tools to offer, as the server names them.
     pub tools: Option<Vec<String>>,
     /// Whether a tool that the server calls read-only counts as changing nothing.
@@ -43,6 +46,7 @@ impl Default for McpServer {
             url: None,
             headers: BTreeMap::new(),
             enabled: true,
+            left_out: None,
             tools: None,
             trust_read_only_hints: false,
             wait: Duration::from_secs(10),
