@@ -4,6 +4,7 @@ mod background;
 mod call;
 mod crew;
 pub(crate) mod named;
+mod rewound;
 
 use std::sync::Arc;
 

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use bingo_sdk::{
     Attachment, Body, Code, Error, Event, Frame, Frames, Input, IntentId, Item, OpenOptions,
-    Origin, Outcome, Part, Result, Session, Stop, TreeState, TurnId, TurnStatus,
+    Origin, Outcome, Part, Result, Session, Stop, TreeState, TurnId, TurnStatus, View,
 };
 use futures::StreamExt;
+use serde::Deserialize;
 
 pub(crate) struct Errand {
     pub(crate) session: Arc<dyn Session>,
@@ -98,6 +99,18 @@ impl Errand {
         self.tree.root()
     }
 
+    /// A line for each piece of work that closing the session stops, to follow its answer.
+    pub(crate) fn left_running(&self) -> String {
+        let payloads = self.state().signals.values().flat_map(|kinds| kinds.values());
+        let line = |payload| match View::deserialize(payload) {
+            Ok(View::Progress { label, .. }) => {
+                Some(format!("\n[Stopped when the agent ended: {label:.200}]"))
+            }
+            _ => None,
+        };
+        payloads.filter_map(line).collect()
+    }
+
     fn is_own(&self, frame: &Frame) -> bool {
         frame.session == self.session.id()
     }
@@ -165,10 +178,12 @@ fn activity(event: &Event) -> Option<String> {
     line.lines().next().map(Into::into)
 }
 
-/// The start of `text`, if all of it would crowd a model's window.
+/// The start and the end of `text`, if all of it would crowd a model's window.
 pub(crate) fn abridged(text: &str, bytes: usize) -> String {
-    match text.split_at(text.floor_char_boundary(bytes)) {
-        (all, "") => all.into(),
-        (start, rest) => format!("{start}\n[{} more bytes are left out]", rest.len()),
+    if text.len() <= bytes {
+        return text.into();
     }
+    let (head, tail) =
+        (text.floor_char_boundary(bytes / 2), text.ceil_char_boundary(text.len() - bytes / 2));
+    format!("{}\n[{} bytes are left out]\n{}", &text[..head], tail - head, &text[tail..])
 }

@@ -63,7 +63,7 @@ impl Library {
         let mut library = Self::default();
         for (shelf, fence) in project.chain(users.map(|shelf| (shelf, None))) {
             let warnings = &mut library.warnings;
-            for file in list(&shelf.join("agents"), warnings).iter().filter(|it| is_agent(it)) {
+            for file in &agent_files(&shelf.join("agents"), warnings) {
                 add(&mut library.agents, Entry::read(file, file, fence), warnings);
             }
             for folder in list(&shelf.join("skills"), warnings) {
@@ -99,9 +99,25 @@ fn list(folder: &Path, warnings: &mut Vec<Error>) -> Vec<PathBuf> {
     paths
 }
 
-fn is_agent(file: &Path) -> bool {
-    let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    name.ends_with(".md") && !name.starts_with('.') && name != "readme.md"
+/// A folder's own files come before those of its subfolders.
+fn agent_files(folder: &Path, warnings: &mut Vec<Error>) -> Vec<PathBuf> {
+    let (mut files, mut deeper) = (Vec::new(), Vec::new());
+    for path in list(folder, warnings) {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        if name.starts_with('.') || name == "readme.md" {
+            continue;
+        }
+        if name.ends_with(".md") {
+            files.push(path);
+        } else if path.is_dir() && path.is_symlink() {
+            // It could lead in a circle, or over the whole disk.
+            warnings.push(unusable(&path, "it links to a folder").hint("link each file instead"));
+        } else if path.is_dir() {
+            deeper.extend(agent_files(&path, warnings));
+        }
+    }
+    files.append(&mut deeper);
+    files
 }
 
 fn add(entries: &mut Vec<Entry>, read: Result<Entry>, warnings: &mut Vec<Error>) {
@@ -128,7 +144,7 @@ impl Entry {
         let name = name.as_deref().and_then(names::word);
         let name =
             name.ok_or_else(|| unusable(path, "its `name` is not a word of 1 to 64 letters"))?;
-        let description = fields.text("description").map(|text| format!("{text:.1024}"));
+        let description = fields.prose("description").map(|text| format!("{text:.1024}"));
         let description = description.ok_or_else(|| unusable(path, "it has no `description`"))?;
         let (is_trusted, is_linked) = (fence.is_none(), file != path);
         Ok(Self { name, description, file, folder, fields, is_trusted, is_linked })

@@ -40,8 +40,15 @@ impl Rooms {
         Self { library, desk: Mutex::default() }
     }
 
-    async fn catch_up(&self, room: &Arc<dyn SessionLink>) -> Result<()> {
+    /// Ends with a signal, by which a client knows that its post has woken whom it will.
+    async fn attend(&self, room: &Arc<dyn SessionLink>) -> Result<()> {
         let mut desk = self.desk.lock().await;
+        let seq = room.snapshot().await?.seq;
+        let caught_up = self.catch_up(room, &mut desk).await;
+        caught_up.and(room.signal(PLUGIN, "heard", seq.into()).await)
+    }
+
+    async fn catch_up(&self, room: &Arc<dyn SessionLink>, desk: &mut Desk) -> Result<()> {
         if !desk.is_recovered {
             answers::recover(&**room, &room.snapshot().await?).await?;
             desk.is_recovered = true;
@@ -64,7 +71,7 @@ impl Plugin for Rooms {
 
     async fn run(&self, session: Arc<dyn SessionLink>) {
         if session.session().is_room() {
-            self.catch_up(&session).await.unwrap_or_else(|error| session.warn(error));
+            self.attend(&session).await.unwrap_or_else(|error| session.warn(error));
         }
     }
 

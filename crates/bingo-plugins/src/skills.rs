@@ -1,11 +1,12 @@
 //! Skills: instructions that the model knows by name, and loads when it needs them.
 
+mod template;
+
 use std::sync::Arc;
 
-use bingo_sdk::limits::PROMPT;
 use bingo_sdk::{
-    Code, Command, Effect, Error, Expansion, Part, Plugin, Result, Section, SessionInfo,
-    SessionReader, Tool, ToolContext, ToolDefinition, ToolResult, Work, async_trait,
+    Command, Effect, Expansion, Part, Plugin, Result, Section, SessionInfo, SessionReader, Tool,
+    ToolContext, ToolDefinition, ToolResult, Work, async_trait,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -14,7 +15,6 @@ use crate::library::{self, Entry, Library};
 use crate::{names, tool};
 
 const NAME: &str = "skill";
-const ARGUMENTS: &str = "$ARGUMENTS";
 
 /// The `skill` tool, and a `/name` for each skill.
 #[derive(Clone)]
@@ -50,13 +50,8 @@ impl Skills {
 }
 
 async fn load(skill: &Entry, arguments: &str) -> Result<String> {
-    let body = skill.body().await?;
-    if body.matches(ARGUMENTS).count().saturating_mul(arguments.len()) > PROMPT {
-        let message = format!("with its arguments the skill is past {} MiB", PROMPT >> 20);
-        return Err(Error::new(Code::Limit, message).hint("put them in a file and name the file"));
-    }
-    let (name, folder, body) =
-        (&skill.name, skill.folder.display(), body.replace(ARGUMENTS, arguments));
+    let (name, folder) = (&skill.name, skill.folder.to_string_lossy());
+    let body = template::fill(&skill.body().await?, arguments, &folder)?;
     Ok(format!("Follow the skill `{name}`. The files that it names are in {folder}.\n\n{body}"))
 }
 
@@ -79,7 +74,7 @@ impl Plugin for Skills {
     async fn commands(&self, session: &SessionInfo) -> Vec<Command> {
         let command = |skill: &Entry| Command {
             name: skill.name.clone(),
-            arguments: skill.fields.text("argumenthint").unwrap_or("[arguments]".into()),
+            arguments: skill.fields.prose("argumenthint").unwrap_or("[arguments]".into()),
             description: skill.description.clone(),
         };
         self.for_people(session).map(command).collect()

@@ -4,8 +4,9 @@ use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bingo_sdk::{
-    Activation, Attachment, Event, Frame, Frames, Host, Input, IntentId, Interaction, OpenOptions,
-    Origin, Question, Result, Scope, Selector, Session, SessionId, SessionState, TreeState,
+    Activation, Attachment, Body, Code, Event, Frame, Frames, Host, Input, IntentId, Interaction,
+    OpenOptions, Origin, Part, Question, Result, Scope, Selector, Seq, Session, SessionId,
+    SessionState, TreeState,
 };
 use futures::{FutureExt, Stream, StreamExt, stream};
 use tokio::io::AsyncWrite;
@@ -63,6 +64,7 @@ pub async fn run(
         progress: Progress::default(),
         tree: TreeState::new(snapshot),
         unexplained: Vec::new(),
+        last_post: None,
     };
     // Apart from the printer, so that interrupts work while it waits on a full pipe.
     let impatience = async {
@@ -117,6 +119,8 @@ struct Printer<'a, O, E> {
     tree: TreeState,
     /// Sub-agents' denied questions, until their calls end.
     unexplained: Vec<Interaction>,
+    /// In a room, until it has woken those whom it names.
+    last_post: Option<Seq>,
 }
 
 impl<O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'_, O, E> {
@@ -140,7 +144,22 @@ impl<O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'_, O, E> {
     /// An interrupt withdraws a queued prompt at once, and the turn ahead of it ends later. A
     /// command such as `/usage` overtakes the backlog, which leaving would cut short.
     fn is_over(&self) -> bool {
-        self.request.ending.is_some() && self.backlog.is_done() && self.tree.is_settled()
+        self.request.ending.is_some()
+            && self.backlog.is_done()
+            && self.tree.is_settled()
+            && self.last_post.is_none()
+    }
+
+    /// Follows a room, and gives what agents and bingo post in it.
+    fn hear(&mut self, frame: &Frame) -> Option<String> {
+        let room = Some(self.tree.root()).filter(|root| root.summary.model.is_none())?;
+        let heard = room.signals.get("rooms").and_then(|kinds| kinds.get("heard")?.as_u64());
+        let is_broken = matches!(frame.event, Event::Notice { code: Code::Internal, .. });
+        self.last_post.take_if(|post| Some(*post) <= heard || is_broken);
+        let Body::User { parts, origin } = &frame.event.item()?.body else { return None };
+        self.last_post = Some(frame.seq);
+        let (Origin::Agent { name } | Origin::System { name }) = origin else { return None };
+        Some(format!("{name}: {}", Part::plain_text(parts)))
     }
 
     /// Takes the next frame, or says that there is none.
@@ -186,7 +205,7 @@ impl<O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'_, O, E> {
         let mut shown = None;
         if is_root {
             self.react(&frame.event);
-            shown = self.request.apply(&frame.event, &mut self.progress);
+            shown = self.request.apply(&frame.event, &mut self.progress).or(self.hear(frame));
         } else if let Event::TurnCompleted { status, .. } = &frame.event
             && let Some(remark) = remark(status)
         {

@@ -4,6 +4,7 @@ mod capture;
 pub(crate) mod group;
 mod job;
 mod jobs;
+mod owed;
 #[cfg(test)]
 mod tests;
 mod watcher;
@@ -35,6 +36,9 @@ use crate::paths::Home;
 const GRACE_WHEN_STOPPED: Duration = Duration::from_millis(400);
 /// Time for the `tee` of `> >(tee log)` to finish, and for a daemon to leave the group.
 const GRACE_AFTER_EXIT: Duration = Duration::from_millis(100);
+
+const IN_A_SUB_AGENT: &str = "You are a sub-agent, so it is killed as soon as you answer. If you \
+                              need its result, run it in the foreground.";
 
 pub(crate) struct Bash {
     pub(crate) env: BTreeMap<String, String>,
@@ -81,7 +85,11 @@ impl Builtin for Bash {
         if input.background == Some(true) {
             let job = Arc::new(Job::new(&input.command, context));
             let started = self.jobs.admit(&job, start)?;
-            let (text, is_error) = job.launch(started, input.timeout_s, context.link()).await;
+            let (mut text, is_error) =
+                job.clone().launch(started, input.timeout_s, context.link()).await;
+            if context.session().parent.is_some() && job.is_running() {
+                text = append_note(text, IN_A_SUB_AGENT);
+            }
             return Ok(ToolOutput { is_error, ..ToolOutput::text(text) }.into());
         }
         let (mut group, pipe) = start()?;

@@ -80,6 +80,10 @@ impl Plugin for Tools {
         "tools"
     }
 
+    async fn run(&self, session: Arc<dyn SessionLink>) {
+        self.jobs.note_the_lost(&*session).await.unwrap_or_else(|error| session.warn(error));
+    }
+
     async fn tools(&self, _: &SessionInfo) -> Vec<Arc<dyn Tool>> {
         self.built.get_or_init(|| self.build()).clone()
     }
@@ -96,7 +100,9 @@ impl Plugin for Tools {
     }
 
     async fn undo(&self, undo: &Undo, session: &dyn SessionLink) -> Result<Vec<String>> {
-        files::undo(&undo.writes, session).await
+        let report = files::undo(&undo.writes, session).await?;
+        self.jobs.rewind(undo.turn, session.session());
+        Ok(report)
     }
 }
 

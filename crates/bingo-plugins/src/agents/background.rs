@@ -18,6 +18,8 @@ use crate::errand::{Ending, Errand, abridged};
 pub(super) struct Pending {
     pub(super) name: String,
     pub(super) session: SessionId,
+    /// A fork has a copy of the extension, but not the child.
+    pub(super) parent: SessionId,
     /// The call that gave it its work.
     pub(super) item: ItemId,
 }
@@ -38,14 +40,17 @@ impl Pending {
         parent: Arc<dyn SessionLink>,
     ) {
         let (id, ending) = (self.session, errand.settle(&mut drop).await);
+        let stopped = errand.left_running();
         let told = match ending.and_then(Ending::answer) {
             Ok(answer) => {
-                self.tell(&format!("Agent {id} has finished:\n{answer}"), true, &*parent).await
+                let text = format!("Agent {id} has finished:\n{answer}{stopped}");
+                self.tell(&text, true, &*parent).await
             }
             Err(error) => {
                 // Whoever stopped it does not want a new turn for that.
                 let wakes = !matches!(error.code, Code::Interrupted | Code::Closed);
-                self.tell(&format!("Agent {id} did not finish: {error}"), wakes, &*parent).await
+                let text = format!("Agent {id} did not finish: {error}{stopped}");
+                self.tell(&text, wakes, &*parent).await
             }
         };
         told.unwrap_or_else(|error| parent.warn(error));
@@ -68,7 +73,14 @@ pub(super) async fn note_the_lost(parent: &dyn SessionLink, crew: &Crew) -> Resu
     let mut extensions = parent.snapshot().await?.extensions;
     for payload in extensions.remove(PLUGIN).unwrap_or_default().into_values() {
         let Ok(pending) = Pending::deserialize(payload) else { continue };
-        if !crew.has(pending.session) {
+        if pending.parent != parent.session().id {
+            let text = format!(
+                "Agent {} belongs to the session that this one was forked from, and reports \
+                 only there. Do not wait for it.",
+                pending.session
+            );
+            pending.tell(&text, false, parent).await?;
+        } else if !crew.has(pending.session) {
             let text = format!(
                 "Agent {} was lost: bingo stopped before it reported, and it is not running. \
                  Check what it did, or send it a follow-up.",

@@ -13,13 +13,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::background::Pending;
-use super::{Agents, TOOL, named};
+use super::{Agents, TOOL, named, rewound};
 use crate::errand::{Ending, Errand};
 use crate::tool::{self, given};
 use crate::{invalid, library};
 
 const SETTING: &str = "You are a sub-agent. The agent that started you sees only your last \
                        message, so put your whole answer in it.";
+/// How the intent ids of a parent's prompts start.
+pub(super) const GIVEN: &str = "agent:";
 const TAIL_LINES: usize = 6;
 /// A cancelled call has a second to return.
 const WIND_DOWN: Duration = Duration::from_millis(800);
@@ -39,7 +41,7 @@ impl Tool for Agents {
     fn definition(&self) -> ToolDefinition {
         let field = |kind, description| json!({"type": kind, "description": description});
         let mut fields = json!({
-            "prompt": {"type": "string"},
+            "prompt": field("string", "Required, except to stop"),
             "background": field("boolean", "Return now. You are told when it ends, so do not poll"),
             "id": field("string", "Send the prompt to this earlier agent"),
             "stop": field("boolean", "With id: stop it instead"),
@@ -49,7 +51,7 @@ impl Tool for Agents {
         }
         let description = "Give a task to a sub-agent and get its answer. It sees nothing of this \
                            conversation, so say all that it needs. Several calls run at once.";
-        tool::define(TOOL, description, fields, &["prompt"])
+        tool::define(TOOL, description, fields, &[])
     }
 
     /// What the child does is judged call by call.
@@ -83,25 +85,27 @@ impl Agents {
             Error::new(Code::Busy, format!("agent {child} is still working"))
                 .hint("wait to be told of its end, or stop it first")
         })?;
-        let intent = IntentId::from(format!("agent:{item}"));
+        let intent = IntentId::from(format!("{GIVEN}{item}"));
+        let prompt = rewound::news(&*parent, errand.state()).await?.unwrap_or_default() + prompt;
 
         if input.background != Some(true) {
-            errand.give(intent, prompt.into(), false).await?;
+            errand.give(intent, prompt, false).await?;
             let answer = wait(&mut errand, context).await.and_then(Ending::answer);
+            let stopped = errand.left_running();
             drop(shift);
             errand.session.close().await;
             return match answer {
-                Ok(answer) => Ok(format!("{answer}\n\n[agent {child}]")),
+                Ok(answer) => Ok(format!("{answer}\n\n[agent {child}]{stopped}")),
                 Err(error) => Err(Error::new(
                     error.code.clone(),
-                    format!("Agent {child} did not finish: {error}"),
+                    format!("Agent {child} did not finish: {error}{stopped}"),
                 )),
             };
         }
         let name = errand.state().summary.title.clone().unwrap_or_default();
-        let pending = Pending { name, session: child, item };
+        let pending = Pending { name, session: child, parent: parent.session().id, item };
         pending.record(&*parent).await?;
-        if let Err(refusal) = errand.give(intent, prompt.into(), false).await {
+        if let Err(refusal) = errand.give(intent, prompt, false).await {
             return pending.erase(&*parent).await.and(Err(refusal));
         }
         // An interrupt that came before the prompt found nothing to end.

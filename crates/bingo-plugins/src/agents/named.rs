@@ -5,7 +5,9 @@ use bingo_sdk::{Child, Code, Error, ItemId, Mode, Result, SessionLink};
 use crate::library::Entry;
 
 /// Other agents' names for bingo's tools, besides those that differ only in letter case.
-const ALIASES: [(&str, &str); 7] = [
+const ALIASES: [(&str, &str); 8] = [
+    // Whoever can start a background command must be able to read and stop it.
+    ("bash", "job"),
     ("multiedit", "edit"),
     ("notebookread", "read"),
     ("ls", "glob"),

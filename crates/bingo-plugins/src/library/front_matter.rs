@@ -40,7 +40,15 @@ impl Document {
         let raw = self.fields.get(key)?;
         let parsed = scalars(raw).filter(|_| !raw.starts_with('['));
         let text = parsed.map_or_else(|| raw.clone(), |all| all.join(" "));
-        Some(text.split_whitespace().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
+        one_line(&text)
+    }
+
+    /// Like [`Self::text`], but a `#` in a bare value starts no comment, as in `Fix issue #12`.
+    pub(crate) fn prose(&self, key: &str) -> Option<String> {
+        match self.fields.get(key)?.trim_start() {
+            marked if marked.starts_with(['"', '\'', '|', '>']) => self.text(key),
+            bare => one_line(bare),
+        }
     }
 
     pub(crate) fn flag(&self, key: &str) -> Option<bool> {
@@ -59,6 +67,10 @@ impl Document {
         let words = text.split(|c: char| c.is_whitespace() || ",;".contains(c));
         Some(words.filter(|word| !word.is_empty()).map(Into::into).collect())
     }
+}
+
+fn one_line(text: &str) -> Option<String> {
+    Some(text.split_whitespace().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
 }
 
 fn is_key(name: &str) -> bool {
@@ -102,6 +114,7 @@ mod tests {
         ] {
             let document = read(field);
             assert_eq!(document.text("description").unwrap(), "Use for: tests", "{field}");
+            assert_eq!(document.prose("description").unwrap(), "Use for: tests", "{field}");
             assert_eq!((document.text("name"), &*document.body), (None, "Body"));
         }
     }

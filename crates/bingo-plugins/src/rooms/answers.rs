@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bingo_sdk::limits::PLUGIN_PAYLOAD;
 use bingo_sdk::{
     Body, ItemId, ItemStatus, Origin, Part, Result, SessionId, SessionLink, SessionState, TurnId,
+    TurnStatus,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -64,10 +65,29 @@ impl Debt {
     }
 }
 
+fn debts(room: &SessionState) -> Vec<Debt> {
+    let payloads = room.extensions.get(PLUGIN).into_iter().flat_map(|kinds| kinds.values());
+    payloads.filter_map(|it| Debt::deserialize(it).ok()).collect()
+}
+
+pub(super) fn is_owed_by(session: SessionId, room: &SessionState) -> bool {
+    debts(room).iter().any(|debt| debt.session == session)
+}
+
+/// A member that was not invited posts for itself, which it cannot do if its turn fails.
+pub(super) async fn mind(name: String, mut errand: Errand, room: Arc<dyn SessionLink>) {
+    if let Ok(Some(ending)) = errand.next(&mut drop).await
+        && let TurnStatus::Failed { message, .. } = ending.status
+    {
+        let text = format!("{name} gave no answer: it failed: {message:.2000}");
+        let told = announce(&*room, format!("answer:{}", ending.turn), text).await;
+        told.unwrap_or_else(|error| room.warn(error));
+    }
+}
+
 /// Settles what was owed when the room's last holder stopped.
 pub(super) async fn recover(room: &dyn SessionLink, state: &SessionState) -> Result<()> {
-    let payloads = state.extensions.get(PLUGIN).into_iter().flat_map(|kinds| kinds.values());
-    for debt in payloads.filter_map(|it| Debt::deserialize(it).ok()).collect::<Vec<_>>() {
+    for debt in debts(state) {
         let items = room.host().history(debt.session, None).await.unwrap_or_default().items;
         if let Some((last, turn)) = items.last().and_then(|last| Some((last, last.turn?))) {
             let answer = match (&last.body, &last.status) {

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use bingo_sdk::{Error, Event, Origin, Result, Selector, Seq, SessionId, SessionLink};
+use bingo_sdk::{Code, Error, Event, Origin, Result, Scope, Selector, Seq, SessionId, SessionLink};
 use futures::{FutureExt, TryStreamExt};
 
 use super::PLUGIN;
@@ -48,7 +48,11 @@ impl Usher<'_> {
         match post.meaning() {
             Meaning::Join(session) => drop(self.roster.add(post.author(), Some(session), false)),
             Meaning::Leave(session) => self.roster.members.retain(|it| it.session != Some(session)),
-            Meaning::Dismiss(name) => self.roster.members.retain(|it| !names::same(&it.name, name)),
+            Meaning::Dismiss(name) => {
+                if let Err(error) = self.dismiss(name, post).await {
+                    self.report(post, name, "could not be stopped", &error).await?;
+                }
+            }
             Meaning::Invite(name) => {
                 if let Err(error) = self.invite(name, post).await {
                     self.report(post, name, "could not be invited", &error).await?;
@@ -80,6 +84,20 @@ impl Usher<'_> {
             }
         };
         self.roster.add(&agent.name, Some(session), true);
+        Ok(())
+    }
+
+    /// Only an invited agent is stopped: any other has work of its own.
+    async fn dismiss(&mut self, name: &str, post: &Post<'_>) -> Result<()> {
+        let session = self.roster.named(name).and_then(|member| member.session);
+        self.roster.members.retain(|it| !names::same(&it.name, name));
+        let state = self.room.snapshot().await?;
+        if let Some(id) = session.filter(|id| answers::is_owed_by(*id, &state)) {
+            let (host, options) = (self.room.host(), Errand::options("room"));
+            let member = host.open(Selector::ById { id }, options).await?.session;
+            member.interrupt(format!("dismiss:{}", post.item.id).into(), Scope::All);
+            member.close().await;
+        }
         Ok(())
     }
 
@@ -117,10 +135,17 @@ impl Usher<'_> {
         let posts = self.unseen(member, self.roster.through).await?;
         let text = format!("You were named as @{name} in the room {room:.200}.{how}\n\n{posts}");
 
-        let opened = self.room.host().open(Selector::ById { id }, Errand::options("room")).await?;
+        let mut options = Errand::options("room");
+        if post.is_by_a_person() {
+            // Only a person's input renews a budget.
+            options.origin = Origin::User { name: post.author().into(), remote: true };
+        }
+        let opened = self.room.host().open(Selector::ById { id }, options).await?;
         let (mut errand, intent) = (Errand::new(opened), format!("room:{}", post.item.id).into());
         if !member.invited {
-            return errand.give(intent, text, true).await;
+            errand.give(intent, text, true).await?;
+            self.room.beside(answers::mind(name.clone(), errand, self.room.clone()).boxed());
+            return Ok(());
         }
         let debt = answers::Debt::record(&**self.room, member, id, post.item.id).await?;
         let given = errand.give(intent, text, false).await;
@@ -138,6 +163,10 @@ impl Usher<'_> {
     }
 
     async fn report(&self, post: &Post<'_>, name: &str, what: &str, error: &Error) -> Result<()> {
+        // bingo is stopping. The roster stays behind, so the next open deals with the post.
+        if error.code == Code::Closed {
+            return Err(error.clone());
+        }
         let text = format!("{name:.64} {what}: {}", error.explained());
         announce(&**self.room, format!("failed:{}:{name:.64}", post.item.id), text).await
     }

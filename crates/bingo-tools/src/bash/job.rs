@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bingo_sdk::{ItemId, Origin, Part, SessionId, SessionLink, ToolContext, View};
+use bingo_sdk::{SessionLink, ToolContext, View};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -13,10 +13,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::capture::{Kept, Pipe};
 use super::group::Group;
+use super::owed::{Owed, PLUGIN};
 use super::{End, append_note, supervise};
 
-/// The plugin name of the signals, whose kinds are the jobs' ids.
-const SIGNALS: &str = "jobs";
 /// With its note, one read fits in what the model is sent.
 const UNREAD: usize = 30 << 10;
 const PROGRESS_PERIOD: Duration = Duration::from_secs(1);
@@ -25,11 +24,7 @@ const WAIT_FOR_OUTPUT: Duration = Duration::from_millis(500);
 const WAIT_AFTER_OUTPUT: Duration = Duration::from_millis(200);
 
 pub(super) struct Job {
-    pub(super) id: String,
-    pub(super) session: SessionId,
-    /// The id, and the start of the command.
-    pub(super) title: String,
-    call: ItemId,
+    pub(super) owed: Owed,
     stop: CancellationToken,
     state: watch::Sender<State>,
 }
@@ -39,6 +34,8 @@ struct State {
     printed: u64,
     /// The call that started it has not returned, and will report an end itself.
     is_starting: bool,
+    /// A rewind dropped that call, so its end is not worth a turn.
+    is_rewound: bool,
     end: Option<Ending>,
 }
 
@@ -66,12 +63,16 @@ impl Job {
         let id = call[call.len() - 6..].to_lowercase();
         let start: String = command.trim().chars().take_while(|&c| c != '\n').take(80).collect();
         let more = if start.len() < command.trim().len() { "…" } else { "" };
-        let state = State { unread: Kept::new(UNREAD), printed: 0, is_starting: true, end: None };
+        let state = State {
+            unread: Kept::new(UNREAD),
+            printed: 0,
+            is_starting: true,
+            is_rewound: false,
+            end: None,
+        };
+        let title = format!("background command {id} ({start}{more})");
         Self {
-            title: format!("background command {id} ({start}{more})"),
-            id,
-            session: context.session().id,
-            call: context.item(),
+            owed: Owed { id, title, session: context.session().id, call: context.item() },
             stop: CancellationToken::new(),
             state: watch::Sender::new(state),
         }
@@ -79,6 +80,10 @@ impl Job {
 
     pub(super) fn is_running(&self) -> bool {
         self.state.borrow().end.is_none()
+    }
+
+    pub(super) fn rewind(&self) {
+        self.change(|state| state.is_rewound = true);
     }
 
     /// Hands the command to the session, and gives its first output and whether it has failed.
@@ -89,6 +94,7 @@ impl Job {
         link: Arc<dyn SessionLink>,
     ) -> (String, bool) {
         let running = Running(self.clone());
+        self.owed.record(&*link).await.unwrap_or_else(|error| link.warn(error));
         self.show_progress(&*link, 0).await;
         link.beside(Box::pin(running.run(group, pipe, timeout_s, link.clone())));
         let has_begun = self.until(|state| state.printed > 0 || state.end.is_some());
@@ -113,8 +119,8 @@ impl Job {
 
     fn report(&self, state: &mut State) -> String {
         let note = match &state.end {
-            None => format!("Running in the background with id {}.", self.id),
-            Some(end) => format!("The {} has ended. {}", self.title, end.note),
+            None => format!("Running in the background with id {}.", self.owed.id),
+            Some(end) => format!("The {} has ended. {}", self.owed.title, end.note),
         };
         append_note(state.unread.take().0, &note)
     }
@@ -151,8 +157,8 @@ impl Job {
 
     /// A signal that is refused costs only the display, so the command goes on.
     async fn show_progress(&self, link: &dyn SessionLink, done: u64) {
-        let view = View::Progress { label: self.title.clone(), done, total: None };
-        let _ = link.signal(SIGNALS, &self.id, json!(view)).await;
+        let view = View::Progress { label: self.owed.title.clone(), done, total: None };
+        let _ = link.signal(PLUGIN, &self.owed.id, json!(view)).await;
     }
 }
 
@@ -171,7 +177,7 @@ impl Running {
             never = job.keep_showing_progress(&*link) => match never {},
         };
         drop(group);
-        let _ = link.signal(SIGNALS, &job.id, Value::Null).await;
+        let _ = link.signal(PLUGIN, &job.owed.id, Value::Null).await;
 
         let is_success = ended.as_ref().is_ok_and(|(end, _)| end.is_success());
         let note = match ended {
@@ -185,17 +191,19 @@ impl Running {
         let news = job.change(|state| {
             state.unread.push(&pipe.rest(), true);
             let news = match state.unread.tail() {
-                "" => format!("The {} has ended. {note}", job.title),
-                tail => format!("The {} has ended. {note} Its last output:\n{tail}", job.title),
+                "" => format!("The {} has ended. {note}", job.owed.title),
+                tail => {
+                    format!("The {} has ended. {note} Its last output:\n{tail}", job.owed.title)
+                }
             };
             state.end = Some(Ending { note, is_success });
             (!state.is_starting && !job.stop.is_cancelled()).then_some(news)
         });
-        if let Some(news) = news {
-            let (id, from) = (format!("job:{}", job.call), Origin::Tool { name: "bash".into() });
-            if let Err(error) = link.wake(id.into(), from, vec![Part::text(news)]).await {
-                link.warn(error);
-            }
-        }
+        let wakes = !job.state.borrow().is_rewound;
+        let told = match news {
+            Some(news) => job.owed.tell(news, wakes, &*link).await,
+            None => job.owed.erase(&*link).await,
+        };
+        told.unwrap_or_else(|error| link.warn(error));
     }
 }

@@ -3,14 +3,15 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bingo_sdk::{
-    Action, CallRequest, Code, Command, Effect, Error, Expansion, Result, SessionInfo, ToolContext,
-    ToolOutput, View, ViewAction, Work,
+    Action, CallRequest, Code, Command, Effect, Error, Expansion, Result, SessionInfo, SessionLink,
+    ToolContext, ToolOutput, TurnId, View, ViewAction, Work,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::job::Job;
+use super::owed::Owed;
 use crate::builtin::{Builtin, Outcome};
 
 const MOST_RUNNING: usize = 8;
@@ -76,6 +77,20 @@ impl Jobs {
         Ok(started)
     }
 
+    /// Tells a session that has just opened of the commands that its last holder left running.
+    pub(crate) async fn note_the_lost(&self, link: &dyn SessionLink) -> Result<()> {
+        for owed in Owed::all(link).await? {
+            if !self.find(&owed.id, link.session()).is_some_and(|job| job.is_running()) {
+                owed.tell_of_loss(link).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn rewind(&self, turn: TurnId, session: &SessionInfo) {
+        self.of(session).filter(|job| job.owed.call.follows(turn)).for_each(|job| job.rewind());
+    }
+
     pub(crate) fn command() -> Command {
         Command {
             name: "jobs".into(),
@@ -96,7 +111,7 @@ impl Jobs {
             (Some(verb), Some(id), None) if verb.eq_ignore_ascii_case("stop") => {
                 if let Some(job) = self.find(id, session) {
                     // As a call it is in the history, so the model learns of it.
-                    let input = json!({"id": job.id, "stop": true});
+                    let input = json!({"id": job.owed.id, "stop": true});
                     let calls = vec![CallRequest { name: Self::NAME.into(), input }];
                     return Ok(Some(Expansion::Work(Work::Calls { calls })));
                 }
@@ -109,8 +124,8 @@ impl Jobs {
 
     fn list(&self, session: &SessionInfo) -> View {
         let stop = |job: Arc<Job>| ViewAction {
-            label: format!("Stop {}", job.title),
-            input: format!("/jobs stop {}", job.id),
+            label: format!("Stop {}", job.owed.title),
+            input: format!("/jobs stop {}", job.owed.id),
         };
         let actions = Vec::from_iter(self.of(session).filter(|job| job.is_running()).map(stop));
         if actions.is_empty() {
@@ -120,13 +135,13 @@ impl Jobs {
     }
 
     fn find(&self, id: &str, session: &SessionInfo) -> Option<Arc<Job>> {
-        self.of(session).find(|job| job.id.eq_ignore_ascii_case(id.trim()))
+        self.of(session).find(|job| job.owed.id.eq_ignore_ascii_case(id.trim()))
     }
 
     /// The root reaches all of them, and a sub-agent only its own.
     fn of(&self, session: &SessionInfo) -> impl Iterator<Item = Arc<Job>> {
         let all = self.all().clone();
-        all.into_iter().filter(|job| session.parent.is_none() || job.session == session.id)
+        all.into_iter().filter(|job| session.parent.is_none() || job.owed.session == session.id)
     }
 
     fn all(&self) -> MutexGuard<'_, Vec<Arc<Job>>> {

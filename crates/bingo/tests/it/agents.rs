@@ -74,6 +74,8 @@ fn the_first_request_of_a_plain_session_is_small_and_names_no_skill() {
         json!(Vec::from_iter(tools.filter(|it| names.contains(&&*it.name)))).to_string().len()
     };
     assert!((1000..2000).contains(&size(&["agent", "room", "tasks"])));
+    let agent = config.tools.iter().flat_map(|all| all.iter()).find(|it| it.name == "agent");
+    assert_eq!(agent.unwrap().input_schema["required"], json!([]), "stopping needs no prompt");
     let texts = config.system.iter().flat_map(|all| all.iter()).map(|section| &section.text);
     let request = json!([Vec::from_iter(texts), config.tools]).to_string();
     assert!(request.len() < 9500, "{}", request.len());
@@ -125,6 +127,24 @@ fn a_follow_up_reaches_ones_own_child_and_no_other_session() {
     sandbox.print(again, &["--resume", &root.to_string(), "go on"]).exits(0);
     assert!(results(&sandbox, root)[1].1.starts_with("Two."));
     assert_eq!(notes(&sandbox, child), ["job A", "more"]);
+}
+
+#[test]
+fn a_child_is_told_once_that_its_follow_up_was_rewound() {
+    let sandbox = Sandbox::new();
+    let script = |input: Value| {
+        json!([call("agent", input), {"text": "Ok."}, {"when": "job A", "text": "One."},
+            {"when": "job A", "tools": [write("x", "1")]}, {"when": "job A", "text": "Two."}])
+    };
+    let root = sandbox.print(script(json!({"prompt": "job A"})), &["go"]).exits(0).session();
+    let (child, root) = (told(&sandbox, "job A"), root.to_string());
+    for text in ["write", "/rewind", "again", "last"] {
+        let arguments = ["--permission-mode", "edits", "--resume", &root, text];
+        sandbox.print(script(json!({"prompt": text, "id": child})), &arguments).exits(0);
+    }
+    let notes = notes(&sandbox, child);
+    assert!(notes[2].contains("rewound") && notes[2].ends_with("/x]\n\nagain"), "{notes:?}");
+    assert_eq!([&notes[1], &notes[3]], ["write", "last"]);
 }
 
 fn grandchild_that(reply: Value) -> Value {

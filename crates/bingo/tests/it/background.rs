@@ -6,8 +6,9 @@ use std::time::Duration;
 use bingo_sdk::{Body, Event, Origin, Outcome, Part, SessionId, View};
 use serde_json::{Value, json};
 
-use crate::support::Sandbox;
+use crate::agents::{endings, stored};
 use crate::support::rpc::{Rpc, eventually};
+use crate::support::{Sandbox, fold};
 
 const BYPASS: [&str; 2] = ["--permission-mode", "bypass"];
 const AWAIT_GO: &str = "until [ -e go ]; do sleep 0.02; done";
@@ -165,4 +166,47 @@ fn it_passes_the_same_gates() {
     let ran = sandbox.print(json!([{"tools": [start("touch a")]}, {"text": "no"}]), &["go"]);
     assert!(ran.stderr.starts_with("bingo: denied bash touch a"), "{}", ran.stderr);
     assert!(ran.results()[0].0 && !sandbox.project.join("a").exists());
+}
+
+/// What `bash` has told the model, once it owes nothing more.
+fn news(sandbox: &Sandbox, session: SessionId) -> Vec<String> {
+    let is_paid = |state: &bingo_sdk::SessionState| !state.extensions.contains_key("jobs");
+    let state = eventually(|| Some(fold(&stored(sandbox, session))).filter(is_paid));
+    let notes = state.items.iter().filter_map(|item| match &item.body {
+        Body::User { parts, origin: Origin::Tool { .. } } => Some(Part::plain_text(parts)),
+        _ => None,
+    });
+    notes.collect()
+}
+
+#[test]
+fn the_model_is_told_once_of_a_command_that_a_kill_or_a_close_took() {
+    for is_clean in [false, true] {
+        let sandbox = Sandbox::new();
+        let (mut rpc, session, id, _) = running(&sandbox, "sleep 300");
+        if is_clean {
+            rpc.close_stdin().exit_code();
+        } else {
+            rpc.kill();
+        }
+        for _ in 0..2 {
+            let mut rpc = Rpc::spawn(&sandbox, &[]).initialized();
+            rpc.reopen(session);
+            let (news, part) = (news(&sandbox, session), format!("{id} (sleep 300) was killed"));
+            assert!(news.len() == 1 && news[0].contains(&part), "{news:?}");
+            rpc.close_stdin().exit_code();
+        }
+        assert_eq!(endings(&sandbox, session).len(), 1);
+    }
+}
+
+#[test]
+fn the_end_of_a_command_from_a_rewound_turn_starts_no_turn() {
+    let sandbox = Sandbox::new();
+    let (mut rpc, session, ..) = running(&sandbox, AWAIT_GO);
+    rpc.submit(session, "/rewind");
+    rpc.until(|event| matches!(event, Event::Rewound { .. }).then_some(()));
+    sandbox.write("go", "");
+    assert!(news(&sandbox, session)[0].contains("Exit code 0"));
+    assert!(rpc.reopen(session).turn.is_none() && endings(&sandbox, session).len() == 1);
 }

@@ -1,9 +1,9 @@
 //! Rooms, through the binary.
 
-use bingo_sdk::{Body, Event, Frame, Origin, Outcome, Part, SessionId, View};
+use bingo_sdk::{Body, Event, Frame, Origin, Outcome, Part, SessionId, TurnStatus, View};
 use serde_json::{Value, json};
 
-use crate::agents::{call, endings, notes, results, stored, told};
+use crate::agents::{call, endings, notes, results, stored};
 use crate::support::rpc::{Rpc, eventually};
 use crate::support::{Sandbox, fold};
 
@@ -30,6 +30,22 @@ fn notices(sandbox: &Sandbox, room: SessionId) -> Vec<String> {
     stored(sandbox, room).iter().filter_map(notice).collect()
 }
 
+/// The inputs that people's posts gave a member.
+fn wakes(sandbox: &Sandbox, member: SessionId) -> Vec<String> {
+    let wake = |frame: &Frame| match &frame.event.item()?.body {
+        Body::User { parts, origin: Origin::User { remote: true, .. } } => {
+            Some(Part::plain_text(parts))
+        }
+        _ => None,
+    };
+    stored(sandbox, member).iter().filter_map(wake).collect()
+}
+
+fn told(sandbox: &Sandbox, text: &str) -> SessionId {
+    let was_told = |id: &SessionId| wakes(sandbox, *id).iter().any(|wake| wake.contains(text));
+    eventually(|| sandbox.sessions().into_iter().find(was_told))
+}
+
 fn roster(sandbox: &Sandbox, room: SessionId) -> String {
     let view = fold(&stored(sandbox, room)).extensions["rooms"]["roster"]["view"].clone();
     serde_json::from_value::<View>(view).unwrap().to_string()
@@ -48,7 +64,7 @@ fn an_invited_agent_is_woken_with_what_it_has_not_seen_and_its_answer_is_posted(
         post(&mut rpc, room, text);
     }
     eventually(|| (notes(&sandbox, room) == ["Yes.", "Again."]).then_some(()));
-    let woken = notes(&sandbox, told(&sandbox, "named as @Zoë"));
+    let woken = wakes(&sandbox, told(&sandbox, "named as @Zoë"));
     assert!(woken.len() == 2 && woken[0].contains("first") && !woken[0].contains("second"));
     assert!(woken[1].contains("second") && !woken[1].contains("first"), "{woken:?}");
     assert_eq!(roster(&sandbox, room), "Member  Is\ntest    person\nZoë     agent");
@@ -138,7 +154,7 @@ fn a_crash_at_any_frame_after_a_post_wakes_and_answers_once() {
             });
         }
         rpc.close_stdin().exit_code();
-        assert_eq!((notes(&sandbox, child).len(), sandbox.sessions().len()), (1, 2));
+        assert_eq!((wakes(&sandbox, child).len(), sandbox.sessions().len()), (1, 2));
     }
 }
 
@@ -153,5 +169,61 @@ fn a_kill_in_mid_answer_leaves_a_notice() {
     let mut rpc = Rpc::start(&sandbox, json!([{"text": "Yes."}]), &[]);
     rpc.reopen(room);
     assert!(eventually(|| notices(&sandbox, room).pop()).contains("ann gave no answer"));
-    assert_eq!(notes(&sandbox, child).len(), 1);
+    assert_eq!(wakes(&sandbox, child).len(), 1);
+}
+
+#[test]
+fn print_waits_for_the_answers_to_its_post() {
+    let sandbox = Sandbox::new();
+    let replies = json!([{"text": "?"},
+        {"when": "as @ann", "text": "Ask @bob."}, {"when": "as @bob", "text": "Yes."}]);
+    let mut rpc = Rpc::start(&sandbox, replies.clone(), &[]);
+    let room = room(&mut rpc, &sandbox, &["ann", "bob"]).to_string();
+    rpc.close_stdin().exit_code();
+    let model = sandbox.script(replies);
+    let say = |text| {
+        let mut bingo = sandbox.bingo();
+        bingo.env("BINGO_MODEL", &model).args(["-p", "--resume", &room, text]);
+        crate::support::Run::ran(&mut bingo).exits(0).stdout
+    };
+    assert_eq!([say("@ann well?"), say("thanks")], ["ann: Ask @bob.\nbob: Yes.\n", ""]);
+}
+
+#[test]
+fn a_shutdown_just_after_a_post_loses_no_wake() {
+    let (sandbox, replies) = (Sandbox::new(), json!([{"text": "Yes."}]));
+    let mut rpc = Rpc::start(&sandbox, replies.clone(), &[]);
+    let room = room(&mut rpc, &sandbox, &["ann"]);
+    rpc.submit(room, "@ann well?");
+    rpc.close_stdin().exit_code();
+    let mut rpc = Rpc::start(&sandbox, replies, &[]);
+    rpc.reopen(room);
+    assert_eq!(wakes(&sandbox, told(&sandbox, "well?")).len(), 1);
+    assert!(!notices(&sandbox, room).concat().contains("could not"));
+}
+
+#[test]
+fn a_persons_post_renews_a_members_budget_and_its_failure_is_announced() {
+    let sandbox = Sandbox::new();
+    let replies = json!([act("join", "dev"), {"text": "In."}, {"text": "Here."}, {"status": 400}]);
+    let mut rpc = Rpc::start(&sandbox, replies, &["--max-rounds", "2", "--allow", "tool(room)"]);
+    let (room, member) = (room(&mut rpc, &sandbox, &[]), rpc.create(&sandbox));
+    rpc.submit(member, "go");
+    rpc.turn_end();
+    post(&mut rpc, room, "@dev one");
+    let ending = eventually(|| endings(&sandbox, member).get(1).cloned());
+    assert!(matches!(ending, TurnStatus::Completed { .. }), "{ending:?}");
+    post(&mut rpc, room, "@dev two");
+    assert!(eventually(|| notices(&sandbox, room).pop()).contains("dev gave no answer: it failed"));
+}
+
+#[test]
+fn dismissing_an_invited_agent_stops_it() {
+    let sandbox = Sandbox::new();
+    let mut rpc = Rpc::start(&sandbox, json!([{"text": "…", "stall_after": 0}]), &[]);
+    let room = room(&mut rpc, &sandbox, &["ann"]);
+    post(&mut rpc, room, "@ann well?");
+    post(&mut rpc, room, "/dismiss ann");
+    let child = told(&sandbox, "well?");
+    assert_eq!(eventually(|| endings(&sandbox, child).pop()), TurnStatus::Interrupted);
 }

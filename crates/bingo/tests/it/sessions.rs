@@ -25,7 +25,9 @@ fn store(
     let (session, mut writer) = (id(start), FrameWriter::default());
     writer.session = session;
     let parent = parent.map(|start| Parent { session: id(start), item: 1.into() });
-    let summary = Summary { parent, ..Summary::new(session, sandbox.project.clone()) };
+    // Without a model it would be a room.
+    let model = Some(sandbox.script(json!([{"text": "ok"}])));
+    let summary = Summary { parent, model, ..Summary::new(session, sandbox.project.clone()) };
     fill(writer.event(Event::SessionUpdated { summary, opened: true }));
     let header = json!({"format": "bingo-journal", "version": 1, "session": session});
     let lines = [header].into_iter().chain(writer.frames.iter().map(|frame| json!(frame)));

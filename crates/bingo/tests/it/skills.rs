@@ -92,3 +92,14 @@ fn a_broken_or_escaping_skill_is_a_warning_that_names_its_file() {
     }
     assert!(!ContextView::fold(&frames).system().contains("skill"));
 }
+
+#[test]
+fn the_tool_loses_no_argument_and_a_description_keeps_its_hash_signs() {
+    let sandbox = Sandbox::new();
+    let file = "---\ndescription: Fix issue #12 and C# code\n---\nSee ${CLAUDE_SKILL_DIR}/a.";
+    let folder = sandbox.write(".agents/skills/fix/SKILL.md", file).with_file_name("a");
+    let load = call("skill", json!({"name": "fix", "arguments": "now"}));
+    let ran = sandbox.print(json!([load, {"text": "Ok."}]), &["go"]).exits(0);
+    assert!(ContextView::fold(&ran.frames()).system().contains("fix: Fix issue #12 and C# code"));
+    assert!(ran.results()[0].1.ends_with(&format!("See {}.\n\nARGUMENTS: now", folder.display())));
+}

@@ -65,7 +65,7 @@ fn the_model_can_stop_a_child_and_cannot_give_a_busy_one_more() {
     let sandbox = Sandbox::new();
     let (mut user, child) = waiting(&sandbox);
     let more = call("agent", json!({"prompt": "more", "id": child}));
-    let stop = call("agent", json!({"prompt": "", "id": child, "stop": true}));
+    let stop = call("agent", json!({"id": child, "stop": true}));
     user.say(&format!("/model {}", sandbox.script(json!([more, stop, stop, {"text": "Ok."}]))));
     user.say("stop it");
     let results = results(&sandbox, user.session);
@@ -92,4 +92,43 @@ fn a_child_that_a_kill_took_is_noted_as_lost_once() {
         "{notes:?}"
     );
     assert_eq!(endings(&sandbox, user.session).len(), 1);
+}
+
+#[test]
+fn a_fork_is_told_that_the_child_is_not_its_own() {
+    let sandbox = Sandbox::new();
+    let (mut user, child) = waiting(&sandbox);
+    let fork = sandbox.run(&["sessions", "fork", &user.session.to_string()]).exits(0).stdout;
+    let fork = fork.trim().parse().unwrap();
+    user.rpc.reopen(fork);
+    let note = eventually(|| notes(&sandbox, fork).pop());
+    assert!(note.contains(&format!("{child} belongs to the session that this one was forked")));
+}
+
+#[test]
+fn a_long_answer_keeps_its_start_and_its_end() {
+    let sandbox = Sandbox::new();
+    let answer = format!("First.{}Last.", "é".repeat(40_000));
+    let replies = json!([background("job A"), {"text": "Ok."}, {"when": "job A", "text": answer}]);
+    let root = sandbox.print(replies, &["go"]).exits(0).session();
+    let note = &notes(&sandbox, root)[0];
+    assert!(note.contains("First.") && note.ends_with("Last.") && note.len() < 33 << 10);
+}
+
+#[test]
+fn a_child_and_its_parent_are_told_that_its_command_ends_with_it() {
+    for is_background in [false, true] {
+        let sandbox = Sandbox::new();
+        let serve = call("bash", json!({"command": "echo up; sleep 300", "background": true}));
+        let replies = json!([call("agent", json!({"prompt": "job A", "background": is_background})),
+            {"text": "Ok."}, when("job A", serve), {"when": "job A", "text": "It is up."}]);
+        let root =
+            sandbox.print(replies, &["--permission-mode", "bypass", "go"]).exits(0).session();
+        assert!(results(&sandbox, told(&sandbox, "job A"))[0].1.contains("killed as soon as you"));
+        let news = notes(&sandbox, root).pop().unwrap_or(results(&sandbox, root).remove(0).1);
+        assert!(
+            news.contains("[Stopped when") && news.ends_with("(echo up; sleep 300)]"),
+            "{news}"
+        );
+    }
 }

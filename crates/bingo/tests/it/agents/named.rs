@@ -48,3 +48,14 @@ fn only_the_users_own_file_may_name_another_provider() {
     assert!(start(&sandbox, "mine").0.contains("there is no provider `elsewhere`"));
     assert!(start(&sandbox, "nobody").0.contains("use one of theirs, mine"));
 }
+
+#[test]
+fn a_file_in_a_subfolder_counts_and_bash_brings_job() {
+    let sandbox = Sandbox::new();
+    let file =
+        sandbox.write(".claude/agents/x/a.md", "---\ndescription: d\ntools: Read, Bash\n---");
+    std::os::unix::fs::symlink("..", file.with_file_name("circle")).unwrap();
+    let (output, child) = start(&sandbox, "a");
+    assert_eq!(child.config.toolset.as_deref().unwrap(), ["read", "bash", "job"]);
+    assert!(output.contains("circle: it links to a folder"));
+}
