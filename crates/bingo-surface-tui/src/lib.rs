@@ -1,3 +1,4 @@
 //! The terminal UI. It is a plain client: it folds frames, sends intents, and works with any host.
 
+mod text;
 mod theme;
