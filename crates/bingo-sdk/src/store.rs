@@ -24,6 +24,10 @@ pub trait Store: Blobs {
     /// A torn last frame is left out. Other damage ends the stream with `Damaged`.
     fn read(&self, session: SessionId, after: Seq) -> BoxStream<'static, Result<Frame>>;
 
+    /// Makes what a journal has now survive a power cut, with no need to hold the session.
+    /// A holder that died may have left frames that readers see but that were never synced.
+    async fn sync(&self, session: SessionId) -> Result<()>;
+
     /// Every session that has a summary, the most recently written first.
     async fn list(&self) -> Result<Vec<Listing>>;
 

@@ -123,6 +123,14 @@ impl Store for FileStore {
         reader::frames(self.clone(), session, after)
     }
 
+    async fn sync(&self, session: SessionId) -> Result<()> {
+        self.run(move |store| {
+            let file = store.open_journal(session, fs::File::options().read(true))?;
+            store.sync_journal(session, &file, true)
+        })
+        .await
+    }
+
     async fn list(&self) -> Result<Vec<Listing>> {
         self.run(listing::all).await
     }

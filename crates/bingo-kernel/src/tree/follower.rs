@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use bingo_sdk::{Code, Cursors, Event, Frame, Frames, Result, Seq, SessionId, Store};
 use futures::future::ready;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::replay::{Stored, by_time, with_its_end};
 use super::{Branch, Members};
@@ -139,10 +139,11 @@ impl Follower {
             }
             // Damage in one is for whoever opens it to hear of.
             let update = self.store.last_update(id).await.ok().flatten();
+            let is_synced = self.store.sync(id).await.is_ok();
             let life = self.branch.member(id);
             let has_opened_since =
                 life.as_ref().map(Arc::as_ptr) != known.get(&id).map(Arc::as_ptr);
-            updates.extend(update.filter(|_| !has_opened_since).map(Arc::new));
+            updates.extend(update.filter(|_| is_synced && !has_opened_since).map(Arc::new));
         }
         Ok(updates)
     }
@@ -167,11 +168,15 @@ impl Follower {
                 None => None,
             };
             let loss = member.loss.get().cloned();
+            let has_ended = cut.is_none();
             // It may have closed, or else its opening failed and left the journal as it was.
-            let has_left_quietly = cut.is_none() && loss.is_none();
+            let has_left_quietly = has_ended && loss.is_none();
             let Cut { last_stored, unstored } = cut.unwrap_or_else(|| member.ended());
             if after(id) < last_stored {
-                let frames = self.read(id, after(id), last_stored);
+                let frames = match has_ended {
+                    true => self.read_unheld(id, after(id), last_stored),
+                    false => self.read(id, after(id), last_stored),
+                };
                 journals.insert(id, if has_left_quietly { with_its_end(frames) } else { frames });
             }
             fresh.extend(unstored.into_iter().chain(loss));
@@ -185,8 +190,20 @@ impl Follower {
     /// If it is opened meanwhile, the rest comes as the backlog of that opening.
     fn read_earlier(&self, session: SessionId, after: Seq) -> Stored {
         let branch = self.branch.clone();
-        let frames = with_its_end(self.read(session, after, Seq::MAX));
+        let frames = with_its_end(self.read_unheld(session, after, Seq::MAX));
         frames.take_while(move |_| ready(branch.member(session).is_none())).boxed()
+    }
+
+    /// Its last holder may have died between a write and its sync, and no opening has made up for it.
+    fn read_unheld(&self, session: SessionId, after: Seq, end: Seq) -> Stored {
+        let this = self.clone();
+        let frames = async move {
+            match this.store.sync(session).await {
+                Err(error) if error.code != Code::NotFound => Err(error),
+                _ => Ok(this.read(session, after, end)),
+            }
+        };
+        frames.try_flatten_stream().boxed()
     }
 
     /// A descendant that was deleted meanwhile has no frames.

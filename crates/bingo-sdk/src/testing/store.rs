@@ -3,15 +3,16 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use futures::StreamExt;
+use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt};
 
 use super::lock;
 use crate::{
     BlobId, Blobs, Code, Error, Event, Frame, Journal, Listing, Result, Seq, SessionId, Store,
 };
 
-/// A store in memory that can be made to fail. Clones share their contents.
+/// A store in memory that can be made slow, or to fail. Clones share their contents.
 #[derive(Clone, Default)]
 pub struct MemoryStore(Arc<Mutex<Contents>>);
 
@@ -20,6 +21,7 @@ struct Contents {
     sessions: BTreeMap<SessionId, Stored>,
     blobs: HashMap<BlobId, Vec<u8>>,
     frames_until_full: Option<usize>,
+    delay: Option<Box<dyn Fn() -> BoxFuture<'static, ()> + Send>>,
 }
 
 #[derive(Default)]
@@ -43,6 +45,22 @@ impl MemoryStore {
     /// Makes appends fail once so many more frames are written, or work again.
     pub fn fail_after(&self, frames: Option<usize>) {
         lock(&self.0).frames_until_full = frames;
+    }
+
+    /// Makes each sync, and the reading of each frame, wait for a `delay` first.
+    pub fn slow_down<F>(&self, delay: impl Fn() -> F + Send + 'static)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        lock(&self.0).delay = Some(Box::new(move || delay().boxed()));
+    }
+
+    async fn delayed<T>(self, value: T) -> T {
+        let delay = lock(&self.0).delay.as_ref().map(|delay| delay());
+        if let Some(delay) = delay {
+            delay.await;
+        }
+        value
     }
 
     /// Keeps only the first `len` frames of a session, as a power cut might.
@@ -98,7 +116,16 @@ impl Store for MemoryStore {
             }
             Err(error) => vec![Err(error)],
         };
-        stream::iter(frames).boxed()
+        let store = self.clone();
+        stream::iter(frames).then(move |frame| store.clone().delayed(frame)).boxed()
+    }
+
+    async fn sync(&self, session: SessionId) -> Result<()> {
+        self.clone().delayed(()).await;
+        let mut contents = lock(&self.0);
+        let stored = contents.session(session)?;
+        stored.synced = stored.frames.len();
+        Ok(())
     }
 
     async fn list(&self) -> Result<Vec<Listing>> {
@@ -164,10 +191,7 @@ impl Journal for MemoryJournal {
     }
 
     async fn sync(&mut self) -> Result<()> {
-        let mut contents = lock(&self.store.0);
-        let stored = contents.session(self.session)?;
-        stored.synced = stored.frames.len();
-        Ok(())
+        self.store.sync(self.session).await
     }
 }
 

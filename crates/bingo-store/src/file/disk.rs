@@ -64,6 +64,23 @@ impl FileStore {
         File::open(path).and_then(|file| file.sync_all()).at("sync", path)
     }
 
+    /// `file` may be open for reading only.
+    pub(super) fn sync_journal(
+        &self,
+        session: SessionId,
+        file: &File,
+        name_too: bool,
+    ) -> Result<()> {
+        if self.sync {
+            file.sync_data().at("sync", &self.journal_path(session))?;
+        }
+        if name_too {
+            self.sync_path(&self.folder(session))?;
+            self.sync_path(&self.sessions())?;
+        }
+        Ok(())
+    }
+
     /// Makes a folder and those above it, for good.
     pub(super) fn ensure_dir(&self, path: &Path) -> Result<()> {
         let absolute = std::path::absolute(path).at("create", path)?;

@@ -115,15 +115,7 @@ impl Writer {
         }
         let file = self.file.try_clone().at("sync", &self.path)?;
         let (session, name_too) = (self.session, self.unsynced_name);
-        let synced = self.store.run(move |store| {
-            file.sync_data().at("sync", &store.journal_path(session))?;
-            if name_too {
-                store.sync_path(&store.folder(session))?;
-                store.sync_path(&store.sessions())?;
-            }
-            Ok(())
-        });
-        synced.await?;
+        self.store.run(move |store| store.sync_journal(session, &file, name_too)).await?;
         (self.unsynced_frames, self.unsynced_name) = (false, false);
         Ok(())
     }

@@ -15,6 +15,7 @@ async fn looking_at_an_empty_store_creates_nothing() {
     assert_eq!(store.find("key").await, Ok(None));
     assert_eq!(store.frames(id(1), 0).await.unwrap_err().code, Code::NotFound);
     assert_eq!(store.hold(id(1)).await.err().unwrap().code, Code::NotFound);
+    assert_eq!(store.sync(id(1)).await.unwrap_err().code, Code::NotFound);
     assert_eq!(store.delete(id(1)).await.unwrap_err().code, Code::NotFound);
     assert_eq!(store.put_blob(id(1), vec![1]).await.unwrap_err().code, Code::NotFound);
     assert!(!store.data.exists());
@@ -33,6 +34,17 @@ async fn a_journal_is_a_header_and_then_one_frame_a_line() {
         format!("{header}\n{}", String::from_iter(lines))
     );
     assert_eq!(store.frames(id(1), 0).await, Ok(written.frames));
+}
+
+#[tokio::test]
+async fn a_journal_is_synced_without_its_lock_and_stays_as_it_is() {
+    let store = Scratch::new();
+    store.save(&session(1, None)).await;
+    store.edit(id(1), |text| text + "{\"torn");
+    let (_held, path) = (store.hold(id(1)).await.unwrap(), store.journal_path(id(1)));
+    let before = fs::read(&path).unwrap();
+    assert_eq!(store.sync(id(1)).await, Ok(()));
+    assert_eq!(fs::read(&path).unwrap(), before);
 }
 
 #[tokio::test]

@@ -93,6 +93,11 @@ impl Store for Stage {
         self.store().read(session, after)
     }
 
+    async fn sync(&self, session: SessionId) -> Result<()> {
+        self.dawdle(4).await;
+        self.store().sync(session).await
+    }
+
     async fn list(&self) -> Result<Vec<Listing>> {
         self.store().list().await
     }
