@@ -42,7 +42,10 @@ impl Machine {
             }
             _ => return None,
         };
-        let error = Error::new(code, format!("the turn has reached its limit of {limit}"));
+        let message = format!(
+            "the limit of {limit} since the last prompt is reached, counting any sub-agents"
+        );
+        let error = Error::new(code, message);
         Some(error.hint(format!("send another prompt to go on, or raise {flag}")))
     }
 }

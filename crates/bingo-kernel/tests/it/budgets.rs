@@ -1,4 +1,4 @@
-//! Limits on the rounds and tokens of a turn.
+//! Limits on the rounds and tokens spent since a person's last input.
 
 use std::time::Duration;
 
@@ -21,7 +21,9 @@ async fn the_last_round_runs_its_calls_and_the_next_turn_has_a_new_budget() {
     let mut rig = Rig::with(replies, |it| it.tuning.max_rounds = 2.try_into().ok()).await;
     rig.run("a").await;
     assert_eq!(rig.transcript(), "user: a\nlook: ok\nlook: ok");
-    assert!(json!(rig.endings()).to_string().contains("--max-rounds"));
+    let ending = json!(rig.endings()).to_string();
+    let cause = "the limit of 2 rounds since the last prompt is reached, counting any sub-agents";
+    assert!(ending.contains(cause) && ending.contains("--max-rounds"), "{ending}");
     rig.run("b").await;
     assert_eq!(rig.ends(), ["maxRounds", "end"]);
 }
