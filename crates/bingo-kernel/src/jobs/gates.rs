@@ -23,21 +23,10 @@ impl Workshop {
             verdict = verdict.strictest(self.verdict(&*gate, &call).await);
         }
         let mut objections = Vec::new();
-        let updated = self.update_observers(&call.session).await;
-        for gate in self.observers.gates().collect::<Vec<_>>() {
-            let own = match &updated {
-                Ok(()) => self.verdict(&*gate, &call).await,
-                Err(error) => {
-                    self.failed(format!("the gate `{}` cannot judge: {error}", gate.name()))
-                }
-            };
+        for (gate, own) in self.observers_verdicts(&call).await {
             if let Verdict::Ask { reason, .. } | Verdict::Deny { reason } = &own {
                 let denies = matches!(own, Verdict::Deny { .. });
-                objections.push(Objection {
-                    gate: gate.name().into(),
-                    denies,
-                    reason: reason.clone(),
-                });
+                objections.push(Objection { gate, denies, reason: reason.clone() });
             }
             verdict = verdict.strictest(own);
         }
@@ -56,6 +45,28 @@ impl Workshop {
             verdict => verdict,
         };
         Ok(Judgement { effects, verdict, objections })
+    }
+
+    /// Each with the name of its gate.
+    async fn observers_verdicts(&self, call: &Proposal) -> Vec<(String, Verdict)> {
+        let updated = self.update_observers(&call.session).await;
+        let mut verdicts = Vec::new();
+        for seat in &self.observers.all {
+            let gates = guarded(&seat.who(), async { seat.observer.gates() }).await;
+            if let Err(panic) = &gates {
+                verdicts.push((seat.observer.name().into(), self.failed(panic.message.clone())));
+            }
+            for gate in gates.unwrap_or_default() {
+                let verdict = match updated.clone().and(seat.check()) {
+                    Ok(()) => self.verdict(&*gate, call).await,
+                    Err(error) => {
+                        self.failed(format!("the gate `{}` cannot judge: {error}", gate.name()))
+                    }
+                };
+                verdicts.push((gate.name().into(), verdict));
+            }
+        }
+        verdicts
     }
 
     async fn verdict(&self, gate: &dyn Gate, call: &Proposal) -> Verdict {

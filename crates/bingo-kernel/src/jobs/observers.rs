@@ -1,11 +1,9 @@
 //! A session's observers. The actor only leaves frames for them; a job that needs their word
 //! first has them read up to the present.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use bingo_sdk::{
-    Act, Code, Error, Frame, Gate, Moment, Observer, Reaction, Result, Seq, SessionInfo,
-};
+use bingo_sdk::{Act, Code, Error, Frame, Moment, Observer, Reaction, Result, Seq, SessionInfo};
 use futures::TryStreamExt;
 
 use super::{Workshop, guarded, in_time};
@@ -16,10 +14,26 @@ use crate::machine::{Message, Ticket};
 const MOST_UNREAD: usize = 1024;
 
 pub(crate) struct Observers {
-    all: Vec<Arc<dyn Observer>>,
+    pub(super) all: Vec<Seat>,
     unread: Mutex<Unread>,
-    /// The last frame that they have seen, or why they can see no more.
-    seen: tokio::sync::Mutex<Result<Seq>>,
+    /// The last frame that they have seen.
+    seen: tokio::sync::Mutex<Seq>,
+}
+
+pub(super) struct Seat {
+    pub(super) observer: Arc<dyn Observer>,
+    /// It has panicked over a frame, so what it knows is wrong until the session opens again.
+    failure: OnceLock<Error>,
+}
+
+impl Seat {
+    pub(super) fn who(&self) -> String {
+        format!("the observer `{}`", self.observer.name())
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
+    }
 }
 
 struct Unread {
@@ -30,10 +44,11 @@ struct Unread {
 
 impl Observers {
     pub(crate) fn new(kit: &Kit, session: &SessionInfo, last_stored: Seq) -> Self {
+        let observers = kit.plugins.iter().filter_map(|plugin| plugin.observer(session));
         Self {
-            all: kit.plugins.iter().filter_map(|plugin| plugin.observer(session)).collect(),
+            all: observers.map(|observer| Seat { observer, failure: OnceLock::new() }).collect(),
             unread: Mutex::new(Unread { after: last_stored, frames: Vec::new() }),
-            seen: Ok(0).into(),
+            seen: 0.into(),
         }
     }
 
@@ -50,10 +65,6 @@ impl Observers {
         }
     }
 
-    pub(super) fn gates(&self) -> impl Iterator<Item = Arc<dyn Gate>> {
-        self.all.iter().flat_map(|observer| observer.gates())
-    }
-
     fn unread(&self) -> MutexGuard<'_, Unread> {
         self.unread.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -65,32 +76,35 @@ impl Observers {
     }
 
     /// It never waits, so a job that is cancelled leaves no frame half seen.
-    async fn see(&self, frame: &Frame) -> Result<Seq> {
-        for observer in &self.all {
-            guarded(observer.name(), async { observer.see(frame) }).await?;
+    async fn see(&self, frame: &Frame) -> Seq {
+        for Seat { observer, failure } in self.all.iter().filter(|it| it.failure.get().is_none()) {
+            if let Err(panic) = guarded(observer.name(), async { observer.see(frame) }).await {
+                failure.get_or_init(|| panic);
+            }
         }
-        Ok(frame.seq)
+        frame.seq
     }
 }
 
 impl Workshop {
     pub(super) async fn update_observers(&self, session: &SessionInfo) -> Result<()> {
         let observers = &self.observers;
+        if observers.is_empty() {
+            return Ok(());
+        }
         let mut seen = observers.seen.lock().await;
         loop {
-            let after = seen.clone()?;
-            let until = match observers.take_unread(after) {
-                Err(until) if !observers.is_empty() => until,
-                frames => {
-                    for frame in frames.unwrap_or_default() {
-                        seen.clone()?;
+            let until = match observers.take_unread(*seen) {
+                Err(until) => until,
+                Ok(frames) => {
+                    for frame in frames {
                         *seen = observers.see(&frame).await;
                     }
-                    return seen.clone().map(drop);
+                    return Ok(());
                 }
             };
-            let mut stored = self.store.read(session.id, after);
-            while seen.clone()? < until {
+            let mut stored = self.store.read(session.id, *seen);
+            while *seen < until {
                 let gone = || Error::new(Code::Damaged, "the journal has lost its end");
                 *seen = observers.see(&stored.try_next().await?.ok_or_else(gone)?).await;
             }
@@ -102,9 +116,12 @@ impl Workshop {
         match self.update_observers(&session).await.and(self.confine(session).await) {
             Err(error) => self.warn(error),
             Ok(session) => {
-                for observer in &self.observers.all {
-                    let who = format!("the observer `{}`", observer.name());
-                    match in_time(&who, observer.react(moment, &session)).await {
+                for seat in &self.observers.all {
+                    let reacted = async {
+                        seat.check()?;
+                        in_time(&seat.who(), seat.observer.react(moment, &session)).await
+                    };
+                    match reacted.await {
                         Ok(more) => {
                             reactions.extend(more.into_iter().map(|it| self.fit_reaction(it)))
                         }
@@ -117,6 +134,8 @@ impl Workshop {
     }
 
     fn fit_reaction(&self, mut reaction: Reaction) -> Reaction {
+        self.secrets.mask(&mut reaction.rule);
+        self.secrets.mask(&mut reaction.cause);
         match &mut reaction.act {
             Act::Tell(_, text) | Act::Note(text) | Act::SendBack(text) | Act::Stop(text) => {
                 *text = self.fit_error(std::mem::take(text));

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bingo_sdk::{
-    Answer, BlobId, Changes, Effect, FileRecord, ItemId, Proposal, Question, Result, SessionInfo,
-    SessionLink, Tool, ToolContext, ToolOutput, ToolResult,
+    Answer, BlobId, Changes, Effect, FileRecord, ItemId, ItemStatus, Proposal, Question, Result,
+    SessionInfo, SessionLink, Tool, ToolContext, ToolOutput, ToolResult,
 };
 use futures::future::BoxFuture;
 use tokio::time::timeout;
@@ -48,7 +48,11 @@ impl Workshop {
             return self.report(Message::Ran { item, result, changes: Changes::default() });
         };
         call.session = session;
-        let watches = turn.run_until_cancelled(self.watches(&call)).await.unwrap_or_default();
+        let Some(watches) = turn.run_until_cancelled(self.watches(&call)).await else {
+            let output = ToolOutput::cut_short(&ItemStatus::Pending);
+            let result = Box::new(ToolResult { interrupted: true, ..output.into() });
+            return self.report(Message::Ran { item, result, changes: Changes::default() });
+        };
         let Proposal { session, tool: name, input, .. } = call;
         let context = Context { shop: self, item, session, seen, turn };
         let run = async {
@@ -68,8 +72,9 @@ impl Workshop {
         };
         let mut changes = Changes::default();
         for watch in watches {
-            let seen = within_grace(&context.turn, in_time("a plugin", watch)).await;
-            let Changes { changed, uncertain } = seen.and_then(Result::ok).unwrap_or_default();
+            let seen = within_grace(&context.turn, in_time("a plugin's watch", watch)).await;
+            let seen = seen.and_then(|seen| seen.map_err(|error| self.warn(error)).ok());
+            let Changes { changed, uncertain } = seen.unwrap_or_default();
             changes.changed.extend(changed);
             changes.uncertain.extend(uncertain);
         }

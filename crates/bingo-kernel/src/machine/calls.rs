@@ -214,10 +214,10 @@ impl Machine {
             call.changed = changed.collect::<BTreeSet<_>>().into_iter().collect();
             call.uncertain = changes.uncertain;
             call.output = Some(result.output);
-            // One that was dropped half way leaves only what it had announced.
-            if !result.interrupted || !result.files.is_empty() {
-                call.files = result.files;
-            }
+            // What it announced and then said no more of may have been written all the same.
+            let reported: BTreeSet<_> = result.files.iter().map(|file| &file.path).collect();
+            call.files.retain(|announced| !reported.contains(&announced.path));
+            call.files.extend(result.files);
             (call.progress, call.duration_ms) = (None, duration_ms);
         });
         if let Some(item) = item {

@@ -30,7 +30,11 @@ impl Machine {
                 Act::Tell(level, text) => drop(self.add(notice(level, Code::Rule, text), None)),
                 Act::Note(text) => drop(self.add(note(text), None)),
                 Act::Call(call) => self.add_call(call, origin, None),
-                Act::SendBack(text) => {
+                Act::SendBack(mut text) => {
+                    // A blank note is in no request, and providers refuse one that ends in a reply.
+                    if text.trim().is_empty() {
+                        text = format!("The rule `{rule}` says that the work is not done. Go on.");
+                    }
                     self.add(note(text), None);
                     self.send_back();
                 }

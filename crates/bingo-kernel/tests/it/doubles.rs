@@ -250,7 +250,8 @@ impl Gate for Parts {
     }
 }
 
-/// Does what its input says: `ms`, `tail`, `ask`, `panic`, `stubborn`, `say`, `times`, `write`.
+/// Does what its input says: `ms`, `tail`, `ask`, `panic`, `stubborn`, `say`, `times`, `write`,
+/// `announce`.
 struct Puppet {
     name: &'static str,
     parts: Parts,
@@ -273,6 +274,13 @@ impl Tool for Puppet {
         let log =
             |what: &str| self.parts.0.lock().unwrap().log.push(format!("{what}{}", text("id")));
         log("+");
+        if let Some(path) = input["announce"].as_str() {
+            let file = FileRecord::new(path.into(), BlobId::of(b"new"), Some(Checkpoint::Absent));
+            if let Err(error) = context.will_write(file).await {
+                return ToolOutput::error(error.message).into();
+            }
+            log("!");
+        }
         assert!(input["panic"].is_null(), "out of order");
         if !text("tail").is_empty() {
             context.show_tail(text("tail"));

@@ -1,10 +1,13 @@
 //! Copying a session.
 
+use std::time::Duration;
+
 use bingo_sdk::*;
 use serde_json::json;
+use tokio::time::sleep;
 
 use crate::doubles::Reply;
-use crate::rig::{Rig, create};
+use crate::rig::{Rig, create, options};
 
 async fn fork(rig: &Rig, turn: Option<TurnId>) -> Rig {
     let id = rig.kernel.fork(rig.id(), turn).await.unwrap();
@@ -64,4 +67,24 @@ async fn a_fork_that_fails_leaves_no_session() {
     let codes = [no_turn.code, no_session.code, no_room.code];
     assert_eq!(codes, [Code::NotFound, Code::NotFound, Code::Io]);
     assert_eq!(rig.kernel.list().await.unwrap().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn opening_a_fork_that_is_still_being_written_waits_for_it() {
+    let mut rig = Rig::new([]).await;
+    rig.run("a").await;
+    rig.store.slow_down(|| sleep(Duration::from_millis(10)));
+    let open_once_listed = async {
+        let id = loop {
+            sleep(Duration::from_millis(1)).await;
+            let mut ids = rig.kernel.list().await.unwrap().into_iter().map(|it| it.summary.id);
+            if let Some(id) = ids.find(|&id| id != rig.id()) {
+                break id;
+            }
+        };
+        assert_eq!(rig.store.hold(id).await.err().unwrap().code, Code::Locked);
+        rig.kernel.open(Selector::ById { id }, options()).await.unwrap().snapshot
+    };
+    let (forked, copy) = tokio::join!(rig.kernel.fork(rig.id(), None), open_once_listed);
+    assert_eq!((copy.summary.id, copy.items.iter().count()), (forked.unwrap(), 2));
 }

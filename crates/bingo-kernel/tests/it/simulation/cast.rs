@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use bingo_kernel::{Assembly, Kit, Opening};
 use bingo_sdk::*;
+use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
+use super::critic::Critic;
 use super::run::Stage;
 use crate::agents::Agents;
 use crate::doubles::{KEY, Read, Reply};
@@ -133,6 +135,19 @@ impl Plugin for Stage {
         self.props().links.insert(session.session().id, session);
     }
 
+    fn observer(&self, session: &SessionInfo) -> Option<Arc<dyn Observer>> {
+        Critic::cast(self, session.id)
+    }
+
+    async fn watch(&self, _: &Proposal) -> Option<BoxFuture<'static, Changes>> {
+        self.dawdle(8).await;
+        let (stage, changed) = (self.clone(), vec!["watched".into()]);
+        (self.roll(2) == 0).then_some(Box::pin(async move {
+            stage.dawdle(4).await;
+            Changes { changed, ..Changes::default() }
+        }))
+    }
+
     async fn brief(&self, session: &SessionInfo) -> Result<Vec<Section>> {
         sleep(Duration::from_millis(self.pick(&[0, 0, 5, 100]))).await;
         let is_news = session.config.system.is_some() && self.roll(10) == 0;
@@ -175,6 +190,12 @@ impl Tool for Watched {
         let (session, id) = (context.session(), input["id"].as_str().unwrap_or_default());
         let changes = self.effects(&input, session).unwrap().iter().any(Effect::changes_something);
         self.stage.referee().judge(|it| it.started(session.id, id, changes));
+        if changes && self.stage.roll(3) == 0 {
+            let file = FileRecord::new("file".into(), BlobId::of(b"new"), Some(Checkpoint::Absent));
+            if context.will_write(file).await.is_ok() {
+                self.stage.referee().judge(|it| it.announced(session.id, context.item(), "file"));
+            }
+        }
         if input["explode"] == true {
             // Unlike `panic!`, this prints nothing.
             resume_unwind(Box::new(format!("dropped {KEY}")));

@@ -1,12 +1,14 @@
 //! The real kernel among random clients, models, tools and faults. See docs/testing.md.
 //!
 //! A `run` is a series of processes on one `disk`. Its `client`s make random `moves`, and the
-//! `cast` plays the model and the tools. All of them report to the `referee`, who has a `book` on
+//! `cast` plays the model and the tools, and a `critic` observes.
+//! All of them report to the `referee`, who has a `book` on
 //! each session. One seeded generator makes every choice, and time is virtual.
 
 mod book;
 mod cast;
 mod client;
+mod critic;
 mod disk;
 mod moves;
 mod referee;
@@ -25,7 +27,8 @@ use self::referee::Report;
 const MILESTONES: &str = "kill,power cut,shutdown,failed append,failed sync,death in a step,\
     lagged,compacted,rewound,retried,answered,withdrawn,repeated,forked,cancelled open,\
     call run,blob,request extended,view compared,child,grandchild,child asked,open child compared,\
-    closed child compared,woken,noted,signal,extension";
+    closed child compared,woken,noted,signal,extension,write announced,objected,sent back,\
+    send-backs spent";
 
 fn setting(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;

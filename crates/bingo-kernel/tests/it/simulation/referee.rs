@@ -10,6 +10,7 @@ use bingo_sdk::testing::MemoryStore;
 use bingo_sdk::*;
 
 use super::book::Book;
+use super::critic::Consultations;
 use crate::doubles::KEY;
 
 pub(super) type Checked = Result<(), String>;
@@ -44,9 +45,9 @@ pub(super) struct Referee {
     pub(super) trace: bool,
     /// The intents of which some client has seen an ack.
     pub(super) acked: BTreeSet<IntentId>,
-    /// How many frames each descendant had when this process began. A tree's client reads them
-    /// without opening the session, and so without a sync.
-    pub(super) inherited: BTreeMap<SessionId, usize>,
+    pub(super) consultations: BTreeMap<(SessionId, TurnId), Consultations>,
+    /// The path of each write that a call was told it could make.
+    announced: BTreeMap<(SessionId, ItemId), String>,
     told: BTreeMap<(SessionId, Seq), Arc<Frame>>,
     /// Whether each call that was started could change something.
     runs: BTreeMap<(SessionId, String), bool>,
@@ -115,6 +116,10 @@ impl Referee {
         let id = input["id"].as_str().unwrap_or_default().to_owned();
         let may_have_changed = self.runs.get(&(session, id)) == Some(&true);
         let denies_it = Part::plain_text(&output.parts).contains("not run");
+        let keeps = |path: &String| {
+            item.call().is_some_and(|it| it.files.iter().any(|it| it.path == *path))
+        };
+        ensure!("write-announced", self.announced.get(&(session, item.id)).is_none_or(keeps), item);
         ensure!("call-recorded", !(may_have_changed && denies_it), item);
         Ok(())
     }
@@ -140,12 +145,7 @@ impl Referee {
         | Event::Extension { .. }
         | Event::SessionUpdated { opened: true, .. } = event
         {
-            let inherited = self.inherited.get(&session).copied().unwrap_or(0);
-            ensure!(
-                "synced-first",
-                position < Some(self.store.synced(session).max(inherited)),
-                frame
-            );
+            ensure!("synced-first", position < Some(self.store.synced(session)), frame);
         }
         if let Event::IntentAck { intent, .. } = event {
             self.acked.insert(intent.clone());
@@ -166,6 +166,20 @@ impl Referee {
         Ok(())
     }
 
+    pub(super) fn announced(&mut self, session: SessionId, id: ItemId, path: &str) -> Checked {
+        self.count("write announced");
+        self.announced.insert((session, id), path.into());
+        let synced = &self.books[&session].frames[..self.store.synced(session)];
+        let item = synced.iter().rev().filter_map(|it| it.event.item()).find(|it| it.id == id);
+        let files = item.and_then(|item| item.call()).map(|call| &call.files);
+        ensure!(
+            "write-announced",
+            files.is_some_and(|it| it.iter().any(|it| it.path == *path)),
+            item
+        );
+        Ok(())
+    }
+
     pub(super) fn requested(&mut self, session: SessionId, context: &ContextView) -> Checked {
         let messages = context.messages();
         check_validity(&messages)?;
@@ -174,6 +188,9 @@ impl Referee {
             return Ok(());
         }
         let book = self.books.get_mut(&session).unwrap();
+        if let Some(turn) = &book.state.turn {
+            self.consultations.entry((session, turn.id)).or_default().since_request = 0;
+        }
         ensure!("valid-request", context.items().all(|item| !item.is_open()), messages);
         ensure!("request-is-fold", book.context.messages().starts_with(&messages), messages);
         let before = std::mem::replace(&mut book.last_request, messages);

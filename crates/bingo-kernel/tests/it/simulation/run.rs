@@ -141,7 +141,6 @@ impl Run {
         };
         stage.props().parts.0.lock().unwrap().tuning = tuning;
         stage.props().fault = None;
-        stage.referee().inherit();
         stage.props().death = death.clone();
         let mut builder = tokio::runtime::Builder::new_current_thread();
         builder.enable_time().start_paused(true).build().unwrap().block_on(async {

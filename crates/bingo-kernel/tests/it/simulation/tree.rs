@@ -64,11 +64,6 @@ impl Referee {
         descendants(top, summaries).into_iter().map(|summary| summary.id).collect()
     }
 
-    pub(super) fn inherit(&mut self) {
-        let children = self.books.iter().filter(|(_, book)| book.state.summary.parent.is_some());
-        self.inherited = children.map(|(id, book)| (*id, book.frames.len())).collect();
-    }
-
     /// The session, its parent, and so on to the root.
     pub(super) fn lineage(&self, session: SessionId) -> Vec<SessionId> {
         let parent = |id: &SessionId| Some(self.books.get(id)?.state.summary.parent?.session);
