@@ -6,29 +6,27 @@
 //! panic and SIGTSTP.
 
 mod canvas;
+mod input;
 mod paint;
 mod reflow;
 mod terminal;
 #[cfg(test)]
 mod tests;
 
-use std::io::{self, IsTerminal, Stdout};
-use std::sync::Arc;
+use std::io;
 
 use crossterm::Command;
 use crossterm::clipboard::CopyToClipboard;
-use crossterm::event::{Event, EventStream};
-use futures::StreamExt;
+use crossterm::event::Event;
 use ratatui::layout::Position;
 use ratatui::text::Line;
 use rustix::process::{self, Signal};
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::Notify;
+use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 
+use self::input::Reader;
 use self::paint::{Painter, Picture};
 use self::reflow::Reflow;
 use self::terminal::Shared;
@@ -39,11 +37,9 @@ pub(crate) struct Screen {
     painter: Painter,
     reflow: Reflow,
     /// `None` while another program has the keys.
-    input: Option<EventStream>,
-    /// Only watched, for a hang-up, which crossterm would take for endless empty reads.
-    line: Option<AsyncFd<Stdout>>,
-    /// Tells that the terminal is ours again, and empty.
-    returned: Arc<Notify>,
+    reader: Option<Reader>,
+    events: mpsc::UnboundedReceiver<Option<Event>>,
+    sender: mpsc::UnboundedSender<Option<Event>>,
     job_control: JoinHandle<()>,
     size: (u16, u16),
     /// Until then the terminal may have a size that it has not told yet, and frames wait.
@@ -57,21 +53,23 @@ impl Screen {
         let stops = signal(SignalKind::from_raw(Signal::TSTP.as_raw()))?;
         let reflow = Reflow::detect(|name| std::env::var(name).ok());
         let terminal = Shared::new(reflow);
-        terminal.lock().take()?;
         terminal.give_back_on_panic();
-        let returned = Arc::new(Notify::new());
-        Ok(Self {
-            job_control: tokio::spawn(terminal.clone().obey_stops(stops, returned.clone())),
+        let (sender, events) = mpsc::unbounded_channel();
+        let mut screen = Self {
+            job_control: tokio::spawn(terminal.clone().obey_stops(stops, sender.clone())),
             terminal,
             painter: Painter { colour },
             reflow,
-            input: Some(EventStream::new()),
-            line: AsyncFd::with_interest(io::stdout(), Interest::READABLE).ok(),
-            returned,
+            reader: None,
+            events,
+            sender,
             size: terminal::size(),
             settles: None,
             focused: true,
-        })
+        };
+        screen.terminal.lock().take()?;
+        screen.reader = Some(Reader::start(screen.sender.clone())?);
+        Ok(screen)
     }
 
     /// Columns and rows, each at least one.
@@ -82,29 +80,23 @@ impl Screen {
     /// The next input, or `None` if the terminal has gone. A resize is also the sign that the
     /// screen wants a frame. Cancel-safe.
     pub(crate) async fn event(&mut self) -> Option<Event> {
-        let Some(input) = &mut self.input else { return std::future::pending().await };
+        let settled = sleep_until(self.settles.unwrap_or_else(Instant::now));
         let event = tokio::select! {
-            event = input.next() => Some(event.and_then(Result::ok)),
-            () = hang_up(self.line.as_ref()) => Some(None),
-            () = self.returned.notified() => None,
-            () = sleep_until(self.settles.unwrap_or_else(Instant::now)), if self.settles.is_some() => {
+            event = self.events.recv() => event.flatten(),
+            () = settled, if self.settles.is_some() => {
                 self.settles = None;
-                None
+                Some(terminal::resized())
             }
         };
         match event {
-            None | Some(Some(Event::Resize(..))) => {
-                // The size may be back to what it was, with rows cut off on the way.
-                self.refresh();
-                let (width, height) = self.size();
-                return Some(Event::Resize(width, height));
-            }
-            Some(Some(Event::FocusGained)) => self.focused = true,
-            Some(Some(Event::FocusLost)) => self.focused = false,
-            Some(None) => self.input = None,
-            Some(Some(_)) => {}
+            // The size may be back to what it was, with rows cut off on the way.
+            Some(Event::Resize(..)) => self.refresh(),
+            Some(Event::FocusGained) => self.focused = true,
+            Some(Event::FocusLost) => self.focused = false,
+            None => self.events.close(),
+            Some(_) => {}
         }
-        event.flatten()
+        event
     }
 
     /// Adds `finished` to the scrollback and shows `live` below it. `cursor` is a column and an
@@ -142,18 +134,18 @@ impl Screen {
 
     /// Hands the terminal and its keys to another program. Finished lines wait for the return.
     pub(crate) fn suspend(&mut self) -> io::Result<()> {
-        match self.input.take() {
-            Some(_) => self.terminal.lock().lend(),
+        match self.reader.take().map(drop) {
+            Some(()) => self.terminal.lock().lend(),
             None => Ok(()),
         }
     }
 
     pub(crate) fn resume(&mut self) -> io::Result<()> {
-        if self.input.is_some() {
+        if self.reader.is_some() {
             return Ok(());
         }
-        self.input = Some(EventStream::new());
-        self.returned.notify_one();
+        self.reader = Some(Reader::start(self.sender.clone())?);
+        _ = self.sender.send(Some(terminal::resized()));
         self.terminal.lock().reclaim()
     }
 
@@ -164,12 +156,11 @@ impl Screen {
 
     /// Rings the bell. If the window is not in focus, also asks for a desktop notification.
     pub(crate) fn notify(&mut self, message: &str) -> io::Result<()> {
-        if self.focused {
-            return terminal::write("\x07");
+        if !self.focused {
+            // Some terminals read a number and a semicolon here as another command.
+            terminal::write(&format!("\x1b]9;{}\x1b\\", one_line(message).replace(';', ",")))?;
         }
-        // Some terminals read a number and a semicolon here as another command.
-        let message = one_line(message).replace(';', ",");
-        terminal::write(&format!("\x1b]9;{message}\x1b\\\x07"))
+        terminal::write("\x07")
     }
 
     /// Asks the terminal to put `text` on the clipboard, which also works over SSH.
@@ -182,7 +173,7 @@ impl Screen {
     }
 
     pub(crate) fn set_title(&mut self, title: &str) -> io::Result<()> {
-        self.terminal.lock().set_title(one_line(title))
+        self.terminal.lock().set_title(&one_line(title))
     }
 }
 
@@ -197,14 +188,4 @@ impl Drop for Screen {
 
 fn one_line(text: &str) -> String {
     text::glimpse(text).replace('\t', " ")
-}
-
-async fn hang_up(line: Option<&AsyncFd<Stdout>>) {
-    let Some(line) = line else { return std::future::pending().await };
-    while let Ok(mut woken) = line.readable().await {
-        if woken.ready().is_read_closed() || !line.get_ref().is_terminal() {
-            return;
-        }
-        woken.clear_ready();
-    }
 }

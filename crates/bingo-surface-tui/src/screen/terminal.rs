@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{panic, thread};
 
+use crossterm::event::Event;
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
 use rustix::process::{self, Signal};
 use tokio::signal::unix::{self, SignalKind};
-use tokio::sync::Notify;
+use tokio::sync::mpsc::UnboundedSender;
 
 use super::canvas::Canvas;
 use super::paint::Picture;
@@ -62,7 +63,7 @@ impl Terminal {
         if self.taken { write(&self.canvas.frame(picture, full)) } else { Ok(()) }
     }
 
-    pub(super) fn set_title(&mut self, title: String) -> io::Result<()> {
+    pub(super) fn set_title(&mut self, title: &str) -> io::Result<()> {
         let title = format!("\x1b]2;{title}\x1b\\");
         let before = std::mem::replace(&mut self.title, title);
         if self.taken && before != self.title { write(&self.title) } else { Ok(()) }
@@ -102,7 +103,11 @@ impl Shared {
     }
 
     /// On each SIGTSTP, leaves the terminal to the shell until the job goes on.
-    pub(super) async fn obey_stops(self, mut stops: unix::Signal, returned: Arc<Notify>) {
+    pub(super) async fn obey_stops(
+        self,
+        mut stops: unix::Signal,
+        events: UnboundedSender<Option<Event>>,
+    ) {
         while stops.recv().await.is_some() {
             // A job in the session's first group has no shell above it that could continue it.
             if process::getsid(None) == Ok(process::getpgrp()) {
@@ -116,7 +121,7 @@ impl Shared {
                 continued.recv().await;
             }
             _ = self.lock().reclaim();
-            returned.notify_one();
+            _ = events.send(Some(resized()));
         }
     }
 }
@@ -127,6 +132,12 @@ pub(super) fn size() -> (u16, u16) {
         // Serial lines and some containers have no size.
         _ => (80, 24),
     }
+}
+
+/// The event that asks for a frame.
+pub(super) fn resized() -> Event {
+    let (width, height) = size();
+    Event::Resize(width, height)
 }
 
 /// Writes past the buffer of `Stdout`, which would cut a frame in two at its last line break.
