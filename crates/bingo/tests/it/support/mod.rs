@@ -1,5 +1,6 @@
 //! A scratch machine for the real binary, and ways to read what it did.
 
+pub(crate) mod pty;
 pub(crate) mod rpc;
 pub(crate) mod server;
 
