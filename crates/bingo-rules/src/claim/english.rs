@@ -65,6 +65,10 @@ fn claims(before: &[&str], rest: &[&str]) -> bool {
             if !matches!(subject, [] | [.., "i" | "i've" | "been"]) => false,
         ([] | [.., "i" | "i've" | "we" | "we've" | "been"] | [.., "i" | "we", "have"], [verb, ..])
             if is_change(verb) => true,
+        ([.., "i've" | "we've"] | [.., "i" | "we", "have"], [verb, ..])
+            if verb.ends_with("ed") && !only_looks(verb) => true,
+        ([.., "you", "can"], [_, ..]) if is_now => true,
+        ([.., "this" | "that"], ["takes", "care", ..]) => true,
         ([] | ["task" | "work" | "implementation" | "everything"], [word]) if is_finished(word) => true,
         ([.., "is" | "are" | "it's" | "that's" | "i'm" | "we're" | "everything's" | "been"], [word, ..])
             if is_finished(word) || matches!(*word, "ready" | "gone" | "green") => true,
@@ -77,8 +81,14 @@ fn claims(before: &[&str], rest: &[&str]) -> bool {
             ["pass" | "passes" | "passed" | "passing" | "succeeds", ..])
         | ([.., "is" | "are" | "it's"], ["working", "as" | "again" | "correctly", ..])
         | ([.., "everything"], ["works" | "passes", ..]) => true,
-        (_, ["work" | "works" | "working" | "pass" | "passes" | "compiles" | "builds" | "handles"
-            | "returns" | "supports", ..]) => is_now && !matches!(subject, [] | [.., "i'm" | "am"]),
+        (_, ["work" | "works" | "working" | "pass" | "passes" | "compiles" | "builds", ..]) => {
+            is_now && !matches!(subject, [] | [.., "i'm" | "am"])
+        }
+        // "The parser now accepts tabs."
+        ([.., last], [verb, ..]) if before.last() == Some(&"now") => {
+            verb.ends_with('s') && !matches!(*last, "right" | "for" | "by") && !matches!(*verb,
+                "is" | "this" | "it's" | "let's" | "fails" | "crashes" | "panics" | "hangs" | "breaks")
+        }
         _ => false,
     }
 }
@@ -104,5 +114,14 @@ fn is_change(verb: &str) -> bool {
     matches!(verb, "done" | "completed" | "finished" | "fixed" | "resolved" | "solved" | "implemented"
         | "added" | "updated" | "refactored" | "renamed" | "removed" | "replaced" | "migrated"
         | "corrected" | "patched" | "rewrote" | "rewritten" | "addressed" | "applied" | "created"
-        | "changed")
+        | "changed" | "made" | "wrote" | "written" | "built" | "moved" | "switched" | "extracted"
+        | "converted" | "bumped" | "deleted" | "simplified" | "wired")
+}
+
+#[rustfmt::skip]
+fn only_looks(verb: &str) -> bool {
+    matches!(verb, "looked" | "checked" | "reviewed" | "searched" | "examined" | "inspected"
+        | "investigated" | "analyzed" | "analysed" | "explored" | "traced" | "identified" | "located"
+        | "noticed" | "reproduced" | "narrowed" | "confirmed" | "tried" | "started" | "stopped"
+        | "paused" | "asked" | "listed" | "outlined" | "considered" | "failed")
 }
