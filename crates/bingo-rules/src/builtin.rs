@@ -2,6 +2,7 @@
 
 mod circles;
 mod completion;
+mod line;
 
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};

@@ -83,7 +83,7 @@ fn risks(effects: &[Effect], cwd: &Path, home: Option<&Path>) -> Vec<(String, Ri
     risks
 }
 
-fn name_of(program: &str) -> &str {
+pub(crate) fn name_of(program: &str) -> &str {
     program.rsplit('/').next().unwrap_or(program)
 }
 

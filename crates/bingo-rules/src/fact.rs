@@ -76,6 +76,7 @@ pub enum Payload {
 pub struct Finished {
     pub tool: String,
     pub input: Value,
+    pub effects: Vec<Effect>,
     pub result: String,
     pub failed: bool,
     /// False for a call that was denied, malformed or never reached.

@@ -96,6 +96,7 @@ impl Facts {
         let finished = Finished {
             tool: call.name.clone(),
             input: call.input.clone(),
+            effects: call.effects.clone(),
             result: call.output.as_ref().map(|it| Part::plain_text(&it.parts)).unwrap_or_default(),
             failed: !interrupted && call.output.as_ref().is_some_and(|it| it.is_error),
             ran: self.running.remove(&id) || call.duration_ms.is_some(),

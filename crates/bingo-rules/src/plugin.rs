@@ -1,6 +1,7 @@
 //! The rules as a plugin: an engine for each session, and one watcher for the tree.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bingo_sdk::{
@@ -25,6 +26,12 @@ impl Rules {
     /// Each rule may act `cap` times in a turn.
     pub fn new(rules: Vec<Arc<dyn Rule>>, cap: u32) -> Self {
         Self { rules: rules.into(), cap, watcher: Watcher::default() }
+    }
+
+    /// What changes in this folder is bingo's own doing, and never a command's.
+    #[must_use]
+    pub fn with_data_in(self, folder: PathBuf) -> Self {
+        Self { watcher: Watcher::leaving_out(folder), ..self }
     }
 }
 

@@ -46,6 +46,10 @@ struct Met {
 }
 
 impl Watcher {
+    pub(crate) fn leaving_out(own: PathBuf) -> Self {
+        Self { scanner: Arc::new(Scanner::leaving_out(own)), ..Self::default() }
+    }
+
     pub(crate) async fn watch(&self, call: &Proposal) -> Option<BoxFuture<'static, Changes>> {
         let cwd = call.session.cwd.clone();
         let root = cwd.ancestors().find(|folder| is_work_tree(folder))?.to_owned();

@@ -45,7 +45,8 @@ pub(crate) fn complaint(item: &Item, call: &ToolCall) -> Option<String> {
 /// A line for each rule that had something against it.
 pub(crate) fn objections(call: &ToolCall) -> impl Iterator<Item = String> {
     call.objections.iter().map(|Objection { gate, denies, reason }| {
-        format!("{} {}: {reason}", rule(gate), if *denies { "denied it" } else { "asked first" })
+        let who = if reason.contains(&format!("rule `{gate}`")) { "a rule" } else { &rule(gate) };
+        format!("{who} {}: {reason}", if *denies { "denied it" } else { "asked first" })
     })
 }
 

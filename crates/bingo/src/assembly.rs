@@ -111,7 +111,8 @@ impl Assembly for Standard {
         warnings
             .extend(unknown_rules(&config.rules, Files::find(&self.places, &project, trusted)?));
         let watchful =
-            Rules::new([config.rules.built_in(home), own].concat(), config.rules.max_per_turn);
+            Rules::new([config.rules.built_in(home), own].concat(), config.rules.max_per_turn)
+                .with_data_in(self.places.data.clone());
         let instructions = Instructions {
             user: self.places.config.clone(),
             project,

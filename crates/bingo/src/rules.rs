@@ -49,12 +49,6 @@ pub(crate) fn load(
         let what = format!("its rules do not run: {}", files.join(", "));
         warnings.push(trust::waits(&what, &project.root));
     }
-    // Only a warning, as the user's config may name a rule of another project.
-    let has_file = |name: &str| usable.iter().chain(&untrusted).any(|file| name_of(file) == name);
-    warnings.extend(config.others().filter(|name| !has_file(name)).map(|name| {
-        Error::new(Code::Config, format!("config has rules.{name}, but no rule here has that name"))
-            .hint("`bingo rules list` shows the names")
-    }));
     usable.retain(|file| config.is_enabled(&name_of(file)));
     compile(&usable)
 }
@@ -88,6 +82,9 @@ pub(crate) fn check_name<'a>(
 ) -> Result<(), String> {
     if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c)) {
         return Err("a rule's name has only letters, digits, `-` and `_`".into());
+    }
+    if name == "max_per_turn" {
+        return Err("`max_per_turn` is a setting, so no rule can have that name".into());
     }
     if RulesConfig::BUILT_IN.contains(&name) || taken.any(|it| it == name) {
         return Err(format!("there is already a rule named `{name}`"));

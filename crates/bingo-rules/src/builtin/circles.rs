@@ -6,10 +6,13 @@ use bingo_sdk::Act;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::line::sleeps;
 use crate::fact::{PROMPT_SUBMITTED, RESPONSE_STARTED, TOOL_AFTER};
 use crate::{Action, Finished, Payload, Rule, Seen};
 
 const LONGEST_CYCLE: usize = 8;
+/// A cycle that sleeps is waiting for something, such as CI, and gets so many times the laps.
+const PATIENCE: usize = 5;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table such as { enabled = false }")]
@@ -43,6 +46,8 @@ struct Track {
     recent: [u64; LONGEST_CYCLE],
     /// At `n`, how many calls in a row have equalled the one `n + 1` before.
     echoes: [usize; LONGEST_CYCLE],
+    /// How many calls ago one slept.
+    slept: Option<usize>,
     /// The model has spoken since the nudge. Until then it has had no chance to heed it.
     warned: bool,
 }
@@ -61,13 +66,20 @@ impl Track {
         }
         self.recent.rotate_right(1);
         self.recent[0] = hash;
+        self.slept = if sleeps(&call.effects) { Some(0) } else { self.slept.map(|ago| ago + 1) };
     }
 
     /// The length of the shortest cycle that has been gone round so often, and the calls since.
-    fn cycle(&self, Laps(laps): Laps) -> Option<(usize, usize)> {
+    fn cycle(&self, laps: Laps) -> Option<(usize, usize)> {
         (1..).zip(self.echoes).find_map(|(length, echoes)| {
-            Some((length, echoes.checked_sub((laps - 1).saturating_mul(length))?))
+            let needed = (self.allowed(laps, length) - 1).saturating_mul(length);
+            Some((length, echoes.checked_sub(needed)?))
         })
+    }
+
+    fn allowed(&self, Laps(laps): Laps, length: usize) -> usize {
+        let is_waiting = self.slept.is_some_and(|ago| ago < length);
+        if is_waiting { laps.saturating_mul(PATIENCE) } else { laps }
     }
 }
 
@@ -118,7 +130,7 @@ impl Rule for GoingInCircles {
                 "You have made {} {} times with the same results. Try something else, or tell the \
                  user what blocks you. If this goes on, the turn will be stopped.",
                 calls(length),
-                self.nudge_after.0
+                track.allowed(self.nudge_after, length)
             )),
             _ => return Ok(None),
         };

@@ -6,6 +6,7 @@ use bingo_sdk::{Act, Level};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::line::ends_with_edit;
 use crate::fact::{FILE_CHANGED, RESPONSE_COMPLETED, TOOL_AFTER};
 use crate::{Action, Payload, Rule, Seen};
 
@@ -37,7 +38,8 @@ impl UnverifiedCompletion {
     pub(crate) const NAME: &str = "unverified-completion";
 }
 
-/// Its value is the code file that changed last, until something is run.
+/// Its value is the code file that changed last, until something is run. It is `true` after a
+/// command whose own changes, the next facts, need no further run.
 impl Rule for UnverifiedCompletion {
     fn name(&self) -> &str {
         Self::NAME
@@ -53,7 +55,11 @@ impl Rule for UnverifiedCompletion {
 
     fn fold(&self, seen: Seen<'_>) -> Result<Option<Value>, String> {
         Ok(match &seen.fact.payload {
-            Payload::ToolAfter(call) => call.command().map(|_| Value::Null),
+            Payload::ToolAfter(call) if call.command().is_some() && !call.interrupted => {
+                Some((!ends_with_edit(&call.effects)).into())
+            }
+            Payload::ToolAfter(_) => (*seen.own == true).then_some(Value::Null),
+            _ if *seen.own == true => None,
             _ => changed(seen)
                 .filter(|path| is_code(path, &self.ignore))
                 .map(|path| path.to_string_lossy().into()),

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::Seen;
-use crate::fact::TOOL_BEFORE;
+use crate::fact::{TOOL_AFTER, TOOL_BEFORE};
 
 pub(super) const CHANGED_FILES: &str = "changed_files";
 
@@ -61,7 +61,8 @@ impl Record {
     /// Whether a command of the call is the first word, with the others among its arguments.
     pub(super) fn runs(self, words: &str) -> Result<bool, Box<EvalAltResult>> {
         let effects = self.fields.get("effects").and_then(Value::as_array);
-        let effects = effects.ok_or_else(|| format!("`runs` is only for {TOOL_BEFORE}"))?;
+        let effects =
+            effects.ok_or_else(|| format!("`runs` is only for {TOOL_BEFORE} and {TOOL_AFTER}"))?;
         let mut words = words.split_whitespace();
         let name = words.next().ok_or("`runs` needs the name of a program")?;
         Ok(effects.iter().any(|effect| {

@@ -21,6 +21,8 @@ const PAGE: u64 = 4096;
 
 #[derive(Default)]
 pub(super) struct Scanner {
+    /// bingo's data folder, which changes under every command.
+    own: Option<PathBuf>,
     ignores: Ignores,
     /// Kept for its listings.
     latest: Mutex<Arc<Folders>>,
@@ -44,6 +46,10 @@ pub(super) struct Scan {
 }
 
 impl Scanner {
+    pub(super) fn leaving_out(own: PathBuf) -> Self {
+        Self { own: Some(own), ..Self::default() }
+    }
+
     /// Takes the folders in and above `cwd` first, and the shallow before the deep.
     pub(super) fn scan(&self, root: &Path, cwd: &Path, entries: usize) -> Scan {
         let (started, earlier) = (SystemTime::now(), lock(&self.latest).clone());
@@ -51,6 +57,8 @@ impl Scanner {
         let mut budget = Budget { entries, deadline: Instant::now() + MAX_TIME };
         let mut near = VecDeque::from([(root.to_owned(), self.ignores.of_repository(root))]);
         let mut far = VecDeque::new();
+        let own = self.own.as_ref().and_then(|own| own.canonicalize().ok());
+        let own = own.filter(|own| !cwd.starts_with(own));
         while let Some((path, rules)) = near.pop_front().or_else(|| far.pop_front()) {
             let known = earlier.get(path.as_os_str()).map(|folder| &folder.listing);
             let Some(listing) = Listing::of(&path, &rules, known, &self.ignores, &mut budget)
@@ -58,7 +66,7 @@ impl Scanner {
                 unlisted.push(path);
                 continue;
             };
-            for inner in &listing.folders {
+            for inner in listing.folders.iter().filter(|inner| Some(*inner) != own.as_ref()) {
                 let is_near = inner.starts_with(cwd) || cwd.starts_with(inner);
                 let queue = if is_near { &mut near } else { &mut far };
                 queue.push_back((inner.clone(), listing.rules.clone()));

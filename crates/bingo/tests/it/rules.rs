@@ -200,6 +200,60 @@ fn unverified_completion_sends_back_once_and_only_for_code_that_was_not_run() {
 }
 
 #[test]
+fn a_line_that_edits_needs_a_later_run_unless_it_ends_with_one() {
+    for (line, is_sent_back) in [
+        ("sed -i s/old/new/ a.py", true),
+        ("sh ok.sh && echo new > a.py; cat a.py", true),
+        ("sh edit.sh", true),
+        ("A=1 timeout 60 sh edit.sh | tail", true),
+        ("sed -i s/old/new/ a.py && sh ok.sh", false),
+        ("cat > a.py <<X\nnew\nX\nsh ok.sh 2>&1 | tail -3", false),
+        ("sh edit.sh && sh ok.sh && git add .", false),
+        ("sh edit.sh test", false),
+        ("git checkout -- a.py", false),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("ok.sh", "");
+        sandbox.write("edit.sh", "echo new > a.py");
+        let prepare = bash("git init -q && echo staged > a.py && git add . && echo old > a.py");
+        let replies = json!([prepare, bash(line), say(DONE)]);
+        let session = sandbox.print(replies, BYPASS).exits(0).session();
+        assert_ne!(sandbox.read("a.py"), "old\n", "{line}");
+        assert_eq!(acted(&sandbox, session).len(), usize::from(is_sent_back), "{line}");
+    }
+}
+
+#[test]
+fn an_edit_after_a_test_run_is_not_covered_by_it() {
+    let replies = [bash("sh -c : test"), change("a.py"), say(DONE)];
+    assert_eq!(outcome("", &replies), ["unverified-completion note"]);
+}
+
+#[test]
+fn a_cycle_that_sleeps_gets_more_laps_but_is_still_stopped() {
+    let laps = |count| {
+        let mut replies = vec![[bash("sleep 0"), bash("echo pending")]; count].concat();
+        replies.push(say("Ok."));
+        let sandbox = Sandbox::new();
+        acted(&sandbox, sandbox.print(json!(replies), BYPASS).session())
+    };
+    assert!(laps(14).is_empty());
+    assert_eq!(laps(31), ["going-in-circles note", "going-in-circles stop"]);
+}
+
+#[test]
+fn bingos_own_data_in_the_work_tree_is_no_change() {
+    let sandbox = Sandbox::new();
+    let root = sandbox.project.parent().unwrap();
+    assert!(sandbox.bingo_home.starts_with(root));
+    sandbox.write(root.join(".git/HEAD"), "");
+    let line = format!("touch a.md '{}/sessions/stray'", sandbox.bingo_home.display());
+    let ran = sandbox.print(json!([bash(&line), say("Ok.")]), BYPASS).exits(0);
+    assert!(sandbox.bingo_home.join("sessions/stray").exists());
+    assert_eq!(ran.calls()[0].changed, [sandbox.project.join("a.md")]);
+}
+
+#[test]
 fn a_users_own_command_counts_as_a_run() {
     let sandbox = Sandbox::new();
     let replies = json!([change("a.py"), say("Could you try it?"), say(DONE)]);

@@ -82,7 +82,9 @@ fn the_manuals_gate_remembers_across_a_restart_until_the_tests_pass() {
     assert_eq!(sandbox.read("../pushes"), "pushed\n");
     let session = sandbox.sessions()[0].to_string();
     for arguments in [&["log"][..], &["sessions", "export", &session]] {
-        has(&sandbox.run(arguments).exits(0).stdout, " denied it: ");
+        let shown = sandbox.run(arguments).exits(0).stdout;
+        let objection = shown.lines().find(|line| line.contains(" denied it: ")).unwrap();
+        assert_eq!(objection.matches("before").count(), 1, "{objection}");
     }
 }
 
@@ -131,7 +133,7 @@ fn a_rules_denied_question_gives_a_flag_that_works_also_for_a_sub_agent() {
     assert_eq!(stderr.matches("--set rules.wary.enabled=false\n").count(), 2, "{stderr}");
     assert!(!stderr.contains("--allow") && !stderr.contains("--permission-mode"), "{stderr}");
     let misspelt = print(&sandbox, replies.clone(), &["--set", "rules.wery.enabled=false"]);
-    has(&misspelt.stderr, "rules.wery, but no rule here has that name");
+    assert_eq!(misspelt.stderr.matches("rules.wery").count(), 1, "{}", misspelt.stderr);
     assert!(!sandbox.project.join("a").exists());
 
     print(&sandbox, replies, &["--set", "rules.wary.enabled=false"]).exits(0);
@@ -272,4 +274,9 @@ fn a_replay_shows_where_a_draft_would_fire_and_changes_nothing() {
     sandbox.write("draft.rhai", r#"on "file.changed" { tell(fact.paht) }"#);
     has(&sandbox.run(&replay).exits(1).stdout, "failed: ");
     has(&sandbox.run(&["rules", "replay", "--rule", "absent"]).exits(2).stderr, "no file absent");
+}
+
+#[test]
+fn a_rule_cannot_take_the_name_of_a_setting() {
+    has(&Sandbox::new().run(&["rules", "new", "max_per_turn"]).exits(2).stderr, "is a setting");
 }
