@@ -43,6 +43,11 @@ pub(crate) fn width(text: &str) -> usize {
     if text.is_ascii() { text.len() } else { text.graphemes(true).map(|it| it.width()).sum() }
 }
 
+/// The text of `line`. Unlike `to_string`, it keeps line breaks.
+pub(crate) fn plain(line: &Line) -> String {
+    line.spans.iter().map(|span| &*span.content).collect()
+}
+
 pub(crate) fn line_width(line: &Line) -> usize {
     line.spans.iter().map(|span| width(&span.content)).sum()
 }
@@ -50,7 +55,7 @@ pub(crate) fn line_width(line: &Line) -> usize {
 /// `line` in one row of at most `width` columns, ending in `…` if some was cut.
 pub(crate) fn clip(line: Line<'static>, width: u16) -> Line<'static> {
     let (line, room) = (replace(replace(line, '\t', TAB), '\n', " "), usize::from(width));
-    let whole = line.to_string();
+    let whole = plain(&line);
     if self::width(&whole) <= room {
         return line;
     }
@@ -72,7 +77,7 @@ pub(crate) fn clip(line: Line<'static>, width: u16) -> Line<'static> {
 pub(crate) fn wrap(line: Line<'static>, width: u16, indent: &str) -> Vec<Line<'static>> {
     let (line, width) = (replace(line, '\t', TAB), usize::from(width));
     let indent = if self::width(indent) + 2 > width { "" } else { indent };
-    let whole = line.to_string();
+    let whole = plain(&line);
     let mut cutter = Cutter::new(&line);
     let rows = rows(&whole, width, width - self::width(indent)).into_iter().enumerate();
     rows.map(|(index, row)| {
