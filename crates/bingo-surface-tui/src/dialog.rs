@@ -1,0 +1,15 @@
+//! What takes the keyboard for a while: a question, a picker or a pager.
+
+mod fit;
+mod list;
+mod pager;
+mod picker;
+mod proposal;
+mod question;
+#[cfg(test)]
+pub(crate) mod tests;
+
+pub(crate) use self::list::{Choice, List};
+pub(crate) use self::pager::{Paged, Pager};
+pub(crate) use self::picker::{Pick, Picker};
+pub(crate) use self::question::Question;
