@@ -1,5 +1,12 @@
 //! The terminal UI. It is a plain client: it folds frames, sends intents, and works with any host.
 
+mod app;
+mod composer;
+mod dialog;
 mod screen;
+mod render;
 mod text;
 mod theme;
+mod transcript;
+
+pub use self::app::{Exit, Launch, run};

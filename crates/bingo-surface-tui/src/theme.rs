@@ -14,3 +14,5 @@ pub(crate) const WARNING: Style = Style::new().fg(Color::Yellow);
 pub(crate) const BAD: Style = Style::new().fg(Color::Red);
 /// Sub-agents and rules.
 pub(crate) const OTHER: Style = Style::new().fg(Color::Magenta);
+pub(crate) const CODE: Style = Style::new().fg(Color::Cyan);
+pub(crate) const LINK: Style = Style::new().underlined();
