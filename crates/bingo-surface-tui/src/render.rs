@@ -14,7 +14,7 @@ mod view;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-pub(crate) use self::call::{activity, headline, running};
+pub(crate) use self::call::{headline, running};
 pub(crate) use self::code::code;
 pub(crate) use self::diff::diff;
 pub(crate) use self::item::{item, notice, post, thinking};

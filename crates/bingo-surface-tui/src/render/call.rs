@@ -106,7 +106,7 @@ pub(crate) fn running(item: &Item, children: &[&SessionState], rows: usize, widt
 }
 
 /// What a working session is doing, in a few words.
-pub(crate) fn activity(session: &SessionState) -> String {
+fn activity(session: &SessionState) -> String {
     const RECENT: usize = 32;
 
     let recent = || session.items.iter().rev().take(RECENT);
