@@ -9,6 +9,7 @@ mod sessions;
 mod signals;
 mod stored;
 mod trust;
+mod tui;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
@@ -20,10 +21,14 @@ use bingo_sdk::{Code, Error, Host, OpenOptions, Origin, Result, Selector, Spec, 
 use bingo_surface_print::{Ending, Format, Job, inert};
 use futures::StreamExt;
 use tokio::io::{AsyncWrite, stderr, stdin, stdout};
+use tokio::runtime::Builder;
 
 use self::arguments::{Command, Main};
 use self::signals::Signals;
 use crate::{Environment, Options, host};
+
+/// How long sessions get to close.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Runs the command line `arguments`, whose first is the program's name.
 pub fn main(arguments: Vec<OsString>, env: Environment) -> ExitCode {
@@ -34,7 +39,11 @@ pub fn main(arguments: Vec<OsString>, env: Environment) -> ExitCode {
             return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
         }
     };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = match command.is_none() && !main.print {
+        // The UI keeps this thread to itself. While one worker blocks, the other runs its timers.
+        true => Builder::new_multi_thread().worker_threads(2).enable_all().build(),
+        false => Builder::new_current_thread().enable_all().build(),
+    };
     let ending = runtime.map_err(|error| io_failure("start", &error)).and_then(|runtime| {
         let ending = runtime.block_on(run(main, command, env));
         // Dropping it would wait for a read of stdin, which may never return.
@@ -63,10 +72,7 @@ async fn run(main: Main, command: Option<Command>, env: Environment) -> Result<E
     main.flags.apply(&mut options)?;
     match command {
         None if main.print => return print(main, options).await,
-        None => {
-            return Err(Error::new(Code::InvalidInput, "there is no terminal UI yet")
-                .hint("run a task with `bingo -p \"PROMPT\"`, or watch one with `bingo demo`"));
-        }
+        None => return tui::run(main, options).await,
         Some(Command::Demo) => return demo::run(&options.env).await,
         Some(Command::Serve { flags, .. }) => {
             flags.apply(&mut options)?;
@@ -101,7 +107,13 @@ async fn print(main: Main, options: Options) -> Result<Ending> {
     let mut open = OpenOptions::new(Origin::user("print"));
     open.fallback_cwd = Some(cwd.clone());
     let selector = match main.resume {
-        Some(id) => Selector::ById { id: stored::find(&stored::store(&options)?, &id).await? },
+        Some(Some(id)) => {
+            Selector::ById { id: stored::find(&stored::store(&options)?, &id).await? }
+        }
+        Some(None) => {
+            return Err(Error::new(Code::InvalidInput, "with --print, --resume needs an id")
+                .hint("`bingo sessions list` shows the ids; --continue takes the latest"));
+        }
         None if main.continue_ => Selector::Latest { cwd },
         None => Selector::Create { spec: Spec { cwd, ..Spec::default() } },
     };
@@ -123,8 +135,6 @@ async fn finish(
     output: impl AsyncWrite,
     signals: Signals,
 ) -> Result<Ending> {
-    const PATIENCE: Duration = Duration::from_secs(3);
-
     let ending = bingo_surface_print::run(host, job, output, stderr(), signals).await;
     let _ = tokio::time::timeout(PATIENCE, host.shutdown()).await;
     ending

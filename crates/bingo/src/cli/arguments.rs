@@ -32,7 +32,7 @@ pub(super) fn parse(arguments: &[OsString]) -> Result<(Main, Option<Command>), c
 #[command(name = "bingo", version, about, args_override_self = true)]
 #[command(after_help = "Try it with no key and no network: bingo demo")]
 pub(super) struct Main {
-    /// The task. With none it is read from stdin; `-` adds stdin to it
+    /// The task. With --print and none, it is read from stdin; `-` adds stdin to it
     pub(super) prompt: Vec<String>,
     /// Run the task with nobody to ask, and print the answer
     #[arg(short, long)]
@@ -43,9 +43,9 @@ pub(super) struct Main {
     /// Go on with this folder's latest session
     #[arg(short, long = "continue", id = "continue", conflicts_with = "resume")]
     pub(super) continue_: bool,
-    /// Go on with the session whose id is this, or starts with it
+    /// Go on with the session whose id is this, or starts with it; with none, pick one
     #[arg(short, long, value_name = "ID")]
-    pub(super) resume: Option<String>,
+    pub(super) resume: Option<Option<String>>,
     #[command(flatten)]
     pub(super) flags: Flags,
 }

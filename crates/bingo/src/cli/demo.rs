@@ -63,7 +63,7 @@ pub(super) async fn run(env: &Environment) -> Result<Ending> {
          {log}\n  {log} --output-format json\n\n\
          To use a real model, set its key and give it a task in a project of yours:\n\n  \
          export ANTHROPIC_API_KEY=...   # or OPENAI_API_KEY, GEMINI_API_KEY, ...\n  \
-         {bingo} -p --permission-mode edits \"fix the failing test\"",
+         {bingo} \"fix the failing test\"",
         log = format_args!("BINGO_HOME={} {bingo} log {session}", shell_word(&home)),
     ))?;
     Ok(ending)

@@ -56,7 +56,8 @@ fn a_mistake_exits_with_2_names_its_cause_and_leaves_no_session() {
     const ID: &str = "01ARZ3NDEKTSV4RRFFQ69G5FAV";
     let sandbox = Sandbox::new();
     let mistakes: [(&[&str], &str); _] = [
-        (&[], "there is no terminal UI yet"),
+        (&[], "use --print"),
+        (&["-p", "hi", "--resume"], "--resume needs an id"),
         (&["-p", " "], "the prompt is empty"),
         (&["-p", "hi"], "ANTHROPIC_API_KEY"),
         (&["-p", "hi", "--model", "nobody/x"], "nobody"),

@@ -1,0 +1,75 @@
+//! The `/commands` that need a screen. All others go to the session as they were typed.
+
+use bingo_sdk::{Body, Command};
+
+use super::launch::new_session;
+use super::sessions::Move;
+use super::{App, help};
+use crate::composer::Draft;
+
+const LOCAL: [(&str, &str); 5] = [
+    ("resume", "Go on with another session"),
+    ("copy", "Copy the last answer"),
+    ("keys", "List the keys"),
+    ("quit", "Leave bingo"),
+    ("exit", "Leave bingo"),
+];
+
+impl App {
+    pub(super) fn set_commands(&mut self, mut commands: Vec<Command>) {
+        commands.retain(|it| LOCAL.iter().all(|(name, _)| !it.name.eq_ignore_ascii_case(name)));
+        commands.extend(LOCAL.map(|(name, description)| Command {
+            name: name.into(),
+            arguments: String::new(),
+            description: description.into(),
+        }));
+        self.composer.set_commands(commands.clone());
+        self.commands = commands;
+    }
+
+    pub(super) fn submit(&mut self, draft: Draft, steer: bool) {
+        let command = draft.text.trim().strip_prefix('/').filter(|_| draft.images.is_empty());
+        let (name, argument) = command.map_or(("", ""), |command| {
+            command.split_once(char::is_whitespace).unwrap_or((command, ""))
+        });
+        let name = name.to_lowercase();
+        let is_lost = self.link.as_ref().is_some_and(|link| link.is_lost);
+        let has_catalog = self.commands.len() > LOCAL.len();
+        match (name.as_str(), argument) {
+            ("quit" | "exit", "") => self.ending = Some(Ok(())),
+            ("copy", "") => self.copy_answer(),
+            ("keys", "") => self.print(help::keys(self.width())),
+            ("help", "") if has_catalog => self.print(help::commands(&self.commands, self.width())),
+            ("model", "") if self.link.is_some() => self.pick_model(),
+            ("new" | "resume" | "rewind", "") if !self.may_move() => self.composer.restore(draft),
+            ("new", "") if is_lost => self.open(new_session(self.launch.cwd.clone()), Move::New),
+            ("resume", "") => self.pick_session(),
+            // Without its turns at hand, a bare `/rewind` would drop the last one unasked.
+            ("rewind", "") if self.link.is_none() => self.composer.restore(draft),
+            ("rewind", "") => self.pick_turn(),
+            _ if LOCAL.iter().any(|(local, _)| *local == name) => {
+                self.complain(&format!("/{name} takes no argument; send it alone"));
+                self.composer.restore(draft);
+            }
+            _ => {
+                self.send(draft, steer);
+                self.recover();
+            }
+        }
+    }
+
+    fn copy_answer(&mut self) {
+        let mut items = self.link.iter().flat_map(|link| link.root().items.iter().rev());
+        let answer = items.find_map(|item| match &item.body {
+            Body::Assistant { text } if !text.trim().is_empty() => Some(text),
+            _ => None,
+        });
+        self.hint = Some(match answer {
+            Some(answer) => match self.screen.copy(answer) {
+                Ok(()) => "Sent the last answer to the clipboard".into(),
+                Err(error) => format!("Cannot copy: {error}"),
+            },
+            None => "There is no answer to copy yet".into(),
+        });
+    }
+}

@@ -1,0 +1,173 @@
+//! Who gets a key: an overlay, then a question, then the composer, and last the app.
+
+use std::io;
+
+use bingo_sdk::{Mode, Scope};
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use tokio::task::spawn_blocking;
+
+use super::link::{Link, mint};
+use super::outbox::Purpose;
+use super::{App, Overlay};
+use crate::composer::{self, Reply};
+use crate::dialog::{Paged, Pick};
+
+/// The letter of a key that was pressed with Ctrl alone.
+fn control(key: KeyEvent) -> Option<char> {
+    key.code.as_char().filter(|_| key.modifiers == KeyModifiers::CONTROL)
+}
+
+impl App {
+    pub(super) fn event(&mut self, event: Event) {
+        match event {
+            Event::Key(key) if key.kind != KeyEventKind::Release => self.key(key),
+            Event::Paste(text) if self.paste_answer(&text) => {}
+            Event::Paste(text) => match &mut self.overlay {
+                Some(Overlay::Picker(picker)) => picker.paste(&text),
+                Some(Overlay::Reader(_)) => {}
+                None => self.composer.paste(&text),
+            },
+            _ => {}
+        }
+    }
+
+    fn key(&mut self, key: KeyEvent) {
+        self.hint = None;
+        match (control(key), self.overlay.is_none() && self.question.is_some()) {
+            (Some('z'), _) => drop(self.screen.stop()),
+            (Some('l'), _) => self.screen.refresh(),
+            (Some('o'), true) => self.read_question(),
+            (Some('t'), true) => self.pick_from_tree(),
+            (Some('c'), true) => self.cancel(),
+            _ if self.answer_with(key) => {}
+            _ if self.overlay.is_some() => self.overlay_key(key),
+            _ if self.composer.is_empty() && self.empty_draft_key(key) => {}
+            _ => match self.composer.key(key) {
+                Reply::Handled => {}
+                Reply::Unhandled => self.app_key(key),
+                Reply::Submit(draft) => self.submit(draft, false),
+                Reply::Edit => self.edit_draft(),
+                Reply::PasteImage => self.paste_image(),
+            },
+        }
+    }
+
+    fn overlay_key(&mut self, key: KeyEvent) {
+        let size = self.screen.size();
+        match &mut self.overlay {
+            Some(Overlay::Picker(picker)) => match picker.key(key) {
+                Pick::Open => {}
+                Pick::Cancelled => self.picked(None),
+                Pick::Chosen(choice) => self.picked(Some(choice)),
+            },
+            Some(Overlay::Reader(reader)) => {
+                if reader.pager.key(key, size) == Paged::Closed {
+                    self.overlay = None;
+                }
+            }
+            None => {}
+        }
+    }
+
+    fn empty_draft_key(&mut self, key: KeyEvent) -> bool {
+        match key.code {
+            KeyCode::Tab if key.modifiers.is_empty() => self.pick_offer(),
+            KeyCode::Enter => self.recover(),
+            _ => false,
+        }
+    }
+
+    fn app_key(&mut self, key: KeyEvent) {
+        match (key.code, control(key)) {
+            (KeyCode::Esc, _) if self.home.is_some() => self.go_home(),
+            (KeyCode::Esc, _) => self.interrupt(Scope::Head),
+            (KeyCode::BackTab, _) => self.cycle_mode(),
+            (KeyCode::Up, _) if key.modifiers == KeyModifiers::ALT => self.edit_queued(),
+            (_, Some('c')) => self.cancel(),
+            (_, Some('d')) if self.composer.is_empty() => self.ending = Some(Ok(())),
+            (_, Some('o')) => self.pick_item(),
+            (_, Some('t')) => self.pick_from_tree(),
+            (_, Some('s')) if self.composer.is_empty() => self.steer_queued(),
+            (_, Some('s')) => {
+                let draft = self.composer.take();
+                self.submit(draft, true);
+            }
+            _ => {}
+        }
+    }
+
+    /// Input that has no outcome yet is about to start a turn.
+    fn has_work(&self) -> bool {
+        let is_starting = |link: &Link| link.sent.iter().any(|sent| sent.is_typed());
+        self.link.as_ref().is_some_and(|link| link.is_busy() || !link.is_lost && is_starting(link))
+    }
+
+    fn interrupt(&mut self, scope: Scope) {
+        if let Some(link) = self.link.as_ref().filter(|_| self.has_work()) {
+            link.session.interrupt(mint(), scope);
+        }
+    }
+
+    /// Clears the draft, else interrupts, else quits.
+    fn cancel(&mut self) {
+        if !self.composer.is_empty() {
+            return drop(self.composer.take());
+        }
+        let (has_work, queue) = (self.has_work(), self.own_queue());
+        let Some(link) = self.link.as_mut().filter(|link| has_work && !link.is_stopping) else {
+            return self.ending = Some(Ok(()));
+        };
+        link.is_stopping = true;
+        queue.into_iter().for_each(|entry| link.withdraw(entry, Purpose::Withdrawing));
+        self.interrupt(Scope::All);
+        while !self.storing
+            && let Some(unsent) = self.unsent.pop_back_if(|it| it.purpose == Purpose::Typed)
+        {
+            self.composer.restore(unsent.draft);
+        }
+    }
+
+    /// No key leads to `bypass`.
+    fn cycle_mode(&mut self) {
+        match self.coming_mode() {
+            Some(Mode::Ask) => self.set_mode(Mode::Edits),
+            Some(Mode::Edits) => self.set_mode(Mode::Plan),
+            Some(_) => self.set_mode(Mode::Ask),
+            None => {}
+        }
+    }
+
+    fn take_terminal_back(&mut self, done: io::Result<()>) {
+        if let Err(error) = self.screen.resume().and(done) {
+            self.complain(&error.to_string());
+        }
+    }
+
+    fn edit_draft(&mut self) {
+        if let Err(error) = self.screen.suspend() {
+            return self.take_terminal_back(Err(error));
+        }
+        self.editing = true;
+        let (text, editor) = (self.composer.text(), self.launch.editor.clone());
+        self.later(blocking(move || composer::edit(&text, &editor)), |app, edited| {
+            app.editing = false;
+            let done = edited.map(|text| app.composer.set_text(&text));
+            app.take_terminal_back(done);
+            // A question that opened meanwhile has not been seen yet.
+            app.question = None;
+        });
+    }
+
+    fn paste_image(&mut self) {
+        self.later(blocking(composer::clipboard_image), |app, image| match image {
+            Ok(image) => app.composer.attach("clipboard".into(), image),
+            Err(error) => app.complain(&error.to_string()),
+        });
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    spawn_blocking(work).await?
+}

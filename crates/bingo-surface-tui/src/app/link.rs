@@ -1,0 +1,164 @@
+//! One attached session: its folded state, and what its frames mean for this client.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bingo_sdk::{
+    Attachment, Body, Code, Event, Frame, Frames, IntentId, InteractionId, Mode, Outcome, Part,
+    Session, SessionId, SessionState, TreeState,
+};
+use futures::StreamExt;
+use futures::stream::ReadyChunks;
+use ulid::Ulid;
+
+use super::offer::Offer;
+use super::outbox::Sent;
+use crate::transcript::Transcript;
+
+/// The most frames that are folded between two looks at the keyboard.
+const FRAME_BATCH: usize = 128;
+/// After so long, the user has probably turned to something else.
+const LONG_TURN: Duration = Duration::from_secs(10);
+
+pub(super) struct Link {
+    pub(super) session: Arc<dyn Session>,
+    pub(super) frames: ReadyChunks<Frames>,
+    pub(super) tree: TreeState,
+    pub(super) transcript: Transcript,
+    /// Our input that has no final outcome yet, oldest first.
+    pub(super) sent: Vec<Sent>,
+    /// Input that did not run or was rewound, on its way back to the draft.
+    pub(super) returned: Vec<Part>,
+    /// Our answers that have no outcome yet.
+    pub(super) answers: Vec<(IntentId, InteractionId)>,
+    pub(super) offer: Offer,
+    pub(super) retry: Option<Retry>,
+    pub(super) news: Vec<News>,
+    /// We created it, and nothing has been said in it.
+    pub(super) is_blank: bool,
+    /// Ctrl-C has been pressed in this turn.
+    pub(super) is_stopping: bool,
+    pub(super) is_lost: bool,
+}
+
+pub(super) struct Retry {
+    pub(super) attempt: u32,
+    pub(super) at: Instant,
+    pub(super) reason: String,
+}
+
+/// What the frames ask of the rest of the UI.
+pub(super) enum News {
+    Bell(&'static str),
+    Successor(SessionId),
+    Catalog,
+    Lost,
+}
+
+pub(super) fn mint() -> IntentId {
+    Ulid::generate().to_string().into()
+}
+
+impl Link {
+    pub(super) fn new(Attachment { session, snapshot, frames }: Attachment) -> Self {
+        let mut transcript = Transcript::new();
+        transcript.replay(&snapshot);
+        Self {
+            session,
+            frames: frames.ready_chunks(FRAME_BATCH),
+            offer: Offer::of(&snapshot),
+            tree: TreeState::new(snapshot),
+            transcript,
+            sent: Vec::new(),
+            returned: Vec::new(),
+            answers: Vec::new(),
+            retry: None,
+            news: vec![News::Catalog],
+            is_blank: false,
+            is_stopping: false,
+            is_lost: false,
+        }
+    }
+
+    pub(super) fn root(&self) -> &SessionState {
+        self.tree.root()
+    }
+
+    pub(super) fn mode(&self) -> Mode {
+        self.root().config.mode.clone().unwrap_or(Mode::Ask)
+    }
+
+    pub(super) fn is_room(&self) -> bool {
+        self.root().summary.model.is_none()
+    }
+
+    /// A compaction or a rewind runs outside any turn, as the last item.
+    pub(super) fn is_busy(&self) -> bool {
+        let has_chore = self.root().items.iter().rev().take(8).any(|item| item.is_open());
+        !self.is_lost && (!self.tree.is_settled() || has_chore)
+    }
+
+    /// Folds the next frames. There are none once the subscription has ended.
+    pub(super) fn take(&mut self, frames: Option<&[Arc<Frame>]>) {
+        let Some(frames) = frames else {
+            self.is_lost = true;
+            return self.news.push(News::Lost);
+        };
+        for frame in frames {
+            let started = self.root().turn.as_ref().map(|turn| turn.started_at);
+            self.tree.apply(frame);
+            if frame.session != self.session.id() {
+                continue;
+            }
+            if self.is_to_show(&frame.event) {
+                self.transcript.apply(frame);
+            }
+            self.offer.apply(&frame.event, self.tree.root());
+            self.react(&frame.event);
+            if let (Some(started), None) = (started, &self.root().turn)
+                && frame.ts.duration_since(started).unsigned_abs() >= LONG_TURN
+                && self.root().queue.is_empty()
+            {
+                self.news.push(News::Bell("The turn has ended"));
+            }
+        }
+    }
+
+    /// Other clients' outcomes are theirs to show. An answer or a withdrawal that came too late
+    /// needs no word either: the transcript shows what happened instead.
+    fn is_to_show(&self, event: &Event) -> bool {
+        let Event::IntentAck { intent, outcome } = event else { return true };
+        let is_late = matches!(outcome, Outcome::Rejected { code: Code::NotFound, .. });
+        self.sent.iter().any(|sent| sent.id == *intent)
+            || !is_late && self.answers.iter().any(|(id, _)| id == intent)
+    }
+
+    fn react(&mut self, event: &Event) {
+        match event {
+            Event::TurnStarted { .. } => (self.is_blank, self.is_stopping) = (false, false),
+            Event::TurnRetrying { attempt, delay_ms, reason, .. } => {
+                let at = Instant::now() + Duration::from_millis(*delay_ms);
+                self.retry = Some(Retry { attempt: *attempt, at, reason: reason.clone() });
+            }
+            Event::ItemStarted { .. } | Event::TurnUsage { .. } | Event::TurnCompleted { .. } => {
+                self.retry = None;
+            }
+            Event::ItemCompleted { item } => match &item.body {
+                Body::User { .. } => self.is_blank = false,
+                Body::Action { session: Some(next), .. }
+                    if self.sent.iter().any(|sent| Some(&sent.id) == item.intent.as_ref()) =>
+                {
+                    self.news.push(News::Successor(*next));
+                }
+                _ => {}
+            },
+            Event::InteractionOpened { .. } => self.news.push(News::Bell("A question waits")),
+            Event::IntentAck { intent, outcome } => {
+                self.acknowledged(intent, outcome);
+                self.answers.retain(|(id, _)| id != intent);
+            }
+            Event::CatalogChanged { .. } => self.news.push(News::Catalog),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Input on its way. Each piece is in exactly one place: the draft, `unsent`, or a link's `sent`.
+//!
+//! Only its own outcome takes a piece out of `sent`. So when a withdrawal races with the start of
+//! its turn, it either runs or comes back, and never both.
+
+use bingo_sdk::{Code, Input, Intent, IntentId, Mode, Outcome, Part, QueueEntry, Result};
+
+use super::App;
+use super::link::{Link, mint};
+use crate::composer::Draft;
+
+pub(super) struct Outgoing {
+    pub(super) draft: Draft,
+    pub(super) steer: bool,
+    pub(super) purpose: Purpose,
+}
+
+pub(super) struct Sent {
+    pub(super) id: IntentId,
+    pub(super) input: Input,
+    pub(super) purpose: Purpose,
+    pub(super) is_queued: bool,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Purpose {
+    /// The user wrote it, so it comes back if it does not run.
+    Typed,
+    /// It is being withdrawn, to go back to the draft.
+    Withdrawing,
+    /// It is being withdrawn, to be sent again as steering.
+    Steering,
+    /// A choice from a picker.
+    Chosen,
+    Mode(Mode),
+    /// It drops the turn that this prompt began.
+    Rewind(Vec<Part>),
+}
+
+impl Sent {
+    pub(super) fn is_typed(&self) -> bool {
+        matches!(self.purpose, Purpose::Typed | Purpose::Withdrawing | Purpose::Steering)
+    }
+}
+
+impl Link {
+    fn submit(&mut self, input: Input, purpose: Purpose) {
+        let id = mint();
+        if let Purpose::Mode(_) = purpose {
+            self.transcript.hide(id.clone());
+        }
+        self.session.submit(id.clone(), input.clone());
+        self.sent.push(Sent { id, input, purpose, is_queued: false });
+    }
+
+    pub(super) fn acknowledged(&mut self, intent: &IntentId, outcome: &Outcome) {
+        let Some(at) = self.sent.iter().position(|sent| sent.id == *intent) else { return };
+        if *outcome == Outcome::Queued {
+            self.sent[at].is_queued = true;
+            return;
+        }
+        let is_typed = self.sent[at].is_typed();
+        let Sent { mut input, purpose, .. } = self.sent.remove(at);
+        match (outcome, purpose) {
+            (Outcome::Rejected { code: Code::Withdrawn, .. }, Purpose::Steering) => {
+                if let Input::Text { steer, .. } | Input::Parts { steer, .. } = &mut input {
+                    *steer = true;
+                }
+                self.submit(input, Purpose::Typed);
+            }
+            (Outcome::Rejected { .. }, _) if is_typed => self.returned.extend(input.to_parts()),
+            (Outcome::Rejected { .. }, _) => {}
+            (_, Purpose::Rewind(prompt)) => self.returned.extend(prompt),
+            _ => {}
+        }
+    }
+
+    /// What is withdrawn together comes back together, so that it keeps its order.
+    pub(super) fn take_returned(&mut self) -> Vec<Part> {
+        let awaits_more = self.sent.iter().any(|sent| sent.purpose == Purpose::Withdrawing);
+        if awaits_more && !self.is_lost { Vec::new() } else { std::mem::take(&mut self.returned) }
+    }
+
+    /// Takes queued input back. It may be from an earlier run, and so not yet in `sent`.
+    pub(super) fn withdraw(&mut self, entry: QueueEntry, purpose: Purpose) {
+        self.session.send(mint(), Intent::Withdraw(entry.intent.clone()));
+        self.sent.retain(|sent| sent.id != entry.intent);
+        self.sent.push(Sent { id: entry.intent, input: entry.input, purpose, is_queued: true });
+    }
+}
+
+impl App {
+    pub(super) fn send(&mut self, draft: Draft, steer: bool) {
+        self.unsent.push_back(Outgoing { draft, steer, purpose: Purpose::Typed });
+    }
+
+    pub(super) fn send_text(&mut self, text: String, purpose: Purpose) {
+        let draft = Draft { text, images: Vec::new() };
+        self.unsent.push_back(Outgoing { draft, steer: false, purpose });
+    }
+
+    pub(super) fn set_mode(&mut self, mode: Mode) {
+        self.send_text(format!("/mode {mode}"), Purpose::Mode(mode));
+    }
+
+    /// The mode once all that is on its way has been applied.
+    pub(super) fn coming_mode(&self) -> Option<Mode> {
+        let link = self.link.as_ref()?;
+        let sent = link.sent.iter().map(|sent| &sent.purpose);
+        let mut purposes = sent.chain(self.unsent.iter().map(|it| &it.purpose)).rev();
+        let wanted = purposes.find_map(|purpose| match purpose {
+            Purpose::Mode(mode) => Some(mode.clone()),
+            _ => None,
+        });
+        wanted.or_else(|| Some(link.mode()))
+    }
+
+    /// Each input waits for the first outcome of the one before, which may be a `/new`.
+    pub(super) fn send_next(&mut self) {
+        let is_ready = |link: &&mut Link| !link.is_lost && link.sent.iter().all(|it| it.is_queued);
+        let Some(link) = self.link.as_mut().filter(is_ready) else { return };
+        if self.opening || self.storing {
+            return;
+        }
+        let Some(Outgoing { draft, steer, purpose }) = self.unsent.pop_front() else { return };
+        if draft.images.is_empty() {
+            return link.submit(Input::Text { text: draft.text, steer }, purpose);
+        }
+        let (session, images) = (link.session.clone(), draft.images.clone());
+        self.unsent.push_front(Outgoing { draft, steer, purpose });
+        self.storing = true;
+        let store = async move {
+            let stored = images.into_iter().map(|image| session.store_image(image));
+            futures::future::try_join_all(stored).await
+        };
+        self.later(store, Self::stored);
+    }
+
+    fn stored(&mut self, images: Result<Vec<Part>>) {
+        self.storing = false;
+        let Some(link) = &mut self.link else { return };
+        let Some(Outgoing { draft, steer, purpose }) = self.unsent.pop_front() else { return };
+        match images {
+            Ok(images) => {
+                let text = Some(draft.text).filter(|text| !text.trim().is_empty());
+                let parts = text.map(Part::text).into_iter().chain(images).collect();
+                link.submit(Input::Parts { parts, steer }, purpose);
+            }
+            Err(error) => {
+                self.complain(&error.explained());
+                self.composer.restore(draft);
+            }
+        }
+    }
+
+    /// Puts input back in the draft, beside whatever is there.
+    pub(super) fn take_back(&mut self, parts: Vec<Part>) {
+        let (mut texts, mut blobs) = (Vec::new(), Vec::new());
+        for part in parts {
+            match part {
+                Part::Text { text } => texts.push(text),
+                Part::Image { blob, .. } => blobs.push(blob),
+                _ => {}
+            }
+        }
+        let text = texts.join("\n");
+        if blobs.is_empty() || self.ending.is_some() {
+            return self.composer.restore(Draft { text, images: Vec::new() });
+        }
+        let host = self.host.clone();
+        let read = async move {
+            futures::future::try_join_all(blobs.iter().map(|it| host.blob(it))).await
+        };
+        self.later(read, |app, images| {
+            let images = images.inspect_err(|error| app.complain(&error.explained()));
+            app.composer.restore(Draft { text, images: images.unwrap_or_default() });
+        });
+    }
+
+    /// What this kind of client has queued, oldest first.
+    pub(super) fn own_queue(&self) -> Vec<QueueEntry> {
+        let queue = self.link.iter().flat_map(|link| &link.root().queue);
+        queue.filter(|entry| entry.origin == self.launch.options.origin).cloned().collect()
+    }
+
+    pub(super) fn edit_queued(&mut self) {
+        if let Some(last) =
+            self.unsent.pop_back_if(|it| !self.storing && it.purpose == Purpose::Typed)
+        {
+            return self.composer.restore(last.draft);
+        }
+        match (self.own_queue().pop(), &mut self.link) {
+            (Some(last), Some(link)) => link.withdraw(last, Purpose::Withdrawing),
+            _ => self.hint = Some("Nothing is queued".into()),
+        }
+    }
+
+    pub(super) fn steer_queued(&mut self) {
+        self.unsent.iter_mut().for_each(|outgoing| outgoing.steer = true);
+        let waiting = self.own_queue().into_iter().filter(|entry| !entry.input.steers());
+        let Some(link) = &mut self.link else { return };
+        waiting.for_each(|entry| link.withdraw(entry, Purpose::Steering));
+    }
+}

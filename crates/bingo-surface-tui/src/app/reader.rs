@@ -1,0 +1,137 @@
+//! Reading something in full: an item, a question, or a whole session as it grows.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bingo_sdk::{Body, Frame, History, Item, ItemId, Part, SessionId, TreeState};
+use ratatui::text::Line;
+
+use super::{App, Lines, Overlay};
+use crate::dialog::Pager;
+use crate::render::{self, Detail};
+use crate::{text, theme};
+
+/// Setting the pager's text takes time in its length, so a stream does not do it for every draw.
+const REFRESH: Duration = Duration::from_millis(200);
+
+pub(super) struct Reader {
+    pub(super) pager: Pager,
+    source: Source,
+    /// The lines of finished items, at `width`.
+    rendered: BTreeMap<ItemId, Lines>,
+    width: u16,
+    is_stale: bool,
+    refreshed: Instant,
+}
+
+enum Source {
+    Fixed,
+    /// One item of a session in the tree, or else all of them.
+    Live(SessionId, Option<ItemId>),
+    Stored(SessionId, History),
+}
+
+impl Reader {
+    fn new(title: &str, source: Source) -> Self {
+        let (pager, rendered) = (Pager::new(text::glimpse(title)), BTreeMap::new());
+        Self { pager, source, rendered, width: 0, is_stale: false, refreshed: Instant::now() }
+    }
+
+    pub(super) fn notice<'a>(&mut self, mut frames: impl Iterator<Item = &'a Arc<Frame>>) {
+        if let Source::Live(session, _) = self.source {
+            self.is_stale |= frames.any(|frame| frame.session == session);
+        }
+    }
+
+    /// Brings the text up to date, or says when to try again.
+    pub(super) fn refresh(&mut self, tree: &TreeState, width: u16) -> Option<Instant> {
+        if width != self.width {
+            self.width = width;
+            self.rendered.clear();
+        } else if !self.is_stale || self.refreshed.elapsed() < REFRESH {
+            return self.is_stale.then(|| self.refreshed + REFRESH);
+        }
+        let (session, earlier, items): (_, _, Vec<_>) = match &self.source {
+            Source::Fixed => return None,
+            Source::Live(id, Some(item)) => {
+                (id, None, tree.get(*id)?.items.get(*item).into_iter().collect())
+            }
+            Source::Live(id, None) => {
+                let state = tree.get(*id)?;
+                (id, state.earlier, state.items.iter().collect())
+            }
+            Source::Stored(id, history) => (id, history.earlier, history.items.iter().collect()),
+        };
+        let note =
+            |_| Line::styled(format!("For earlier turns: bingo log {session}"), theme::FAINT);
+        let mut lines = Lines::from_iter(earlier.map(note));
+        for item in items {
+            let render = || render::item(item, Detail::Full, width);
+            let own = match item.is_open() {
+                true => render(),
+                false => self.rendered.entry(item.id).or_insert_with(render).clone(),
+            };
+            if !own.is_empty() && !lines.is_empty() {
+                lines.push(Line::default());
+            }
+            lines.extend(own);
+        }
+        self.pager.set(lines);
+        (self.is_stale, self.refreshed) = (false, Instant::now());
+        None
+    }
+}
+
+impl App {
+    fn read(&mut self, title: &str, source: Source) {
+        self.overlay = Some(Overlay::Reader(Reader::new(title, source)));
+    }
+
+    pub(super) fn read_question(&mut self) {
+        let Some(question) = &self.question else { return };
+        let mut reader = Reader::new("The question", Source::Fixed);
+        reader.pager.set(question.in_full(self.width()));
+        self.overlay = Some(Overlay::Reader(reader));
+    }
+
+    pub(super) fn read_item(&mut self, id: ItemId) {
+        let Some(link) = &self.link else { return };
+        let Some(item) = link.root().items.get(id).cloned() else { return };
+        let (session, call) = (link.session.id(), item.call());
+        let title = call.map_or("In full".into(), render::headline);
+        let Some(blob) = call.and_then(|call| call.output.as_ref()?.blob.clone()) else {
+            return self.read(&title, Source::Live(session, Some(id)));
+        };
+        self.ask(
+            |host| async move { host.blob(&blob).await },
+            move |app, bytes| {
+                let mut item = Item::clone(&item);
+                if let Body::ToolCall(call) = &mut item.body
+                    && let Some(output) = &mut call.output
+                {
+                    output.parts = vec![Part::text(String::from_utf8_lossy(&bytes))];
+                    output.blob = None;
+                }
+                let history = History { items: vec![item.into()], earlier: None };
+                app.read(&title, Source::Stored(session, history));
+            },
+        );
+    }
+
+    /// Of a sub-agent that finished before we attached, the tree has only the summary. Attaching
+    /// to it would open it again, so it is read from the store.
+    pub(super) fn read_session(&mut self, id: SessionId) {
+        let Some(state) = self.link.as_ref().and_then(|link| link.tree.get(id)) else { return };
+        let title = state.summary.title.clone().unwrap_or_else(|| "The transcript".into());
+        if state.turn.is_some() || state.items.iter().next().is_some() {
+            return self.read(&title, Source::Live(id, None));
+        }
+        self.ask(
+            |host| async move { host.history(id, None).await },
+            move |app, history| {
+                app.read(&title, Source::Stored(id, history));
+            },
+        );
+    }
+}

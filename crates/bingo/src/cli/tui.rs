@@ -1,0 +1,86 @@
+//! `bingo` with no command: what must be settled before the terminal UI starts, and after it ends.
+
+use std::io::{self, IsTerminal};
+
+use bingo_providers::Providers;
+use bingo_sdk::{Code, Error, Result, Selector};
+use bingo_surface_print::Ending;
+use bingo_surface_tui::Launch;
+
+use super::arguments::Main;
+use super::{PATIENCE, say, signals, stored, trust};
+use crate::config::Layers;
+use crate::places::Places;
+use crate::{Options, host};
+
+const NO_KEY: &str = "\
+bingo needs a model. Set one key:
+
+  export ANTHROPIC_API_KEY=...
+  export OPENAI_API_KEY=...
+  export GEMINI_API_KEY=...
+
+Or use a model on this machine:
+
+  bingo --model ollama/NAME
+
+Or watch it work, with no key:
+
+  bingo demo";
+
+pub(super) async fn run(main: Main, options: Options) -> Result<Ending> {
+    if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+        return Err(Error::new(Code::InvalidInput, "the terminal UI needs a terminal")
+            .hint("in a pipe or a script, use --print: bingo --print \"PROMPT\""));
+    } else if main.output_format.is_some() {
+        return Err(Error::new(Code::InvalidInput, "the terminal UI has no --output-format")
+            .hint("add --print"));
+    }
+    let places = Places::find(&options.env, &options.cwd)?;
+    let mut launch = launch(&main, &options, &places).await?;
+    trust::offer(&options, &places)?;
+    if matches!(launch.selector, Some(Selector::Create { .. })) && !has_model(&options, &places)? {
+        return say(NO_KEY).map(|()| Ending::Misused);
+    }
+    launch.prompt = Some(main.prompt.join(" ")).filter(|prompt| !prompt.trim().is_empty());
+
+    let host = host(options)?;
+    let exit = bingo_surface_tui::run(host.clone(), launch, signals::listen()?).await;
+    let _ = tokio::time::timeout(PATIENCE, host.shutdown()).await;
+    let exit = exit?;
+    if let Some(session) = exit.session {
+        // After a hang-up there is no terminal to tell.
+        let _ = say(&format!("\nTo go on: bingo --resume {session}"));
+    }
+    Ok(if exit.interrupted { Ending::Interrupted } else { Ending::Done })
+}
+
+async fn launch(main: &Main, options: &Options, places: &Places) -> Result<Launch> {
+    let mut launch = Launch::new(stored::here(options)?);
+    match &main.resume {
+        Some(Some(id)) => {
+            let id = stored::find(&stored::store(options)?, id).await?;
+            launch.selector = Some(Selector::ById { id });
+        }
+        Some(None) => launch.selector = None,
+        None if main.continue_ => {
+            launch.selector = Some(Selector::Latest { cwd: launch.cwd.clone() });
+        }
+        None => {}
+    }
+    let variable = |name: &str| options.env.get(name).filter(|value| !value.is_empty());
+    if let Some(editor) = variable("VISUAL").or(variable("EDITOR")) {
+        launch.editor.clone_from(editor);
+    }
+    launch.colour = variable("NO_COLOR").is_none();
+    launch.history_file = Some(places.data.join("history.jsonl"));
+    Ok(launch)
+}
+
+fn has_model(options: &Options, places: &Places) -> Result<bool> {
+    let cwd = stored::here(options)?;
+    let config = Layers::read(options, places)?.within(&places.project(&cwd), &cwd)?.config;
+    Ok(options.session.model.is_some()
+        || config.session().model.is_some()
+        || Providers::new(&config.providers, &options.env, &cwd)?.default_model().is_ok())
+}
