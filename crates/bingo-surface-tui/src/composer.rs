@@ -149,7 +149,8 @@ impl Composer {
         Reply::Handled
     }
 
-    fn submit(&mut self) -> Reply {
+    /// What Enter does: takes the draft, unless it is blank, and saves it in the history.
+    pub(crate) fn submit(&mut self) -> Reply {
         if self.field.text().trim().is_empty() {
             return Reply::Handled;
         }
