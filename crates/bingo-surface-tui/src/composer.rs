@@ -176,7 +176,7 @@ impl Composer {
                 (lines, Some(caret).filter(|caret| usize::from(caret.y) < spare))
             }
             (_, Some(menu), _) => {
-                (menu.list.render(menu.choices.iter(), width, spare.min(MENU_ROWS)), None)
+                (menu.list.render(menu.choices.iter(), '▸', width, spare.min(MENU_ROWS)), None)
             }
             (.., Some(warning)) => {
                 let line = Line::from(Span::styled(text::inert(warning), theme::WARNING));

@@ -190,7 +190,7 @@ fn a_command_is_completed_and_a_whole_one_is_sent() {
     press(&mut composer, "/mo");
     assert_eq!(
         screen(&composer, 40, 9).0,
-        ["› /mo", "› /model [name]  Which", "  /mode [mode]   How"]
+        ["› /mo", "▸ /model [name]  Which", "  /mode [mode]   How"]
     );
     assert_eq!(press(&mut composer, "de<Enter>"), sent("/mode"));
     assert_eq!(press(&mut composer, "/m<Down><Tab>plan<Enter>"), sent("/mode plan"));
@@ -211,7 +211,7 @@ async fn a_path_is_found_by_some_of_its_letters_unless_it_is_ignored() {
     let mut composer = Composer::new(folder.path().into(), None);
     press(&mut composer, "see @main");
     composer.changed().await;
-    assert_eq!(screen(&composer, 40, 9).0, ["› see @main", "› src/deep/er/Main.rs"]);
+    assert_eq!(screen(&composer, 40, 9).0, ["› see @main", "▸ src/deep/er/Main.rs"]);
     for (script, expected) in [
         ("<Enter><Enter>", "see @src/deep/er/Main.rs "),
         ("(@sdm<Tab><Enter>", "(@src/deep/er/Main.rs "),

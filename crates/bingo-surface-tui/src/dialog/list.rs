@@ -40,6 +40,7 @@ impl List {
     pub(crate) fn render<'a, T: 'a>(
         &self,
         choices: impl ExactSizeIterator<Item = &'a Choice<T>>,
+        mark: char,
         width: u16,
         max_rows: usize,
     ) -> Vec<Line<'static>> {
@@ -57,10 +58,10 @@ impl List {
         let column = widest(0).min(room - widest(1).min(room * 2 / 5));
         let rows = shown.into_iter().enumerate().map(|(index, [label, detail])| {
             let (mark, style) = match top + index == self.selected {
-                true => ("› ", theme::ACCENT),
-                false => ("  ", theme::PLAIN),
+                true => (mark, theme::ACCENT),
+                false => (' ', theme::PLAIN),
             };
-            let mut line = Line::from(Span::styled(format!("{mark}{label}"), style));
+            let mut line = Line::from(Span::styled(format!("{mark} {label}"), style));
             if !detail.is_empty() {
                 line = text::clip(line, column as u16 + 2);
                 let gap = " ".repeat(column + 4 - text::line_width(&line));

@@ -90,7 +90,7 @@ impl<T: Clone> Picker<T> {
 
         let room = max_rows.saturating_sub(lines.len());
         let matches = self.matches.iter().map(|&index| &self.choices[index]);
-        lines.extend(self.list.render(matches, width, room));
+        lines.extend(self.list.render(matches, '›', width, room));
         if self.matches.is_empty() && room > 0 {
             lines.push(text::clip(Span::styled("  Nothing matches", theme::FAINT).into(), width));
         }

@@ -153,7 +153,7 @@ impl Question {
             notes.extend(fit(note, "", width, most));
         }
         // The body is the last to give way.
-        notes.truncate(room.saturating_sub(1));
+        let notes = cut(notes, width, room.saturating_sub(1));
         room -= notes.len();
         let body = fit(&self.body, "  ", width, room);
         let is_airy = room >= body.len() + 3;

@@ -92,7 +92,7 @@ fn a_completed_path_is_read_however_it_is_spelled() {
     sandbox.write("build/home.md", "");
     sandbox.write(".gitignore", "build/");
     let mut tui = start(&sandbox, &[]);
-    tui.send("see @homemd").wait_for("› my notes/it's (new) @home.md");
+    tui.send("see @homemd").wait_for("▸ my notes/it's (new) @home.md");
     assert!(!tui.screen().contains("build/"));
     finish(tui.send(TAB).send(ENTER));
 
