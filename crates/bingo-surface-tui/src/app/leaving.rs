@@ -98,10 +98,7 @@ impl App {
 
     /// Leaves the unfinished reply and the unsent input in the scrollback, and nothing below.
     fn draw_last(&mut self) {
-        const UNFINISHED_ROWS: usize = 200;
-
-        self.collect_finished();
-        self.finished.extend(self.unfinished(UNFINISHED_ROWS));
+        self.finish_transcript();
         let draft = self.composer.take().text;
         if !draft.trim().is_empty() {
             self.say("Not sent:", theme::WARNING);

@@ -44,7 +44,6 @@ pub(super) struct Link {
 pub(super) struct Retry {
     pub(super) attempt: u32,
     pub(super) at: Instant,
-    pub(super) reason: String,
 }
 
 /// What the frames ask of the rest of the UI.
@@ -122,6 +121,7 @@ impl Link {
                 self.news.push(News::Bell("The turn has ended"));
             }
         }
+        self.is_stopping &= self.is_busy();
     }
 
     /// Other clients' outcomes are theirs to show. An answer or a withdrawal that came too late
@@ -136,9 +136,9 @@ impl Link {
     fn react(&mut self, event: &Event) {
         match event {
             Event::TurnStarted { .. } => (self.is_blank, self.is_stopping) = (false, false),
-            Event::TurnRetrying { attempt, delay_ms, reason, .. } => {
+            Event::TurnRetrying { attempt, delay_ms, .. } => {
                 let at = Instant::now() + Duration::from_millis(*delay_ms);
-                self.retry = Some(Retry { attempt: *attempt, at, reason: reason.clone() });
+                self.retry = Some(Retry { attempt: *attempt, at });
             }
             Event::ItemStarted { .. } | Event::TurnUsage { .. } | Event::TurnCompleted { .. } => {
                 self.retry = None;

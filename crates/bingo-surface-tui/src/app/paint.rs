@@ -10,10 +10,12 @@ use ratatui::text::Line;
 
 use super::outbox::Purpose;
 use super::{App, Lines, Overlay, status};
+use crate::transcript::Transcript;
 use crate::{render, text, theme};
 
 const FRAME: Duration = Duration::from_millis(16);
 const QUEUE_ROWS: usize = 4;
+const LAST_ROWS: usize = 10_000;
 
 impl App {
     pub(super) fn draw_soon(&mut self) {
@@ -33,8 +35,15 @@ impl App {
         self.finished.extend(lines);
     }
 
+    /// No more frames will be shown, so what is unfinished goes to the scrollback as it is.
+    pub(super) fn finish_transcript(&mut self) {
+        self.collect_finished();
+        self.finished.extend(self.unfinished(LAST_ROWS));
+        self.link.iter_mut().for_each(|link| link.transcript = Transcript::new());
+    }
+
     /// The part of the transcript that may still change.
-    pub(super) fn unfinished(&self, rows: usize) -> Lines {
+    fn unfinished(&self, rows: usize) -> Lines {
         let Some(link) = &self.link else { return Lines::new() };
         let rows = rows.saturating_sub(self.wants_gap.into());
         self.parted(link.transcript.live(&link.tree, link.session.id(), self.width(), rows))

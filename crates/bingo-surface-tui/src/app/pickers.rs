@@ -1,6 +1,6 @@
 //! The lists that the user chooses from, and what each choice does.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bingo_sdk::{
     Body, Item, ItemId, Listing, Mode, Origin, Part, SessionId, Summary, Timestamp, TurnId,
@@ -17,8 +17,8 @@ use crate::{render, text, theme};
 pub(super) enum Pick {
     Session(SessionId),
     Room(SessionId),
-    /// The session on show, or one of its sub-agents.
-    Transcript(SessionId),
+    /// The session on show, or one of its sub-agents, and its name.
+    Transcript(SessionId, String),
     Item(ItemId),
     Turn(TurnId, Vec<Part>),
     Input(String),
@@ -61,7 +61,7 @@ impl App {
             Some(Pick::Session(id)) if self.may_move() => self.open_id(id, Move::Resume),
             Some(Pick::Session(_)) => {}
             Some(Pick::Room(id)) => self.open_id(id, Move::Visit),
-            Some(Pick::Transcript(id)) => self.read_session(id),
+            Some(Pick::Transcript(id, name)) => self.read_session(id, name),
             Some(Pick::Item(id)) => self.read_item(id),
             Some(Pick::Turn(turn, prompt)) => {
                 self.send_text(format!("/rewind {turn}"), Purpose::Rewind(prompt));
@@ -152,7 +152,8 @@ impl App {
     /// The newest is selected, with the whole transcript just above it.
     pub(super) fn pick_item(&mut self) {
         let Some(link) = &self.link else { return };
-        let whole = choice("The whole transcript", "", Pick::Transcript(link.session.id()));
+        let name = "The whole transcript";
+        let whole = choice(name, "", Pick::Transcript(link.session.id(), name.into()));
         let items = link.root().items.iter().rev().filter_map(|item| {
             let (label, detail) = describe(item)?;
             Some(choice(label, detail, Pick::Item(item.id)))
@@ -168,8 +169,11 @@ impl App {
             |app, listings| {
                 let Some(link) = &app.link else { return };
                 let (tree, root) = (&link.tree, link.session.id());
-                let summaries: Vec<_> =
-                    tree.descendants().map(|state| state.summary.clone()).collect();
+                // The tree is the fresher, but just after a resume it may not have them all yet.
+                let stored = listings.iter().map(|listing| &listing.summary);
+                let all = stored.chain(tree.descendants().map(|state| &state.summary));
+                let all: BTreeMap<_, _> = all.map(|it| (it.id, it.clone())).collect();
+                let summaries = bingo_sdk::descendants(root, all.into_values());
                 let mut choices = Vec::new();
                 for (depth, agent) in depth_first(root, &summaries, 0) {
                     let is_working = tree.working().any(|state| state.summary.id == agent.id);
@@ -177,7 +181,8 @@ impl App {
                         agent.usage.micro_dollars.map(|it| format!(" · {}", status::dollars(it)));
                     let state = if is_working { "working" } else { "at rest" };
                     let detail = format!("{state}{}", cost.unwrap_or_default());
-                    let mut row = choice(name(agent), detail, Pick::Transcript(agent.id));
+                    let mut row =
+                        choice(name(agent), detail, Pick::Transcript(agent.id, name(agent).into()));
                     if depth > 0 {
                         row.label.insert_str(0, &format!("{}└ ", "  ".repeat(depth - 1)));
                     }

@@ -121,11 +121,14 @@ impl App {
 
     /// Of a sub-agent that finished before we attached, the tree has only the summary. Attaching
     /// to it would open it again, so it is read from the store.
-    pub(super) fn read_session(&mut self, id: SessionId) {
-        let Some(state) = self.link.as_ref().and_then(|link| link.tree.get(id)) else { return };
-        let title = state.summary.title.clone().unwrap_or_else(|| "The transcript".into());
-        if state.turn.is_some() || state.items.iter().next().is_some() {
-            return self.read(&title, Source::Live(id, None));
+    pub(super) fn read_session(&mut self, id: SessionId, title: String) {
+        let state = self.link.as_ref().and_then(|link| link.tree.get(id));
+        if let Some(state) = state.filter(|it| it.turn.is_some() || it.items.iter().len() > 0) {
+            let mut reader = Reader::new(&title, Source::Live(id, None));
+            if state.turn.is_some() {
+                reader.pager.go_to_end();
+            }
+            return self.overlay = Some(Overlay::Reader(reader));
         }
         self.ask(
             |host| async move { host.history(id, None).await },

@@ -150,14 +150,17 @@ impl App {
                         catalog.into_iter().for_each(|it| app.set_commands(it.commands));
                     });
                 }
-                News::Lost => self.complain(
-                    "The session was lost. What it stored is safe: press Enter to open it again.",
-                ),
+                News::Lost => self.report_loss(),
             }
         }
         if !returned.is_empty() {
             self.take_back(returned);
         }
+    }
+
+    fn report_loss(&mut self) {
+        self.finish_transcript();
+        self.say("The session was lost. Press Enter to open it again.", theme::WARNING);
     }
 
     /// Opens a lost session again, and says whether there was one.

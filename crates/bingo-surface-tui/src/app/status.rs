@@ -57,9 +57,6 @@ pub(super) fn activity(link: &Link, width: u16) -> Line<'static> {
         1 => pieces.push(piece(4, "1 sub-agent (Ctrl-T)", theme::OTHER)),
         many => pieces.push(piece(4, format!("{many} sub-agents (Ctrl-T)"), theme::OTHER)),
     }
-    if let Some(retry) = &link.retry {
-        pieces.push(piece(3, format!("{:.48}", text::glimpse(&retry.reason)), theme::FAINT));
-    }
     pieces.push(piece(1, "Esc interrupts", theme::FAINT));
     fit("", pieces, width)
 }

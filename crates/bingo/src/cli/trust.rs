@@ -41,7 +41,7 @@ pub(super) fn offer(options: &Options, places: &Places) -> Result<()> {
     let Ok(contents) = contents(places, &project) else { return Ok(()) };
     say(&format!(
         "This project has settings that wait for your trust:\n\n  {}\n\n\
-         With trust, these and later changes to them can run programs and loosen permissions.",
+         With trust, these and later changes to them can run programs\nand loosen permissions.",
         contents.join("\n  ")
     ))?;
     let mut answer = String::new();

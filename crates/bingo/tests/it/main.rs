@@ -26,5 +26,6 @@ mod streams;
 mod support;
 mod tasks;
 mod trust;
+mod tui;
 mod user_rules;
 mod wires;

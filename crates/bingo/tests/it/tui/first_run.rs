@@ -1,0 +1,82 @@
+//! Before the first prompt: keys, trust, and sessions that do not open.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::process::Command;
+
+use serde_json::json;
+
+use super::{READY, quit};
+use crate::support::{Run, Sandbox};
+
+#[test]
+fn with_no_key_it_says_what_to_set() {
+    let sandbox = Sandbox::new();
+    let mut tui = sandbox.pty(&sandbox.bingo(), (40, 24));
+    assert_eq!((tui.exit_code(), sandbox.sessions()), (2, vec![]));
+    insta::assert_snapshot!(tui.screen(), @r"
+    bingo needs a model. Set one key:
+
+      export ANTHROPIC_API_KEY=...
+      export OPENAI_API_KEY=...
+      export GEMINI_API_KEY=...
+
+    Or use a model on this machine:
+
+      bingo --model ollama/NAME
+
+    Or watch it work, with no key:
+
+      bingo demo
+    ");
+}
+
+#[test]
+fn a_session_that_cannot_open_says_why_and_hands_the_prompt_back() {
+    let sandbox = Sandbox::new();
+    let mut tui = sandbox.pty(sandbox.bingo().args(["--model", "nobody/x", "fix it"]), (80, 24));
+    assert_eq!(tui.exit_code(), 2);
+    let screen = tui.screen();
+    assert!(screen.contains("Not sent:\nfix it\nbingo: ") && tui.is_restored(), "{screen}");
+}
+
+#[test]
+fn trust_is_asked_for_only_if_something_waits_and_only_yes_gives_it() {
+    let sandbox = Sandbox::new();
+    let start = || sandbox.tui(json!([{"text": "Unused."}]), &[]);
+    sandbox.write(".bingo/config.toml", "permissions.deny = ['read(.env)']");
+    quit(start().wait_for(READY));
+
+    sandbox.write(".bingo/config.toml", "permissions.mode = 'bypass'");
+    let mut tui = start();
+    insta::assert_snapshot!(tui.wait_for("[y/N]").masked(), @r"
+    This project has settings that wait for your trust:
+
+      [root]/project/.bingo/config.toml sets permissions.mode.
+
+    With trust, these and later changes to them can run programs
+    and loosen permissions.
+    Trust this project? [y/N]
+    ");
+    quit(tui.submit("yesterday's bug").wait_for("ask mode"));
+    quit(start().wait_for("[y/N]").submit("Y").wait_for("bypass mode"));
+    quit(start().wait_for("bypass mode"));
+}
+
+#[test]
+fn typing_goes_on_while_the_session_is_slow_to_open() {
+    let sandbox = Sandbox::new();
+    // The session's opening reads the script, and blocks until someone writes to it.
+    let (script, replies) = (sandbox.root.join("slow.json"), r#"[{"text": "Hello."}]"#);
+    Command::new("mkfifo").arg(&script).ran().exits(0);
+    let model = format!("script/{}", script.display());
+    let mut tui = sandbox.pty(sandbox.bingo().args(["--model", &model]), (80, 24));
+    tui.wait_for("opening…").submit("early").send("next").wait_for("› next");
+    assert!(tui.screen().contains("unsent: early") && sandbox.sessions().is_empty());
+
+    let mut pipe = File::options().write(true).open(&script).unwrap();
+    fs::rename(sandbox.write("replies.json", replies), &script).unwrap();
+    pipe.write_all(replies.as_bytes()).unwrap();
+    drop(pipe);
+    tui.wait_for("› early").wait_for("Hello.").wait_for("› next");
+}

@@ -1,0 +1,206 @@
+//! During a turn: interrupting, the queue, the status, and the ways out.
+
+use bingo_sdk::{Event, Mode, TurnStatus};
+use rustix::process::{Signal, kill_process};
+use serde_json::json;
+use tokio::signal::unix::SignalKind;
+
+use super::{READY, gate, prompts, quit, stalls, state};
+use crate::support::Sandbox;
+use crate::support::pty::key::{ALT_UP, ENTER, ESCAPE, SHIFT_TAB, ctrl};
+
+#[test]
+fn a_prompt_given_as_an_argument_is_answered_and_quitting_says_how_to_resume() {
+    let sandbox = Sandbox::new();
+    let mut tui = sandbox.tui(json!([{"text": "Hello **there**."}]), &["say", "hello"]);
+    tui.wait_for("Hello there.").wait_for("% context").wait_for_no("Working");
+    insta::assert_snapshot!(tui.masked(), @r"
+    bingo 0.1.0 · [root]/project
+
+    › say hello
+
+    Hello there.
+
+    ›
+      [tmp].json · ask mode · 1% context · /help
+    ");
+    quit(&mut tui);
+    insta::assert_snapshot!(tui.masked(), @r"
+    bingo 0.1.0 · [root]/project
+
+    › say hello
+
+    Hello there.
+
+    To go on: bingo --resume [id]
+    ");
+    assert!(tui.is_restored());
+}
+
+#[test]
+fn quitting_with_nothing_said_leaves_no_session() {
+    let sandbox = Sandbox::new();
+    let mut tui = sandbox.tui(json!([{"text": "Unused."}]), &[]);
+    tui.wait_for(READY).submit("/usage").wait_for("Input").submit("/EXIT");
+    assert_eq!((tui.exit_code(), sandbox.sessions()), (0, vec![]));
+    assert!(!tui.screen().contains("--resume"));
+}
+
+#[test]
+fn escape_keeps_what_was_said_and_the_queue_goes_on() {
+    let sandbox = Sandbox::new();
+    let mut tui = sandbox.tui(json!([stalls(), {"text": "Second answer."}]), &["first"]);
+    tui.wait_for("Half").submit("second").wait_for("queued: second");
+    insta::assert_snapshot!(tui.masked(), @r"
+    bingo 0.1.0 · [root]/project
+
+    › first
+
+    Half
+
+    * Working · [time] · Esc interrupts
+      queued: second
+      Alt-Up edits · Ctrl-S steers
+
+    ›
+      [tmp].json · ask mode · /help
+    ");
+    tui.send(ESCAPE).wait_for("Second answer.").wait_for_no("Working");
+    insta::assert_snapshot!(tui.masked(), @r"
+    bingo 0.1.0 · [root]/project
+
+    › first
+
+    Half
+
+    ■ Interrupted
+
+    › second
+
+    Second answer.
+
+    ›
+      [tmp].json · ask mode · 1% context · /help
+    ");
+}
+
+#[test]
+fn queued_input_can_be_edited_and_made_to_steer() {
+    let sandbox = Sandbox::new();
+    let replies = json!([gate(), {"text": "Done."}]);
+    let mut tui = sandbox.tui(replies, &["--permission-mode", "bypass", "start"]);
+    tui.wait_for("Working").submit("use tabs").wait_for("queued: use tabs");
+    tui.send(ALT_UP).wait_for("› use tabs").submit(" only").wait_for("queued: use tabs only");
+    tui.send(ctrl('s')).wait_for("steers: use tabs only");
+    tui.send("and hurry").send(ctrl('s')).wait_for("steers: and hurry");
+    sandbox.write("open", "");
+    quit(tui.wait_for("Done.").wait_for_no("Working"));
+
+    assert_eq!(prompts(&sandbox), ["start", "use tabs only", "and hurry"]);
+    let journal = sandbox.journal(sandbox.sessions()[0]);
+    let turns = journal.iter().filter(|frame| matches!(frame.event, Event::TurnStarted { .. }));
+    assert_eq!(turns.count(), 1);
+}
+
+#[test]
+fn input_that_is_taken_back_as_its_turn_starts_runs_or_returns_but_never_both() {
+    let sandbox = Sandbox::new();
+    let mut tui = sandbox.tui(json!([{"text": "a b c", "chunks": 3, "delay_ms": 2}]), &[]);
+    tui.wait_for(READY);
+    let inputs: Vec<_> = (0..30).map(|n| format!("input-{n:02}")).collect();
+    for (n, input) in (0..).zip(&inputs) {
+        tui.submit(input);
+        std::thread::sleep(std::time::Duration::from_millis(n % 7 * 3));
+        tui.send(if n % 2 == 0 { ALT_UP.into() } else { ctrl('s') });
+    }
+    tui.send(ENTER).submit(" last").wait_for("last");
+    kill_process(tui.pid(), Signal::TERM).unwrap();
+    tui.exit_code();
+
+    let history = tui.history();
+    let returned = history.split_once("Not sent:").map_or("", |(_, draft)| draft);
+    let all = prompts(&sandbox).concat() + returned;
+    let counts: Vec<_> = inputs.iter().map(|input| all.matches(input).count()).collect();
+    assert_eq!(counts, [1; 30], "{history}");
+}
+
+#[test]
+fn ctrl_c_clears_then_interrupts_and_returns_the_queue_then_quits() {
+    let sandbox = Sandbox::new();
+    let mut tui = sandbox.tui(json!([stalls()]), &["first"]);
+    tui.wait_for("Half").submit("one").submit("two").wait_for("queued: two");
+    tui.send("draft").wait_for("› draft").send(ctrl('c')).wait_for_no("draft");
+    assert!(tui.screen().contains("Working"));
+    tui.send(ctrl('c')).wait_for("› one\n  two").wait_for_no("Working");
+    assert_eq!(tui.send(ctrl('c')).send(ctrl('c')).exit_code(), 0);
+    assert_eq!(prompts(&sandbox), ["first"]);
+}
+
+#[test]
+fn rejected_input_comes_back_to_the_draft() {
+    let sandbox = Sandbox::new();
+    let mut tui = sandbox.tui(json!([{"text": "Unused."}]), &[]);
+    tui.wait_for(READY).submit("/nosuch thing").wait_for("there is no command");
+    insta::assert_snapshot!(tui.wait_for("› /nosuch thing").masked(), @r"
+    bingo 0.1.0 · [root]/project
+
+    ✗ there is no command `/nosuch`; try /help; to send it as a prompt, put a word
+      first
+
+    › /nosuch thing
+      [tmp].json · ask mode · /help
+    ");
+}
+
+#[tokio::test]
+async fn a_signal_hands_input_back_closes_the_session_and_restores_the_terminal() {
+    // Under `nohup`, bingo would inherit an ignored SIGHUP. A caught one starts as the default.
+    let _caught = tokio::signal::unix::signal(SignalKind::hangup()).unwrap();
+    for signal in [Signal::TERM, Signal::HUP] {
+        let sandbox = Sandbox::new();
+        let mut tui = sandbox.tui(json!([stalls()]), &["first"]);
+        tui.wait_for("Half").submit("later").wait_for("queued: later");
+        kill_process(tui.send("half typed").wait_for("half typed").pid(), signal).unwrap();
+        assert_eq!(tui.exit_code(), 130);
+        assert!(tui.screen().contains("Not sent:\nlater\nhalf typed\n"), "{}", tui.screen());
+        assert!(tui.is_restored() && state(&sandbox).queue.is_empty());
+
+        let mut events = sandbox.journal(sandbox.sessions()[0]).into_iter().map(|it| it.event);
+        assert!(matches!(events.next_back(), Some(Event::SessionClosed { .. })));
+        assert!(events.any(|it| {
+            matches!(it, Event::TurnCompleted { status: TurnStatus::Interrupted, .. })
+        }));
+    }
+}
+
+#[test]
+fn shift_tab_cycles_the_mode_and_leaves_no_line() {
+    let sandbox = Sandbox::new();
+    let mut tui = sandbox.tui(json!([{"text": "Hello."}]), &[]);
+    tui.wait_for(READY).send(SHIFT_TAB).wait_for("edits mode");
+    tui.send(SHIFT_TAB.repeat(4)).submit("hi").wait_for("Hello.").wait_for("plan mode");
+    assert!(!tui.history().contains("Mode set"), "{}", tui.history());
+    quit(&mut tui);
+    assert_eq!(state(&sandbox).config.mode, Some(Mode::Plan));
+}
+
+#[test]
+fn a_retry_shows_its_wait_and_fits_40_columns() {
+    let sandbox = Sandbox::new();
+    let model = sandbox.script(json!([{"status": 429, "headers": {"retry-after": "50"}}]));
+    let mut tui = sandbox.pty(sandbox.bingo().args(["--model", &model, "go"]), (40, 12));
+    let screen = tui.wait_for("Retry 1 in ").masked();
+    assert!(screen.contains("* Retry 1 in [time] · [time]") && screen.contains("ask mode"));
+}
+
+#[test]
+fn a_lost_session_says_so_and_opens_again() {
+    let sandbox = Sandbox::new();
+    let model = sandbox.script(json!([{"text": "x".repeat(600_000)}]));
+    let (bingo, mut limited) = (sandbox.bingo(), std::process::Command::new("/bin/sh"));
+    limited.envs(bingo.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    limited.args(["-c", r#"ulimit -f 512; exec "$@""#, "sh"]).arg(bingo.get_program());
+    let mut tui = sandbox.pty(limited.args(["--model", &model, "go"]), (80, 24));
+    tui.wait_for("The session was lost").wait_for("lost: Enter opens it again");
+    tui.send(ENTER).wait_for("Resumed: go").submit("/title Found").wait_for("Title set to: Found");
+}
