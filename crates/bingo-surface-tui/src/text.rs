@@ -7,7 +7,7 @@ use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
 /// What a tab becomes in text that is fitted to a width.
-const TAB: &str = "    ";
+pub(crate) const TAB: &str = "    ";
 
 /// Whether a terminal would obey `c` and not show it: a control, or a change of text direction.
 fn acts(c: char) -> bool {

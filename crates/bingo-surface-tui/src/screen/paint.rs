@@ -116,7 +116,7 @@ impl Painter {
         line.spans.iter().map(move |span| {
             let style = line.style.patch(span.style);
             let style = if self.colour { style } else { Style { fg: None, bg: None, ..style } };
-            (text::inert(&span.content).replace('\t', "    "), style)
+            (text::inert(&span.content).replace('\t', text::TAB), style)
         })
     }
 }

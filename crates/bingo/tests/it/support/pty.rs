@@ -128,6 +128,16 @@ impl Pty {
         self.wait(&format!("the cursor at {at:?}"), is_there)
     }
 
+    /// Waits for `text` on a row whose first cell is not faint, as a question's is once it listens.
+    #[track_caller]
+    pub(crate) fn wait_for_bright(&mut self, text: &str) -> &mut Self {
+        self.wait(&format!("a bright {text:?}"), |emulator| {
+            let screen = emulator.parser.screen();
+            let mut rows = (0..).zip(screen.rows(0, u16::MAX));
+            rows.any(|(at, row)| row.contains(text) && !screen.cell(at, 0).unwrap().dim())
+        })
+    }
+
     /// Waits for bytes that do not show, such as a bell.
     #[track_caller]
     pub(crate) fn wait_for_raw(&mut self, bytes: &str) -> &mut Self {
