@@ -60,11 +60,10 @@ impl App {
                 Pick::Cancelled => self.picked(None),
                 Pick::Chosen(choice) => self.picked(Some(choice)),
             },
-            Some(Overlay::Reader(reader)) => {
-                if reader.pager.key(key, size) == Paged::Closed {
-                    self.overlay = None;
-                }
-            }
+            Some(Overlay::Reader(reader)) => match reader.pager.key(key, size) {
+                Paged::Closed => self.overlay = None,
+                Paged::Handled | Paged::Unhandled => {}
+            },
             None => {}
         }
     }

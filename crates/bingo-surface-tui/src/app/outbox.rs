@@ -53,6 +53,17 @@ impl Link {
         self.sent.push(Sent { id, input, purpose, is_queued: false });
     }
 
+    /// Under the same ids, so what reached the session before it was lost is not run again.
+    pub(super) fn resend(&mut self, unsettled: Vec<Sent>) {
+        for Sent { id, input, purpose, .. } in unsettled {
+            self.session.submit(id.clone(), input.clone());
+            if matches!(purpose, Purpose::Withdrawing | Purpose::Steering) {
+                self.session.send(mint(), Intent::Withdraw(id.clone()));
+            }
+            self.sent.push(Sent { id, input, purpose, is_queued: false });
+        }
+    }
+
     pub(super) fn acknowledged(&mut self, intent: &IntentId, outcome: &Outcome) {
         let Some(at) = self.sent.iter().position(|sent| sent.id == *intent) else { return };
         if *outcome == Outcome::Queued {

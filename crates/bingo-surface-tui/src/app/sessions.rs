@@ -75,11 +75,7 @@ impl App {
         match (self.link.take(), how) {
             (None, _) => {}
             (Some(old), Move::Visit) if self.home.is_none() => self.home = Some(old),
-            (Some(old), Move::Recover) => {
-                // Under the same ids, so what did arrive is not run again.
-                old.sent.iter().for_each(|it| link.session.submit(it.id.clone(), it.input.clone()));
-                link.sent = old.sent;
-            }
+            (Some(old), Move::Recover) => link.resend(old.sent),
             (Some(old), _) => self.let_go(old),
         }
         if matches!(how, Move::New | Move::Resume)

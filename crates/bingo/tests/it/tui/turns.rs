@@ -5,8 +5,9 @@ use rustix::process::{Signal, kill_process};
 use serde_json::json;
 use tokio::signal::unix::SignalKind;
 
-use super::{READY, gate, prompts, quit, stalls, state};
+use super::{READY, bash, gate, prompts, quit, stalls, state};
 use crate::support::Sandbox;
+use crate::support::pty::Pty;
 use crate::support::pty::key::{ALT_UP, ENTER, ESCAPE, SHIFT_TAB, ctrl};
 
 #[test]
@@ -182,6 +183,16 @@ fn shift_tab_cycles_the_mode_and_leaves_no_line() {
     assert!(!tui.history().contains("Mode set"), "{}", tui.history());
     quit(&mut tui);
     assert_eq!(state(&sandbox).config.mode, Some(Mode::Plan));
+}
+
+#[test]
+fn only_a_long_turn_ends_with_a_bell() {
+    let sandbox = Sandbox::new();
+    let replies = json!([{"text": "Quick."}, {"tools": [bash("sleep 10")]}, {"text": "Slow."}]);
+    let mut tui = sandbox.tui(replies, &["--permission-mode", "bypass", "one"]);
+    let bells = |tui: &Pty| tui.raw().matches('\x07').count();
+    let before = bells(tui.wait_for("Quick.").submit("two").wait_for("sleep 10"));
+    assert_eq!((before, bells(tui.wait_for("Slow.").wait_for_no("Working"))), (0, 1));
 }
 
 #[test]
