@@ -4,12 +4,13 @@
 //! first. Behind a channel, a burst of keys is ready at once, and anyone may poll.
 
 use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
 use std::thread;
 
 use crossterm::event::{Event, EventStream};
 use futures::StreamExt;
 use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
+use tokio::net::unix::pipe;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
@@ -51,13 +52,18 @@ async fn forward(events: &mpsc::UnboundedSender<Option<Event>>) {
 
 /// crossterm takes a hang-up for an endless run of empty reads.
 async fn hang_up() {
-    let Ok(terminal) = AsyncFd::with_interest(io::stdout(), Interest::READABLE) else {
+    // A pipe's receiver is tokio's safe way to watch a descriptor. Nothing is read from it.
+    let copy = io::stdout().as_fd().try_clone_to_owned();
+    let Ok(terminal) = copy.and_then(pipe::Receiver::from_owned_fd_unchecked) else {
         return std::future::pending().await;
     };
-    while let Ok(mut woken) = terminal.readable().await {
-        if woken.ready().is_read_closed() || !terminal.get_ref().is_terminal() {
+    let is_gone = || match terminal.as_fd().is_terminal() {
+        true => Err(io::ErrorKind::WouldBlock.into()),
+        false => Ok(()),
+    };
+    while let Ok(ready) = terminal.ready(Interest::READABLE).await {
+        if ready.is_read_closed() || terminal.try_io(is_gone).is_ok() {
             return;
         }
-        woken.clear_ready();
     }
 }
