@@ -101,7 +101,15 @@ impl Jobs {
     }
 
     fn spawn_for_turn(&mut self, job: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(self.turn.clone().run_until_cancelled_owned(job).map(drop));
+        let turn = self.turn.clone();
+        // Not one more poll: a job that woke with the interrupt would do its work in the next turn.
+        self.tasks.spawn(async move {
+            tokio::select! {
+                biased;
+                () = turn.cancelled() => {}
+                () = job => {}
+            }
+        });
     }
 
     /// Lets what outlasts a turn come to its end, such as saving a rule.

@@ -53,8 +53,13 @@ impl Critic {
     /// Each consultation is paid for with a request, and only so many follow a last word.
     fn check_progress(&self, referee: &mut Referee, moment: Moment) -> Checked {
         let book = &referee.books[&self.session];
-        let Some(turn) = book.state.turn.as_ref().map(|turn| turn.id) else { return Ok(()) };
-        let unseen = &book.frames[self.seen.load(Ordering::Relaxed)..];
+        let (seen, unseen) = book.frames.split_at(self.seen.load(Ordering::Relaxed));
+        // The store has an interrupt and the next turn's start before the job is cancelled.
+        let turn = seen.iter().rev().find_map(|frame| match frame.event {
+            Event::TurnStarted { turn, .. } => Some(turn),
+            _ => None,
+        });
+        let Some(turn) = turn else { return Ok(()) };
         let is_a_reply = |it: &Frame| matches!(it.event, Event::TurnUsage { .. });
         ensure!("seen-once", !unseen.iter().any(is_a_reply), unseen);
         let asked = referee.consultations.entry((self.session, turn)).or_default();
