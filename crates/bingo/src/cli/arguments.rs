@@ -129,10 +129,10 @@ pub(super) struct Flags {
     /// The model's window, in tokens
     #[arg(long, value_name = "N")]
     context_window: Option<NonZeroU64>,
-    /// End a turn after this many requests to the model
+    /// Stop after this many requests for one prompt, counting sub-agents
     #[arg(long, value_name = "N")]
     max_rounds: Option<NonZeroU32>,
-    /// End a turn once it has spent this many tokens, input and output together
+    /// Stop once one prompt has cost this many tokens, in and out, counting sub-agents
     #[arg(long, value_name = "N")]
     max_tokens: Option<NonZeroU64>,
     /// What runs without asking: ask, edits, plan or bypass [default: ask]
