@@ -18,6 +18,7 @@ use crate::fault::Fault;
 use crate::message::{self, BATCH, Id, Message, Relayed, Reply, encode};
 use crate::methods::{Call, Empty, InitializeParams, OpenResult};
 use crate::outbox::Outbox;
+use crate::peer::Peer;
 use crate::perform::{Attached, Caller, Done};
 use crate::schedule::{Claim, Schedule};
 use crate::subscriptions::{News, Subscription, Subscriptions};
@@ -48,6 +49,9 @@ type Finished = (Address, Claim, Result<Done, Fault>);
 
 pub(crate) struct Connection<S> {
     host: Arc<dyn Host>,
+    /// None if the host is this client's alone, and so ends with its `shutdown`.
+    peer: Option<Peer>,
+    wants_endings: bool,
     /// Known from `initialize` on.
     origin: Option<Origin>,
     takes_requests: bool,
@@ -62,9 +66,11 @@ pub(crate) struct Connection<S> {
 }
 
 impl<S: Sink<String, Error = io::Error> + Unpin> Connection<S> {
-    pub(crate) fn new(host: Arc<dyn Host>, sink: S) -> Self {
+    pub(crate) fn new(host: Arc<dyn Host>, peer: Option<Peer>, sink: S) -> Self {
         Self {
             host,
+            peer,
+            wants_endings: false,
             origin: None,
             takes_requests: true,
             sessions: HashMap::new(),
@@ -88,6 +94,12 @@ impl<S: Sink<String, Error = io::Error> + Unpin> Connection<S> {
             self.step(&mut messages).await?;
         }
         Ok(())
+    }
+
+    /// Detaches from every session.
+    pub(crate) fn leave(&mut self) {
+        self.sessions.clear();
+        self.subscriptions = Subscriptions::default();
     }
 
     /// Refuses the requests that have not started, and writes frames until their sessions end.
@@ -124,7 +136,12 @@ impl<S: Sink<String, Error = io::Error> + Unpin> Connection<S> {
             },
             news = self.subscriptions.next(), if may_forward => match news {
                 Some(News::Frame(frame)) => self.forward([frame])?,
-                Some(News::Ended(session)) => drop(self.sessions.remove(&session)),
+                Some(News::Ended(session)) => {
+                    self.sessions.remove(&session);
+                    if self.wants_endings {
+                        self.outbox.push(message::ended(session));
+                    }
+                }
                 None => {}
             },
             // Last, so that the output is flushed when nothing more is ready.
@@ -156,7 +173,8 @@ impl<S: Sink<String, Error = io::Error> + Unpin> Connection<S> {
             return Err(shutting_down());
         }
         if let Call::Initialize(params) = call {
-            self.origin = Some(greet(params)?);
+            self.origin = Some(greet(params, self.peer)?);
+            self.wants_endings = params.endings;
         }
         let origin = self.origin.clone().ok_or_else(Fault::not_initialized)?;
         self.takes_requests = !matches!(call, Call::Shutdown(_));
@@ -173,6 +191,8 @@ impl<S: Sink<String, Error = io::Error> + Unpin> Connection<S> {
                 let message = format!("the batch's results are past the limit of {mib} MiB");
                 let error = Error::new(Code::Limit, message).hint("send this request by itself");
                 std::future::ready(Err(error.into())).boxed()
+            } else if self.peer.is_some() && matches!(call, Call::Shutdown(_)) {
+                std::future::ready(Ok(Done::ShutDown)).boxed()
             } else {
                 let attached = claim.session().and_then(|id| self.sessions.get(&id)).cloned();
                 Caller { host: self.host.clone(), origin, attached }.perform(call).boxed()
@@ -248,7 +268,8 @@ impl<S: Sink<String, Error = io::Error> + Unpin> Connection<S> {
     }
 }
 
-fn greet(InitializeParams { client, protocol }: &InitializeParams) -> Result<Origin, Error> {
+fn greet(params: &InitializeParams, peer: Option<Peer>) -> Result<Origin, Error> {
+    let InitializeParams { client, protocol, .. } = params;
     if *protocol != PROTOCOL {
         let message = format!("protocol: this bingo speaks {PROTOCOL}, not {protocol}");
         return Err(Error::new(Code::Version, message).hint(format!("ask for {PROTOCOL}")));
@@ -257,7 +278,8 @@ fn greet(InitializeParams { client, protocol }: &InitializeParams) -> Result<Ori
         let message = format!("client.name: it is past the limit of {NAME_BYTES} bytes");
         return Err(Error::new(Code::Limit, message).hint("shorten it"));
     }
-    Ok(Origin::user(&client.name))
+    let remote = client.remote || peer == Some(Peer::Remote);
+    Ok(Origin::User { name: client.name.clone(), remote })
 }
 
 fn shutting_down() -> Fault {

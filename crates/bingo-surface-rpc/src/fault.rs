@@ -2,7 +2,7 @@
 
 use bingo_sdk::{Code, Error};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 const PARSE_ERROR: i32 = -32700;
 const INVALID_REQUEST: i32 = -32600;
@@ -13,14 +13,14 @@ const REFUSED: i32 = -32000;
 const NOT_INITIALIZED: i32 = -32002;
 
 /// The `error` of a response.
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Fault {
     code: i32,
     message: String,
     data: FaultData,
 }
 
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 struct FaultData {
     code: Code,
     /// What to do about it.
@@ -62,6 +62,14 @@ impl Fault {
         let hint = r#"call `initialize` first, with {"client":{"name":"…"},"protocol":1}"#;
         let error = Error::new(Code::InvalidInput, "the connection is not initialized");
         Self::new(NOT_INITIALIZED, error.hint(hint))
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(Fault { message, data, .. }: Fault) -> Self {
+        let mut error = Self::new(data.code, message);
+        error.hint = data.hint;
+        error
     }
 }
 

@@ -1,20 +1,17 @@
-//! The transport of `bingo serve --stdio`: one message a line, for the host's only client.
+//! The transport of `bingo serve --stdio` and of local sockets: one message a line.
 
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bingo_sdk::{Host, limits};
-use futures::{FutureExt, Stream, stream};
+use futures::{FutureExt, Sink, Stream, stream};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, BufReader};
 use tokio_util::bytes::{BufMut, BytesMut};
 use tokio_util::codec::{Encoder, FramedWrite};
 
 use crate::connection::{Connection, WRITE_SIZE};
-
-/// How long a client has to read its last frames once the server is told to stop.
-const GRACE: Duration = Duration::from_secs(2);
+use crate::peer::{GRACE, Peer, serve_messages};
 
 /// Serves one client until its input ends, it calls `shutdown`, its output closes or `stop` is
 /// ready. Then this shuts `host` down, and writes the last frames of each open session.
@@ -27,11 +24,8 @@ pub async fn serve(
     output: impl AsyncWrite,
     stop: impl Future<Output = ()>,
 ) -> io::Result<()> {
-    let (input, output, stop) = (pin!(input), pin!(output), stop.shared());
-    let mut sink = FramedWrite::new(output, Newline);
-    sink.set_backpressure_boundary(WRITE_SIZE);
-    let mut connection = Connection::new(host.clone(), sink);
-    let messages = pin!(lines(BufReader::with_capacity(WRITE_SIZE, input)));
+    let (messages, sink, stop) = (pin!(read(input)), pin!(write(output)), stop.shared());
+    let mut connection = Connection::new(host.clone(), None, sink);
     let served = tokio::select! {
         served = connection.serve(messages) => served,
         () = stop.clone() => Ok(()),
@@ -57,8 +51,26 @@ pub async fn serve(
     }
 }
 
+/// Like [`serve_messages`], with one message a line.
+pub async fn serve_lines(
+    host: Arc<dyn Host>,
+    peer: Peer,
+    input: impl AsyncRead,
+    output: impl AsyncWrite,
+    stop: impl Future<Output = ()>,
+) -> io::Result<()> {
+    serve_messages(host, peer, read(input), write(output), stop).await
+}
+
+pub(crate) fn write(output: impl AsyncWrite) -> impl Sink<String, Error = io::Error> {
+    let mut sink = FramedWrite::new(output, Newline);
+    sink.set_backpressure_boundary(WRITE_SIZE);
+    sink
+}
+
 /// Each line without its ending. One past the limit is cut just past it, and its rest is skipped.
-fn lines(input: impl AsyncBufRead + Unpin) -> impl Stream<Item = io::Result<Vec<u8>>> {
+pub(crate) fn read(input: impl AsyncRead) -> impl Stream<Item = io::Result<Vec<u8>>> {
+    let input = BufReader::with_capacity(WRITE_SIZE, Box::pin(input));
     stream::try_unfold((input, false), |(mut input, mut is_cut)| async move {
         while is_cut {
             let rest = read_line(&mut input, WRITE_SIZE).await?;

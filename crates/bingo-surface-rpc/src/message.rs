@@ -162,6 +162,10 @@ pub(crate) struct Relayed {
     pub(crate) root: Option<SessionId>,
 }
 
+pub(crate) fn ended(session: SessionId) -> String {
+    format!(r#"{{"jsonrpc":"2.0","method":"ended","params":{{"session":"{session}"}}}}"#)
+}
+
 pub(crate) fn notification(relayed: &Relayed) -> serde_json::Result<String> {
     #[derive(Serialize)]
     struct Notification<'a> {

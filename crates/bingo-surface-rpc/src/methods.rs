@@ -2,7 +2,7 @@
 
 use bingo_sdk::{
     Activation, Answer, BlobId, Catalog, Cursors, History, IntentId, InteractionId, ItemId,
-    Listing, Scope, Selector, Seq, SessionId, SessionState, TurnId,
+    Listing, Part, Scope, Selector, Seq, SessionId, SessionState, TurnId,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
@@ -44,6 +44,8 @@ methods! {
     "session/events" => Events(EventsParams) -> Empty,
     "session/extend" => Extend(PluginStateParams) -> Empty,
     "session/signal" => Signal(PluginStateParams) -> Empty,
+    "session/snapshot" => Snapshot(SessionParams) -> SessionState,
+    "session/image" => Image(ImageParams) -> Part,
     "session/list" => List(Empty) -> ListResult,
     "session/history" => History(HistoryParams) -> History,
     "session/fork" => Fork(ForkParams) -> ForkResult,
@@ -95,12 +97,18 @@ pub(crate) struct Empty {}
 pub(crate) struct InitializeParams {
     pub(crate) client: Client,
     pub(crate) protocol: u32,
+    /// Send the notification `ended` when a session's frames end, unless with `lagged`.
+    #[serde(default)]
+    pub(crate) endings: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Client {
     /// Journaled as the origin of what this connection submits and answers.
     pub(crate) name: String,
+    /// It speaks for someone on another machine. On WebSocket every client does.
+    #[serde(default)]
+    pub(crate) remote: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -128,7 +136,7 @@ impl OpenParams {
     }
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct OpenResult {
     pub(crate) session: SessionId,
     /// Every frame after it follows as an `event`.
@@ -231,7 +239,7 @@ pub(crate) struct PluginStateParams {
     pub(crate) payload: Value,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct ListResult {
     /// The most recently written first.
     pub(crate) sessions: Vec<Listing>,
@@ -251,7 +259,7 @@ pub(crate) struct ForkParams {
     pub(crate) turn: Option<TurnId>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct ForkResult {
     /// The copy, which is not open.
     pub(crate) session: SessionId,
@@ -263,6 +271,13 @@ pub(crate) struct SessionParams {
 }
 
 #[derive(Deserialize, JsonSchema)]
+pub(crate) struct ImageParams {
+    pub(crate) session: SessionId,
+    /// The image, in base64.
+    pub(crate) data: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
 pub(crate) struct BlobParams {
     pub(crate) blob: BlobId,
     #[serde(default)]
@@ -271,7 +286,7 @@ pub(crate) struct BlobParams {
     pub(crate) length: Option<usize>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct BlobResult {
     /// The bytes from `offset`, in base64.
     pub(crate) data: String,

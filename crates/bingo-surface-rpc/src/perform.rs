@@ -92,6 +92,11 @@ impl Caller {
                 session.signal(&params.plugin, &params.kind, params.payload).await?;
                 encode(&Empty {})
             }
+            Call::Snapshot(params) => encode(&self.opened(params.session)?.snapshot().await?),
+            Call::Image(params) => {
+                let image = SubmittedPart::Image { data: Some(params.data), blob: None };
+                encode(&self.store_part(self.opened(params.session)?, image).await?)
+            }
             Call::List(_) => encode(&ListResult { sessions: host.list().await? }),
             Call::History(params) => encode(&host.history(params.session, params.until).await?),
             Call::Fork(params) => {

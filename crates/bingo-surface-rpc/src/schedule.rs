@@ -27,6 +27,8 @@ impl Claim {
             Call::Answer(params) => on(params.session),
             Call::Withdraw(params) => on(params.session),
             Call::Events(params) => on(params.session),
+            Call::Snapshot(params) => on(params.session),
+            Call::Image(params) => on(params.session),
             Call::Extend(params) | Call::Signal(params) => on(params.session),
             Call::Open(OpenParams { selector: Selector::ById { id }, .. }) => host(Some(*id)),
             Call::Fork(params) => host(Some(params.session)),
