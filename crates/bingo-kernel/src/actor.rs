@@ -10,6 +10,7 @@ use futures::future::join_all;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot::Sender;
 
+use crate::attendance::{Attendance, Role};
 use crate::handle::{Address, Client};
 use crate::jobs::{Jobs, Workshop};
 use crate::machine::{Machine, Message, Step};
@@ -21,7 +22,7 @@ use crate::tree::{Adoption, Follower, Member};
 pub(crate) enum Mail {
     Machine(Message),
     Attach {
-        children: bool,
+        role: Role,
         reply: Sender<Attached>,
     },
     Resubscribe(ClientId, Sender<(Cut, Frames)>),
@@ -31,6 +32,8 @@ pub(crate) enum Mail {
     /// A child is opening. It is refused if the session is stopping.
     Adopt(SessionId, Address, Sender<Option<Adoption>>),
     Release(SessionId),
+    /// This process is leaving. A root passes that on to its tree.
+    Retire,
     /// The plugins are done with a post.
     Delivered,
     Look(Box<dyn FnOnce(&Machine) + Send>),
@@ -64,6 +67,7 @@ pub(crate) struct Actor {
     shop: Arc<Workshop>,
     jobs: Jobs,
     subscribers: Subscribers,
+    attendance: Attendance,
     last_client: ClientId,
     presence: Presence,
 }
@@ -88,6 +92,7 @@ impl Actor {
             journal,
             jobs: Jobs::new(shop.clone()),
             subscribers: Subscribers::new(shop.kit.tuning.event_buffer_capacity),
+            attendance: Attendance::default(),
             last_client: 0,
             presence: Presence(member, shop.clone()),
             shop,
@@ -105,7 +110,13 @@ impl Actor {
             if let Some((client, reply)) = leaving.take() {
                 self.subscribers.detach(client);
                 self.shop.branch.detach(client);
+                if self.attendance.detach(client) {
+                    self.tell_attendance();
+                }
                 reply.send(()).ok();
+            }
+            if self.is_stranded() {
+                self.shop.report(Message::Stop);
             }
             match mailbox.recv().await {
                 None => break,
@@ -127,7 +138,11 @@ impl Actor {
     async fn read(&mut self, mail: Mail) -> Result<()> {
         match mail {
             Mail::Machine(message) => self.step(message).await?,
-            Mail::Attach { children, reply } => drop(reply.send(self.attach(children))),
+            Mail::Attach { role, reply } => {
+                let attached = self.attach(role);
+                self.tell_attendance();
+                drop(reply.send(attached));
+            }
             Mail::Resubscribe(client, reply) => {
                 drop(reply.send((self.cut(), self.subscribers.subscribe(client))));
             }
@@ -146,6 +161,13 @@ impl Actor {
                 drop(reply.send(Some(Adoption::new(self.shop.clone(), child))));
             }
             Mail::Release(child) => drop(self.jobs.children.remove(&child)),
+            Mail::Retire if self.machine.state().summary.parent.is_some() => {}
+            Mail::Retire if self.has_guests() => {
+                self.attendance.keep_guests();
+                self.tell_attendance();
+                self.step(Message::Retire).await?;
+            }
+            Mail::Retire => self.step(Message::Stop).await?,
             Mail::Delivered => self.jobs.posts -= 1,
             Mail::Look(at) => at(&self.machine),
             Mail::Inspect(reply) => drop(reply.send((self.info(), self.shop.clone()))),
@@ -158,11 +180,40 @@ impl Actor {
         self.machine.is_idle() && !is_wanted && !self.jobs.is_holding()
     }
 
-    pub(crate) fn attach(&mut self, children: bool) -> Attached {
+    fn has_guests(&self) -> bool {
+        self.shop.kernel.has_guests(self.machine.state().summary.id)
+    }
+
+    fn has_question(&self) -> bool {
+        !self.machine.state().interactions.is_empty()
+    }
+
+    /// The turn that was to finish has a question, and the guests have left too.
+    fn is_stranded(&self) -> bool {
+        self.machine.is_retiring() && self.has_question() && !self.has_guests()
+    }
+
+    fn attendance_notice(&mut self) -> Option<Arc<Frame>> {
+        let notice = self.has_question().then(|| self.attendance.notice())??;
+        Some(self.machine.aside(notice))
+    }
+
+    fn tell_attendance(&mut self) {
+        if let Some(notice) = self.attendance_notice() {
+            self.publish(&[notice]);
+        }
+    }
+
+    fn publish(&mut self, frames: &[Arc<Frame>]) {
+        self.subscribers.publish(frames, |event| self.machine.aside(event));
+        self.shop.lineage().for_each(|above| above.branch.publish(frames));
+    }
+
+    pub(crate) fn attach(&mut self, role: Role) -> Attached {
         self.last_client += 1;
         let (id, snapshot, shop) = (self.last_client, self.machine.state().clone(), &self.shop);
         self.subscribers.attach(id);
-        let follower = children.then(|| {
+        let follower = role.children.then(|| {
             Follower::new(snapshot.summary.id, id, shop.branch.clone(), shop.store.clone())
         });
         let frames = match &follower {
@@ -171,11 +222,14 @@ impl Actor {
         };
         let client =
             Client { id, address: shop.address.clone(), member: self.presence.0.clone(), follower };
+        self.attendance.attach(id, role);
         Attached { client, snapshot, frames }
     }
 
     fn cut(&mut self) -> Cut {
-        Cut { last_stored: self.machine.last_stored(), unstored: self.machine.unstored() }
+        let mut unstored = self.machine.unstored();
+        unstored.extend(self.attendance_notice());
+        Cut { last_stored: self.machine.last_stored(), unstored }
     }
 
     pub(crate) async fn step(&mut self, message: Message) -> Result<()> {
@@ -192,8 +246,10 @@ impl Actor {
         }
         self.presence.0.told(self.machine.last_stored());
         self.shop.observers.leave(&durable);
-        self.subscribers.publish(&frames, |event| self.machine.aside(event));
-        self.shop.lineage().for_each(|above| above.branch.publish(&frames));
+        self.publish(&frames);
+        if frames.iter().any(|frame| matches!(frame.event, Event::InteractionOpened { .. })) {
+            self.tell_attendance();
+        }
         jobs.into_iter().for_each(|job| self.jobs.start(job));
         Ok(())
     }

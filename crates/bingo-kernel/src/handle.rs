@@ -15,6 +15,7 @@ use tokio::sync::oneshot::{self, Sender};
 
 use crate::actor::{Attached, Cut, Mail};
 use crate::intake::Letter;
+use crate::kernel::Visit;
 use crate::machine::Message;
 use crate::subscribers::ClientId;
 use crate::tree::{Follower, Member};
@@ -62,14 +63,22 @@ impl Drop for Client {
 
 struct Handle {
     session: SessionId,
+    /// Dropped before the client, so that the session no longer counts it when that detaches.
+    _visit: Option<Visit>,
     client: Client,
     origin: Origin,
     store: Arc<dyn Store>,
 }
 
-pub(crate) fn attachment(attached: Attached, origin: Origin, store: Arc<dyn Store>) -> Attachment {
+pub(crate) fn attachment(
+    attached: Attached,
+    origin: Origin,
+    store: Arc<dyn Store>,
+    visit: Option<Visit>,
+) -> Attachment {
     let Attached { client, snapshot, frames } = attached;
-    let session = Arc::new(Handle { session: snapshot.summary.id, client, origin, store });
+    let session =
+        Arc::new(Handle { session: snapshot.summary.id, _visit: visit, client, origin, store });
     Attachment { session, snapshot, frames }
 }
 

@@ -1,5 +1,7 @@
 //! The `Host` that runs sessions in this process.
 
+mod sharing;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -12,11 +14,13 @@ use bingo_sdk::{
 use futures::future::join_all;
 use tokio::sync::{mpsc, oneshot};
 
+pub(crate) use self::sharing::Visit;
 use crate::actor::{Attached, Mail};
+use crate::attendance::Role;
 use crate::handle::{self, Address};
 use crate::intake::Letter;
 use crate::jobs::closed;
-use crate::opening::{Delivery, Launch, Start};
+use crate::opening::{Delivery, Launch, Resume, Start};
 use crate::world::{RealWorld, ulid};
 use crate::{Assembly, Opening, World, history};
 
@@ -33,6 +37,8 @@ pub struct Kernel {
 #[derive(Default)]
 struct Sessions {
     live: BTreeMap<SessionId, Address>,
+    /// How many clients of other processes each root has in its tree.
+    guests: BTreeMap<SessionId, usize>,
     shut_down: bool,
 }
 
@@ -88,7 +94,7 @@ impl Kernel {
         self.sessions().live.get(&id).cloned()
     }
 
-    fn find_or_launch(&self, id: SessionId, start: Start, children: bool) -> Result<Found> {
+    fn find_or_launch(&self, id: SessionId, start: Start, role: Role) -> Result<Found> {
         let (address, mut inbox) = mpsc::unbounded_channel();
         let address = Address(address);
         {
@@ -102,7 +108,7 @@ impl Kernel {
             sessions.live.insert(id, address.clone());
         }
         let (opener, delivery) = oneshot::channel();
-        let launch = Launch { kernel: self.clone(), id, address, children, opener };
+        let launch = Launch { kernel: self.clone(), id, address, role, opener };
         let registration = Registration(self.clone(), id);
         tokio::spawn(async move {
             launch.run(start, &mut inbox).await;
@@ -117,10 +123,10 @@ impl Kernel {
         &self,
         id: SessionId,
         start: Start,
-        children: bool,
+        role: Role,
     ) -> Result<Option<Attached>> {
-        match self.find_or_launch(id, start, children)? {
-            Found::Live(address) => Ok(address.ask(|reply| Mail::Attach { children, reply }).await),
+        match self.find_or_launch(id, start, role.clone())? {
+            Found::Live(address) => Ok(address.ask(|reply| Mail::Attach { role, reply }).await),
             Found::Launched(delivery) => {
                 let lost = |_| Error::new(Code::Internal, "the session ended while it was opening");
                 let (attached, receipt) = delivery.await.map_err(lost)??;
@@ -137,8 +143,13 @@ impl Kernel {
         options: OpenOptions,
     ) -> Result<Attachment> {
         let start = Start::Spawn { parent, child: Box::new(child) };
-        let attached = self.attach(self.new_session_id(), start, options.children).await?;
-        Ok(handle::attachment(attached.ok_or_else(closed)?, options.origin, self.store.clone()))
+        let attached = self.attach(self.new_session_id(), start, Role::of(&options)).await?;
+        Ok(handle::attachment(
+            attached.ok_or_else(closed)?,
+            options.origin,
+            self.store.clone(),
+            None,
+        ))
     }
 
     async fn resolve(
@@ -154,15 +165,10 @@ impl Kernel {
                 };
                 return Ok((self.new_session_id(), Start::Create { spec, key_guard }));
             }
-            Selector::ById { id } => id,
-            Selector::ByKey { key } => self.store.find(&key).await?.ok_or_else(|| {
-                Error::new(Code::NotFound, format!("no session has the key `{key:.200}`"))
-                    .hint("create one with that key")
-            })?,
-            Selector::Latest { cwd } => self.latest(&cwd).await?,
-            _ => return Err(Error::new(Code::InvalidInput, "that selector is not known")),
+            stored => self.find(stored).await?,
         };
-        Ok((id, Start::Resume { fallback_cwd: options.fallback_cwd.clone() }))
+        let fallback_cwd = options.fallback_cwd.clone();
+        Ok((id, Start::Resume(Resume { fallback_cwd, keeps_settings: false })))
     }
 
     async fn latest(&self, cwd: &Path) -> Result<SessionId> {
@@ -181,8 +187,8 @@ impl Host for Kernel {
     async fn open(&self, selector: Selector, options: OpenOptions) -> Result<Attachment> {
         loop {
             let (id, start) = self.resolve(selector.clone(), &options).await?;
-            if let Some(attached) = self.attach(id, start, options.children).await? {
-                return Ok(handle::attachment(attached, options.origin, self.store.clone()));
+            if let Some(attached) = self.attach(id, start, Role::of(&options)).await? {
+                return Ok(handle::attachment(attached, options.origin, self.store.clone(), None));
             }
         }
     }

@@ -6,6 +6,7 @@
 //! come back as further messages.
 
 mod actor;
+mod attendance;
 mod fork;
 mod handle;
 mod history;

@@ -13,6 +13,7 @@ use tokio::sync::{OwnedMutexGuard, oneshot};
 use self::loading::Loaded;
 use crate::Kernel;
 use crate::actor::{Actor, Attached};
+use crate::attendance::Role;
 use crate::handle::Address;
 use crate::intake::{Intake, Letter};
 use crate::jobs::{Observers, Workshop};
@@ -28,9 +29,14 @@ pub(crate) enum Start {
         parent: Address,
         child: Box<Child>,
     },
-    Resume {
-        fallback_cwd: Option<PathBuf>,
-    },
+    Resume(Resume),
+}
+
+#[derive(Clone)]
+pub(crate) struct Resume {
+    pub(crate) fallback_cwd: Option<PathBuf>,
+    /// The stored settings rank above this process's flags.
+    pub(crate) keeps_settings: bool,
 }
 
 /// The opener fires the second half to say that it has the first.
@@ -40,8 +46,7 @@ pub(crate) struct Launch {
     pub(crate) kernel: Kernel,
     pub(crate) id: SessionId,
     pub(crate) address: Address,
-    /// The opener follows the whole tree.
-    pub(crate) children: bool,
+    pub(crate) role: Role,
     pub(crate) opener: oneshot::Sender<Delivery>,
 }
 
@@ -51,9 +56,9 @@ impl Launch {
         let (loaded, is_new, key_guard) = match start {
             Start::Create { spec, key_guard } => (self.create(spec).await, true, key_guard),
             Start::Spawn { parent, child } => (self.spawn(&parent, *child).await, true, None),
-            Start::Resume { fallback_cwd } => (self.load(fallback_cwd).await, false, None),
+            Start::Resume(resume) => (self.load(resume).await, false, None),
         };
-        let Self { kernel, id, address, children, opener } = self;
+        let Self { kernel, id, address, role, opener } = self;
         let Loaded { record, journal, cwd, kit, adoption } = match loaded {
             Ok(loaded) => loaded,
             Err(error) => return drop(opener.send(Err(error))),
@@ -73,7 +78,7 @@ impl Launch {
         let shop = Arc::new(shop);
         let mut actor = Actor::new(machine, journal, shop.clone());
 
-        let attached = actor.attach(children);
+        let attached = actor.attach(role);
         let opened = match opener.is_closed() {
             true => Err(Error::new(Code::Closed, "the open was cancelled")),
             false => actor.step(Message::Open(Box::new(open))).await,

@@ -87,6 +87,10 @@ words! {
         Untrusted = "untrusted",
         /// The server counted far fewer tokens than it was sent.
         Truncated = "truncated",
+        /// A question is open, and an attached client can answer it.
+        Attended = "attended",
+        /// A question is open, and no attached client can answer it.
+        Unattended = "unattended",
         /// A fault in bingo or in a plugin.
         Internal = "internal",
     }

@@ -46,6 +46,24 @@ pub trait Host: Send + Sync {
 
     /// Interrupts and closes every session. Their queues are kept.
     async fn shutdown(&self);
+
+    /// Whether other processes have a part in a session that is open through this host.
+    fn sharing(&self, _session: SessionId) -> Sharing {
+        Sharing::Alone
+    }
+
+    /// Call it before [`Self::shutdown`] to let the turns that other processes follow finish.
+    /// No queued input starts meanwhile: it is left to whoever takes the session over.
+    async fn hand_over(&self) {}
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sharing {
+    Alone,
+    /// This process runs the session, and others are attached to it.
+    Holder,
+    /// Another process runs the session.
+    Guest,
 }
 
 /// One client's hold on a session. Dropping it detaches.
@@ -172,11 +190,14 @@ pub struct OpenOptions {
     /// later descendant from its first frame, and a finished one's last `sessionUpdated`.
     /// They never end in `lagged`. Fold them with a [`TreeState`](crate::TreeState).
     pub children: bool,
+    /// Somebody is there to answer questions. While a client without it is attached, a notice with
+    /// the code `attended` or `unattended` says whether another can answer the open ones.
+    pub answers: bool,
 }
 
 impl OpenOptions {
     pub fn new(origin: Origin) -> Self {
-        Self { origin, fallback_cwd: None, children: false }
+        Self { origin, fallback_cwd: None, children: false, answers: true }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The headless surface: one prompt in, one answer out. It also writes the transcript of a journal.
 //!
-//! It is a plain client of a [`Host`](bingo_sdk::Host). With nobody to ask, it denies every
-//! question and says on stderr how to allow it.
+//! It is a plain client of a [`Host`](bingo_sdk::Host). When no attached client can answer a
+//! question, it denies it and says on stderr how to allow it.
 
 mod backlog;
 mod call;
@@ -13,6 +13,7 @@ mod output;
 mod progress;
 mod request;
 mod run;
+mod stop;
 
 pub use crate::export::{Document, export};
 pub use crate::inert::inert;

@@ -8,7 +8,7 @@ use bingo_sdk::{
     Answer, Body, Event, Frame, InterruptReason, Item, ItemId, ItemStatus, Origin, Outline, Part,
     QueueEntry, Receipt, Result, SessionConfig, Summary, ToolCall, TurnStatus, Usage,
 };
-use futures::{Stream, StreamExt};
+use futures::{FutureExt, Stream, StreamExt};
 use serde_json::Value;
 use tokio::io::AsyncWrite;
 
@@ -30,10 +30,15 @@ pub async fn log(
     let mut stdout = Output::new(stdout);
     let mut transcript = Transcript { children, ..Transcript::default() };
     let mut damage = None;
-    while damage.is_none()
-        && !stdout.has_failed()
-        && let Some(frame) = frames.next().await
-    {
+    while damage.is_none() && !stdout.has_failed() {
+        let next = match frames.next().now_or_never() {
+            Some(next) => next,
+            None => {
+                stdout.flush().await;
+                frames.next().await
+            }
+        };
+        let Some(frame) = next else { break };
         match (frame, format) {
             (Ok(frame), Format::Json) => stdout.write_frame(&frame).await,
             (Ok(frame), Format::Text) => stdout.write(&transcript.step(&frame)).await,

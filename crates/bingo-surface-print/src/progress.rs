@@ -49,6 +49,8 @@ impl Progress {
     /// Says what is worth saying in every format.
     pub(crate) fn warn(&mut self, who: &str, event: &Event) {
         match event {
+            // The denial that follows says more.
+            Event::Notice { code: Code::Unattended, .. } => {}
             Event::Notice { level, text, .. } => self.say(&format!("{who}{}", notice(level, text))),
             Event::ItemCompleted { item } => {
                 if let Some(news) = news(&item.body) {

@@ -119,6 +119,11 @@ impl Request {
         None
     }
 
+    /// The latest turn that follows from the input.
+    pub(crate) fn turn(&self) -> Option<TurnId> {
+        self.turn
+    }
+
     /// An interrupt found the model waiting for its sub-agents.
     pub(crate) fn cut_short(&mut self, progress: &mut Progress) {
         if self.ending == Some(Ending::Done) {

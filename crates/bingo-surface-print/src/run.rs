@@ -1,16 +1,15 @@
 //! One headless run: open, submit, follow the frames, close.
 
+use std::collections::BTreeSet;
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bingo_sdk::{
-    Activation, Attachment, Body, Code, Event, Frame, Frames, Host, Input, IntentId, Interaction,
-    OpenOptions, Origin, Part, Question, Result, Scope, Selector, Seq, Session, SessionId,
-    SessionState, TreeState,
+    Activation, Attachment, Body, Code, Event, Frame, Frames, Host, Input, Interaction,
+    InteractionId, OpenOptions, Origin, Part, Question, Result, Selector, Seq, Session, SessionId,
+    SessionState, Sharing, TreeState, Turn,
 };
 use futures::{FutureExt, Stream, StreamExt, stream};
 use tokio::io::AsyncWrite;
-use ulid::Ulid;
 
 use crate::backlog::Backlog;
 use crate::denial;
@@ -18,6 +17,7 @@ use crate::inert::inert;
 use crate::output::{Format, Output};
 use crate::progress::{Progress, failure, label, remark};
 use crate::request::{Ending, Request};
+use crate::stop::{Stop, mint};
 
 /// One input for one session.
 #[derive(Clone, Debug)]
@@ -41,7 +41,7 @@ pub async fn run(
     interrupts: impl Stream<Item = ()>,
 ) -> Result<Ending> {
     let mut interrupts = pin!(interrupts.chain(stream::pending()));
-    job.options.children = true;
+    (job.options.children, job.options.answers) = (true, false);
     let Attachment { session, snapshot, frames } = tokio::select! {
         biased;
         opened = host.open(job.selector, job.options.clone()) => opened?,
@@ -50,7 +50,9 @@ pub async fn run(
     let intent = mint();
     session.submit(intent.clone(), job.input);
 
-    let stop = Stop { session: &*session, sent: AtomicBool::new(false) };
+    let stop = Stop::new(host, &*session, intent.clone());
+    // The queue of a session that is running elsewhere is its other clients' business.
+    let left_over = if stop.sharing() == Sharing::Guest { &[][..] } else { &snapshot.queue };
     let (stdout, stderr) = (pin!(stdout), pin!(stderr));
     let mut printer = Printer {
         session: &*session,
@@ -60,9 +62,10 @@ pub async fn run(
         stdout: Output::new(stdout),
         stderr: Output::new(stderr),
         request: Request::new(session.id(), intent),
-        backlog: Backlog::new(&snapshot.queue),
+        backlog: Backlog::new(left_over),
         progress: Progress::default(),
         tree: TreeState::new(snapshot),
+        denied: BTreeSet::new(),
         unexplained: Vec::new(),
         last_post: None,
     };
@@ -81,29 +84,20 @@ pub async fn run(
         // Closing wrote to the old session, and `--continue` takes the one written last.
         host.open(Selector::ById { id }, job.options).await?.session.close().await;
     }
+    if stop.sharing() == Sharing::Holder {
+        if !printer.tree.is_settled() {
+            printer.progress.say("other clients are attached, so the running turn finishes first");
+        }
+        tokio::select! {
+            _ = async { tokio::join!(host.hand_over(), printer.report()) } => {}
+            _ = interrupts.next() => return Ok(Ending::Interrupted),
+        }
+    }
     Ok(ending)
 }
 
 fn name(agent: Option<&SessionState>) -> &str {
     agent.and_then(|state| state.summary.title.as_deref()).unwrap_or("agent")
-}
-
-fn mint() -> IntentId {
-    Ulid::generate().to_string().into()
-}
-
-/// A run's wish to end early.
-struct Stop<'a> {
-    session: &'a dyn Session,
-    sent: AtomicBool,
-}
-
-impl Stop<'_> {
-    fn send(&self) {
-        if !self.sent.swap(true, Relaxed) {
-            self.session.interrupt(mint(), Scope::All);
-        }
-    }
 }
 
 struct Printer<'a, O, E> {
@@ -117,6 +111,7 @@ struct Printer<'a, O, E> {
     backlog: Backlog,
     progress: Progress,
     tree: TreeState,
+    denied: BTreeSet<InteractionId>,
     /// Sub-agents' denied questions, until their calls end.
     unexplained: Vec<Interaction>,
     /// In a room, until it has woken those whom it names.
@@ -145,9 +140,17 @@ impl<O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'_, O, E> {
     /// command such as `/usage` overtakes the backlog, which leaving would cut short.
     fn is_over(&self) -> bool {
         self.request.ending.is_some()
-            && self.backlog.is_done()
-            && self.tree.is_settled()
+            && (self.backlog.is_done() && self.tree.is_settled() || self.is_left_to_others())
             && self.last_post.is_none()
+    }
+
+    /// What still runs is another client's.
+    fn is_left_to_others(&self) -> bool {
+        let running = self.tree.root().turn.as_ref().map(|turn| turn.id);
+        let is_overtaken = |ours| {
+            running.is_some_and(|running| running != ours) && self.tree.working().next().is_none()
+        };
+        self.request.turn().is_none_or(is_overtaken) && self.stop.sharing() != Sharing::Alone
     }
 
     /// Follows a room, and gives what agents and bingo post in it.
@@ -191,7 +194,7 @@ impl<O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'_, O, E> {
         if let (Event::SessionClosed { .. }, Some(state)) = (&frame.event, state) {
             self.progress.show_stopped(&who, state);
         }
-        if self.stop.sent.load(Relaxed) && !self.tree.is_settled() && !is_root {
+        if self.stop.is_sent() && !self.tree.is_settled() && !is_root {
             self.request.cut_short(&mut self.progress);
         }
         self.tree.apply(frame);
@@ -204,8 +207,9 @@ impl<O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'_, O, E> {
         self.progress.warn(&who, &frame.event);
         let mut shown = None;
         if is_root {
-            self.react(&frame.event);
+            self.backlog.apply(&frame.event, &mut self.progress);
             shown = self.request.apply(&frame.event, &mut self.progress).or(self.hear(frame));
+            self.react(&frame.event);
         } else if let Event::TurnCompleted { status, .. } = &frame.event
             && let Some(remark) = remark(status)
         {
@@ -221,28 +225,30 @@ impl<O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'_, O, E> {
     }
 
     fn react(&mut self, event: &Event) {
-        self.backlog.apply(event, &mut self.progress);
+        let is_ours = |turn: &Turn| Some(turn.id) == self.request.turn();
+        let has_the_floor = self.tree.root().turn.as_ref().is_none_or(is_ours);
+        self.stop.set_at_work(self.request.turn().is_some() && has_the_floor);
         match event {
-            // News that was on its way when the interrupt came has woken the model.
-            Event::TurnStarted { origin, .. }
-                if self.stop.sent.load(Relaxed) && !matches!(origin, Origin::User { .. }) =>
-            {
-                self.session.interrupt(mint(), Scope::All);
-            }
-            Event::InteractionOpened { interaction } => {
-                let (id, answer) = (interaction.id, denial::answer());
-                self.session.answer(mint(), id, answer, Activation::Programmatic);
-                match interaction {
-                    // A sub-agent's call shows which rules objected only once it has its answer.
-                    Interaction {
-                        asker: Some(_), question: Question::Permission { .. }, ..
-                    } => {
-                        self.unexplained.push(Interaction::clone(interaction));
-                    }
-                    _ => self.explain(self.session.id(), interaction),
-                }
-            }
+            Event::TurnStarted { origin, .. } => self.stop.turn_started(origin),
+            Event::Notice { code: Code::Unattended, .. } => self.deny(),
             _ => {}
+        }
+    }
+
+    /// Denies the questions that nobody can answer, each once.
+    fn deny(&mut self) {
+        for interaction in self.tree.root().interactions.clone() {
+            if !self.denied.insert(interaction.id) {
+                continue;
+            }
+            self.session.answer(mint(), interaction.id, denial::answer(), Activation::Programmatic);
+            match interaction {
+                // A sub-agent's call shows which rules objected only once it has its answer.
+                Interaction { asker: Some(_), question: Question::Permission { .. }, .. } => {
+                    self.unexplained.push(interaction);
+                }
+                _ => self.explain(self.session.id(), &interaction),
+            }
         }
     }
 

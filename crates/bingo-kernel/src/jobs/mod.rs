@@ -91,6 +91,7 @@ impl Jobs {
             Job::Reply { ask, answer } => shop.reply(ask, answer),
             Job::Halt => self.tell_children(|| Message::Halt),
             Job::Stop => self.tell_children(|| Message::Stop),
+            Job::Retire => self.tell_children(|| Message::Retire),
             Job::Cancel => std::mem::take(&mut self.turn).cancel(),
         }
     }

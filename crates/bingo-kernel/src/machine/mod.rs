@@ -53,6 +53,8 @@ pub(crate) struct Machine {
     waiters: HashMap<InteractionId, Waiter>,
     /// The holder is leaving, so the queue is kept rather than served.
     stopping: bool,
+    /// It will be stopping once the running turn has finished.
+    retiring: bool,
     /// Every signal that was set since the session opened, as a client may still hold it.
     signalled: BTreeSet<(String, String)>,
     is_observed: bool,
@@ -74,6 +76,7 @@ impl Machine {
             activity: None,
             waiters: HashMap::new(),
             stopping: false,
+            retiring: false,
             signalled: BTreeSet::new(),
             is_observed,
             tuning,
@@ -106,6 +109,10 @@ impl Machine {
         self.stopping
     }
 
+    pub(crate) fn is_retiring(&self) -> bool {
+        self.retiring
+    }
+
     /// `spent` belongs to the whole tree.
     pub(crate) fn step(&mut self, message: Message, now: Timestamp, spent: &mut Spent) -> Step {
         self.set_clock(now);
@@ -135,11 +142,15 @@ impl Machine {
             Message::Publish(event) => self.publish(event),
             Message::Sync => self.step.sync = true,
             Message::Halt => self.halt(),
+            Message::Retire => self.retiring = true,
             Message::Stop => {
-                self.stopping = true;
+                (self.stopping, self.retiring) = (true, false);
                 self.step.jobs.push(Job::Stop);
                 self.interrupt_activity(InterruptReason::Shutdown);
             }
+        }
+        if self.retiring && self.is_idle() && !mem::replace(&mut self.stopping, true) {
+            self.step.jobs.push(Job::Retire);
         }
         self.serve_queue();
         if self.seq % EPOCH > EPOCH - EPOCH_MARGIN {

@@ -82,6 +82,8 @@ pub(crate) enum Message {
     Halt,
     /// The holder wants to let go.
     Stop,
+    /// Stop, once the running turn has finished.
+    Retire,
 }
 
 /// An intent that has been checked and expanded.
@@ -175,6 +177,8 @@ pub(crate) enum Job {
     Halt,
     /// Has the children let go too.
     Stop,
+    /// Has the children retire.
+    Retire,
     /// Stops every job of the turn. A running call still reports its result.
     Cancel,
 }

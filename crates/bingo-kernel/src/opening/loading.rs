@@ -6,8 +6,9 @@ use bingo_sdk::{Child, Code, Error, Journal, Parent, Result, SessionConfig, Sess
 use futures::TryStreamExt;
 use futures::future::BoxFuture;
 
-use super::{Launch, Start};
+use super::{Launch, Resume, Start};
 use crate::actor::Mail;
+use crate::attendance::Role;
 use crate::handle::Address;
 use crate::jobs::closed;
 use crate::machine::Record;
@@ -86,11 +87,11 @@ impl Launch {
     }
 
     /// A sub-agent has its permissions and its budget from its parent, so that is opened first.
-    fn rejoin(&self, parent: SessionId, cwd: Option<PathBuf>) -> BoxFuture<'_, Result<Adoption>> {
+    fn rejoin(&self, parent: SessionId, resume: Resume) -> BoxFuture<'_, Result<Adoption>> {
         Box::pin(async move {
             loop {
-                let start = Start::Resume { fallback_cwd: cwd.clone() };
-                if let Some(attached) = self.kernel.attach(parent, start, false).await?
+                let start = Start::Resume(resume.clone());
+                if let Some(attached) = self.kernel.attach(parent, start, Role::default()).await?
                     && let Some(adoption) = self.adopted_by(&attached.client.address).await?
                 {
                     return Ok(adoption);
@@ -99,7 +100,7 @@ impl Launch {
         })
     }
 
-    pub(super) async fn load(&self, fallback_cwd: Option<PathBuf>) -> Result<Loaded> {
+    pub(super) async fn load(&self, resume: Resume) -> Result<Loaded> {
         let Kernel { store, assembly, .. } = &self.kernel;
         let journal = store.hold(self.id).await?;
         let mut record = Record::new(self.id);
@@ -113,7 +114,7 @@ impl Launch {
         }
 
         let summary = &record.state.summary;
-        let (cwd, moved) = match (assembly.folder(&summary.cwd), &fallback_cwd) {
+        let (cwd, moved) = match (assembly.folder(&summary.cwd), &resume.fallback_cwd) {
             (Ok(cwd), _) => (cwd, false),
             (Err(_), Some(fallback)) => (assembly.folder(fallback)?, true),
             (Err(error), None) => {
@@ -121,7 +122,7 @@ impl Launch {
             }
         };
         let adoption = match summary.parent {
-            Some(parent) => Some(self.rejoin(parent.session, fallback_cwd).await?),
+            Some(parent) => Some(self.rejoin(parent.session, resume.clone()).await?),
             None => None,
         };
         let mut kit = match (&adoption, &summary.model) {
@@ -132,7 +133,12 @@ impl Launch {
             (None, None) => self.room_kit(&cwd, &record).await?,
             (None, Some(_)) => {
                 let opening = Opening::Stored { config: &record.state.config };
-                usable(assembly.kit(&cwd, opening).await?, &record)?
+                let mut kit = assembly.kit(&cwd, opening).await?;
+                if resume.keeps_settings {
+                    let stored = SessionConfig::clone(&record.state.config);
+                    kit.config.merge(&SessionConfig { system: None, tools: None, ..stored });
+                }
+                usable(kit, &record)?
             }
         };
         if moved {

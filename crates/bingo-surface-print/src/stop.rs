@@ -1,0 +1,63 @@
+//! A run's wish to end early. In a session that it shares, it ends only what is its own.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use bingo_sdk::{Host, Intent, IntentId, Origin, Scope, Session, Sharing};
+use ulid::Ulid;
+
+pub(crate) fn mint() -> IntentId {
+    Ulid::generate().to_string().into()
+}
+
+pub(crate) struct Stop<'a> {
+    host: &'a dyn Host,
+    session: &'a dyn Session,
+    input: IntentId,
+    sent: AtomicBool,
+    /// The input has begun, and no other client's turn is running.
+    at_work: AtomicBool,
+}
+
+impl<'a> Stop<'a> {
+    pub(crate) fn new(host: &'a dyn Host, session: &'a dyn Session, input: IntentId) -> Self {
+        Self { host, session, input, sent: false.into(), at_work: false.into() }
+    }
+
+    pub(crate) fn sharing(&self) -> Sharing {
+        self.host.sharing(self.session.id())
+    }
+
+    pub(crate) fn is_sent(&self) -> bool {
+        self.sent.load(Relaxed)
+    }
+
+    pub(crate) fn set_at_work(&self, at_work: bool) {
+        self.at_work.store(at_work, Relaxed);
+    }
+
+    pub(crate) fn send(&self) {
+        if !self.sent.swap(true, Relaxed) {
+            self.halt();
+        }
+    }
+
+    /// News that was on its way may have woken the model, and a withdrawal may have come too late.
+    pub(crate) fn turn_started(&self, origin: &Origin) {
+        let was_missed = || match self.sharing() {
+            Sharing::Alone => !matches!(origin, Origin::User { .. }),
+            _ => self.at_work.load(Relaxed),
+        };
+        if self.is_sent() && was_missed() {
+            self.halt();
+        }
+    }
+
+    fn halt(&self) {
+        let intent = match self.sharing() {
+            Sharing::Alone => Intent::Interrupt(Scope::All),
+            _ if self.at_work.load(Relaxed) => Intent::Interrupt(Scope::Head),
+            _ => Intent::Withdraw(self.input.clone()),
+        };
+        self.session.send(mint(), intent);
+    }
+}
