@@ -14,7 +14,7 @@ mod view;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-pub(crate) use self::call::{headline, running};
+pub(crate) use self::call::{headline, printed, running};
 pub(crate) use self::code::code;
 pub(crate) use self::diff::diff;
 pub(crate) use self::item::{item, notice, post, thinking};
@@ -32,7 +32,7 @@ pub(crate) enum Detail {
 }
 
 /// Starts what belongs to the line above.
-const BRANCH: &str = "  ⎿ ";
+const BRANCH: &str = "  └ ";
 const UNDER_BRANCH: &str = "    ";
 
 /// Someone's `text` after a mark, with later rows lined up under its start.

@@ -88,8 +88,9 @@ impl App {
             (_, Some('t')) => self.pick_from_tree(),
             (_, Some('s')) if self.composer.is_empty() => self.steer_queued(),
             (_, Some('s')) => {
-                let draft = self.composer.take();
-                self.submit(draft, true);
+                if let Reply::Submit(draft) = self.composer.submit() {
+                    self.submit(draft, true);
+                }
             }
             _ => {}
         }
@@ -112,13 +113,17 @@ impl App {
         if !self.composer.is_empty() {
             return drop(self.composer.take());
         }
-        let (has_work, queue) = (self.has_work(), self.own_queue());
+        let (has_work, queue, is_shared) = (self.has_work(), self.own_queue(), self.is_shared());
         let Some(link) = self.link.as_mut().filter(|link| has_work && !link.is_stopping) else {
             return self.ending = Some(Ok(()));
         };
-        link.is_stopping = true;
+        // The running turn may be another client's, so taking our input back is a step of its own.
+        let interrupts = !is_shared || queue.is_empty();
+        link.is_stopping = interrupts;
         queue.into_iter().for_each(|entry| link.withdraw(entry, Purpose::Withdrawing));
-        self.interrupt(Scope::All);
+        if interrupts {
+            self.interrupt(if is_shared { Scope::Head } else { Scope::All });
+        }
         while !self.storing
             && let Some(unsent) = self.unsent.pop_back_if(|it| it.purpose == Purpose::Typed)
         {

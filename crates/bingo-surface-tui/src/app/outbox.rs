@@ -102,6 +102,10 @@ impl Link {
 
 impl App {
     pub(super) fn send(&mut self, draft: Draft, steer: bool) {
+        let mentions = draft.text.split_whitespace().any(|word| word.starts_with('@'));
+        if mentions && !draft.images.is_empty() {
+            self.hint = Some("Beside an image, @path is only text".into());
+        }
         self.unsent.push_back(Outgoing { draft, steer, purpose: Purpose::Typed });
     }
 
@@ -191,7 +195,18 @@ impl App {
     /// What this kind of client has queued, oldest first.
     pub(super) fn own_queue(&self) -> Vec<QueueEntry> {
         let queue = self.link.iter().flat_map(|link| &link.root().queue);
-        queue.filter(|entry| entry.origin == self.launch.options.origin).cloned().collect()
+        let sent = self.link.iter().flat_map(|link| &link.sent);
+        // Another terminal has the same origin as this one.
+        let is_own = |entry: &&QueueEntry| match self.is_shared() {
+            true => sent.clone().any(|sent| sent.id == entry.intent),
+            false => entry.origin == self.launch.options.origin,
+        };
+        queue.filter(is_own).cloned().collect()
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        let sharing = |link: &Link| self.host.sharing(link.session.id());
+        self.link.as_ref().is_some_and(|link| sharing(link) != bingo_sdk::Sharing::Alone)
     }
 
     pub(super) fn edit_queued(&mut self) {

@@ -1,12 +1,15 @@
 //! The lists that the user chooses from, and what each choice does.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use bingo_sdk::{
-    Body, Item, ItemId, Listing, Mode, Origin, Part, SessionId, Summary, Timestamp, TurnId,
+    Body, Item, ItemId, ItemStatus, Listing, Mode, Origin, Part, SessionId, Summary, Timestamp,
+    TurnId,
 };
 
 use super::launch::new_session;
+use super::link::Link;
 use super::outbox::Purpose;
 use super::sessions::Move;
 use super::{App, Overlay, status};
@@ -21,6 +24,8 @@ pub(super) enum Pick {
     Transcript(SessionId, String),
     Item(ItemId),
     Turn(TurnId, Vec<Part>),
+    /// The turns up to this item, which the last list did not reach.
+    EarlierTurns(ItemId),
     Input(String),
     Plan(Mode),
     /// A model that the list does not know.
@@ -66,6 +71,7 @@ impl App {
             Some(Pick::Turn(turn, prompt)) => {
                 self.send_text(format!("/rewind {turn}"), Purpose::Rewind(prompt));
             }
+            Some(Pick::EarlierTurns(until)) => self.pick_earlier_turn(until),
             Some(Pick::Input(input)) => self.send_text(input, Purpose::Chosen),
             Some(Pick::Plan(mode)) => {
                 self.set_mode(mode);
@@ -130,19 +136,19 @@ impl App {
     }
 
     pub(super) fn pick_turn(&mut self) {
-        let items = self.link.iter().flat_map(|link| link.root().items.iter());
-        let (mut seen, mut choices) = (BTreeSet::new(), Vec::new());
-        for item in items {
-            let (Some(turn), Some(headline)) = (item.turn, item.headline()) else { continue };
-            let prompt = match &item.body {
-                Body::User { parts, origin: Origin::User { .. } } => typed(parts),
-                _ => Vec::new(),
-            };
-            if seen.insert(turn) {
-                choices.push(choice(headline, ago(item.started_at), Pick::Turn(turn, prompt)));
-            }
-        }
-        choices.reverse();
+        let Some(root) = self.link.as_ref().map(Link::root) else { return };
+        self.pick_among_turns(turns(root.items.iter(), root.earlier));
+    }
+
+    fn pick_earlier_turn(&mut self, until: ItemId) {
+        let Some(id) = self.link.as_ref().map(|link| link.session.id()) else { return };
+        self.ask(
+            |host| async move { host.history(id, Some(until)).await },
+            |app, page| app.pick_among_turns(turns(page.items.iter(), page.earlier)),
+        );
+    }
+
+    fn pick_among_turns(&mut self, choices: Vec<Choice<Pick>>) {
         match choices.is_empty() {
             true => self.hint = Some("There is no turn to rewind".into()),
             false => self.pick("Rewind to before this turn, and restore its files", choices, 0),
@@ -225,6 +231,29 @@ impl App {
     }
 }
 
+/// Newest first, and then the way to those before `items`.
+fn turns<'a>(
+    items: impl Iterator<Item = &'a Arc<Item>>,
+    earlier: Option<ItemId>,
+) -> Vec<Choice<Pick>> {
+    let earlier = earlier.map(|until| choice("Earlier turns…", "", Pick::EarlierTurns(until)));
+    let (mut seen, mut choices) = (BTreeSet::new(), Vec::from_iter(earlier));
+    for item in items {
+        let (Some(turn), Some(mut headline)) = (item.turn, item.headline()) else { continue };
+        let mut prompt = Vec::new();
+        match &item.body {
+            Body::User { parts, origin: Origin::User { .. } } => prompt = typed(parts),
+            Body::ToolCall(call) => headline = render::headline(call),
+            _ => {}
+        }
+        if seen.insert(turn) {
+            choices.push(choice(headline, ago(item.started_at), Pick::Turn(turn, prompt)));
+        }
+    }
+    choices.reverse();
+    choices
+}
+
 /// A prompt without the text that a plugin added, such as a skill's instructions.
 fn typed(parts: &[Part]) -> Vec<Part> {
     let images = parts.iter().skip(1).filter(|part| matches!(part, Part::Image { .. }));
@@ -233,6 +262,9 @@ fn typed(parts: &[Part]) -> Vec<Part> {
 
 fn describe(item: &Item) -> Option<(String, String)> {
     match &item.body {
+        Body::ToolCall(call) if item.status == ItemStatus::Completed => {
+            Some((render::headline(call), String::new()))
+        }
         Body::ToolCall(call) => Some((render::headline(call), item.status.to_string())),
         Body::Reasoning { text } if !text.trim().is_empty() => {
             Some(("Reasoning".into(), text::glimpse(text)))

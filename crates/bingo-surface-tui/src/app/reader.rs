@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bingo_sdk::{Body, Frame, History, Item, ItemId, Part, SessionId, TreeState};
+use bingo_sdk::{Body, Code, Error, Frame, History, Item, ItemId, SessionId, TreeState};
 use ratatui::text::Line;
+use tokio::task::spawn_blocking;
 
 use super::{App, Lines, Overlay};
-use crate::dialog::Pager;
+use crate::dialog::{Pager, Printed};
 use crate::render::{self, Detail};
 use crate::{text, theme};
 
@@ -66,8 +67,13 @@ impl Reader {
         let note =
             |_| Line::styled(format!("For earlier turns: bingo log {session}"), theme::FAINT);
         let mut lines = Lines::from_iter(earlier.map(note));
+        let is_room = matches!(self.source, Source::Live(..))
+            && tree.get(*session).is_some_and(|state| state.summary.model.is_none());
         for item in items {
-            let render = || render::item(item, Detail::Full, width);
+            let render = || match is_room {
+                true => render::post(item, width),
+                false => render::item(item, Detail::Full, width),
+            };
             let own = match item.is_open() {
                 true => render(),
                 false => self.rendered.entry(item.id).or_insert_with(render).clone(),
@@ -100,21 +106,27 @@ impl App {
         let Some(item) = link.root().items.get(id).cloned() else { return };
         let (session, call) = (link.session.id(), item.call());
         let title = call.map_or("In full".into(), render::headline);
-        let Some(blob) = call.and_then(|call| call.output.as_ref()?.blob.clone()) else {
+        let text = call.and_then(|call| call.output.as_ref()).filter(|it| it.view.is_none());
+        let Some(blob) = text.and_then(|output| output.blob.clone()) else {
             return self.read(&title, Source::Live(session, Some(id)));
         };
         self.ask(
-            |host| async move { host.blob(&blob).await },
-            move |app, bytes| {
+            |host| async move {
+                let bytes = host.blob(&blob).await?;
+                let printed = spawn_blocking(move || Printed::new(&bytes)).await;
+                printed.map_err(|fault| Error::new(Code::Internal, fault.to_string()))
+            },
+            move |app, printed| {
                 let mut item = Item::clone(&item);
                 if let Body::ToolCall(call) = &mut item.body
                     && let Some(output) = &mut call.output
                 {
-                    output.parts = vec![Part::text(String::from_utf8_lossy(&bytes))];
-                    output.blob = None;
+                    output.parts.clear();
                 }
                 let history = History { items: vec![item.into()], earlier: None };
-                app.read(&title, Source::Stored(session, history));
+                let mut reader = Reader::new(&title, Source::Stored(session, history));
+                reader.pager.end_with(printed);
+                app.overlay = Some(Overlay::Reader(reader));
             },
         );
     }

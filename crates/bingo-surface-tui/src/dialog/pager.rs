@@ -1,8 +1,12 @@
 //! Long text on the whole screen, with the keys of `less`.
 
+use std::collections::BTreeMap;
+
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::text::{Line, Span};
 
+use super::Printed;
+use super::search::Search;
 use crate::composer::{CTRL, NONE, chord};
 use crate::{text, theme};
 
@@ -13,96 +17,192 @@ pub(crate) enum Paged {
     Closed,
 }
 
-/// It opens at the top.
+/// A line, and a row of it.
+type Place = (usize, usize);
+
+/// The most lines that are kept wrapped.
+const KEPT: usize = 1024;
+
+/// It opens at the top, and wraps only the lines that it passes.
 pub(crate) struct Pager {
     title: String,
     lines: Vec<Line<'static>>,
-    /// The first of `lines`, wrapped to `width`, each row with the index of its line.
-    rows: Vec<(usize, Line<'static>)>,
+    /// It follows `lines`.
+    printed: Printed,
+    /// The rows of some lines, at `width`.
+    wrapped: BTreeMap<usize, Vec<Line<'static>>>,
     width: u16,
-    /// The top row's line, and its row in that line. `None` follows the end.
-    place: Option<(usize, usize)>,
+    /// Of the top row. `None` follows the end.
+    place: Option<Place>,
     /// The last line was in view when it was drawn.
     saw_end: bool,
+    search: Search,
 }
 
 impl Pager {
     pub(crate) fn new(title: String) -> Self {
-        let (lines, rows) = (Vec::new(), Vec::new());
-        Self { title, lines, rows, width: 0, place: Some((0, 0)), saw_end: false }
+        let (lines, printed, wrapped, search) = Default::default();
+        let place = Some((0, 0));
+        Self { title, lines, printed, wrapped, width: 0, place, saw_end: false, search }
     }
 
     pub(crate) fn go_to_end(&mut self) {
         self.place = None;
     }
 
-    /// Keeps the place, or follows the end if that was in view. Only what changed is wrapped anew.
+    /// Keeps the place, or follows the end if that was in view.
     pub(crate) fn set(&mut self, lines: Vec<Line<'static>>) {
-        let same = self.lines.iter().zip(&lines).take_while(|(old, new)| old == new).count();
-        self.rows.truncate(self.first_row(same));
+        self.wrapped.clear();
         self.lines = lines;
         if self.saw_end {
             self.go_to_end();
         }
     }
 
+    pub(crate) fn end_with(&mut self, printed: Printed) {
+        self.wrapped.clear();
+        self.printed = printed;
+    }
+
     pub(crate) fn key(&mut self, key: KeyEvent, size: (u16, u16)) -> Paged {
         use KeyCode::{Char, Down, End, Esc, Home, PageDown, PageUp, Up};
 
         let (top, page) = self.lay_out(size);
+        let found = self.search.found.take();
+        self.search.missed = false;
         let top = match chord(key) {
+            _ if self.search.is_typing => match self.search.key(key) {
+                true => self.seek(top, None, true),
+                false => top,
+            },
+            (NONE, Char('/')) => {
+                self.search = Search::begin();
+                top
+            }
+            (NONE, Char(c @ ('n' | 'N'))) if !self.search.words.is_empty() => {
+                self.seek(top, found, c == 'n')
+            }
             (NONE, Esc | Char('q')) | (CTRL, Char('c' | 'o')) => return Paged::Closed,
-            (NONE, Up | Char('k')) | (CTRL, Char('p')) => top.saturating_sub(1),
-            (NONE, Down | Char('j')) | (CTRL, Char('n')) => top + 1,
-            (NONE, PageUp) | (NONE | CTRL, Char('b')) => top.saturating_sub(page),
-            (NONE, PageDown | Char(' ')) | (NONE | CTRL, Char('f')) => top + page,
-            (NONE | CTRL, Char('u')) => top.saturating_sub(page.div_ceil(2)),
-            (NONE | CTRL, Char('d')) => top + page.div_ceil(2),
-            (NONE, Home | Char('g')) => 0,
-            (NONE, End | Char('G')) => self.rows.len(),
+            (NONE, Up | Char('k')) | (CTRL, Char('p')) => self.above(top, 1),
+            (NONE, Down | Char('j')) | (CTRL, Char('n')) => self.below(top, 1),
+            (NONE, PageUp) | (NONE | CTRL, Char('b')) => self.above(top, page),
+            (NONE, PageDown | Char(' ')) | (NONE | CTRL, Char('f')) => self.below(top, page),
+            (NONE | CTRL, Char('u')) => self.above(top, page.div_ceil(2)),
+            (NONE | CTRL, Char('d')) => self.below(top, page.div_ceil(2)),
+            (NONE, Home | Char('g')) => (0, 0),
+            (NONE, End | Char('G')) => self.end(),
             _ => return Paged::Unhandled,
         };
-        self.saw_end = top + page >= self.rows.len();
-        let line = (!self.saw_end).then(|| self.rows[top].0);
-        self.place = line.map(|line| (line, top - self.first_row(line)));
+        self.saw_end = self.below(top, page) == self.end();
+        self.place = (!self.saw_end).then_some(top);
         Paged::Handled
     }
 
     /// Fills the screen. The last row says where the user is.
     pub(crate) fn render(&mut self, size: (u16, u16)) -> Vec<Line<'static>> {
-        let (top, page) = self.lay_out(size);
-        let (bottom, count) = (self.rows.len().min(top + page), self.rows.len());
-        self.saw_end = bottom == count && count > 0;
-        let mut lines: Vec<_> = self.rows[top..bottom].iter().map(|(_, row)| row.clone()).collect();
+        let (mut at, page) = self.lay_out(size);
+        let (mut lines, end @ (count, _)) = (Vec::new(), self.end());
+        while at < end && lines.len() < page {
+            let row = self.rows(at.0)[at.1].clone();
+            lines.push(self.search.mark(row));
+            at = self.below(at, 1);
+        }
         lines.resize(page, Line::default());
-        let percent = (100 * bottom).checked_div(count).unwrap_or(100);
-        let footer = Line::from(vec![
-            Span::styled(text::glimpse(&self.title), theme::ACCENT),
-            Span::styled(format!(" · {percent}% · q closes · ↑↓ PgUp PgDn g G"), theme::FAINT),
-        ]);
-        lines.push(text::clip(footer, size.0));
+        self.saw_end = at == end && count > 0;
+        let percent = match at == end {
+            true => 100,
+            false => (100 * at.0 + 100 * at.1 / self.rows(at.0).len()) / count,
+        };
+        lines.push(text::clip(self.footer(percent, size.0), size.0));
         lines.truncate(size.1.into());
         lines
     }
 
-    /// The top row, and how many rows a page has.
-    fn lay_out(&mut self, (width, height): (u16, u16)) -> (usize, usize) {
-        if width != self.width {
-            self.rows.clear();
-            self.width = width;
+    /// The title gives way, so that the way out is always seen.
+    fn footer(&self, percent: usize, width: u16) -> Line<'static> {
+        let words = text::inert(&self.search.words);
+        if self.search.is_typing {
+            return vec![Span::styled("/", theme::ACCENT), Span::raw(words + "▏")].into();
         }
-        let wrapped = self.rows.last().map_or(0, |(line, _)| line + 1);
-        for (index, line) in self.lines.iter().enumerate().skip(wrapped) {
-            self.rows.extend(text::wrap(line.clone(), width, "").into_iter().map(|it| (index, it)));
+        let title = match self.search.missed {
+            true => Span::styled(format!("No more matches of {words}"), theme::WARNING),
+            false => Span::styled(text::glimpse(&self.title), theme::ACCENT),
+        };
+        let status = format!(" · {percent}% · q closes");
+        let room = width.saturating_sub(text::width(&status) as u16).max(1);
+        let mut footer = text::clip(title.into(), room);
+        let keys = if words.is_empty() { " · / searches" } else { " · n N next, back" };
+        let keys = [keys, " · ↑↓ PgUp PgDn g G"];
+        footer.push_span(Span::styled(status, theme::FAINT));
+        for keys in keys {
+            if text::line_width(&footer) + text::width(keys) <= width.into() {
+                footer.push_span(Span::styled(keys, theme::FAINT));
+            }
         }
-        let page = usize::from(height).saturating_sub(1).max(1);
-        let top = self.place.map_or(usize::MAX, |(line, row)| {
-            (self.first_row(line) + row).min(self.first_row(line + 1).saturating_sub(1))
-        });
-        (top.min(self.rows.len().saturating_sub(page)), page)
+        footer
     }
 
-    fn first_row(&self, line: usize) -> usize {
-        self.rows.partition_point(|(index, _)| *index < line)
+    /// The row of the next match beyond the line `found`, or else from `top`.
+    fn seek(&mut self, top: Place, found: Option<usize>, is_forward: bool) -> Place {
+        let (own, words) = (self.lines.len(), &self.search.words);
+        let holds = |line: &usize| self.search.is_in(&self.lines[*line]);
+        let next = if is_forward {
+            let from = found.map_or(top.0, |line| line + 1);
+            let printed = || Some(own + self.printed.find(words, from.saturating_sub(own))?);
+            (from..own).find(holds).or_else(printed)
+        } else {
+            let until = found.unwrap_or(top.0);
+            let printed = self.printed.find_back(words, until.saturating_sub(own));
+            printed.map(|line| own + line).or_else(|| (0..until.min(own)).rfind(holds))
+        };
+        (self.search.found, self.search.missed) = (next.or(found), next.is_none());
+        let Some(line) = next else { return top };
+        let rows = self.rows(line).to_vec();
+        (line, rows.iter().position(|row| self.search.is_in(row)).unwrap_or(0))
+    }
+
+    /// The top row, and how many rows a page has.
+    fn lay_out(&mut self, (width, height): (u16, u16)) -> (Place, usize) {
+        if width != self.width || self.wrapped.len() > KEPT {
+            self.wrapped.clear();
+            self.width = width;
+        }
+        let page = usize::from(height).saturating_sub(1).max(1);
+        let last = self.above(self.end(), page);
+        match self.place.filter(|place| *place < last) {
+            Some((line, row)) => ((line, row.min(self.rows(line).len() - 1)), page),
+            None => (last, page),
+        }
+    }
+
+    /// Just after the last row.
+    fn end(&self) -> Place {
+        (self.lines.len() + self.printed.len(), 0)
+    }
+
+    /// There is at least one.
+    fn rows(&mut self, index: usize) -> &[Line<'static>] {
+        self.wrapped.entry(index).or_insert_with(|| {
+            let line = self.lines.get(index).cloned();
+            let line = line.unwrap_or_else(|| self.printed.line(index - self.lines.len()));
+            text::wrap(line, self.width, "")
+        })
+    }
+
+    fn above(&mut self, (mut line, mut row): Place, rows: usize) -> Place {
+        while row < rows && line > 0 {
+            line -= 1;
+            row += self.rows(line).len();
+        }
+        (line, row.saturating_sub(rows))
+    }
+
+    fn below(&mut self, (mut line, mut row): Place, rows: usize) -> Place {
+        row += rows;
+        while line < self.end().0 && row >= self.rows(line).len() {
+            row -= self.rows(line).len();
+            line += 1;
+        }
+        (line, row).min(self.end())
     }
 }

@@ -41,7 +41,7 @@ impl Question {
         let (mut notes, mut options) = (Lines::new(), Vec::new());
         let (heading, body) = match &interaction.question {
             Asked::Permission { tool, input, effects, reason, rules } => {
-                notes.push(styled(reason, theme::FAINT).into());
+                notes.push(styled(&format!("Why: {reason}"), theme::FAINT).into());
                 options.push(("Yes, once".into(), Answer::AllowOnce));
                 if !rules.is_empty() {
                     options.push(("Yes, for this session".into(), Answer::AllowSession));
@@ -59,7 +59,7 @@ impl Question {
             }
             _ => ("A question that this version cannot show. Esc declines it.".into(), Vec::new()),
         };
-        let asker = interaction.asker.iter().map(|asker| format!("{} asks: ", asker.name));
+        let asker = interaction.asker.iter().map(|asker| format!("Agent “{}” asks: ", asker.name));
         let asker = asker.map(|asker| styled(&asker, theme::OTHER));
         let heading = asker.chain([styled(&heading, theme::WARNING.bold())]).collect();
         let (list, typed) = Default::default();

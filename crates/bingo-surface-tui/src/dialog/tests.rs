@@ -65,7 +65,7 @@ fn answer(mut question: Question, script: &str) -> Option<Answer> {
 fn a_permission_names_its_asker_command_reason_and_rules() {
     let question = command("cargo test \x1b[2J", &["bash(cargo test *)"]);
     insta::assert_snapshot!(shown(question.render(40, 20).0), @r"
-    tester asks: Run this command?
+    Agent “tester” asks: Run this command?
       cargo test \u{1b}[2J
 
     › 1. Yes, once
@@ -73,7 +73,7 @@ fn a_permission_names_its_asker_command_reason_and_rules() {
       3. Yes, always in this project
       4. No, and say why
 
-    it runs cargo
+    Why: it runs cargo
     2 and 3 allow bash(cargo test *)
     Enter answers · Esc declines
     ");
@@ -181,6 +181,35 @@ fn a_pager_wraps_keeps_its_place_and_follows_the_end() {
     }
     assert_eq!(pager.render((9, 2))[0].to_string(), "12 ab cd");
     assert_eq!(pager.key(KeyCode::Char('q').into(), (5, 4)), Paged::Closed);
+}
+
+#[test]
+fn a_pager_finds_words_in_its_lines_and_in_an_output() {
+    let mut pager = Pager::new("All".into());
+    pager.set(vec![Line::raw("head"), Line::raw("a név")]);
+    pager.end_with(Printed::new("x\r\n\x1b[1mb név\x1b[0m\r\ny\nc név\nz\n".as_bytes()));
+    let mut after = |script| {
+        keys(script)
+            .into_iter()
+            .for_each(|key| assert_eq!(pager.key(key, (60, 2)), Paged::Handled));
+        pager.render((60, 2))
+    };
+    assert_eq!(shown(after("/nq<Backspace>év")), "head\n/név▏\n");
+    let found = after("<Enter>");
+    assert_eq!(
+        found[0].spans[1],
+        ratatui::text::Span::styled("név", crate::theme::PLAIN.reversed())
+    );
+    assert_eq!(["n", "n"].map(|key| after(key)[0].to_string()), ["b név", "c név"]);
+    assert!(shown(after("n")).starts_with("c név\nNo more matches of név"));
+    assert_eq!(["N", "N"].map(|key| after(key)[0].to_string()), ["b név", "a név"]);
+}
+
+#[test]
+fn a_pager_shows_every_character_of_an_output_with_one_huge_line() {
+    let mut pager = Pager::new("All".into());
+    pager.end_with(Printed::new("名".repeat(20_000).as_bytes()));
+    assert_eq!(shown(pager.render((200, 300))).matches('名').count(), 20_000);
 }
 
 #[test]

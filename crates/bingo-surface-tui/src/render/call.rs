@@ -199,7 +199,12 @@ fn excerpt(call: &ToolCall, text: &str, is_error: bool, width: u16) -> Lines {
     let style = if is_error && all <= 2 { PLAIN } else { style };
     let mut lines: Lines = shown.flat_map(|line| fit(output_line(line, style))).collect();
     if hidden > 0 {
-        lines.insert(if skipped > 0 { 0 } else { lines.len() }, left_out(hidden, width));
+        // Beside a blob, `text` lacks its middle, so a count of its lines would be wrong.
+        let hint = match call.output.as_ref().is_some_and(|output| output.blob.is_some()) {
+            true => clip(Span::styled("… much more (Ctrl-O)", FAINT).into(), width),
+            false => left_out(hidden, width),
+        };
+        lines.insert(if skipped > 0 { 0 } else { lines.len() }, hint);
     }
     lines
 }
@@ -210,6 +215,11 @@ fn trimmed(text: &str) -> &str {
 
 fn output(text: &str, style: Style) -> impl DoubleEndedIterator<Item = Line<'static>> {
     trimmed(text).lines().map(move |line| output_line(line, style))
+}
+
+/// One line of an output that is shown in full.
+pub(crate) fn printed(line: &str) -> Line<'static> {
+    output_line(line, PLAIN)
 }
 
 /// A line that a program printed, without its colours and the earlier states of a progress bar.

@@ -43,7 +43,7 @@ pub(crate) fn item(item: &Item, detail: Detail, width: u16) -> Lines {
         Body::Rewind { .. } if item.is_open() => notice(&Level::Info, "Rewinding…", width),
         Body::Rewind { view: shown, .. } => command("rewind", shown, width),
         Body::Compaction { error: Some(error), .. } => {
-            notice(&Level::Warning, &format!("The conversation was not compacted: {error}"), width)
+            notice(&Level::Warning, &format!("Not compacted: {error}"), width)
         }
         Body::Compaction { .. } => {
             let text = match item.status {

@@ -11,10 +11,7 @@ use crate::theme::{ACCENT, FAINT, PLAIN, STRONG};
 
 pub(crate) fn view(view: &View, width: u16) -> Lines {
     match view {
-        View::Text { text } => {
-            let lines = text.trim_end().lines();
-            lines.flat_map(|line| wrap(Span::raw(inert(line)).into(), width, "")).collect()
-        }
+        View::Text { text } => text.trim_end().lines().flat_map(|it| prose(it, width)).collect(),
         View::Markdown { text } => markdown(text, width),
         View::Diff { text } => diff(text),
         View::Table { header, rows } => {
@@ -36,6 +33,17 @@ pub(crate) fn view(view: &View, width: u16) -> Lines {
     }
 }
 
+/// A line of a checklist hangs from its box, and shows how far it has come.
+fn prose(line: &str, width: u16) -> Lines {
+    let (style, indent) = match line.get(..4) {
+        Some("[x] ") => (FAINT, "    "),
+        Some("[>] ") => (ACCENT, "    "),
+        Some("[ ] ") => (PLAIN, "    "),
+        _ => (PLAIN, ""),
+    };
+    wrap(Span::styled(inert(line), style).into(), width, indent)
+}
+
 fn progress(label: &str, done: u64, total: Option<u64>) -> Line<'static> {
     const CELLS: usize = 10;
 
@@ -47,9 +55,14 @@ fn progress(label: &str, done: u64, total: Option<u64>) -> Line<'static> {
             let rest = Span::styled(format!("{empty} {done}/{total} "), FAINT);
             vec![Span::styled(full, ACCENT), rest, label]
         }
-        None if done == 0 => vec![Span::styled("◌ ", ACCENT), label],
-        None => vec![Span::styled("◌ ", ACCENT), label, Span::styled(format!(" · {done}"), FAINT)],
+        // With no total and no unit, the count would tell the reader nothing.
+        None => vec![Span::styled("◌ ", ACCENT), label],
     })
+}
+
+/// Such a checklist has no more claim to the rows above the draft.
+fn is_ticked_off(view: &View) -> bool {
+    matches!(view, View::Text { text } if text.lines().all(|line| line.starts_with("[x] ")))
 }
 
 /// Each signal and extension that is a view or has one under `view`, in at most `max_rows` rows.
@@ -60,7 +73,8 @@ pub(crate) fn plugin_state(state: &SessionState, width: u16, max_rows: usize) ->
         payload.get("kind")?;
         serde_json::from_value::<View>(payload.clone()).ok()
     });
-    let mut blocks: Vec<Lines> = views.map(|it| view(&it, width)).collect();
+    let mut blocks: Vec<Lines> =
+        views.filter(|it| !is_ticked_off(it)).map(|it| view(&it, width)).collect();
     blocks.retain(|lines| !lines.is_empty());
     // Short ones are whole, and the long ones share the rest.
     let mut order = Vec::from_iter(&mut blocks);
@@ -87,6 +101,29 @@ mod tests {
 
     use super::*;
     use crate::render::shown;
+
+    #[test]
+    fn a_checklist_leaves_once_all_of_it_is_done() {
+        let rows = |text| {
+            let mut state = SessionState::new(1.into());
+            state.signals.insert("one".into(), [("a".into(), json!(View::text(text)))].into());
+            plugin_state(&state, 40, 9).len()
+        };
+        assert_eq!(["[x] a\n[ ] b", "[x] a\n[x] b"].map(rows), [2, 0]);
+    }
+
+    #[test]
+    fn a_checklist_hangs_from_its_boxes_and_dims_what_is_done() {
+        let lines = view(&View::text("[x] one\n[>] two and three"), 12);
+        assert_eq!(shown(&lines), "[x] one\n[>] two and\n    three\n");
+        assert_eq!([lines[0].spans[0].style, lines[1].spans[0].style], [FAINT, ACCENT]);
+    }
+
+    #[test]
+    fn progress_with_no_total_shows_no_bare_number() {
+        let progress = View::Progress { label: "serve".into(), done: 88, total: None };
+        assert_eq!(shown(&view(&progress, 40)), "◌ serve\n");
+    }
 
     #[test]
     fn every_payload_with_a_view_gets_its_share_of_the_rows() {

@@ -139,17 +139,17 @@ fn a_turn_is_printed_compactly() {
     +new
 
     ● bash cargo test --wor… · failed · 2.3s
-      ⎿ … +4 lines (Ctrl-O)
+      └ … +4 lines (Ctrl-O)
         red
         99%
         \u{1b}[2J
         Exit code 1.
 
     ● bash git push · denied
-      ⎿ rule tidy denied it: Not yet.
+      └ rule tidy denied it: Not yet.
 
     ◆ rule verify told the model
-      ⎿ Run the tests.
+      └ Run the tests.
 
     It is mended.
 
@@ -224,11 +224,11 @@ fn calls_keep_their_order_and_their_receipts_while_a_command_answers_at_once() {
     client.complete(quick, bash("quick", Some("")));
     client.delta(&slow, DeltaKind::Tail, 0, "working\n");
     client.add(action("usage"));
-    assert_eq!(client.printed(), "› /usage\n  ⎿ Done.\n");
-    assert!(client.live(20).starts_with("\n● bash slow · running\n  ⎿ working\n"));
+    assert_eq!(client.printed(), "› /usage\n  └ Done.\n");
+    assert!(client.live(20).starts_with("\n● bash slow · running\n  └ working\n"));
     client.scrollback.clear();
     client.complete(slow, bash("slow", Some("")));
-    assert_eq!(client.printed(), "\n● bash slow\n  ⎿ Allowed for this session\n\n● bash quick\n");
+    assert_eq!(client.printed(), "\n● bash slow\n  └ Allowed for this session\n\n● bash quick\n");
 }
 
 #[test]
@@ -247,7 +247,7 @@ fn a_running_call_shows_what_its_child_does() {
     });
     child.call("1", "grep", json!({"pattern": "todo"}), ToolOutput::text(""));
     child.frames.iter().for_each(|frame| client.tree.apply(frame));
-    assert_eq!(client.live(9), "● agent Look · running\n  ⎿ grep todo\n");
+    assert_eq!(client.live(9), "● agent Look · running\n  └ grep todo\n");
 }
 
 #[test]

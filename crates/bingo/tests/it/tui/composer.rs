@@ -76,6 +76,22 @@ fn a_later_process_recalls_and_searches_what_was_sent() {
 }
 
 #[test]
+fn a_prompt_sent_to_steer_is_in_the_history_too() {
+    let sandbox = Sandbox::new();
+    finish(start(&sandbox, &[]).send("turn left").send(ctrl('s')));
+    start(&sandbox, &[]).send(UP).wait_for("› turn left");
+}
+
+#[test]
+fn a_mention_beside_an_image_is_said_to_be_only_text() {
+    let sandbox = Sandbox::new();
+    let image = sandbox.write("a.png", PNG);
+    let mut tui = start(&sandbox, &[]);
+    tui.send("like @b.md ").paste(&image.display().to_string()).wait_for("[Image #1 a.png]");
+    tui.send(ENTER).wait_for("Noted.").wait_for("Beside an image, @path is only text");
+}
+
+#[test]
 fn a_command_is_offered_with_its_description_and_completed() {
     let sandbox = Sandbox::new();
     let mut tui = start(&sandbox, &[]);

@@ -104,6 +104,19 @@ fn rewind_picks_a_turn_and_its_prompt_comes_back() {
 }
 
 #[test]
+fn rewind_reaches_turns_that_the_snapshot_has_let_go_of() {
+    let sandbox = Sandbox::new();
+    let long = format!("Hm.\n{}", "x".repeat(3 << 20));
+    let replies =
+        json!([{"reasoning": long, "text": "First."}, {"reasoning": long, "text": "Second."}]);
+    let mut tui = sandbox.tui(replies, &["--context-window", "100000000", "one"]);
+    tui.wait_for("First.").submit("two").wait_for("Second.").wait_for_no("Working");
+    tui.submit("/rewind").wait_for("Earlier turns…").submit("Earlier").wait_for("› one  just now");
+    quit(tui.send(ENTER).wait_for("no longer count").wait_for("\n› one\n  ").send(ctrl('c')));
+    assert!(prompts(&sandbox).is_empty());
+}
+
+#[test]
 fn ctrl_o_opens_a_call_with_all_of_its_output_and_reasoning_and_the_transcript() {
     let sandbox = Sandbox::new();
     let replies = json!([
@@ -112,9 +125,11 @@ fn ctrl_o_opens_a_call_with_all_of_its_output_and_reasoning_and_the_transcript()
     ]);
     let mut tui = sandbox.tui(replies, &["--permission-mode", "bypass", "count"]);
     let before = tui.wait_for("Counted.").wait_for_no("Working").screen();
+    assert!(before.contains("… much more (Ctrl-O)"), "{before}");
     tui.send(ctrl('o')).wait_for("Open in full").send(ENTER).wait_for_no("Counted.");
     // The model was given the head and the tail, so these lines are in the blob alone.
-    tui.send(" ".repeat(400)).wait_for("9200").send("q").wait_for("Counted.");
+    tui.send(" ".repeat(400)).wait_for("9200").submit("/12345").wait_for("12346");
+    tui.send("q").wait_for("Counted.");
     tui.send(ctrl('o')).submit("Reasoning").wait_for_no("Counted.").wait_for("Deep down.");
     tui.send("q").send(ctrl('o')).send(UP).send(ENTER).wait_for_no("ask mode").send("q");
     tui.wait_until("the screen as it was", |screen| screen == before);
@@ -157,6 +172,8 @@ fn ctrl_t_visits_a_room_to_post_and_escape_comes_back() {
     let mut tui = sandbox.tui(json!([{"text": "Unused."}]), &[]);
     tui.wait_for(READY).send(ctrl('t')).wait_for("design").send(ENTER).wait_for("Room: design");
     tui.submit("hello all").wait_for("hello all").wait_for("tui");
+    tui.send(ctrl('o')).wait_for("Open in full").send(ENTER).wait_for("q closes");
+    tui.wait_for("tui: hello all").send("q").wait_for("Esc goes back");
     quit(tui.send(ESCAPE).wait_for("Back in").wait_for_no("Esc goes back"));
     assert_eq!(state(&sandbox).summary.key.as_deref(), Some("design"));
     assert_eq!(prompts(&sandbox), ["hello all"]);

@@ -32,7 +32,7 @@ fn a_permission_rings_shows_its_command_and_runs_it_once_allowed() {
       3. Yes, always in this project
       4. No, and say why
 
-    it runs `touch made`
+    Why: it runs `touch made`
     2 and 3 allow bash(touch made)
     Enter answers · Esc declines
       [tmp].json · ask mode · 1% context · /help
