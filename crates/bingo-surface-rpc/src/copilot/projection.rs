@@ -1,0 +1,228 @@
+//! The fold from a tree's frames to Copilot's events. It reads no clock and makes no random id.
+
+use std::collections::{HashMap, HashSet};
+
+use bingo_sdk::{
+    Code, Event, Frame, IntentId, Interaction, InteractionId, ItemId, Outcome, SessionId, Summary,
+    TurnStatus, Usage, Work,
+};
+use serde_json::{Value, json};
+
+use super::agent::Agent;
+use super::envelope::{Chain, Drafts, Envelope, time};
+use super::{VERSION, permission, tool};
+
+pub(super) struct Projection {
+    root: SessionId,
+    /// The client's id for the session.
+    name: String,
+    chain: Chain,
+    agents: HashMap<SessionId, Agent>,
+    /// The fields that each sub-agent's own events share.
+    labels: HashMap<SessionId, Value>,
+    /// Who asked each open permission, and for which call.
+    permissions: HashMap<InteractionId, (SessionId, String)>,
+    usage: Usage,
+    queue: HashSet<IntentId>,
+    /// The root during a turn, and a sub-agent until it closes, as it may yet wake the root.
+    working: HashSet<SessionId>,
+    is_busy: bool,
+    is_aborted: bool,
+}
+
+impl Projection {
+    pub(super) fn new(root: SessionId, name: String) -> Self {
+        let (chain, agents, labels, permissions, usage, queue, working) = Default::default();
+        let (is_busy, is_aborted) = (false, false);
+        Self {
+            root,
+            name,
+            chain,
+            agents,
+            labels,
+            permissions,
+            usage,
+            queue,
+            working,
+            is_busy,
+            is_aborted,
+        }
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.working.is_empty() && self.queue.is_empty()
+    }
+
+    pub(super) fn last_compaction(&self) -> Value {
+        self.agents.get(&self.root).map(|root| root.compacted.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn apply(&mut self, frame: &Frame) -> Vec<Envelope> {
+        let mut out = Drafts::new(frame.session);
+        let agent = self.agents.entry(frame.session).or_default();
+        agent.apply(&frame.event, &mut out);
+        if let Some(item) = tool::handed_over(&frame.event) {
+            agent.hand_over(item, &self.name, &mut out);
+        }
+        match frame.session == self.root {
+            true => self.of_root(frame, &mut out),
+            false => self.of_sub_agent(frame, &mut out),
+        }
+        if self.is_idle() && std::mem::take(&mut self.is_busy) {
+            out.agent = self.root;
+            let aborted = std::mem::take(&mut self.is_aborted).then_some(true);
+            out.ephemeral("session.idle", json!({"aborted": aborted}));
+        }
+        self.chain.seal(self.root, frame, out)
+    }
+
+    fn of_root(&mut self, frame: &Frame, out: &mut Drafts) {
+        match &frame.event {
+            Event::SessionUpdated { summary, opened } => {
+                self.usage = summary.usage;
+                if *opened || self.chain.length == 0 {
+                    self.opened(frame, summary, out);
+                }
+            }
+            Event::TurnStarted { .. } => {
+                (self.is_busy, self.is_aborted) = (true, false);
+                self.working.insert(self.root);
+            }
+            Event::TurnCompleted { status, .. } => self.turn_ended(status, out),
+            Event::QueueChanged { joined, left } => {
+                self.queue.retain(|intent| !left.contains(intent));
+                let inputs = joined.iter().filter(|entry| entry.work != Some(Work::Note));
+                self.queue.extend(inputs.map(|entry| entry.intent.clone()));
+            }
+            Event::IntentAck {
+                intent,
+                outcome: Outcome::Rejected { code: code @ Code::Withdrawn, .. },
+            } => {
+                let message = format!("the queued message {intent} was not run");
+                let data = json!({"warningType": code, "message": message, "originatingMessageId": intent});
+                out.durable("session.warning", data);
+            }
+            Event::InteractionOpened { interaction } => self.asked(interaction, out),
+            Event::InteractionResolved { id, answer, .. } => {
+                self.answered(*id, permission::result(answer), out);
+            }
+            Event::InteractionCancelled { id, .. } => {
+                self.answered(*id, json!({"kind": "cancelled"}), out);
+            }
+            Event::Notice { code, text, .. } => {
+                out.ephemeral("session.warning", json!({"warningType": code, "message": text}));
+                if *code == Code::SessionLost {
+                    out.ephemeral("session.error", json!({"errorType": code, "message": text}));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn opened(&mut self, frame: &Frame, summary: &Summary, out: &mut Drafts) {
+        // No sub-agent outlives its root, and a turn that a crash cut short is no news of this life.
+        self.working.clear();
+        self.is_busy = false;
+        let (model, context) = (&summary.model, json!({"cwd": summary.cwd.to_string_lossy()}));
+        let (kind, mut data) = match self.chain.length {
+            0 => (
+                "session.start",
+                json!({
+                    "sessionId": self.name, "version": 1, "producer": "bingo",
+                    "copilotVersion": VERSION, "startTime": time(frame),
+                }),
+            ),
+            count => ("session.resume", json!({"resumeTime": time(frame), "eventCount": count})),
+        };
+        (data["selectedModel"], data["context"]) = (json!(model), context);
+        out.durable(kind, data);
+    }
+
+    fn turn_ended(&mut self, status: &TurnStatus, out: &mut Drafts) {
+        self.working.remove(&self.root);
+        // bingo spends none of the units that GitHub bills in.
+        let (input, output) = (self.usage.input, self.usage.output);
+        let spent = json!({"totalNanoAiu": 0, "inputTokens": input, "outputTokens": output});
+        out.durable("session.usage_checkpoint", spent);
+        match status {
+            TurnStatus::Interrupted => {
+                self.is_aborted = true;
+                out.durable("abort", json!({"reason": "user_initiated"}));
+            }
+            TurnStatus::Failed { code, message, http_status } => {
+                let kind = match code {
+                    Code::Auth => "authentication",
+                    Code::RateLimit => "rate_limit",
+                    Code::ContextOverflow => "context_limit",
+                    _ => "query",
+                };
+                let error = json!({
+                    "errorType": kind, "errorCode": code, "message": message,
+                    "statusCode": http_status,
+                });
+                out.durable("session.error", error);
+            }
+            _ => {}
+        }
+    }
+
+    fn asked(&mut self, Interaction { id, item, asker, question }: &Interaction, out: &mut Drafts) {
+        out.agent = asker.as_ref().map_or(self.root, |asker| asker.session);
+        self.agents.entry(out.agent).or_default().start_call(*item, out);
+        let call = self.call_id(out.agent, *item);
+        if let Some(request) = permission::request(question, &call) {
+            self.permissions.insert(*id, (out.agent, call));
+            let data = json!({"requestId": id, "permissionRequest": request});
+            out.durable("permission.requested", data);
+        }
+    }
+
+    fn answered(&mut self, id: InteractionId, result: Value, out: &mut Drafts) {
+        let Some((agent, call)) = self.permissions.remove(&id) else { return };
+        out.agent = agent;
+        let data = json!({"requestId": id, "toolCallId": call, "result": result});
+        out.durable("permission.completed", data);
+    }
+
+    /// What a room's post started has no call, so the post stands for one.
+    fn call_id(&self, session: SessionId, item: ItemId) -> String {
+        let call = self.agents.get(&session).and_then(|agent| agent.call_id(item));
+        call.map_or_else(|| item.to_string(), str::to_owned)
+    }
+
+    fn of_sub_agent(&mut self, frame: &Frame, out: &mut Drafts) {
+        let id = frame.session;
+        let label = || self.labels.get(&id).cloned().unwrap_or_default();
+        match &frame.event {
+            Event::SessionUpdated {
+                summary: Summary { parent: Some(parent), title, .. }, ..
+            } => {
+                let (call, name) = (self.call_id(parent.session, parent.item), title.as_deref());
+                let name = name.unwrap_or("agent");
+                let label = json!({
+                    "toolCallId": call, "agentName": name, "agentDisplayName": name,
+                    "agentDescription": name,
+                });
+                self.labels.entry(id).or_insert(label);
+            }
+            Event::TurnStarted { .. } => {
+                out.durable("subagent.started", label());
+                self.working.insert(id);
+            }
+            Event::TurnCompleted { status, usage, .. } => {
+                let mut data = label();
+                data["totalTokens"] = usage.total().into();
+                if let TurnStatus::Failed { message, .. } = status {
+                    data["error"] = message.as_str().into();
+                    return out.durable("subagent.failed", data);
+                }
+                data["cancelled"] = json!((*status == TurnStatus::Interrupted).then_some(true));
+                out.durable("subagent.completed", data);
+            }
+            Event::SessionClosed { .. } | Event::Notice { code: Code::SessionLost, .. } => {
+                self.working.remove(&id);
+            }
+            _ => {}
+        }
+    }
+}
