@@ -167,7 +167,8 @@ impl Follower {
                 Some(address) => address.ask(Mail::Cut).await,
                 None => None,
             };
-            let loss = member.loss.get().cloned();
+            // A loss after the cut comes in its place, behind the frames that `live` has by then.
+            let loss = member.loss.get().filter(|_| cut.is_none()).cloned();
             let has_ended = cut.is_none();
             // It may have closed, or else its opening failed and left the journal as it was.
             let has_left_quietly = has_ended && loss.is_none();
