@@ -13,7 +13,6 @@ use futures::future::BoxFuture;
 use futures::stream::{self, FuturesUnordered};
 use futures::{FutureExt, Sink, Stream, StreamExt};
 
-use crate::PROTOCOL;
 use crate::fault::Fault;
 use crate::message::{self, BATCH, Id, Message, Relayed, Reply, encode};
 use crate::methods::{Call, Empty, InitializeParams, OpenResult};
@@ -22,6 +21,7 @@ use crate::peer::Peer;
 use crate::perform::{Attached, Caller, Done};
 use crate::schedule::{Claim, Schedule};
 use crate::subscriptions::{News, Subscription, Subscriptions};
+use crate::{PROTOCOL, notification};
 
 /// Frames are gathered into writes of about this many bytes.
 pub(crate) const WRITE_SIZE: usize = 64 << 10;
@@ -139,7 +139,7 @@ impl<S: Sink<String, Error = io::Error> + Unpin> Connection<S> {
                 Some(News::Ended(session)) => {
                     self.sessions.remove(&session);
                     if self.wants_endings {
-                        self.outbox.push(message::ended(session));
+                        self.outbox.push(notification::ended(session));
                     }
                 }
                 None => {}
@@ -262,7 +262,7 @@ impl<S: Sink<String, Error = io::Error> + Unpin> Connection<S> {
 
     fn forward(&mut self, frames: impl IntoIterator<Item = Relayed>) -> io::Result<()> {
         for frame in frames {
-            self.outbox.push(message::notification(&frame)?);
+            self.outbox.push(notification::event(&frame)?);
         }
         Ok(())
     }

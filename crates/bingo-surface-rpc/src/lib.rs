@@ -3,26 +3,32 @@
 //!
 //! [`serve`] speaks it over a pair of byte streams, and [`schema`] describes it.
 //! [`serve_lines`] and [`serve_messages`] serve one client of many. [`Client`] is the other end.
+//! [`listen`] and [`Remote`] are the two ends on WebSocket.
 
+pub mod acp;
 mod client;
 mod connection;
+pub mod copilot;
 mod enduring;
 mod fault;
 mod lines;
 mod message;
 mod methods;
+mod notification;
 mod outbox;
 mod peer;
 mod perform;
 mod schedule;
 mod schema;
 mod subscriptions;
+mod web;
 
 pub use crate::client::Client;
 pub use crate::enduring::enduring;
 pub use crate::lines::{serve, serve_lines};
 pub use crate::peer::{Peer, serve_messages};
 pub use crate::schema::schema;
+pub use crate::web::{Access, Remote, Token, listen};
 
 /// The version of the protocol, as `initialize` names it.
 pub const PROTOCOL: u32 = 1;

@@ -108,7 +108,7 @@ fn is_id(json: &RawValue) -> bool {
 }
 
 /// The id of a request that was cut short, so that its sender does not wait for ever.
-fn leading_id(json: &[u8]) -> Option<Id> {
+pub(crate) fn leading_id(json: &[u8]) -> Option<Id> {
     struct Finder<'a>(&'a mut Option<Id>);
 
     impl<'de> Visitor<'de> for Finder<'_> {
@@ -152,7 +152,7 @@ pub(crate) fn response(id: &RawValue, reply: Reply) -> String {
 }
 
 /// The params of an `event`: a frame, and the tree that it is sent for.
-#[derive(Serialize, JsonSchema)]
+#[derive(JsonSchema)]
 #[schemars(rename = "EventParams")]
 pub(crate) struct Relayed {
     #[serde(flatten)]
@@ -160,19 +160,4 @@ pub(crate) struct Relayed {
     /// The session that was opened with `children`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) root: Option<SessionId>,
-}
-
-pub(crate) fn ended(session: SessionId) -> String {
-    format!(r#"{{"jsonrpc":"2.0","method":"ended","params":{{"session":"{session}"}}}}"#)
-}
-
-pub(crate) fn notification(relayed: &Relayed) -> serde_json::Result<String> {
-    #[derive(Serialize)]
-    struct Notification<'a> {
-        jsonrpc: &'static str,
-        method: &'static str,
-        params: &'a Relayed,
-    }
-
-    serde_json::to_string(&Notification { jsonrpc: "2.0", method: "event", params: relayed })
 }

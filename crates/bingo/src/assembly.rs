@@ -17,6 +17,7 @@ use bingo_tools::{Mcp, McpServer, Policy, Rule, Tools};
 use crate::Options;
 use crate::config::{Layers, Loaded, mcp};
 use crate::instructions::Instructions;
+use crate::options::TOKEN_VARIABLE;
 use crate::permissions::Permissions;
 use crate::places::{self, Places};
 use crate::rules::{Files, name_of};
@@ -37,6 +38,7 @@ pub(crate) struct Custom {
     pub(crate) secrets: Vec<String>,
     pub(crate) event_buffer_capacity: Option<NonZeroUsize>,
     pub(crate) without_standard_tools: bool,
+    pub(crate) without_instructions: bool,
 }
 
 impl Custom {
@@ -48,11 +50,23 @@ impl Custom {
 }
 
 pub(crate) fn host_with(options: Options, custom: Custom) -> Result<Arc<dyn Host>> {
+    Ok(Arc::new(kernel(options, custom)?))
+}
+
+/// The settings that this process puts in force in each session that it opens.
+pub(crate) fn flags(options: &Options, places: &Places) -> Result<SessionConfig> {
+    let mut flags = Layers::read(options, places)?.overridden()?.session();
+    flags.merge(&options.session);
+    flags.model = flags.model.map(|model| anchor_script(model, &options.cwd));
+    Ok(flags)
+}
+
+pub(crate) fn kernel(options: Options, custom: Custom) -> Result<Kernel> {
     let places = Places::find(&options.env, &options.cwd)?;
     let sync = Layers::read(&options, &places)?.outside_projects()?.tuning().sync;
     let files = || Arc::new(FileStore::new(places.data.clone(), sync)) as Arc<dyn Store>;
     let store = custom.store.clone().unwrap_or_else(files);
-    Ok(Arc::new(Kernel::new(store, Arc::new(Standard { options, places, custom }))))
+    Ok(Kernel::new(store, Arc::new(Standard { options, places, custom })))
 }
 
 struct Standard {
@@ -91,7 +105,8 @@ impl Assembly for Standard {
         }
         warnings.extend(mcp::expand(&mut config.mcp, &self.options.env, &project.root));
         config.mcp.extend(self.options.mcp_servers.clone());
-        let tokens = config.mcp.values().flat_map(McpServer::secrets).collect();
+        let tokens = config.mcp.values().flat_map(McpServer::secrets);
+        let tokens = tokens.chain(env.remove(TOKEN_VARIABLE)).collect();
         let mcp = Mcp::new(std::mem::take(&mut config.mcp), env.clone());
         let (mut tuning, mut rules) = (config.tuning(), config.permissions);
         if let Some(capacity) = self.custom.event_buffer_capacity {
@@ -120,7 +135,10 @@ impl Assembly for Standard {
             appended: self.options.append_system_prompt.clone(),
         };
         // Of two parts with one name the first counts, so the custom ones go before bingo's own.
-        let mut plugins: Vec<Arc<dyn Plugin>> = vec![Arc::new(instructions)];
+        let mut plugins: Vec<Arc<dyn Plugin>> = Vec::new();
+        if !self.custom.without_instructions {
+            plugins.push(Arc::new(instructions));
+        }
         plugins.extend_from_slice(&self.custom.plugins);
         plugins.push(Arc::new(Commands::new(self.places.home.clone())));
         if !self.custom.without_standard_tools {

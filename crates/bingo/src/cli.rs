@@ -1,18 +1,26 @@
 //! The `bingo` command. It exits with 0 if done, 1 if it failed, 2 for a mistake in its arguments
 //! or config, and 130 if interrupted.
 
+mod acp;
 mod arguments;
+mod connect;
+mod copilot;
 mod demo;
+mod follow;
+mod leaving;
+mod listen;
 mod prompt;
 mod rules;
 mod sessions;
 mod signals;
 mod stored;
+mod token;
 mod trust;
 mod tui;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 use std::pin::pin;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -25,7 +33,8 @@ use tokio::runtime::Builder;
 
 use self::arguments::{Command, Main};
 use self::signals::Signals;
-use crate::{Environment, Options, host};
+use crate::join::host;
+use crate::{Environment, Options};
 
 /// How long sessions get to close.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -39,10 +48,13 @@ pub fn main(arguments: Vec<OsString>, env: Environment) -> ExitCode {
             return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
         }
     };
-    let runtime = match command.is_none() && !main.print {
+    let runtime = match &command {
         // The UI keeps this thread to itself. While one worker blocks, the other runs its timers.
-        true => Builder::new_multi_thread().worker_threads(2).enable_all().build(),
-        false => Builder::new_current_thread().enable_all().build(),
+        None if !main.print => Builder::new_multi_thread().worker_threads(2).enable_all().build(),
+        Some(Command::Serve { stdio: false, .. }) => {
+            Builder::new_multi_thread().enable_all().build()
+        }
+        _ => Builder::new_current_thread().enable_all().build(),
     };
     let ending = runtime.map_err(|error| io_failure("start", &error)).and_then(|runtime| {
         let ending = runtime.block_on(run(main, command, env));
@@ -71,14 +83,20 @@ async fn run(main: Main, command: Option<Command>, env: Environment) -> Result<E
     let mut options = Options::new(env, cwd);
     main.flags.apply(&mut options)?;
     match command {
+        None if main.copilot.headless => copilot::run(main.copilot, options).await?,
+        None if main.connect.url.is_some() => return connect::run(main, options).await,
         None if main.print => return print(main, options).await,
         None => return tui::run(main, options).await,
-        Some(Command::Demo) => return demo::run(&options.env).await,
-        Some(Command::Serve { flags, .. }) => {
+        Some(Command::Acp { flags }) => {
             flags.apply(&mut options)?;
-            return serve(options).await;
+            return acp::run(options).await;
         }
-        Some(Command::Log { id, output_format, facts }) => {
+        Some(Command::Demo) => return demo::run(&options.env).await,
+        Some(Command::Serve { flags, stdio, listen }) => {
+            flags.apply(&mut options)?;
+            return if stdio { serve(options).await } else { listen::run(listen, options).await };
+        }
+        Some(Command::Log { id, output_format, facts, follow }) => {
             let format = output_format.or(main.output_format).map_or(Format::Text, Format::from);
             let store = stored::store(&options)?;
             let session = stored::named_or_latest(&store, id.as_deref(), &options).await?;
@@ -86,6 +104,9 @@ async fn run(main: Main, command: Option<Command>, env: Environment) -> Result<E
                 return rules::facts(&store, session).await.map(|()| Ending::Done);
             }
             let children = store.descendants(session).await?;
+            if follow {
+                return follow::run(store, session, &children, format).await;
+            }
             bingo_surface_print::log(store.read(session, 0), &children, format, stdout()).await?;
         }
         Some(Command::Sessions { task, output_format }) => {
@@ -104,20 +125,29 @@ async fn run(main: Main, command: Option<Command>, env: Environment) -> Result<E
 
 async fn print(main: Main, options: Options) -> Result<Ending> {
     let cwd = options.cwd.clone();
-    let mut open = OpenOptions::new(Origin::user("print"));
-    open.fallback_cwd = Some(cwd.clone());
-    let selector = match main.resume {
-        Some(Some(id)) => {
-            Selector::ById { id: stored::find(&stored::store(&options)?, &id).await? }
-        }
-        Some(None) => {
-            return Err(Error::new(Code::InvalidInput, "with --print, --resume needs an id")
-                .hint("`bingo sessions list` shows the ids; --continue takes the latest"));
-        }
+    let selector = match &main.resume {
+        Some(Some(id)) => Selector::ById { id: stored::find(&stored::store(&options)?, id).await? },
+        Some(None) => return Err(no_id()),
         None if main.continue_ => Selector::Latest { cwd },
         None => Selector::Create { spec: Spec { cwd, ..Spec::default() } },
     };
-    let host = host(options)?;
+    let cwd = options.cwd.clone();
+    print_on(&*host(options)?, selector, &main, cwd).await
+}
+
+fn no_id() -> Error {
+    Error::new(Code::InvalidInput, "with --print, --resume needs an id")
+        .hint("`bingo sessions list` shows the ids; --continue takes the latest")
+}
+
+async fn print_on(
+    host: &dyn Host,
+    selector: Selector,
+    main: &Main,
+    cwd: PathBuf,
+) -> Result<Ending> {
+    let mut open = OpenOptions::new(Origin::user("print"));
+    open.fallback_cwd = Some(cwd);
     let mut signals = signals::listen()?;
     let input = tokio::select! {
         input = prompt::read(&main.prompt) => input?,
@@ -125,7 +155,7 @@ async fn print(main: Main, options: Options) -> Result<Ending> {
     };
     let format = main.output_format.map_or(Format::Text, Format::from);
     let job = Job { selector, options: open, input, format, terminal: io::stdout().is_terminal() };
-    finish(&*host, job, stdout(), signals).await
+    finish(host, job, stdout(), signals).await
 }
 
 /// Runs `job`, and leaves no session open and no command running.

@@ -8,6 +8,9 @@ use bingo_tools::McpServer;
 
 use crate::Override;
 
+/// Holds the token of a server. Like a key, it reaches no frame and no command.
+pub(crate) const TOKEN_VARIABLE: &str = "BINGO_TOKEN";
+
 /// Environment variables by name.
 pub type Environment = BTreeMap<String, String>;
 

@@ -25,6 +25,10 @@ pub(super) fn parse(arguments: &[OsString]) -> Result<(Main, Option<Command>), c
         let message = "--print, --continue and --resume cannot be used with a command";
         return Err(grammar.error(clap::error::ErrorKind::ArgumentConflict, message));
     }
+    if main.connect.url.is_some() && (command.is_some() || main.copilot.headless) {
+        let message = "--connect is for the terminal UI and --print; run the rest on the server";
+        return Err(grammar.error(clap::error::ErrorKind::ArgumentConflict, message));
+    }
     Ok((main, command))
 }
 
@@ -48,6 +52,10 @@ pub(super) struct Main {
     pub(super) resume: Option<Option<String>>,
     #[command(flatten)]
     pub(super) flags: Flags,
+    #[command(flatten)]
+    pub(super) connect: super::connect::Connect,
+    #[command(flatten)]
+    pub(super) copilot: super::copilot::Runtime,
 }
 
 #[derive(Subcommand)]
@@ -64,6 +72,9 @@ pub(super) enum Command {
         /// Print the facts that rules see, one JSON object a line
         #[arg(long)]
         facts: bool,
+        /// Go on printing as the session grows, until Ctrl-C
+        #[arg(short, long, conflicts_with = "facts")]
+        follow: bool,
     },
     /// List rules, write a new one, or try them on a stored session
     Rules {
@@ -84,8 +95,15 @@ pub(super) enum Command {
     /// Serve sessions over JSON-RPC
     Serve {
         /// One message a line, on stdin and stdout
-        #[arg(long, required = true)]
+        #[arg(long, required_unless_present = "listen")]
         stdio: bool,
+        #[command(flatten)]
+        listen: super::listen::Listen,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Serve an editor over the Agent Client Protocol, on stdin and stdout
+    Acp {
         #[command(flatten)]
         flags: Flags,
     },

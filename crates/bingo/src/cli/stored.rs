@@ -25,6 +25,13 @@ pub(super) fn here(options: &Options) -> Result<PathBuf> {
 /// The session whose id is `name`, or starts with it. A whole id needs no listing, and so finds
 /// a session that is too damaged to be listed.
 pub(super) async fn find(store: &dyn Store, name: &str) -> Result<SessionId> {
+    find_among(store.list(), name).await
+}
+
+pub(super) async fn find_among(
+    listings: impl Future<Output = Result<Vec<Listing>>>,
+    name: &str,
+) -> Result<SessionId> {
     let name = name.trim();
     if name.is_empty() {
         return Err(Error::new(Code::InvalidInput, "the session id is empty").hint(WHERE_TO_LOOK));
@@ -36,7 +43,7 @@ pub(super) async fn find(store: &dyn Store, name: &str) -> Result<SessionId> {
         }
         Err(_) => {}
     }
-    let (mut found, start) = (store.list().await?, name.to_ascii_uppercase());
+    let (mut found, start) = (listings.await?, name.to_ascii_uppercase());
     found.retain(|listing| listing.summary.id.to_string().starts_with(&start));
     match &found[..] {
         [only] => Ok(only.summary.id),

@@ -1,17 +1,20 @@
 //! `bingo` with no command: what must be settled before the terminal UI starts, and after it ends.
 
 use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use bingo_providers::Providers;
-use bingo_sdk::{Code, Error, Result, Selector};
+use bingo_sdk::{Code, Error, Host, Result, Selector, Sharing};
 use bingo_surface_print::Ending;
-use bingo_surface_tui::Launch;
+use bingo_surface_tui::{Exit, Launch};
 
 use super::arguments::Main;
-use super::{PATIENCE, say, signals, stored, trust};
+use super::{PATIENCE, leaving, say, signals, stored, trust};
+use crate::Options;
 use crate::config::Layers;
+use crate::join::host;
 use crate::places::Places;
-use crate::{Options, host};
 
 const NO_KEY: &str = "\
 bingo needs a model. Set one key:
@@ -28,7 +31,7 @@ Or watch it work, with no key:
 
   bingo demo";
 
-pub(super) async fn run(main: Main, options: Options) -> Result<Ending> {
+fn check_usage(main: &Main) -> Result<()> {
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         return Err(Error::new(Code::InvalidInput, "the terminal UI needs a terminal")
             .hint("in a pipe or a script, use --print: bingo --print \"PROMPT\""));
@@ -36,27 +39,52 @@ pub(super) async fn run(main: Main, options: Options) -> Result<Ending> {
         return Err(Error::new(Code::InvalidInput, "the terminal UI has no --output-format")
             .hint("add --print"));
     }
+    Ok(())
+}
+
+pub(super) async fn run(main: Main, options: Options) -> Result<Ending> {
+    check_usage(&main)?;
     let places = Places::find(&options.env, &options.cwd)?;
-    let mut launch = launch(&main, &options, &places).await?;
+    let launch = launch(&main, &options, &places).await?;
     trust::offer(&options, &places)?;
     if matches!(launch.selector, Some(Selector::Create { .. })) && !has_model(&options, &places)? {
         return say(NO_KEY).map(|()| Ending::Misused);
     }
-    launch.prompt = Some(main.prompt.join(" ")).filter(|prompt| !prompt.trim().is_empty());
+    show(host(options)?, launch, "bingo").await
+}
 
-    let host = host(options)?;
+/// With the sessions of a server, whose folder `cwd` is.
+pub(super) async fn connected(
+    host: Arc<dyn Host>,
+    selector: Option<Selector>,
+    main: &Main,
+    options: &Options,
+    cwd: PathBuf,
+) -> Result<Ending> {
+    check_usage(main)?;
+    let mut launch = personal(cwd, main, options, &Places::find(&options.env, &options.cwd)?);
+    launch.selector = selector;
+    show(host, launch, "bingo --connect URL").await
+}
+
+async fn show(host: Arc<dyn Host>, launch: Launch, command: &str) -> Result<Ending> {
     let exit = bingo_surface_tui::run(host.clone(), launch, signals::listen()?).await;
+    if let Ok(Exit { session: Some(session), interrupted: false, .. }) = exit
+        && host.sharing(session) == Sharing::Holder
+    {
+        leaving::hand_over(&*host, signals::listen()?).await;
+    }
     let _ = tokio::time::timeout(PATIENCE, host.shutdown()).await;
     let exit = exit?;
     if let Some(session) = exit.session {
         // After a hang-up there is no terminal to tell.
-        let _ = say(&format!("\nTo go on: bingo --resume {session}"));
+        let _ = say(&format!("\nTo go on: {command} --resume {session}"));
     }
     Ok(if exit.interrupted { Ending::Interrupted } else { Ending::Done })
 }
 
 async fn launch(main: &Main, options: &Options, places: &Places) -> Result<Launch> {
-    let mut launch = Launch::new(stored::here(options)?);
+    let mut launch = personal(stored::here(options)?, main, options, places);
     match &main.resume {
         Some(Some(id)) => {
             let id = stored::find(&stored::store(options)?, id).await?;
@@ -68,13 +96,19 @@ async fn launch(main: &Main, options: &Options, places: &Places) -> Result<Launc
         }
         None => {}
     }
+    Ok(launch)
+}
+
+fn personal(cwd: PathBuf, main: &Main, options: &Options, places: &Places) -> Launch {
+    let mut launch = Launch::new(cwd);
+    launch.prompt = Some(main.prompt.join(" ")).filter(|prompt| !prompt.trim().is_empty());
     let variable = |name: &str| options.env.get(name).filter(|value| !value.is_empty());
     if let Some(editor) = variable("VISUAL").or(variable("EDITOR")) {
         launch.editor.clone_from(editor);
     }
     launch.colour = variable("NO_COLOR").is_none();
     launch.history_file = Some(places.data.join("history.jsonl"));
-    Ok(launch)
+    launch
 }
 
 fn has_model(options: &Options, places: &Places) -> Result<bool> {

@@ -2,16 +2,21 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests may panic too")]
 
+mod acp;
 mod agents;
 mod background;
 mod classifiers;
 mod cli;
 mod commands;
 mod config;
+mod copilot;
+mod connect;
 mod damage;
 mod discipline;
 mod embedding;
 mod instructions;
+mod join;
+mod listen;
 mod mcp;
 mod permissions;
 mod print;

@@ -19,7 +19,7 @@ const READY: &str = " mode";
 const ASKED: &str = "Enter answers";
 
 /// A question takes keys once the keyboard has been quiet for a moment.
-fn armed(tui: &mut Pty) -> &mut Pty {
+pub(crate) fn armed(tui: &mut Pty) -> &mut Pty {
     tui.wait_for(ASKED);
     std::thread::sleep(std::time::Duration::from_millis(700));
     tui

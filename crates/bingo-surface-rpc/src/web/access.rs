@@ -1,0 +1,98 @@
+//! Who may use a server.
+
+use std::net::SocketAddr;
+use std::str::FromStr;
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use bingo_sdk::{Code, Error, Result};
+use subtle::ConstantTimeEq;
+use tokio_tungstenite::tungstenite::http::header::{AUTHORIZATION, ORIGIN, SEC_WEBSOCKET_PROTOCOL};
+use tokio_tungstenite::tungstenite::http::{HeaderMap, Uri};
+
+/// The secret that a server asks of its clients. It has no `Debug` and no `Display`.
+#[derive(Clone)]
+pub struct Token(String);
+
+impl Token {
+    pub fn random() -> Result<Self> {
+        let mut bytes = [0; 32];
+        getrandom::fill(&mut bytes)
+            .map_err(|error| Error::new(Code::Io, format!("cannot make a token: {error}")))?;
+        Ok(Self(BASE64_URL_SAFE_NO_PAD.encode(bytes)))
+    }
+
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for Token {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let text = text.trim();
+        // A shorter one could not be masked in frames either.
+        if (8..=1024).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Ok(Self(text.into()));
+        }
+        let message = "the token must be 8 to 1,024 ASCII characters, with no space";
+        Err(Error::new(Code::Config, message).hint("make one: openssl rand -hex 32"))
+    }
+}
+
+/// A token, and the web pages that may use it.
+pub struct Access {
+    token: Token,
+    origins: Vec<String>,
+}
+
+impl Access {
+    pub fn new(token: Token) -> Self {
+        Self { token, origins: Vec::new() }
+    }
+
+    /// Lets pages of `origin`, such as `https://example.com`, connect.
+    pub fn allow_origin(&mut self, origin: &str) -> Result<()> {
+        self.origins.push(canonical(origin).ok_or_else(|| {
+            Error::new(Code::Config, format!("{origin:.100} is not an origin"))
+                .hint("give a scheme and a host, with no path: https://example.com")
+        })?);
+        Ok(())
+    }
+
+    /// Programs send no `Origin`, or else the address that they dialled.
+    pub(super) fn admits_origin(&self, headers: &HeaderMap, own: SocketAddr) -> bool {
+        let own = [format!("http://{own}"), format!("http://localhost:{}", own.port())];
+        headers.get_all(ORIGIN).iter().all(|origin| {
+            let origin = origin.to_str().ok().and_then(canonical);
+            origin.is_some_and(|origin| self.origins.contains(&origin) || own.contains(&origin))
+        })
+    }
+
+    pub(super) fn admits_token(&self, headers: &HeaderMap) -> bool {
+        let bearer = headers.get(AUTHORIZATION).and_then(|value| {
+            let (scheme, token) = value.to_str().ok()?.split_once(' ')?;
+            scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+        });
+        // A browser can set no header but this one.
+        let given = bearer.or_else(|| protocols(headers).find_map(|it| it.strip_prefix("bearer.")));
+        given.is_some_and(|given| given.as_bytes().ct_eq(self.token.0.as_bytes()).into())
+    }
+}
+
+pub(super) fn protocols(headers: &HeaderMap) -> impl Iterator<Item = &str> {
+    let lists = headers.get_all(SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|it| it.to_str().ok());
+    lists.flat_map(|list| list.split(',')).map(str::trim)
+}
+
+/// As a browser writes it.
+fn canonical(origin: &str) -> Option<String> {
+    let uri: Uri = origin.trim().to_ascii_lowercase().parse().ok()?;
+    let (scheme, host) = (uri.scheme_str()?, uri.host()?);
+    let origin = match (scheme, uri.port_u16()) {
+        (_, None) | ("http", Some(80)) | ("https", Some(443)) => format!("{scheme}://{host}"),
+        (_, Some(port)) => format!("{scheme}://{host}:{port}"),
+    };
+    (uri.path() == "/" && !host.contains('*')).then_some(origin)
+}
