@@ -60,6 +60,12 @@ impl Builder {
         self
     }
 
+    /// Leaves out bingo's system prompt and `AGENTS.md`, for a [`Plugin::brief`] to stand in.
+    pub fn without_instructions(mut self) -> Self {
+        self.custom.without_instructions = true;
+        self
+    }
+
     /// How many frames a subscription holds before it ends with `lagged`. This overrides the
     /// config key of the same name, whose default is 512. With 0, [`Self::build`] fails.
     pub fn event_buffer_capacity(mut self, frames: usize) -> Self {
