@@ -25,7 +25,8 @@ type Reopen = Arc<dyn Fn() -> BoxFuture<'static, Result<Attachment>> + Send + Sy
 /// intents that have no ack are sent again, in order. It happens as the frames are read.
 ///
 /// An error with the code `io`, `closed`, `locked` or `busy` is tried again, with growing pauses,
-/// for five minutes. Any other ends the frames with a `sessionLost` notice. `lagged` passes through.
+/// for five minutes. `interrupted` just ends the frames, and any other ends them with a
+/// `sessionLost` notice. `lagged` passes through.
 pub fn enduring<F>(
     attachment: Attachment,
     reopen: impl Fn() -> F + Send + Sync + 'static,
@@ -106,6 +107,7 @@ impl Follower {
             let owner = self.owner.upgrade()?;
             match reopened {
                 Ok(Attachment { session, .. }) => self.resume(&owner, session),
+                Err(Error { code: Code::Interrupted, .. }) => return None,
                 Err(error) => return Some(self.give_up(owner.id, &error)),
             }
         }

@@ -31,9 +31,17 @@ pub async fn serve(
         () = stop.clone() => Ok(()),
     };
 
-    let shutdown = host.shutdown().shared();
+    let shutdown = async {
+        tokio::select! {
+            biased;
+            () = stop.clone() => {}
+            () = host.hand_over() => {}
+        }
+        host.shutdown().await;
+    };
+    let shutdown = shutdown.shared();
     let patience = async {
-        stop.await;
+        stop.clone().await;
         shutdown.clone().await;
         tokio::time::sleep(GRACE).await;
     };

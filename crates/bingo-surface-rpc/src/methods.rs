@@ -128,9 +128,15 @@ pub(crate) struct OpenParams {
 pub(crate) struct AttachOptions {
     /// Also follow every descendant. Each `event` then has `root`, and none is `lagged`.
     children: Option<bool>,
+    /// `false` if nobody is there to answer questions, so that `--print` does not wait for this client.
+    answers: Option<bool>,
 }
 
 impl OpenParams {
+    pub(crate) fn answers(&self) -> bool {
+        self.options.as_ref().is_none_or(|options| options.answers != Some(false))
+    }
+
     pub(crate) fn children(&self) -> bool {
         self.options.as_ref().is_some_and(|options| options.children == Some(true))
     }

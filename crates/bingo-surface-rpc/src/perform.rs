@@ -56,9 +56,9 @@ impl Caller {
                 encode(&InitializeResult { protocol: PROTOCOL, name: "bingo", version })
             }
             Call::Open(params) => {
-                let is_tree = params.children();
+                let (is_tree, answers) = (params.children(), params.answers());
                 let Attachment { session, snapshot, frames } =
-                    self.open(params.selector, is_tree).await?;
+                    self.open(params.selector, is_tree, answers).await?;
                 return Ok(Done::Opened(Attached { session, is_tree }, snapshot.into(), frames));
             }
             Call::Submit(params) => {
@@ -113,6 +113,7 @@ impl Caller {
             Call::Blob(params) => encode(&page(&host.blob(&params.blob).await?, &params)?),
             Call::Catalog(params) => encode(&host.catalog(params.session).await?),
             Call::Shutdown(_) => {
+                host.hand_over().await;
                 host.shutdown().await;
                 return Ok(Done::ShutDown);
             }
@@ -120,9 +121,14 @@ impl Caller {
         result.map(Done::Result)
     }
 
-    async fn open(&self, selector: Selector, children: bool) -> Result<Attachment, Error> {
+    async fn open(
+        &self,
+        selector: Selector,
+        children: bool,
+        answers: bool,
+    ) -> Result<Attachment, Error> {
         let mut options = OpenOptions::new(self.origin.clone());
-        options.children = children;
+        (options.children, options.answers) = (children, answers);
         self.host.open(selector, options).await
     }
 
@@ -132,7 +138,7 @@ impl Caller {
         let attached = match self.attached.clone().filter(|it| it.is_tree || !is_tree) {
             Some(attached) => attached,
             None => Attached {
-                session: self.open(Selector::ById { id }, is_tree).await?.session,
+                session: self.open(Selector::ById { id }, is_tree, true).await?.session,
                 is_tree,
             },
         };

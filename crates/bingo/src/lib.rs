@@ -11,6 +11,7 @@ pub mod cli;
 mod config;
 mod embed;
 mod instructions;
+mod join;
 mod options;
 mod permissions;
 mod places;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bingo_sdk::{Host, Intent, Result};
+use bingo_sdk::{Host, Intent, Result, Sharing};
 use ratatui::text::Line;
 use tokio::time::timeout;
 
@@ -19,7 +19,8 @@ pub(super) fn release(host: Arc<dyn Host>, link: Link) -> impl Future<Output = R
     let Link { session, is_blank, .. } = link;
     async move {
         session.close().await;
-        if is_blank { host.delete(session.id()).await } else { Ok(()) }
+        let is_unwanted = is_blank && host.sharing(session.id()) == Sharing::Alone;
+        if is_unwanted { host.delete(session.id()).await } else { Ok(()) }
     }
 }
 

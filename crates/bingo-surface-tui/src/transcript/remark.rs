@@ -4,6 +4,8 @@ use bingo_sdk::{Code, Event, Level, Outcome, Stop, TurnStatus};
 
 pub(super) fn remark(event: &Event) -> Option<(Level, String)> {
     Some(match event {
+        // They are for clients that cannot answer.
+        Event::Notice { code: Code::Attended | Code::Unattended, .. } => return None,
         Event::Notice { level, text, .. } => (level.clone(), text.clone()),
         Event::IntentAck { outcome: Outcome::Rejected { code, message }, .. } => match code {
             // The user asked for these.

@@ -217,12 +217,12 @@ fn verify_finds_a_changed_blob_and_a_missing_one() {
 }
 
 #[test]
-fn a_second_writer_is_refused_and_the_lock_dies_with_its_holder() {
+fn a_held_session_cannot_be_repaired_or_deleted_and_the_lock_dies_with_its_holder() {
     let stored = Stored::new();
     let mut holder = Rpc::start(&stored.sandbox, json!([{"text": "ok"}]), &[]);
     holder.reopen(stored.session);
     let before = stored.bytes();
-    for run in [stored.resume("me too"), stored.sessions("repair"), stored.sessions("delete")] {
+    for run in [stored.sessions("repair"), stored.sessions("delete")] {
         assert!(run.exits(1).stderr.contains("open in another bingo process"));
     }
     stored.sessions("verify").exits(0);

@@ -250,7 +250,7 @@ fn continue_and_log_take_the_folders_latest_session_and_resume_takes_any() {
 }
 
 #[test]
-fn a_held_session_refuses_a_second_process_can_be_read_and_is_free_once_its_holder_dies() {
+fn a_held_session_refuses_another_model_can_be_read_and_is_free_once_its_holder_dies() {
     let sandbox = Sandbox::new();
     let mut holder = print(&sandbox, stalled()).arg("first").spawn().unwrap();
     let id = await_event(&sandbox, "itemStarted").to_string();
@@ -259,8 +259,8 @@ fn a_held_session_refuses_a_second_process_can_be_read_and_is_free_once_its_hold
     holder.kill().unwrap();
     holder.wait().unwrap();
 
-    let stderr = refused.exits(1).stderr;
-    assert!(stderr.contains("is open in another bingo process"), "{stderr}");
+    let stderr = refused.exits(2).stderr;
+    assert!(stderr.contains("is running in another process"), "{stderr}");
     assert!(log.exits(0).stdout.contains("\nuser: first\n"));
     assert_eq!(resume().exits(0).stdout, "ok\n");
 }

@@ -1,0 +1,46 @@
+//! Joining changes no setting, so a flag that would change one is refused.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use bingo_sdk::{Code, Error, Result, SessionConfig, SessionState};
+
+pub(super) fn check(flags: &SessionConfig, session: &SessionState) -> Result<()> {
+    let (config, id) = (&session.config, session.summary.id);
+    let (model, text) = (&session.summary.model, |dir: &PathBuf| dir.display().to_string());
+    let difference = (model.as_ref().and_then(|_| differs("--model", &flags.model, model)))
+        .or_else(|| differs("--effort", &flags.effort, &config.effort))
+        .or_else(|| differs("--context-window", &flags.context_window, &config.context_window))
+        .or_else(|| differs("--permission-mode", &flags.mode, &config.mode))
+        .or_else(|| lacks("--allow", &flags.allow, &config.allow, String::clone))
+        .or_else(|| lacks("--deny", &flags.deny, &config.deny, String::clone))
+        .or_else(|| lacks("--add-dir", &flags.dirs, &config.dirs, text));
+    let Some(difference) = difference else { return Ok(()) };
+    let message = format!("session {id} is running in another process, {difference}");
+    Err(Error::new(Code::Config, message).hint(
+        "leave the flag out to join it; a flag changes a session only when it is not running",
+    ))
+}
+
+fn differs<T: Display + PartialEq>(
+    flag: &str,
+    given: &Option<T>,
+    has: &Option<T>,
+) -> Option<String> {
+    let given = given.as_ref().filter(|_| given != has)?;
+    Some(match has {
+        Some(has) => format!("with {flag} {has} and not {given}"),
+        None => format!("without {flag} {given}"),
+    })
+}
+
+fn lacks<T: PartialEq>(
+    flag: &str,
+    given: &Option<Vec<T>>,
+    has: &Option<Vec<T>>,
+    text: impl Fn(&T) -> String,
+) -> Option<String> {
+    let has = has.as_deref().unwrap_or_default();
+    let missing = given.iter().flatten().find(|given| !has.contains(given))?;
+    Some(format!("without {flag} {}", text(missing)))
+}

@@ -1,0 +1,67 @@
+//! The sessions that this process has joined. Each outlasts its holder.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use bingo_sdk::{Attachment, Code, Error, Result, Session, SessionId};
+use bingo_surface_rpc::{Client, enduring};
+use futures::future::join_all;
+
+use super::search::Search;
+
+struct Stay {
+    search: Search,
+    /// There is none once this process has taken the session over.
+    holder: Mutex<Option<Client>>,
+}
+
+impl Stay {
+    fn holder(&self) -> Option<Client> {
+        lock(&self.holder).clone()
+    }
+
+    async fn reopen(self: Arc<Self>) -> Result<Attachment> {
+        if self.holder().is_none() {
+            return Err(Error::new(Code::Interrupted, "this process has ended the session itself"));
+        }
+        let (attachment, holder) = self.search.take_over().await?;
+        *lock(&self.holder) = holder;
+        Ok(attachment)
+    }
+}
+
+type Entry = (Weak<Stay>, Weak<dyn Session>);
+
+/// A stay lasts as long as its attachment.
+#[derive(Default)]
+pub(super) struct Stays(Mutex<Vec<Entry>>);
+
+impl Stays {
+    pub(super) fn begin(&self, joined: Attachment, holder: Client, search: Search) -> Attachment {
+        let stay = Arc::new(Stay { search, holder: Mutex::new(Some(holder)) });
+        let weak = Arc::downgrade(&stay);
+        let attachment = enduring(joined, move || stay.clone().reopen());
+        let mut stays = lock(&self.0);
+        stays.retain(|(stay, _)| stay.strong_count() > 0);
+        stays.push((weak, Arc::downgrade(&attachment.session)));
+        attachment
+    }
+
+    /// The other process that runs a session.
+    pub(super) fn holder(&self, id: SessionId) -> Option<Client> {
+        let stays = lock(&self.0);
+        let latest =
+            stays.iter().filter_map(|(stay, _)| stay.upgrade()).rfind(|it| it.search.id == id);
+        latest?.holder()
+    }
+
+    /// Leaves the sessions that run elsewhere, so that this process takes none of them over.
+    pub(super) async fn end(&self) {
+        let elsewhere = |(stay, session): &Entry| stay.upgrade()?.holder().and(session.upgrade());
+        let sessions: Vec<_> = lock(&self.0).iter().filter_map(elsewhere).collect();
+        join_all(sessions.iter().map(|session| session.close())).await;
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
