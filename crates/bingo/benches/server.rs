@@ -7,7 +7,7 @@
 #![allow(clippy::unwrap_used, reason = "a benchmark that cannot run should stop")]
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener};
+use std::net::{Shutdown, SocketAddr, TcpListener};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::thread;
@@ -18,7 +18,7 @@ use bingo_surface_rpc::{Client, Remote};
 use futures::{SinkExt, StreamExt};
 use serde_json::json;
 use tempfile::TempDir;
-use tokio::net::{TcpSocket, TcpStream};
+use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{ClientRequestBuilder, Message};
 use tokio_tungstenite::{WebSocketStream, client_async_with_config};
@@ -26,8 +26,7 @@ use tokio_tungstenite::{WebSocketStream, client_async_with_config};
 const TOKEN: &str = "the-benchmark's-token";
 const SESSIONS: usize = 1000;
 const CLIENTS: usize = 200;
-/// Enough to fill the socket of the client that never reads.
-const DELTAS: u32 = 20_000;
+const DELTAS: u32 = 10_000;
 
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
@@ -67,9 +66,7 @@ impl Server {
 
     /// A bare socket, so that the time goes to the server and not to 200 parsers of JSON.
     async fn follow(&self, id: SessionId) -> WebSocketStream<TcpStream> {
-        let socket = TcpSocket::new_v4().unwrap();
-        socket.set_recv_buffer_size(64 << 10).unwrap();
-        let stream = socket.connect(self.address).await.unwrap();
+        let stream = TcpStream::connect(self.address).await.unwrap();
         let request = ClientRequestBuilder::new(format!("ws://{}", self.address).parse().unwrap())
             .with_header("Authorization", format!("Bearer {TOKEN}"));
         let config = Some(WebSocketConfig::default().read_buffer_size(8 << 10));
@@ -111,6 +108,7 @@ fn model(deltas: u32) -> SocketAddr {
             }
             let last = json!({"choices": [{"delta": {}, "finish_reason": "stop"}]});
             say(&format!("data: {last}\n\ndata: [DONE]\n\n"));
+            stream.shutdown(Shutdown::Write).ok();
             std::io::copy(&mut stream, &mut std::io::sink()).ok();
         }
     });
@@ -156,6 +154,10 @@ async fn many_clients() {
     let server = Server::start(DELTAS);
     let session = server.dial().await.open(server.create(), options()).await.unwrap().session;
     let stalled = server.follow(session.id()).await;
+    // Its socket is full before the first delta.
+    for payload in (0..16).map(|count| json!([count, "x".repeat(1_000_000)])).chain([json!(null)]) {
+        session.signal("bench", "filler", payload).await.unwrap();
+    }
     let mut readers = Vec::new();
     for _ in 1..CLIENTS {
         readers.push(tokio::spawn(delays(server.follow(session.id()).await)));
@@ -178,6 +180,6 @@ async fn many_clients() {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    many_sessions().await;
     many_clients().await;
+    many_sessions().await;
 }
