@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 use bingo_sdk::{
     Attachment, BlobId, Catalog, Child, Code, Error, History, Host, ItemId, Listing, OpenOptions,
-    Result, Selector, SessionId, SessionInfo, Store, TurnId,
+    Result, Selector, SessionId, SessionInfo, Store, ToolDefinition, TurnId,
 };
 use futures::future::join_all;
 use tokio::sync::{mpsc, oneshot};
@@ -31,6 +31,7 @@ pub struct Kernel {
     pub(crate) assembly: Arc<dyn Assembly>,
     pub(crate) world: Arc<dyn World>,
     sessions: Arc<Mutex<Sessions>>,
+    latest_tools: Arc<Mutex<Arc<[ToolDefinition]>>>,
     keyed_creations: Arc<tokio::sync::Mutex<()>>,
 }
 
@@ -72,12 +73,21 @@ impl Kernel {
         assembly: Arc<dyn Assembly>,
         world: Arc<dyn World>,
     ) -> Self {
-        let (sessions, keyed_creations) = Default::default();
-        Self { store, assembly, world, sessions, keyed_creations }
+        let (sessions, latest_tools, keyed_creations) = Default::default();
+        Self { store, assembly, world, sessions, latest_tools, keyed_creations }
     }
 
     pub(crate) fn new_session_id(&self) -> SessionId {
         ulid(self.world.now(), self.world.random()).into()
+    }
+
+    /// Most sessions have the same tools, whose schemas would be much of what each one holds.
+    pub(crate) fn share(&self, tools: Vec<ToolDefinition>) -> Arc<[ToolDefinition]> {
+        let mut latest = self.latest_tools.lock().unwrap_or_else(PoisonError::into_inner);
+        if **latest != *tools {
+            *latest = tools.into();
+        }
+        latest.clone()
     }
 
     fn sessions(&self) -> MutexGuard<'_, Sessions> {

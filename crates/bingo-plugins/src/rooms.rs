@@ -9,12 +9,14 @@ mod usher;
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Code, Command, Error, Expansion, Item, Plugin, Result, SessionInfo, SessionLink, SessionReader,
-    Tool, Work, async_trait,
+    Code, Command, Error, Expansion, Frame, Item, Plugin, Result, SessionInfo, SessionLink,
+    SessionReader, Tool, Work, async_trait,
 };
+use futures::TryStreamExt;
+use futures::future::ready;
 use tokio::sync::Mutex;
 
-use self::post::Meaning;
+use self::post::{Meaning, Post};
 use self::roster::{MOST_MEMBERS, Roster};
 use self::usher::Usher;
 use crate::invalid;
@@ -95,15 +97,21 @@ impl Plugin for Rooms {
             return Ok(None);
         };
         let roster = Roster::of(&session.snapshot().await?);
+        // The roster follows the posts, so it cannot judge while an order before this one waits.
+        let is_an_order = |frame: Frame| {
+            let post = frame.event.item().and_then(|item| Post::of(item));
+            ready(post.is_some_and(|post| post::order(&post.text).is_some()))
+        };
+        let is_current = !session.journal(roster.through).try_any(is_an_order).await?;
         match order {
             Meaning::Invite(name) => {
                 let name = &library::find(&self.library.agents, "named agent", name)?.name;
-                if !roster.admits(name) {
+                if is_current && !roster.admits(name) {
                     let why = format!("is a member already, or the room has its {MOST_MEMBERS}");
                     return Err(invalid(format!("`{name}` {why}")));
                 }
             }
-            Meaning::Dismiss(name) if roster.named(name).is_none() => {
+            Meaning::Dismiss(name) if is_current && roster.named(name).is_none() => {
                 return Err(Error::new(Code::NotFound, format!("there is no member `{name:.64}`")));
             }
             _ => {}

@@ -3,8 +3,8 @@
 mod app;
 mod composer;
 mod dialog;
-mod screen;
 mod render;
+mod screen;
 mod text;
 mod theme;
 mod transcript;

@@ -1,5 +1,8 @@
 //! What the built-in tools share: one type is a tool's parser, schema and description.
 
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
 use bingo_sdk::{
     Effect, SessionInfo, Tool, ToolContext, ToolDefinition, ToolOutput, ToolResult, async_trait,
 };
@@ -29,17 +32,25 @@ pub(crate) trait Builtin: Send + Sync + 'static {
 /// A [`Builtin`] as the kernel sees it.
 pub(crate) struct Described<T> {
     tool: T,
-    definition: ToolDefinition,
+    definition: Arc<ToolDefinition>,
 }
 
 impl<T: Builtin> Described<T> {
     pub(crate) fn new(tool: T) -> Self {
+        // A server has these tools once for each of its sessions, and their definitions once in all.
+        static DEFINED: Mutex<BTreeMap<&str, Arc<ToolDefinition>>> = Mutex::new(BTreeMap::new());
+
+        let mut defined = DEFINED.lock().unwrap_or_else(PoisonError::into_inner);
+        let definition = defined.entry(T::NAME).or_insert_with(|| Self::define().into()).clone();
+        Self { tool, definition }
+    }
+
+    fn define() -> ToolDefinition {
         let mut schema = schemars::schema_for!(T::Input).to_value();
         simplify(&mut schema);
         let description = schema.as_object_mut().and_then(|all| all.shift_remove("description"));
         let description = description.as_ref().and_then(Value::as_str).unwrap_or_default().into();
-        let definition = ToolDefinition { name: T::NAME.into(), description, input_schema: schema };
-        Self { tool, definition }
+        ToolDefinition { name: T::NAME.into(), description, input_schema: schema }
     }
 
     fn parse(input: &Value) -> Outcome<T::Input> {
@@ -53,7 +64,7 @@ impl<T: Builtin> Described<T> {
 #[async_trait]
 impl<T: Builtin> Tool for Described<T> {
     fn definition(&self) -> ToolDefinition {
-        self.definition.clone()
+        ToolDefinition::clone(&self.definition)
     }
 
     fn effects(&self, input: &Value, session: &SessionInfo) -> Outcome<Vec<Effect>> {

@@ -36,7 +36,7 @@ impl Workshop {
         sections.extend(config.role.clone().map(|text| Section { topic: "job".into(), text }));
         sections.iter_mut().for_each(|section| self.secrets.mask(&mut section.text));
         let tools = self.kit.tools(session).await.into_iter().map(|(definition, _)| definition);
-        Ok(Briefing { config, sections, tools: tools.collect(), window })
+        Ok(Briefing { config, sections, tools: self.kernel.share(tools.collect()), window })
     }
 
     pub(super) async fn request(

@@ -115,7 +115,7 @@ pub(crate) struct Briefing {
     /// The settings that it was made for.
     pub(crate) config: Arc<SessionConfig>,
     pub(crate) sections: Vec<Section>,
-    pub(crate) tools: Vec<ToolDefinition>,
+    pub(crate) tools: Arc<[ToolDefinition]>,
     pub(crate) window: u64,
 }
 

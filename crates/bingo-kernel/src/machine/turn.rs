@@ -140,7 +140,7 @@ impl Machine {
 
     fn prepare_request(&mut self, Briefing { sections, tools, window, .. }: Briefing) {
         let system = self.state().config.system.is_none().then(|| sections.as_slice().into());
-        self.configure(SessionConfig { system, tools: Some(tools.into()), ..Default::default() });
+        self.configure(SessionConfig { system, tools: Some(tools), ..Default::default() });
         sections.into_iter().for_each(|section| self.tell(section));
         self.take_steering();
         if self.record.open_items().next().is_some() {
