@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::pin::pin;
+use std::time::Duration;
 
 use bingo_sdk::{
     Activation, Attachment, Body, Code, Event, Frame, Frames, Host, Input, Interaction,
@@ -18,6 +19,8 @@ use crate::output::{Format, Output};
 use crate::progress::{Progress, failure, label, remark};
 use crate::request::{Ending, Request};
 use crate::stop::{Stop, mint};
+
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// One input for one session.
 #[derive(Clone, Debug)]
@@ -73,7 +76,10 @@ pub async fn run(
     let impatience = async {
         interrupts.next().await;
         stop.send();
-        interrupts.next().await;
+        // A server or another process may be gone, and a script sends only one signal.
+        let is_elsewhere = stop.sharing() == Sharing::Guest;
+        let patience = if is_elsewhere { PATIENCE } else { Duration::MAX };
+        let _ = tokio::time::timeout(patience, interrupts.next()).await;
     };
     let ending = tokio::select! {
         biased;

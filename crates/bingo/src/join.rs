@@ -9,7 +9,8 @@ mod search;
 mod sockets;
 mod stay;
 
-use std::sync::{Arc, OnceLock};
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use bingo_kernel::Kernel;
 use bingo_sdk::{
@@ -28,7 +29,8 @@ use crate::places::Places;
 pub(crate) fn host(options: Options) -> Result<Arc<dyn Host>> {
     let places = Places::find(&options.env, &options.cwd)?;
     Ok(Arc::new(Joining {
-        flags: assembly::flags(&options, &places)?,
+        flags: flags::given(&options, &places)?,
+        opened: Mutex::default(),
         kernel: assembly::kernel(options, Custom::default())?,
         sockets: Sockets::new(&places.data),
         reception: OnceLock::new(),
@@ -39,6 +41,8 @@ pub(crate) fn host(options: Options) -> Result<Arc<dyn Host>> {
 struct Joining {
     kernel: Kernel,
     flags: SessionConfig,
+    /// The sessions that the flags have been applied to.
+    opened: Mutex<HashSet<SessionId>>,
     sockets: Sockets,
     /// From the first session on. There is none if no socket could be made.
     reception: OnceLock<Option<Reception>>,
@@ -46,13 +50,30 @@ struct Joining {
 }
 
 impl Joining {
+    fn opened(&self) -> MutexGuard<'_, HashSet<SessionId>> {
+        self.opened.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Flags apply to a session once. Otherwise unloading an idle one would undo a `/mode`.
+    async fn hold(&self, selector: Selector, options: OpenOptions) -> Result<Attachment> {
+        if !matches!(selector, Selector::Create { .. }) && !self.opened().is_empty() {
+            let id = self.kernel.find(selector.clone()).await?;
+            if self.opened().contains(&id) {
+                return self.kernel.take_over(id, options).await;
+            }
+        }
+        self.kernel.open(selector, options).await
+    }
+
     async fn join(&self, id: SessionId, options: OpenOptions) -> Result<Attachment> {
         let search =
             Search { kernel: self.kernel.clone(), sockets: self.sockets.clone(), id, options };
         match search.open().await? {
             (attachment, None) => Ok(attachment),
             (attachment, Some(holder)) => {
-                flags::check(&self.flags, &attachment.snapshot)?;
+                if !self.opened().contains(&id) {
+                    flags::check(&self.flags, &attachment.snapshot)?;
+                }
                 Ok(self.stays.begin(attachment, holder, search))
             }
         }
@@ -62,7 +83,7 @@ impl Joining {
 #[async_trait]
 impl Host for Joining {
     async fn open(&self, selector: Selector, options: OpenOptions) -> Result<Attachment> {
-        let attachment = match self.kernel.open(selector.clone(), options.clone()).await {
+        let attachment = match self.hold(selector.clone(), options.clone()).await {
             Err(Error { code: Code::Locked, .. })
                 if !matches!(selector, Selector::Create { .. }) =>
             {
@@ -70,6 +91,7 @@ impl Host for Joining {
             }
             opened => opened?,
         };
+        self.opened().insert(attachment.session.id());
         self.reception.get_or_init(|| Reception::open(&self.kernel, &self.sockets).ok());
         Ok(attachment)
     }

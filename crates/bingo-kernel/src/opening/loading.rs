@@ -82,7 +82,12 @@ impl Launch {
     async fn adopted_by(&self, parent: &Address) -> Result<Option<Adoption>> {
         match parent.ask(|reply| Mail::Adopt(self.id, self.address.clone(), reply)).await {
             None => Ok(None),
-            Some(adoption) => adoption.ok_or_else(closed)?.within_limits().map(Some),
+            Some(None) => {
+                // It is stopping, and can be opened again once it has stopped.
+                parent.0.closed().await;
+                Ok(None)
+            }
+            Some(Some(adoption)) => adoption.within_limits().map(Some),
         }
     }
 

@@ -84,6 +84,10 @@ async fn upgrade(stream: &mut TcpStream, access: &Access) -> io::Result<Option<V
             parsed => break parsed.ok().flatten(),
         }
     };
+    // Some probes speak HTTP/1.0, which the WebSocket parser refuses.
+    if read.starts_with(b"GET /health ") {
+        return answer(stream, StatusCode::OK, "ok").await;
+    }
     let Some((length, request)) = request else {
         return answer(stream, StatusCode::BAD_REQUEST, "send an HTTP/1.1 GET of up to 32 KiB")
             .await;

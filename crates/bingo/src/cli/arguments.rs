@@ -93,9 +93,10 @@ pub(super) enum Command {
         output_format: Option<OutputFormat>,
     },
     /// Serve sessions over JSON-RPC
+    #[command(group(clap::ArgGroup::new("transport").required(true).args(["stdio", "listen"])))]
     Serve {
         /// One message a line, on stdin and stdout
-        #[arg(long, required_unless_present = "listen")]
+        #[arg(long)]
         stdio: bool,
         #[command(flatten)]
         listen: super::listen::Listen,

@@ -5,6 +5,18 @@ use std::path::PathBuf;
 
 use bingo_sdk::{Code, Error, Result, SessionConfig, SessionState};
 
+use crate::config::Layers;
+use crate::places::Places;
+use crate::{Options, assembly};
+
+/// A deny rule from `--set` counts too: a holder that lacks it would run what it forbids.
+pub(super) fn given(options: &Options, places: &Places) -> Result<SessionConfig> {
+    let mut flags = assembly::flags(options, places)?;
+    let denied = Layers::read(options, places)?.overridden()?.permissions.deny;
+    flags.deny.get_or_insert_default().extend(denied.iter().map(ToString::to_string));
+    Ok(flags)
+}
+
 pub(super) fn check(flags: &SessionConfig, session: &SessionState) -> Result<()> {
     let (config, id) = (&session.config, session.summary.id);
     let (model, text) = (&session.summary.model, |dir: &PathBuf| dir.display().to_string());

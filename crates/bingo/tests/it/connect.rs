@@ -137,3 +137,15 @@ fn what_cannot_apply_on_a_server_is_an_error() {
     assert!(stderr.contains("refused the token") && !stderr.contains("the-wrong-token"));
     assert_eq!(sandbox.sessions(), []);
 }
+
+#[test]
+fn unloading_an_idle_session_does_not_bring_the_servers_flags_back() {
+    let sandbox = Sandbox::new();
+    let write = json!({"name": "write", "input": {"path": "new.txt", "content": "hello"}});
+    let replies = json!([{"tools": [write]}, {"text": "Tried."}]);
+    let server = Listening::start(&sandbox, replies, &["--permission-mode", "bypass"]);
+    connect(&sandbox, &server.url()).args(["-p", "/mode plan"]).ran().exits(0);
+    let ran = connect(&sandbox, &server.url()).args(["-p", "-c", "Go"]).ran().exits(0);
+    assert_eq!(ran.stdout, "Tried.\n");
+    assert!(!sandbox.project.join("new.txt").exists());
+}

@@ -224,6 +224,7 @@ fn a_flag_that_differs_is_refused_and_one_that_agrees_is_not() {
         let stderr = sandbox.run(&["-p", "-c", flag[0], flag[1], "refused"]).exits(2).stderr;
         assert!(stderr.contains(flag[0]) && stderr.contains(flag[1]), "{stderr}");
     }
+    sandbox.run(&["-p", "-c", "--set", r#"permissions.deny=["bash"]"#, "refused"]).exits(2);
     sandbox.run(&["-p", "-c", "--permission-mode", "ask", "agreed"]).exits(0);
     assert_eq!(prompts(&sandbox.journal(session)), ["agreed"]);
 }

@@ -1,3 +1,4 @@
+#!/bin/sh
 # Prints 1 + 2 + ... + N.
 sum_to() {
     total=0 i=1

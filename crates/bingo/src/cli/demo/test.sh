@@ -1,3 +1,4 @@
+#!/bin/sh
 . ./sum.sh
 
 got=$(sum_to 4)
