@@ -44,12 +44,6 @@ pub(super) struct Bound {
     subject: Subject<PathPattern>,
 }
 
-impl std::fmt::Display for Rule {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.written)
-    }
-}
-
 impl FromStr for Rule {
     type Err = Error;
 
