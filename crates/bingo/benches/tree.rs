@@ -69,9 +69,9 @@ impl Provider for Model {
         };
         let call = BlockKind::ToolInput { call_id: String::new(), name: "spawn".into() };
         let prompt = request.context.items().find_map(|item| item.headline());
-        let events = match request.context.messages().last() {
+        let events = match request.context.items().find_map(|item| item.call()) {
             _ if prompt.as_deref() == Some(WORK) => return self.work(),
-            Some(Message::User(_)) => {
+            None => {
                 let calls = (0..CHILDREN as u32).flat_map(|at| block(at, call.clone(), "{}"));
                 calls.chain([finish(FinishReason::ToolCalls)]).collect()
             }
