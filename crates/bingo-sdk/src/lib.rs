@@ -26,6 +26,7 @@ mod plugin;
 mod provider;
 mod state;
 mod store;
+pub mod terminal;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 mod tool;

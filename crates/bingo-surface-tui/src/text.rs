@@ -2,32 +2,13 @@
 
 use std::ops::Range;
 
+pub(crate) use bingo_sdk::terminal::inert;
 use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
 /// What a tab becomes in text that is fitted to a width.
 pub(crate) const TAB: &str = "    ";
-
-/// Whether a terminal would obey `c` and not show it: a control, or a change of text direction.
-fn acts(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// `text` with every character that a terminal would obey spelled out, but for line breaks and tabs.
-pub(crate) fn inert(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    let mut chars = text.chars().peekable();
-    while let Some(c) = chars.next() {
-        match c {
-            '\r' if chars.peek() == Some(&'\n') => {}
-            '\n' | '\t' => shown.push(c),
-            _ if acts(c) => shown.extend(c.escape_default()),
-            _ => shown.push(c),
-        }
-    }
-    shown
-}
 
 /// The start of `text`, inert and on one short line.
 pub(crate) fn glimpse(text: &str) -> String {

@@ -43,7 +43,7 @@ impl Document {
         one_line(&text)
     }
 
-    /// Like [`Self::text`], but a `#` in a bare value starts no comment, as in `Fix issue #12`.
+    /// Like [`Self::text`], but a `#` in a bare value starts no comment, as in `Tidy C# code #12`.
     pub(crate) fn prose(&self, key: &str) -> Option<String> {
         match self.fields.get(key)?.trim_start() {
             marked if marked.starts_with(['"', '\'', '|', '>']) => self.text(key),
