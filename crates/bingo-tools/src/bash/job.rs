@@ -17,7 +17,8 @@ use super::owed::{Owed, PLUGIN};
 use super::{End, append_note, supervise};
 
 /// With its note, one read fits in what the model is sent.
-const UNREAD: usize = 30 << 10;
+/// Line breaks double in JSON, and a second cut by the kernel would hide how much is missing.
+const UNREAD: usize = 20 << 10;
 const PROGRESS_PERIOD: Duration = Duration::from_secs(1);
 const WAIT_FOR_OUTPUT: Duration = Duration::from_millis(500);
 /// A command that fails at once prints first and exits next.
