@@ -44,6 +44,10 @@ pub struct PgStore {
 }
 
 impl PgStore {
+    /// After a failed login, PgBouncer by default lets nobody in for 15 s, however soon the database
+    /// is back. What is left of a lease just before its renewal must outlast that.
+    pub const DEFAULT_LEASE: Duration = Duration::from_secs(30);
+
     /// Touches nothing: the first use connects, and makes the tables if there are none.
     pub fn new(url: &str, lease: Duration) -> Result<Self> {
         if lease.is_zero() || lease > Duration::from_hours(24) {

@@ -95,7 +95,7 @@ impl Default for StoreConfig {
     fn default() -> Self {
         Self {
             url: Self::FILES.into(),
-            lease_s: Duration::from_secs(15),
+            lease_s: bingo_store::PgStore::DEFAULT_LEASE,
             sync: Tuning::default().sync,
         }
     }
