@@ -20,6 +20,9 @@ pub const ROOMS: &str = "rooms";
 /// Its signal that holds the `seq` up to which a room's posts have woken whom they will.
 pub const HEARD: &str = "heard";
 
+/// What the kernel shows in the place of a secret. Tools keep it out of files.
+pub const MASK: &str = "[secret masked by bingo]";
+
 /// A holder's frames stay below the next multiple of this, unless it syncs one that says otherwise.
 /// So the next holder, or a repair, can skip whatever `seq`s were published but are not stored.
 pub const EPOCH: Seq = 1 << 32;
