@@ -1,14 +1,20 @@
 //! A stored session as one document, in which all text stays text.
+//!
+//! The journal is read twice: once to learn which frames the document shows, and once to write
+//! them. So memory holds a few bytes for each entry, and never the session's text.
 
+mod contents;
+mod entry;
 mod html;
 mod markdown;
-mod story;
 
-use bingo_sdk::{Blobs, Frame, Result, Summary};
-use futures::Stream;
+use std::pin::pin;
+
+use bingo_sdk::{Result, SessionId, Store, Summary};
+use futures::TryStreamExt;
 use pulldown_cmark::{Options, Parser};
 
-use self::story::Story;
+use self::contents::Contents;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -18,19 +24,46 @@ pub enum Document {
     Html,
 }
 
-/// The session as its clients show it: without what a rewind or a retry dropped.
-/// `children` are the sub-agents to name beside the calls that started them.
-pub async fn export(
-    frames: impl Stream<Item = Result<Frame>>,
-    children: &[Summary],
-    blobs: &dyn Blobs,
-    document: Document,
-) -> Result<String> {
-    let story = Story::read(frames, children).await?;
-    Ok(match document {
-        Document::Markdown => markdown::write(&story),
-        Document::Html => html::write(&story, blobs).await,
-    })
+/// A session as its clients show it: without what a rewind or a retry dropped.
+pub struct Export<'a> {
+    store: &'a dyn Store,
+    contents: Contents,
+    /// The sub-agents to name beside the calls that started them.
+    children: Vec<Summary>,
+}
+
+impl<'a> Export<'a> {
+    /// Reads the whole journal, so damage is found before anything is written.
+    pub async fn of(store: &'a dyn Store, session: SessionId) -> Result<Self> {
+        let children = store.descendants(session).await?;
+        let contents = Contents::read(store.read(session, 0)).await?;
+        Ok(Self { store, contents, children })
+    }
+
+    /// Hands the document to `write`, a piece at a time.
+    pub async fn write(
+        self,
+        document: Document,
+        mut write: impl FnMut(&str) -> Result<()>,
+    ) -> Result<()> {
+        let Self { store, contents, children } = self;
+        let frames = store.read(contents.session(), 0);
+        write(&match document {
+            Document::Markdown => markdown::head(&contents),
+            Document::Html => html::head(&contents),
+        })?;
+        let mut entries = pin!(contents.entries(frames, &children));
+        while let Some(entry) = entries.try_next().await? {
+            write(&match document {
+                Document::Markdown => markdown::section(&entry),
+                Document::Html => html::section(&entry, store).await + "\n",
+            })?;
+        }
+        match document {
+            Document::Markdown => Ok(()),
+            Document::Html => write(html::FOOT),
+        }
+    }
 }
 
 fn parse(markdown: &str) -> Parser<'_> {

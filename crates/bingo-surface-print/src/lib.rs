@@ -19,7 +19,7 @@ mod request;
 mod run;
 mod stop;
 
-pub use crate::export::{Document, export};
+pub use crate::export::{Document, Export};
 pub use crate::inert::{inert, inert_json};
 pub use crate::log::{json_line, log};
 pub use crate::output::Format;

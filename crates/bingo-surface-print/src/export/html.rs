@@ -1,37 +1,35 @@
-//! A story as one page. Its policy forbids scripts and requests, in case an escape were missed.
+//! An export as one page. Its policy forbids scripts and requests, in case an escape were missed.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bingo_sdk::shared::escape_html;
 use bingo_sdk::{BlobId, Blobs, image};
 use pulldown_cmark::{CodeBlockKind, Event, Tag, TagEnd};
 
-use super::story::{Block, Entry, Kind, Story};
+use super::contents::Contents;
+use super::entry::{Block, Entry, Kind};
 use super::{is_web, parse};
 use crate::inert::inert;
 
 const POLICY: &str = "default-src 'none'; img-src data:; style-src 'unsafe-inline'";
 const STYLE: &str = include_str!("page.css");
 
-pub(super) async fn write(story: &Story, blobs: &dyn Blobs) -> String {
-    let title = escape(story.title());
+pub(super) const FOOT: &str = "</main>\n</body>\n</html>\n";
+
+pub(super) fn head(contents: &Contents) -> String {
+    let title = escape(contents.title());
     let fact = |(name, value): (_, String)| format!("<dt>{name}</dt><dd>{}</dd>", escape(&value));
-    let facts: String = story.facts().map(fact).collect();
-    let mut page = format!(
+    let facts: String = contents.facts().map(fact).collect();
+    format!(
         "<!doctype html>\n<html>\n<head>\n<meta charset=\"utf-8\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
          <meta name=\"referrer\" content=\"no-referrer\">\n\
          <title>{title}</title>\n<style>\n{STYLE}</style>\n</head>\n<body>\n\
          <header><h1 dir=\"auto\">{title}</h1><dl>{facts}</dl></header>\n<main>\n"
-    );
-    for entry in &story.entries {
-        page += &section(entry, blobs).await;
-        page.push('\n');
-    }
-    page + "</main>\n</body>\n</html>\n"
+    )
 }
 
-async fn section(Entry { kind, label, blocks }: &Entry, blobs: &dyn Blobs) -> String {
+pub(super) async fn section(Entry { kind, label, blocks }: &Entry, blobs: &dyn Blobs) -> String {
     let (label, mut body) = (escape(label), String::new());
     for block in blocks {
         body += &match block {

@@ -1,27 +1,29 @@
-//! A story as CommonMark with tables.
+//! An export as CommonMark with tables.
 
 use bingo_sdk::shared::fenced;
 use pulldown_cmark::{Event, Tag};
 
-use super::story::{Block, Entry, Kind, Story};
+use super::contents::Contents;
+use super::entry::{Block, Entry, Kind};
 use super::{is_web, parse};
 use crate::inert::inert;
 
-pub(super) fn write(story: &Story) -> String {
-    let facts = story.facts().map(|(name, value)| format!("- {name}: {}", escape(&value)));
-    let mut paragraphs =
-        vec![format!("# {}", escape(story.title())), facts.collect::<Vec<_>>().join("\n")];
-    for Entry { kind, label, blocks } in &story.entries {
-        let label = escape(label);
-        paragraphs.push(match kind {
-            Kind::Turn => format!("## {label}"),
-            Kind::User | Kind::Assistant => format!("### {label}"),
-            Kind::Call | Kind::FailedCall | Kind::Command => format!("**{label}**"),
-            Kind::Aside | Kind::Remark => format!("*{label}*"),
-        });
-        paragraphs.extend(blocks.iter().map(block));
-    }
-    paragraphs.join("\n\n") + "\n"
+pub(super) fn head(contents: &Contents) -> String {
+    let facts = contents.facts().map(|(name, value)| format!("- {name}: {}\n", escape(&value)));
+    format!("# {}\n\n{}", escape(contents.title()), String::from_iter(facts))
+}
+
+/// Each of its paragraphs follows an empty line.
+pub(super) fn section(Entry { kind, label, blocks }: &Entry) -> String {
+    let label = escape(label);
+    let heading = match kind {
+        Kind::Turn => format!("## {label}"),
+        Kind::User | Kind::Assistant => format!("### {label}"),
+        Kind::Call | Kind::FailedCall | Kind::Command => format!("**{label}**"),
+        Kind::Aside | Kind::Remark => format!("*{label}*"),
+    };
+    let paragraphs = [heading].into_iter().chain(blocks.iter().map(block));
+    paragraphs.map(|paragraph| format!("\n{paragraph}\n")).collect()
 }
 
 fn block(block: &Block) -> String {

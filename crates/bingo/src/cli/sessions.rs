@@ -2,20 +2,21 @@
 
 mod copy;
 mod damage;
+mod export;
 mod grammar;
 mod search;
 
-use std::path::Path;
+use std::collections::HashSet;
 
 use bingo_sdk::{Code, Error, Listing, Outline, Result, SessionId, Store, TurnId};
-use bingo_surface_print::{Document, Ending, Format, json_line};
+use bingo_surface_print::{Ending, Format, json_line};
 use futures::{StreamExt, TryStreamExt};
 use serde::Serialize;
 use serde_json::json;
 
 pub(super) use self::grammar::Task;
-use self::grammar::{ExportFormat, Filter, InPlace};
-use super::{io_failure, say, signals, stored, warn};
+use self::grammar::{Filter, InPlace};
+use super::{say, signals, stored, warn};
 use crate::Options;
 use crate::assembly::{Custom, host_with};
 use crate::storage::Storage;
@@ -81,7 +82,7 @@ async fn perform(task: InPlace, storage: &Storage, format: Format, options: Opti
         }
         InPlace::Export { id, format, output } => {
             let session = stored::named_or_latest(store, id.as_deref(), &options).await?;
-            export(store, session, format, output.as_deref()).await
+            export::run(store, session, format, output.as_deref()).await
         }
     }
 }
@@ -98,6 +99,7 @@ impl Filter {
     async fn select(&self, store: &dyn Store, options: &Options) -> Result<Vec<Listing>> {
         let folder = self.here.then(|| stored::here(options)).transpose()?;
         let mut sessions = store.list().await?;
+        warn_of_unlisted(store, &sessions).await?;
         sessions.retain(|Listing { summary, .. }| {
             (self.subagents || summary.parent.is_none())
                 && folder.as_ref().is_none_or(|folder| summary.cwd == *folder)
@@ -105,6 +107,18 @@ impl Filter {
         sessions.truncate(self.limit.unwrap_or(usize::MAX));
         Ok(sessions)
     }
+}
+
+/// A session with no readable summary is in no listing, and must not go missing in silence.
+async fn warn_of_unlisted(store: &dyn Store, sessions: &[Listing]) -> Result<()> {
+    let listed: HashSet<_> = sessions.iter().map(|listing| listing.summary.id).collect();
+    for id in store.ids().await?.into_iter().filter(|id| !listed.contains(id)) {
+        let read = store.read(id, 0).try_for_each(async |_| Ok(())).await;
+        if let Some(error) = read.err().filter(|error| error.code != Code::NotFound) {
+            warn(&format!("session {id} is left out: {}", error.explained()));
+        }
+    }
+    Ok(())
 }
 
 fn list(sessions: &[Listing], format: Format) -> Result<()> {
@@ -151,27 +165,4 @@ async fn delete(storage: &Storage, roots: &[SessionId], format: Format) -> Resul
         tell(format, &json!({"session": session}), &format!("deleted {session}"))?;
     }
     Ok(())
-}
-
-async fn export(
-    store: &dyn Store,
-    session: SessionId,
-    format: Option<ExportFormat>,
-    output: Option<&Path>,
-) -> Result<()> {
-    let extension = output.and_then(Path::extension).unwrap_or_default().to_ascii_lowercase();
-    let document = match format {
-        Some(ExportFormat::Html) => Document::Html,
-        None if extension == "html" || extension == "htm" => Document::Html,
-        _ => Document::Markdown,
-    };
-    let children = store.descendants(session).await?;
-    let text =
-        bingo_surface_print::export(store.read(session, 0), &children, store, document).await?;
-    match output.filter(|&path| path != "-") {
-        Some(path) => std::fs::write(path, text).map_err(|error| {
-            io_failure(&format!("write {}", path.display()), &error).hint("choose another --output")
-        }),
-        None => say(text.trim_end()),
-    }
 }

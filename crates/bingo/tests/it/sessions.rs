@@ -1,15 +1,17 @@
 //! `bingo sessions`, short ids and budgets.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, BufWriter, Write};
 
 use bingo_sdk::testing::{FrameWriter, PNG};
 use bingo_sdk::{
-    Body, Code, Event, Meta, Parent, SessionId, Summary, ToolOutput, TurnStatus, View,
+    Body, Code, Event, Item, ItemStatus, Meta, Parent, SessionId, Summary, ToolOutput, TurnStatus,
+    View,
 };
 use serde_json::{Value, json};
 
 use crate::support::rpc::Rpc;
-use crate::support::{Ran, Sandbox};
+use crate::support::{Ran, Run, Sandbox, limited};
 
 fn id(start: &str) -> SessionId {
     format!("{start:0<26}").parse().unwrap()
@@ -206,6 +208,60 @@ fn all_text_in_an_export_stays_text() {
         assert!(rest.contains(kept), "{kept}: {rest}");
     }
     assert_eq!(fs::read_dir(&sandbox.project).unwrap().count(), 0);
+}
+
+#[test]
+fn an_export_shows_items_in_the_order_they_began_and_as_they_ended() {
+    let sandbox = Sandbox::new();
+    store(&sandbox, "01A", None, |session| {
+        let said = |text: &str| Body::Assistant { text: text.into() };
+        let first = session.draft(ItemStatus::Running, said("Begun."));
+        session.event(Event::ItemStarted { item: first.clone().into() }).assistant("Second.");
+        let first = Item { status: ItemStatus::Completed, body: said("First."), ..first };
+        session.event(Event::ItemCompleted { item: first.into() });
+    });
+    let export = sandbox.run(&["sessions", "export"]).exits(0).stdout;
+    let quoted = Vec::from_iter(export.lines().filter(|line| line.starts_with('>')));
+    assert_eq!(quoted, ["> First.", "> Second."]);
+}
+
+/// Exports so many results of 1,000 bytes, with `cap` KiB of memory.
+fn exports_within(items: u64, cap: u64) {
+    let sandbox = Sandbox::new();
+    store(&sandbox, "01A", None, |_| {});
+    let mut sample = FrameWriter::default();
+    sample.session = id("01A");
+    sample.call("1", "read", json!({"path": "a"}), ToolOutput::text("x".repeat(1000)));
+    let mut frame = sample.frames.pop().unwrap();
+    frame.seq = 0;
+    let line = serde_json::to_string(&frame).unwrap();
+    let (start, end) = line.split_once(&frame.event.item().unwrap().id.to_string()).unwrap();
+    let start = start.strip_prefix(r#"{"seq":0"#).unwrap();
+    let journal = File::options().append(true).open(sandbox.journal_path(id("01A"))).unwrap();
+    let mut journal = BufWriter::new(journal);
+    for seq in 2..items + 2 {
+        writeln!(journal, r#"{{"seq":{seq}{start}{seq:026}{end}"#).unwrap();
+    }
+    journal.flush().unwrap();
+
+    let mut export = sandbox.bingo();
+    export.args(["sessions", "export", "01A", "-o", "all.md"]);
+    limited(&[&format!("-d {cap}")], &export).ran().exits(0);
+    let written = BufReader::new(File::open(sandbox.project.join("all.md")).unwrap());
+    let results = written.split(b'\n').filter(|line| line.as_ref().unwrap().len() == 1000);
+    assert_eq!(results.count() as u64, items);
+}
+
+#[test]
+#[ignore = "slow: 130 MB of journal"]
+fn an_export_of_a_hundred_thousand_items_fits_in_a_tenth_of_a_gibibyte() {
+    exports_within(100_000, (1 << 20) / 10);
+}
+
+#[test]
+#[ignore = "slow: 1.3 GB of journal"]
+fn an_export_of_a_million_items_fits_in_a_gibibyte() {
+    exports_within(1_000_000, 1 << 20);
 }
 
 /// The requests that a model which never stops calling gets to make, and why the turn ends.
