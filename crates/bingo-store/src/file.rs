@@ -5,6 +5,7 @@
 
 mod blobs;
 mod disk;
+mod drafts;
 mod keys;
 mod lines;
 mod listing;
@@ -133,6 +134,11 @@ impl Store for FileStore {
             Ok(ids)
         })
         .await
+    }
+
+    async fn latest(&self, cwd: &Path) -> Result<Option<SessionId>> {
+        let cwd = cwd.to_owned();
+        self.run(move |store| listing::latest(store, &cwd)).await
     }
 
     async fn last_update(&self, session: SessionId) -> Result<Option<Frame>> {

@@ -3,6 +3,7 @@
 //! This crate is internal, and any release may change it. Depend on `bingo` or `bingo-sdk`.
 
 mod file;
+mod line;
 mod postgres;
 #[cfg(feature = "testing")]
 pub mod testing;

@@ -67,6 +67,7 @@ impl PgStore {
 
     /// Connects as a first use does, and says what it found.
     pub async fn check(&self) -> Result<String> {
+        self.database.check_pooler().await?;
         self.database.query("SELECT FROM bingo_leases LIMIT 0", &[]).await?;
         let place = &self.database.address.place;
         Ok(format!("PostgreSQL at {place}, with tables of version {}", database::VERSION))

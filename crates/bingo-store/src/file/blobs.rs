@@ -5,15 +5,14 @@
 //! can at worst store the bytes twice.
 
 use std::fs;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use bingo_sdk::{BlobId, Code, Error, Result, SessionId};
-use tempfile::NamedTempFile;
 
-use super::FileStore;
 use super::disk::{self, Context};
+use super::{FileStore, drafts};
 
 const SUFFIX: &str = ".blob";
 
@@ -35,10 +34,7 @@ pub(super) fn put(store: &FileStore, session: SessionId, bytes: &[u8]) -> Result
     if fs::read(&path).is_ok_and(|stored| stored == bytes) {
         store.sync_path(&path)?;
     } else {
-        let mut draft = NamedTempFile::new_in(&folder).at("write", &path)?;
-        draft.as_file_mut().write_all(bytes).at("write", &path)?;
-        store.sync_path(draft.path())?;
-        draft.persist(&path).map_err(|failure| failure.error).at("write", &path)?;
+        drafts::save(store, &path, bytes, store.sync).at("write", &path)?;
         share(store, &id, &path);
     }
     store.sync_path(&folder)?;

@@ -103,7 +103,7 @@ impl FileStore {
     }
 }
 
-/// A file under an exclusive lock, which ends when this is dropped or its process dies.
+/// A file under a lock, which ends when this is dropped or its process dies.
 pub(super) struct Locked(File);
 
 impl Locked {
@@ -118,6 +118,11 @@ impl Locked {
 
     pub(super) fn wait(file: File) -> io::Result<Self> {
         file.lock().map(|()| Self(file))
+    }
+
+    /// Waits for a lock that others may have too, and that keeps out an exclusive one.
+    pub(super) fn shared(file: File) -> io::Result<Self> {
+        file.lock_shared().map(|()| Self(file))
     }
 }
 

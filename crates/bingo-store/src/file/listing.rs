@@ -6,29 +6,70 @@
 
 use std::cell::LazyCell;
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread;
 
-use bingo_sdk::{Event, Frame, Listing, Result, Seq, SessionId, Summary};
+use bingo_sdk::{Code, Error, Event, Frame, Listing, Result, Seq, SessionId, Summary};
 use serde::{Deserialize, Serialize};
 
 use super::disk::Context;
 use super::lines::Backward;
-use super::reader::{Extent, parse};
+use super::reader::Extent;
 use super::{FileStore, disk};
+use crate::line;
 
 const BOOKMARK: &str = "bookmark.json";
 const BYTES_PER_BOOKMARK: usize = 64 << 10;
 const SESSIONS_PER_THREAD: usize = 256;
 
 pub(super) fn all(store: &FileStore) -> Result<Vec<Listing>> {
+    Ok(all_of(store, &store.session_ids()?))
+}
+
+/// Fails rather than give an older session, if one that is too damaged to show its folder was
+/// written since: the next prompt may be meant for that one.
+pub(super) fn latest(store: &FileStore, cwd: &Path) -> Result<Option<SessionId>> {
     let ids = store.session_ids()?;
+    let all = all_of(store, &ids);
+    let summaries = || all.iter().map(|listing| &listing.summary);
+    let latest = summaries().find(|it| it.cwd == cwd && it.parent.is_none()).map(|it| it.id);
+
+    let listed: HashSet<_> = summaries().map(|summary| summary.id).collect();
+    let written = |id| fs::metadata(store.journal_path(id)).and_then(|it| it.modified()).ok();
+    for id in ids.into_iter().filter(|id| !listed.contains(id)) {
+        if written(id) >= latest.and_then(written) && is_damaged(store, id) {
+            let message = format!(
+                "session {id} may be the latest in {}, but it is too damaged to tell",
+                cwd.display()
+            );
+            let other = latest.map(|it| format!(", or go on with `--resume {it}`"));
+            return Err(Error::new(Code::Damaged, message).hint(format!(
+                "run `bingo sessions repair {id}` or `bingo sessions delete {id}`{}",
+                other.unwrap_or_default()
+            )));
+        }
+    }
+    Ok(latest)
+}
+
+/// For a session with no summary. One that has no frames at all is new, or never began.
+fn is_damaged(store: &FileStore, session: SessionId) -> bool {
+    let file = store.open_journal(session, File::options().read(true));
+    match file.and_then(|file| Extent::of(&file, &store.journal_path(session), session)) {
+        // Its maker may have written the first summary since it was listed.
+        Ok(extent) => !extent.frames.is_empty() && of(store, session).is_none(),
+        Err(error) => error.code == Code::Damaged,
+    }
+}
+
+fn all_of(store: &FileStore, ids: &[SessionId]) -> Vec<Listing> {
     let list = |ids: &[SessionId]| ids.iter().filter_map(|&id| of(store, id)).collect::<Vec<_>>();
     let mut all = if ids.len() <= SESSIONS_PER_THREAD {
-        list(&ids)
+        list(ids)
     } else {
         let threads = thread::available_parallelism().map_or(1, usize::from);
         let shares = ids.chunks(ids.len().div_ceil(threads).max(SESSIONS_PER_THREAD));
@@ -39,7 +80,7 @@ pub(super) fn all(store: &FileStore) -> Result<Vec<Listing>> {
         })
     };
     all.sort_by_cached_key(|listing| Reverse((listing.updated_at, listing.summary.id)));
-    Ok(all)
+    all
 }
 
 /// Passes over lines that it cannot read: opening the session is what reports them.
@@ -47,12 +88,12 @@ pub(super) fn of(store: &FileStore, session: SessionId) -> Option<Listing> {
     let file = File::open(store.journal_path(session)).ok()?;
     let bookmark = LazyCell::new(|| {
         let bytes = fs::read(store.folder(session).join(BOOKMARK)).ok()?;
-        serde_json::from_slice::<Bookmark>(&bytes).ok()
+        Some(line::parse::<Bookmark>(&bytes).ok()?.value)
     });
     let mut lines = Backward::new(&file, file.metadata().ok()?.len());
     let mut latest = None;
     while let Some(line) = lines.next().ok()? {
-        let Ok(frame) = parse(&line) else { continue };
+        let Ok(frame) = line::frame(&line) else { continue };
         let updated_at = *latest.get_or_insert(frame.ts);
         let summary = match frame.event {
             Event::SessionUpdated { summary, .. } => summary,
@@ -74,7 +115,7 @@ pub(super) fn last_update(store: &FileStore, session: SessionId) -> Result<Optio
     let file = store.open_journal(session, File::options().read(true))?;
     let mut lines = Backward::new(&file, Extent::of(&file, &path, session)?.frames.end);
     while let Some(line) = lines.next().at("read", &path)? {
-        if let Ok(frame @ Frame { event: Event::SessionUpdated { .. }, .. }) = parse(&line) {
+        if let Ok(frame @ Frame { event: Event::SessionUpdated { .. }, .. }) = line::frame(&line) {
             return Ok(Some(frame));
         }
     }
@@ -126,6 +167,8 @@ impl Bookmarker {
         // A new file, because ext4 starts flushing one that is truncated or renamed over.
         let _ = fs::remove_file(&self.path);
         let mut file = disk::private().write(true).create_new(true).open(&self.path)?;
-        file.write_all(&serde_json::to_vec(bookmark)?)
+        let mut bytes = Vec::new();
+        line::write(&mut bytes, bookmark, 0)?;
+        file.write_all(&bytes)
     }
 }

@@ -16,10 +16,12 @@ use futures::future::ready;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::FileStore;
 use super::disk::{Context, blocking};
 use super::lines::{Backward, Forward};
+use crate::line::{self, Line};
 
 const FORMAT: &str = "bingo-journal";
 const VERSION: u64 = 1;
@@ -31,11 +33,6 @@ const PAGE: usize = 4 << 10;
 
 pub(super) fn header(session: SessionId) -> String {
     format!("{{\"format\":\"{FORMAT}\",\"version\":{VERSION},\"session\":\"{session}\"}}\n")
-}
-
-pub(super) fn parse(line: &[u8]) -> serde_json::Result<Frame> {
-    // Checking the whole line at once is quicker than letting the parser check each string.
-    serde_json::from_str(str::from_utf8(line).map_err(serde::de::Error::custom)?)
 }
 
 /// Where the parts of a journal lie.
@@ -61,10 +58,18 @@ impl Extent {
             }
             last => last.at("read", path)?.unwrap_or_default(),
         };
-        let whole = start == len || last.trim_ascii().is_empty() || parse(&last).is_ok();
+        let whole = start == len || !is_torn(&last);
         let torn = if whole { 0 } else { last.len() as u64 };
         Ok(Self { frames: start..len - torn, torn, unterminated: whole && !last.is_empty() })
     }
+}
+
+/// Whether a crash can have left this after the last line break: the start of a line, or the zeros
+/// that a file system gives for what did not reach the disk. A line that was written to its end
+/// and is still no frame is damaged instead.
+fn is_torn(tail: &[u8]) -> bool {
+    let first = serde_json::Deserializer::from_slice(tail).into_iter::<IgnoredAny>().next();
+    tail.ends_with(&[0]) || first.is_some_and(|value| value.is_err())
 }
 
 #[derive(Deserialize)]
@@ -98,18 +103,16 @@ fn header_end(file: &File, path: &Path, session: SessionId, len: u64) -> Result<
             continue;
         }
         let Some(found) = Header::parse(line) else {
-            // After a power cut, a file system may give zeros for what did not reach the disk.
-            let written = line.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
-            if header(session).as_bytes().starts_with(&line[..written]) {
+            if header(session).as_bytes().starts_with(line) {
                 return Ok(None);
             }
-            return Err(damaged(
-                file,
-                path,
-                session,
-                start,
-                "it is not the header of a bingo journal",
-            ));
+            // Nothing tells how much these stand for, so they are not taken for a torn header.
+            let why = if line.ends_with(&[0]) {
+                "it has zeros in place of its content"
+            } else {
+                "it is not the header of a bingo journal"
+            };
+            return Err(damaged(file, path, session, start, why));
         };
         if found.version > VERSION {
             let (path, version) = (path.display(), found.version);
@@ -151,6 +154,8 @@ struct Reader {
     path: PathBuf,
     session: SessionId,
     lines: Range<u64>,
+    /// The `seq` before the first of `lines`, where that is known.
+    previous: Option<Seq>,
     threads: usize,
 }
 
@@ -163,7 +168,8 @@ impl Reader {
             lines.start = bisect(&file, lines.clone(), after).at("read", &path)?;
         }
         let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
-        Ok(Self { file, path, session, lines, threads })
+        let previous = (after == 0).then_some(0);
+        Ok(Self { file, path, session, lines, previous, threads })
     }
 
     /// Parsing is most of the work of opening a session, so the next few batches are parsed side
@@ -180,21 +186,18 @@ impl Reader {
                     Ok(stream::iter(batch.into_iter().map(Ok).chain(failure.map(Err))))
                 })
             });
-        let mut previous = None;
+        let mut previous = reader.previous;
         batches.buffered(reader.threads + 1).try_flatten().map(move |parsed| {
-            let (offset, frame) = parsed?;
-            match previous.replace(frame.seq) {
-                Some(before) if before >= frame.seq => {
-                    let why = format!("seq {} comes after seq {before}", frame.seq);
-                    Err(damaged(&reader.file, &reader.path, reader.session, offset, why))
-                }
-                _ => Ok(frame),
+            let (offset, line) = parsed?;
+            match previous.replace(line.value.seq).and_then(|before| line.misplaced(before)) {
+                Some(why) => Err(damaged(&reader.file, &reader.path, reader.session, offset, why)),
+                None => Ok(line.value),
             }
         })
     }
 
     /// Parses the lines that begin in the batch at `start`, and keeps each one's offset.
-    fn parse_batch(&self, start: u64, batch: &mut Vec<(u64, Frame)>) -> Result<()> {
+    fn parse_batch(&self, start: u64, batch: &mut Vec<(u64, Line)>) -> Result<()> {
         let Self { file, path, .. } = self;
         let end = self.lines.end.min(start + BATCH);
         // The header or a line comes before every batch, and the first line begins after its break.
@@ -208,7 +211,7 @@ impl Reader {
             if !line.is_empty() {
                 let damage =
                     |error| damaged(file, path, self.session, offset, without_line(&error));
-                batch.push((offset, parse(line).map_err(damage)?));
+                batch.push((offset, line::parse(line).map_err(damage)?));
             }
         }
         Ok(())
@@ -232,7 +235,7 @@ fn bisect(file: &File, frames: Range<u64>, after: Seq) -> io::Result<u64> {
         while probe.is_none()
             && let Some((start, line)) = lines.next()?.filter(|(start, _)| *start < high)
         {
-            probe = parse(line).ok().map(|frame| (start, frame.seq));
+            probe = line::frame(line).ok().map(|frame| (start, frame.seq));
         }
         match probe {
             Some((start, seq)) if seq <= after => low = start,

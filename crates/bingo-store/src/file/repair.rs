@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,13 +15,13 @@ use bingo_sdk::{
     Outcome, Part, Result, Seq, SessionConfig, SessionId, SessionState, Summary, Timestamp,
 };
 use serde::Serialize;
-use serde_json::Value;
-use tempfile::NamedTempFile;
+use serde_json::{Map, Value};
 
 use super::disk::Context;
-use super::reader::{Extent, header, parse};
+use super::reader::{Extent, header};
 use super::salvage::Salvage;
-use super::{FileStore, writer};
+use super::{FileStore, drafts, writer};
+use crate::line;
 
 /// What a repair found and did.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -62,25 +62,22 @@ pub(super) fn run(store: &FileStore, session: SessionId, fallback_cwd: PathBuf) 
     let mut new = Rewrite::new(session, damaged_after);
     frames.iter().try_for_each(|&(_, bytes)| new.keep(bytes)).at("repair", &path)?;
     new.finish(fallback_cwd, &copy, now).at("repair", &path)?;
-    save(&copy, &old).at("write", &copy)?;
-    save(&path, &new.bytes).at("write", &path)?;
+    save(store, &copy, &old).at("write", &copy)?;
+    save(store, &path, &new.bytes).at("write", &path)?;
     repair.copy = Some(copy);
     Ok(repair)
 }
 
 /// It syncs whatever `store.sync` says, because it replaces what was already safe.
-fn save(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    let mut draft = NamedTempFile::new_in(folder)?;
-    draft.write_all(bytes)?;
-    draft.as_file().sync_all()?;
-    draft.persist(path)?;
-    File::open(folder)?.sync_all()
+fn save(store: &FileStore, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    drafts::save(store, path, bytes, true)?;
+    File::open(path.parent().unwrap_or(path))?.sync_all()
 }
 
 struct Rewrite {
     bytes: Vec<u8>,
     state: SessionState,
+    last_seq: Seq,
     summary: Option<Summary>,
     newest_id: u128,
     damaged_after: Seq,
@@ -90,23 +87,32 @@ struct Rewrite {
 
 impl Rewrite {
     fn new(session: SessionId, damaged_after: Seq) -> Self {
-        let (bytes, state) = (header(session).into_bytes(), SessionState::new(session));
-        Self { bytes, state, summary: None, newest_id: 0, damaged_after, doubtful: HashSet::new() }
+        Self {
+            bytes: header(session).into_bytes(),
+            state: SessionState::new(session),
+            last_seq: 0,
+            summary: None,
+            newest_id: 0,
+            damaged_after,
+            doubtful: HashSet::new(),
+        }
     }
 
     /// Copies a frame as it was written, so that the fields of a later version stay in it.
     fn keep(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let mut frame = parse(bytes)?;
+        let mut frame = line::frame(bytes)?;
         // No counter gets so far, and such a `seq` would leave no room for the frames after it.
-        if frame.seq > self.state.seq && frame.seq < Seq::MAX / 2 {
-            self.bytes.extend(bytes);
+        if frame.seq > self.last_seq && frame.seq < Seq::MAX / 2 {
+            line::rewrite(&mut self.bytes, bytes, self.last_seq)?;
         } else {
-            frame.seq = self.state.seq.saturating_add(1);
-            let mut renumbered: Value = serde_json::from_slice(bytes)?;
-            renumbered["seq"] = frame.seq.into();
-            serde_json::to_writer(&mut self.bytes, &renumbered)?;
+            frame.seq = self.last_seq.saturating_add(1);
+            let mut renumbered: Map<String, Value> = serde_json::from_slice(bytes)?;
+            renumbered.insert("seq".into(), frame.seq.into());
+            renumbered.shift_remove("check");
+            line::write(&mut self.bytes, &renumbered, self.last_seq)?;
         }
         self.bytes.push(b'\n');
+        self.last_seq = frame.seq;
         self.state.apply(&frame);
         match frame.event {
             Event::SessionUpdated { summary, .. } => self.summary = Some(summary),
@@ -162,11 +168,13 @@ impl Rewrite {
         let item = Arc::new(notice(self.newest_id.saturating_add(1), text, now));
         events.push(Event::ItemCompleted { item });
 
-        let (first, session) = ((state.seq / EPOCH + 1).saturating_mul(EPOCH), state.summary.id);
+        let (first, session) =
+            ((self.last_seq / EPOCH + 1).saturating_mul(EPOCH), state.summary.id);
         for (event, seq) in events.into_iter().zip(first..=Seq::MAX) {
             let frame = Frame { seq, ts: now, session, cause: None, event };
-            serde_json::to_writer(&mut self.bytes, &frame)?;
+            line::write(&mut self.bytes, &frame, self.last_seq)?;
             self.bytes.push(b'\n');
+            self.last_seq = seq;
         }
         Ok(())
     }

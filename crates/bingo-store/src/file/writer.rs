@@ -3,17 +3,19 @@
 //! Once `sync` returns, every frame appended survives a power cut, and so does the file's name.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bingo_sdk::{Code, Error, Frame, Journal, Result, SessionId, async_trait};
+use bingo_sdk::{Code, Error, Frame, Journal, Result, Seq, SessionId, async_trait};
 
-use super::FileStore;
 use super::disk::{self, Context, Locked};
+use super::lines::Backward;
 use super::listing::Bookmarker;
 use super::reader::{Extent, header};
+use super::{FileStore, drafts};
+use crate::line;
 
 /// Takes the lock on a journal, whatever is in it.
 pub(super) fn lock(store: &FileStore, session: SessionId) -> Result<Locked> {
@@ -30,12 +32,24 @@ pub(super) fn lock(store: &FileStore, session: SessionId) -> Result<Locked> {
     }
 }
 
+/// It passes over lines that it cannot read: reading the journal is what reports them.
+fn last_seq(file: &File, extent: &Extent) -> io::Result<Seq> {
+    let mut lines = Backward::new(file, extent.frames.end);
+    while let Some(line) = lines.next()? {
+        if let Ok(frame) = line::frame(&line) {
+            return Ok(frame.seq);
+        }
+    }
+    Ok(0)
+}
+
 pub(super) struct Writer {
     store: FileStore,
     session: SessionId,
     path: PathBuf,
     file: Locked,
     torn: u64,
+    last_seq: Seq,
     /// What the first append must mend.
     found: Option<Extent>,
     unsynced_frames: bool,
@@ -60,17 +74,21 @@ impl Writer {
 
     pub(super) fn hold(store: &FileStore, session: SessionId) -> Result<Self> {
         let file = lock(store, session)?;
-        let found = Extent::of(&file, &store.journal_path(session), session)?;
-        Ok(Self::new(store, session, file, Some(found)))
+        let path = store.journal_path(session);
+        let found = Extent::of(&file, &path, session)?;
+        let last_seq = last_seq(&file, &found).at("read", &path)?;
+        Ok(Self { last_seq, ..Self::new(store, session, file, Some(found)) })
     }
 
     fn new(store: &FileStore, session: SessionId, file: Locked, found: Option<Extent>) -> Self {
+        drafts::sweep(store);
         Self {
             store: store.clone(),
             session,
             path: store.journal_path(session),
             file,
             torn: found.as_ref().map_or(0, |found| found.torn),
+            last_seq: 0,
             found,
             unsynced_frames: true,
             unsynced_name: true,
@@ -92,10 +110,11 @@ impl Writer {
             }
         }
         for frame in frames {
-            serde_json::to_writer(&mut bytes, frame).map_err(|error| {
+            line::write(&mut bytes, frame, self.last_seq).map_err(|error| {
                 Error::new(Code::Internal, format!("cannot encode frame {}: {error}", frame.seq))
             })?;
             bytes.push(b'\n');
+            self.last_seq = frame.seq;
         }
         self.unsynced_frames = true;
         // A write to the page cache takes less time than a hop to another thread.

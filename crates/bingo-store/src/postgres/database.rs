@@ -19,6 +19,8 @@ const GENERAL_CONNECTIONS: usize = 5;
 const STATEMENT_LIMIT: Duration = Duration::from_secs(30);
 const LEAST_PATIENCE: Duration = Duration::from_secs(5);
 const SILENT: &str = "it does not answer";
+const SESSION_MODE: &str =
+    "put the pooler in session mode (in PgBouncer, `pool_mode = session`), or connect past it";
 
 pub(super) type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
 
@@ -143,6 +145,27 @@ impl Database {
         }
     }
 
+    /// Fails if a pooler in between lends its server connections by the transaction. Then two
+    /// connections meet one server process, or one connection meets two.
+    pub(super) async fn check_pooler(&self) -> Result<()> {
+        let pool = &self.pools.get_or_try_init(|| self.open()).await?[Lane::General as usize];
+        let connect = async || pool.get().await.map_err(|error| self.away(&error.to_string()));
+        let process = async |client: &Object| {
+            let row = client.query_typed_one("SELECT pg_backend_pid()", &[]).await;
+            row.map(|row| row.get::<_, i32>(0)).map_err(|error| self.refused(&error))
+        };
+        let is_pooled = async {
+            let (one, other) = (connect().await?, connect().await?);
+            let first = process(&one).await?;
+            Ok::<_, Error>(process(&other).await? == first || process(&one).await? != first)
+        };
+        if timeout(STATEMENT_LIMIT, is_pooled).await.map_err(|_| self.away(SILENT))?? {
+            let why = "a pooler in transaction mode is in between";
+            return Err(self.error(Code::Config, "cannot use", why).hint(SESSION_MODE));
+        }
+        Ok(())
+    }
+
     /// The driver gives each host its time, and then tries the next.
     fn connect_limit(&self) -> Duration {
         let config = &self.address.config;
@@ -203,6 +226,10 @@ impl Database {
                     "grant the role CREATE on its schema or, once the bingo_* tables exist, \
                      SELECT, INSERT, UPDATE and DELETE on them",
                 )
+            }
+            // Statements are prepared once, so this connection must have changed its server.
+            Some(&SqlState::DUPLICATE_PSTATEMENT | &SqlState::INVALID_SQL_STATEMENT_NAME) => {
+                self.error(Code::Config, "cannot use", &reason(error)).hint(SESSION_MODE)
             }
             _ => self.error(Code::Io, "cannot use", &reason(error)).hint("see the server's log"),
         }

@@ -9,6 +9,7 @@ use tokio_postgres::Row;
 
 use super::database::Database;
 use super::{digest, reader};
+use crate::line;
 
 const PAGE: i64 = 2048;
 
@@ -82,7 +83,7 @@ pub(super) fn id(row: &Row) -> Result<SessionId> {
 
 /// Passes over a frame that it cannot read: opening the session is what reports it.
 fn summary(row: &Row) -> Option<Summary> {
-    match serde_json::from_slice::<Frame>(row.get::<_, Option<&[u8]>>(1)?).ok()?.event {
+    match line::frame(row.get::<_, Option<&[u8]>>(1)?).ok()?.event {
         Event::SessionUpdated { summary, .. } => Some(summary),
         _ => None,
     }
@@ -122,7 +123,7 @@ pub(super) async fn latest(database: &Database, cwd: &Path) -> Result<Option<Ses
 pub(super) async fn last_update(database: &Database, session: SessionId) -> Result<Option<Frame>> {
     let row = database.row(LAST_UPDATE, &[&session.to_string()]).await?;
     let row = row.ok_or_else(|| database.no_session(session))?;
-    row.get::<_, Option<&[u8]>>(1).map(|_| reader::parse(session, &row)).transpose()
+    row.get::<_, Option<&[u8]>>(1).map(|_| Ok(reader::parse(session, &row)?.value)).transpose()
 }
 
 pub(super) async fn root(database: &Database, session: SessionId) -> Result<Option<SessionId>> {

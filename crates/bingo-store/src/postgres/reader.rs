@@ -10,6 +10,7 @@ use futures::{StreamExt, TryStreamExt};
 use tokio_postgres::Row;
 
 use super::database::Database;
+use crate::line::{self, Line};
 
 /// At most 1,024 frames, and none that starts past 2 MiB. Measuring a frame does not fetch it.
 const PAGE: &str = "
@@ -48,7 +49,14 @@ pub(super) fn frames(
             last_seq(&database, session).await?;
             return Err(damaged(session, end, "the frame is missing"));
         };
-        let frames = stream::iter(rows).map(move |row| parse(session, &row));
+        let mut previous = after.cast_unsigned();
+        let frames = stream::iter(rows).map(move |row| {
+            let line = parse(session, &row)?;
+            match line.misplaced(mem::replace(&mut previous, line.value.seq)) {
+                Some(why) => Err(damaged(session, row.get(0), &why)),
+                None => Ok(line.value),
+            }
+        });
         Ok(Some((frames, (database, last, Some(end)))))
     });
     let until_error = pages.try_flatten().scan(false, |failed, frame| {
@@ -58,11 +66,8 @@ pub(super) fn frames(
 }
 
 /// The row has a `seq` and a frame.
-pub(super) fn parse(session: SessionId, row: &Row) -> Result<Frame> {
-    // Checking the whole frame at once is quicker than letting the parser check each string.
-    let text = str::from_utf8(row.get(1)).map_err(serde::de::Error::custom);
-    text.and_then(serde_json::from_str)
-        .map_err(|why| damaged(session, row.get(0), &why.to_string()))
+pub(super) fn parse(session: SessionId, row: &Row) -> Result<Line> {
+    line::parse(row.get(1)).map_err(|why| damaged(session, row.get(0), &why.to_string()))
 }
 
 fn damaged(session: SessionId, seq: i64, why: &str) -> Error {

@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 use super::commit::{Append, BATCH_BYTES, Committer};
 use super::seat::Seat;
 use super::{digest, listing};
+use crate::line;
 
 /// As much of a session's state as the store needs in order to go on with it.
 #[derive(Default)]
@@ -26,7 +27,9 @@ impl Progress {
             |why| Error::new(Code::Internal, format!("cannot store frame {}: {why}", frame.seq));
         let seq = i64::try_from(frame.seq).ok().filter(|&seq| seq > self.last_seq);
         let seq = seq.ok_or_else(|| fault(format!("it cannot follow seq {}", self.last_seq)))?;
-        let json = serde_json::to_vec(frame).map_err(|error| fault(error.to_string()))?;
+        let mut json = Vec::new();
+        line::write(&mut json, frame, self.last_seq.cast_unsigned())
+            .map_err(|error| fault(error.to_string()))?;
         if append.frames.is_empty() {
             append.follows = self.last_seq;
         }

@@ -11,8 +11,8 @@ use std::{env, fs};
 use tempfile::TempDir;
 use tokio::net::TcpSocket;
 
-const USER: &str = "bingo";
-const PASSWORD: &str = "s3cret-0f-the-database";
+pub(super) const USER: &str = "bingo";
+pub(super) const PASSWORD: &str = "s3cret-0f-the-database";
 
 /// SCRAM is slow in an unoptimized client, so only roles that a test makes itself use it.
 const ACCESS: &str =
@@ -66,11 +66,7 @@ impl Postgres {
 
     /// With more lines for `postgresql.conf`, and more `(name, text)` files in the data folder.
     pub fn start_with(settings: &[&str], files: &[(&str, &str)]) -> Self {
-        let reservation = TcpSocket::new_v4().expect("a socket");
-        reservation.set_reuseaddr(true).expect("a socket option");
-        reservation.bind((Ipv4Addr::LOCALHOST, 0).into()).expect("a free port");
-        let port = reservation.local_addr().expect("a bound socket").port();
-
+        let (reservation, port) = reserve_port();
         let folder = Folder::new();
         run(Command::new("cp").arg("-Rp").arg(&*TEMPLATE).arg(folder.path().join("data")));
         let config = format!(
@@ -152,18 +148,27 @@ impl Drop for Postgres {
     }
 }
 
+/// A loopback port that nobody else is given while the socket lives.
+pub(super) fn reserve_port() -> (TcpSocket, u16) {
+    let reservation = TcpSocket::new_v4().expect("a socket");
+    reservation.set_reuseaddr(true).expect("a socket option");
+    reservation.bind((Ipv4Addr::LOCALHOST, 0).into()).expect("a free port");
+    let port = reservation.local_addr().expect("a bound socket").port();
+    (reservation, port)
+}
+
 pub(super) fn url_at(port: u16) -> String {
     format!("postgres://{USER}:{PASSWORD}@127.0.0.1:{port}/postgres")
 }
 
 /// A temporary folder and the account that owns it, which is never root: PostgreSQL refuses that.
-struct Folder {
+pub(super) struct Folder {
     folder: TempDir,
     owner: (u32, u32),
 }
 
 impl Folder {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         let folder = TempDir::with_prefix("bingo-postgres-").expect("a temporary folder");
         let made = folder.path().metadata().expect("the folder is there");
         let owner = match made.uid() {
@@ -181,14 +186,15 @@ impl Folder {
     }
 
     /// The file is private, as a server's key must be.
-    fn write(&self, name: &str, text: &str) {
+    pub(super) fn write(&self, name: &str, text: &str) {
         let file = tempfile::NamedTempFile::new_in(self.path()).expect("a temporary file");
         fs::write(&file, text).expect("the file is written");
         chown(&file, Some(self.owner.0), Some(self.owner.1)).expect("the file changes hands");
         file.persist(self.path().join(name)).expect("the file gets its name");
     }
 
-    fn command(&self, program: &str) -> Command {
+    /// One of PostgreSQL's programs, or one at an absolute path.
+    pub(super) fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(PROGRAMS.join(program));
         command.env_clear().current_dir(self.path()).stdin(Stdio::null());
         command.uid(self.owner.0).gid(self.owner.1);

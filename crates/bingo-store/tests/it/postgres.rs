@@ -3,6 +3,7 @@
 mod connecting;
 mod leases;
 mod outages;
+mod poolers;
 mod tables;
 
 use std::time::Duration;

@@ -96,6 +96,34 @@ fn damage_names_the_file_and_line_points_to_repair_and_changes_nothing() {
 }
 
 #[test]
+fn a_changed_intent_id_or_a_lost_line_is_damage_and_runs_nothing_again() {
+    let stored = Stored::new();
+    let ack = stored.lines.iter().position(|line| line.contains("intentAck")).unwrap();
+    let refused = |why: &str| {
+        assert!(stored.sessions("verify").exits(1).stdout.contains(why));
+        assert!(stored.resume("go on").exits(1).stderr.contains(why));
+        stored.repair();
+        stored.resume("go on").exits(0);
+        assert_eq!(stored.sandbox.read("marks"), "ran\n");
+    };
+    stored.edit(|lines| lines[ack] = lines[ack].replace(r#""intent":"0"#, r#""intent":"1"#));
+    refused("does not match its check");
+    stored.edit(|lines| _ = lines.remove(ack));
+    refused("is missing");
+}
+
+#[test]
+fn a_journal_of_zeros_fails_verify_and_is_named_by_continue_and_list() {
+    let stored = Stored::new();
+    let Stored { sandbox, id, .. } = &stored;
+    sandbox.write(sandbox.journal_path(stored.session), vec![0; stored.bytes().len()]);
+    assert!(stored.sessions("verify").exits(1).stdout.contains("zeros in place of its content"));
+    let refusal = sandbox.print(json!([{"text": "No."}]), &["--continue", "push it"]).exits(1);
+    assert!(refusal.stderr.contains(&format!("session {id} may be the latest")), "{refusal:?}");
+    assert!(sandbox.run(&["sessions", "list"]).stderr.contains(&format!("{id} is left out")));
+}
+
+#[test]
 fn repair_keeps_a_copy_and_salvages_frames_among_garbage_nuls_repeats_and_disorder() {
     let stored = Stored::new();
     stored.edit(|lines| {
@@ -118,7 +146,9 @@ fn repair_keeps_a_copy_and_salvages_frames_among_garbage_nuls_repeats_and_disord
 #[test]
 fn repair_does_not_take_a_calls_input_for_a_frame() {
     let stored = Stored::new();
-    let forged = stored.lines[2].replacen("\"seq\":", "\"seq\":9", 1);
+    let mut forged = stored.sandbox.journal(stored.session).remove(1);
+    forged.seq += 90;
+    let forged = serde_json::to_string(&forged).unwrap();
     stored.edit(|lines| lines.insert(4, format!("\0\0\"input\":{forged},\"effects\":[]}}")));
     assert_eq!(stored.repair()["frames"], stored.lines.len() - 1);
 }
@@ -264,6 +294,7 @@ fn a_session_resumes_with_its_model_and_mode_after_a_rename_and_ninety_days() {
         for line in &mut lines[1..] {
             let mut frame: Value = serde_json::from_str(line).unwrap();
             frame["ts"] = "2020-01-01T00:00:00.000Z".into();
+            frame.as_object_mut().unwrap().remove("check");
             *line = frame.to_string();
         }
     });

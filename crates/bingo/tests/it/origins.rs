@@ -31,7 +31,7 @@ fn each_value_names_its_source() {
     projects."/project".trusted = false # default
     providers.openai.api_key = "<hidden>" # OPENAI_API_KEY
     providers.openai-chat.api_key = "<hidden>" # OPENAI_API_KEY
-    store.lease_s = 15 # default
+    store.lease_s = 30 # default
     store.sync = false # --set
     store.url = "files" # default
     stream.first_token_timeout_s = 600 # default

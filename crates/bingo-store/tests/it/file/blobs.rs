@@ -60,3 +60,21 @@ async fn deleting_again_finishes_a_delete_that_a_crash_cut_short() {
     store.delete(id(2)).await.unwrap();
     assert_eq!(copies(&store), 0);
 }
+
+#[tokio::test]
+async fn a_draft_that_a_killed_process_left_goes_when_any_session_opens() {
+    let (store, _) = two_sessions_with_one_image().await;
+    let drafts = store.data.join("sessions/.drafts");
+    assert!(!drafts.exists());
+    fs::create_dir(&drafts).unwrap();
+    fs::write(drafts.join("draft"), "half a blob").unwrap();
+
+    let writer = fs::File::open(store.data.join("sessions")).unwrap();
+    writer.lock_shared().unwrap();
+    store.save(&session(3, None)).await;
+    assert!(drafts.join("draft").exists(), "a live writer lost its draft");
+
+    writer.unlock().unwrap();
+    store.save(&session(4, None)).await;
+    assert!(!drafts.exists());
+}

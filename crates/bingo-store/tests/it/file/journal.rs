@@ -28,7 +28,11 @@ async fn a_journal_is_a_header_and_then_one_frame_a_line() {
     store.save(&written).await;
 
     let header = r#"{"format":"bingo-journal","version":1,"session":"00000000000000000000000001"}"#;
-    let lines = written.frames.iter().map(|frame| serde_json::to_string(frame).unwrap() + "\n");
+    let lines = written.frames.iter().map(|frame| {
+        let json = serde_json::to_string(frame).unwrap();
+        let covered = format!("{},\"check\":\"{}", &json[..json.len() - 1], frame.seq - 1);
+        format!("{covered}:{:08x}\"}}\n", crc32fast::hash(covered.as_bytes()))
+    });
     let path = store.data.join("sessions/00000000000000000000000001/journal.jsonl");
     assert_eq!(
         fs::read_to_string(path).unwrap(),
@@ -79,7 +83,8 @@ async fn a_line_is_read_once_wherever_it_falls_between_two_batches() {
 
     let store = Scratch::new();
     let lines = session(0, None).assistant("").frames.clone();
-    let bare: usize = lines.iter().map(|frame| encoded_len(frame) + 1).sum();
+    let ending = ",\"check\":\"0:01234567\"\n";
+    let bare: usize = lines.iter().map(|frame| encoded_len(frame) + ending.len()).sum();
     for (number, len) in (1..).zip([BATCH - 1, BATCH, BATCH + 1, 3 * BATCH]) {
         let mut written = session(number, None);
         store.save(written.assistant(&"x".repeat(len - bare)).assistant("next")).await;
@@ -131,9 +136,6 @@ async fn zeros_that_a_power_cut_left_at_the_end_are_a_torn_line() {
     store.edit(id(1), |text| text + &"\0".repeat(5000));
     assert_eq!(store.hold(id(1)).await.unwrap().torn_bytes(), 5000);
     assert_eq!(store.frames(id(1), 0).await, Ok(written.frames));
-
-    store.edit(id(1), |_| "\0".repeat(5000));
-    assert_eq!(store.frames(id(1), 0).await, Ok(vec![]));
 }
 
 #[tokio::test]
@@ -142,9 +144,19 @@ async fn damage_names_the_file_and_line_after_the_sound_frames_and_changes_nothi
     store.save(&written).await;
     let path = store.journal_path(id(1));
     let whole = fs::read_to_string(&path).unwrap();
+    let lines: Vec<_> = whole.split_inclusive('\n').collect();
     let cases = [
         (whole.replace(r#""seq":2"#, r#""sec":2"#), 1, "3: missing field `seq`"),
-        (whole.replace(r#""seq":3"#, r#""seq":2"#), 2, "4: seq 2 comes after seq 2"),
+        (lines[..3].concat() + lines[2], 2, "4: seq 2 comes after seq 2"),
+        (
+            whole.replace("\"hi\"", "\"ho\""),
+            1,
+            "3: it does not match its check, so it has been changed",
+        ),
+        (whole.replace(lines[1], ""), 0, "2: the frame before it, seq 1, is missing"),
+        (whole.replace(lines[2], ""), 1, "3: the frame before it, seq 2, is missing"),
+        ("\0".repeat(5000), 0, "1: it has zeros in place of its content"),
+        (whole[..9].to_owned() + "\0\0", 0, "1: it has zeros in place of its content"),
         (whole.clone() + "\n{\"seq\n", 3, "6: EOF while parsing a string"),
         (whole.replace("bingo-journal", "x"), 0, "1: it is not the header of a bingo journal"),
         (whole.replace('\n', "\r"), 0, "1: it is not the header of a bingo journal"),
@@ -161,6 +173,45 @@ async fn damage_names_the_file_and_line_after_the_sound_frames_and_changes_nothi
         assert_eq!(fs::read_to_string(&path).unwrap(), text);
     }
     assert_eq!(store.delete(id(1)).await, Ok(()));
+}
+
+#[tokio::test]
+async fn no_flipped_bit_changes_a_frame_unseen_and_a_repair_keeps_the_others() {
+    let (store, written) = (Scratch::new(), session(1, None));
+    store.save(&written).await;
+    let path = store.journal_path(id(1));
+    let whole = fs::read(&path).unwrap();
+    let header = whole.iter().position(|&byte| byte == b'\n').unwrap();
+
+    for bit in 8 * (header + 1)..8 * whole.len() {
+        let mut flipped = whole.clone();
+        flipped[bit / 8] ^= 1 << (bit % 8);
+        fs::write(&path, flipped).unwrap();
+        match store.frames(id(1), 0).await {
+            Ok(frames) => assert_eq!(frames, written.frames, "bit {bit}"),
+            Err(error) => assert_eq!(error.code, Code::Damaged, "bit {bit}"),
+        }
+    }
+
+    fs::write(&path, String::from_utf8(whole).unwrap().replace("\"hi\"", "\"ho\"")).unwrap();
+    assert_eq!(store.repair(id(1), "/p".into()).await.unwrap().damaged_lines, [3]);
+    let frames = store.frames(id(1), 0).await.unwrap();
+    assert_eq!(frames[..2], [written.frames[0].clone(), written.frames[2].clone()]);
+}
+
+#[tokio::test]
+async fn lines_without_a_check_are_read_among_those_with_one() {
+    let (store, mut written) = (Scratch::new(), session(1, None));
+    store.save(&written).await;
+    let bare = serde_json::to_string(&written.user("bare").frames[3]).unwrap();
+    store.edit(id(1), |text| text + &bare + "\n");
+    append(&mut *store.hold(id(1)).await.unwrap(), &written.user("checked").frames[4..]).await;
+    assert_eq!(store.frames(id(1), 0).await, Ok(written.frames));
+
+    store.edit(id(1), |text| text.replace(&bare, ""));
+    assert_eq!(store.frames(id(1), 0).await.unwrap_err().code, Code::Damaged);
+    assert_eq!(store.repair(id(1), "/p".into()).await.unwrap().damaged_lines, [6]);
+    assert!(store.frames(id(1), 0).await.is_ok());
 }
 
 #[tokio::test]

@@ -1,4 +1,5 @@
 use std::fs;
+use std::time::{Duration, UNIX_EPOCH};
 
 use bingo_sdk::{Code, Store, Timestamp};
 
@@ -17,6 +18,30 @@ async fn damaged_and_empty_sessions_and_stray_files_do_not_break_the_list() {
     fs::write(store.data.join("sessions").join(id(4).to_string()), "").unwrap();
 
     assert_eq!(store.list().await, Ok(vec![listing(&torn)]));
+}
+
+#[tokio::test]
+async fn the_latest_session_is_in_doubt_while_a_later_one_is_too_damaged_to_list() {
+    let store = Scratch::new();
+    let written_at = |number, second| {
+        let journal = fs::File::open(store.journal_path(id(number))).unwrap();
+        journal.set_modified(UNIX_EPOCH + Duration::from_secs(second)).unwrap();
+    };
+    store.save(&session(1, None)).await;
+    store.save(&session(2, None)).await;
+    drop(store.create(id(3), None).await.unwrap());
+    let whole = fs::read_to_string(store.journal_path(id(2))).unwrap();
+    written_at(1, 20);
+
+    for damaged in ["\0".repeat(whole.len()), whole.replace("\"/p\"", "\"/q\"")] {
+        store.edit(id(2), |_| damaged);
+        written_at(2, 30);
+        let error = store.latest("/p".as_ref()).await.unwrap_err();
+        assert_eq!(error.code, Code::Damaged);
+        assert!(error.hint.unwrap().ends_with(&format!("`--resume {}`", id(1))));
+        written_at(2, 10);
+        assert_eq!(store.latest("/p".as_ref()).await, Ok(Some(id(1))));
+    }
 }
 
 // Pitfall journal-bloat.

@@ -78,6 +78,24 @@ async fn damage_is_reported_after_the_sound_frames() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn a_row_that_was_changed_or_deleted_is_damage() {
+    let server = Postgres::start();
+    let store = node(&server.url(), LONG);
+    store.save(&session(1, None)).await;
+    server.psql(
+        r#"update bingo_frames
+           set frame = convert_to(replace(convert_from(frame, 'UTF8'), '"hi"', '"ho"'), 'UTF8')"#,
+    );
+    let error = store.frames(id(1), 0).await.unwrap_err();
+    assert!(error.message.contains("at seq 2: it does not match its check"), "{error}");
+
+    server.psql("delete from bingo_frames where seq = 2");
+    let error = store.frames(id(1), 0).await.unwrap_err();
+    assert!(error.message.ends_with("at seq 3: the frame before it, seq 2, is missing"), "{error}");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn a_listing_has_every_session_of_thousands() {
     let server = Postgres::start();
     let store = node(&server.url(), LONG);
