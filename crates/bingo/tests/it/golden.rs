@@ -2,6 +2,7 @@
 
 mod interface;
 mod journal;
+mod stored;
 
 use serde_json::Value;
 
