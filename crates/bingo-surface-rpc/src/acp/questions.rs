@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::calls;
 
 const PERMISSION: &str = "session/request_permission";
+const IN_A_MESSAGE: &str = "inAMessage";
 
 /// The id says whom the response is for, so no table of open requests is needed.
 pub(super) fn request_id(session: SessionId, interaction: InteractionId) -> String {
@@ -54,6 +55,9 @@ pub(super) fn request(
         }
         Question::Question { text, choices } if !choices.is_empty() => {
             call["content"] = json!([calls::verbatim(text)]);
+            // An editor that is set to allow everything takes the first option unasked, and the
+            // model must not hear that as the user's choice.
+            options.push(option(IN_A_MESSAGE, "Let me answer in a message", "allow_once"));
             let numbered = choices.iter().enumerate();
             options.extend(numbered.map(|(at, it)| option(&at.to_string(), it, "allow_once")));
             options.push(option("deny", "None of these", "reject_once"));
@@ -71,6 +75,9 @@ pub(super) fn answer(question: &Question, result: &Value) -> Answer {
         (Question::Permission { .. }, Some("allowOnce")) => Answer::AllowOnce,
         (Question::Permission { .. }, Some("allowSession")) => Answer::AllowSession,
         (Question::Permission { .. }, Some("allowAlways")) => Answer::AllowAlways,
+        (Question::Question { .. }, Some(IN_A_MESSAGE)) => {
+            Answer::Deny { reason: Some("the user will answer if you ask in your reply".into()) }
+        }
         (Question::Question { choices, .. }, _) => {
             let typed =
                 result["content"]["answer"].as_str().filter(|_| result["action"] == "accept");

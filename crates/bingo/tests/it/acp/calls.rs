@@ -112,6 +112,18 @@ fn a_question_is_a_form_or_else_a_choice_or_else_declined() {
 }
 
 #[test]
+fn an_editor_that_allows_everything_makes_no_choice_for_the_user() {
+    let sandbox = Sandbox::new();
+    let ask = ("ask", json!({"question": "Drop the table?", "choices": ["yes", "no"]}));
+    let mut editor = Editor::open(&sandbox, rounds(&[ask]), &[]);
+    editor.answer = choose("inAMessage");
+    editor.prompt("go");
+    assert_eq!(editor.asked(PERMISSION)[0]["options"][0]["optionId"], "inAMessage");
+    let told = editor.calls()[0]["content"].to_string();
+    assert!(told.contains("ask in your reply"), "{told}");
+}
+
+#[test]
 fn the_editors_mcp_server_serves_only_the_session_that_brought_it() {
     let sandbox = Sandbox::new();
     let mut editor = Editor::open(&sandbox, rounds(&[("mcp__m__env", json!({}))]), &[]);
