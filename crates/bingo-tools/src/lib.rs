@@ -22,5 +22,5 @@ mod testing;
 mod tools;
 
 pub use crate::mcp::{Mcp, McpServer};
-pub use crate::policy::{Policy, Rule};
+pub use crate::policy::{Hidden, Policy, Rule};
 pub use crate::tools::{Tools, ToolsConfig};

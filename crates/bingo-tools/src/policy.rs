@@ -3,21 +3,28 @@
 //! A deny rule holds in every mode. Past that, each effect must be let through by the mode or
 //! covered by an allow rule, and a question names only those that are not.
 
+mod access;
+mod address;
 mod command;
 mod denial;
 #[cfg(test)]
 mod fuzz;
 mod place;
 mod rule;
+mod secrets;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use bingo_sdk::shared::is_guarded;
-use bingo_sdk::{Effect, Error, Gate, Mode, Proposal, SessionInfo, Verdict, async_trait};
+use bingo_sdk::{
+    Effect, Error, Gate, Mode, Proposal, SessionConfig, SessionInfo, Verdict, async_trait,
+};
 
+use self::access::Access;
+pub use self::access::Hidden;
 use self::denial::Denials;
 pub use self::rule::Rule;
 use self::rule::{Bound, Side};
@@ -27,37 +34,71 @@ pub struct Policy {
     allow: Vec<Rule>,
     deny: Vec<Rule>,
     home: Option<PathBuf>,
+    env: BTreeMap<String, String>,
+    own_folders: Vec<PathBuf>,
 }
 
 impl Policy {
     /// These rules hold besides a session's own. `home` is what `~` stands for in a rule.
     pub fn new(allow: Vec<Rule>, deny: Vec<Rule>, home: Option<PathBuf>) -> Self {
-        Self { allow, deny, home }
+        Self { allow, deny, home, env: BTreeMap::new(), own_folders: Vec::new() }
     }
 
-    /// Says whether a deny rule forbids reading a path.
-    pub(crate) fn hidden(&self, session: &SessionInfo) -> impl Fn(&Path) -> bool + use<> {
-        let denials = self.denials(session);
-        move |path| !denials.as_ref().is_ok_and(|denials| denials.hiding(path).is_none())
+    /// Sets the environment in which commands run.
+    #[must_use]
+    pub fn with_env(self, env: BTreeMap<String, String>) -> Self {
+        Self { env, ..self }
     }
 
-    fn denials(&self, session: &SessionInfo) -> Result<Denials, Error> {
-        let rules = self.bind(Side::Deny, session)?;
-        Ok(Denials { rules, cwd: session.cwd.clone(), home: self.home.clone() })
+    /// Sets bingo's config and data folders, which the mode `edits` does not open.
+    #[must_use]
+    pub fn with_own_folders(self, own_folders: Vec<PathBuf>) -> Self {
+        Self { own_folders, ..self }
     }
 
-    fn bind(&self, side: Side, session: &SessionInfo) -> Result<Vec<Bound>, Error> {
-        let (configured, own) = match side {
-            Side::Allow => (&self.allow, &session.config.allow),
-            Side::Deny => (&self.deny, &session.config.deny),
+    /// Says why a file's content may not leave unasked, in a session with these settings.
+    /// A link is judged both by its own name and by where it leads.
+    pub fn withholds(
+        &self,
+        cwd: &Path,
+        config: &SessionConfig,
+    ) -> impl Fn(&Path) -> Option<Hidden> + Send + Sync + use<> {
+        let (access, cwd) = (self.access(cwd, config), cwd.to_owned());
+        move |path| {
+            let Ok(access) = &access else { return Some(Hidden::Denied) };
+            access.hidden(&paths::resolve(&cwd, path)).or_else(|| access.hidden(&cwd.join(path)))
+        }
+    }
+
+    /// Like [`Self::withholds`], for a walk: the path is absolute, and no link is followed.
+    pub(crate) fn hidden(&self, session: &SessionInfo) -> impl Fn(&Path) -> Option<Hidden> + use<> {
+        let access = self.access(&session.cwd, &session.config);
+        move |path| access.as_ref().map_or(Some(Hidden::Denied), |access| access.hidden(path))
+    }
+
+    fn access(&self, cwd: &Path, config: &SessionConfig) -> Result<Access, Error> {
+        let bind = |side, configured: &[Rule], own: &Option<Vec<String>>| {
+            let own = own.iter().flatten().map(|rule| rule.parse());
+            let rules = configured.iter().cloned().map(Ok).chain(own);
+            rules.map(|rule| rule?.bind(side, cwd, self.home.as_deref())).collect::<Result<_, _>>()
         };
-        let own = own.iter().flatten().map(|rule| rule.parse());
-        let rules = configured.iter().cloned().map(Ok).chain(own);
-        rules.map(|rule| rule?.bind(side, &session.cwd, self.home.as_deref())).collect()
+        let mut secrets = secrets::linked_from(cwd);
+        for folder in &self.own_folders {
+            secrets.extend(["config.toml", "mcp.json"].map(|file| paths::resolve(folder, file)));
+        }
+        Ok(Access {
+            allow: bind(Side::Allow, &self.allow, &config.allow)?,
+            deny: bind(Side::Deny, &self.deny, &config.deny)?,
+            guards_secrets: config.mode != Some(Mode::Bypass),
+            secrets,
+        })
     }
 
     async fn verdict(&self, call: &Proposal) -> Result<Verdict, Error> {
-        if let Some(reason) = self.denials(&call.session)?.of(call).await {
+        let Access { allow, deny, .. } = self.access(&call.session.cwd, &call.session.config)?;
+        let denials =
+            Denials { rules: deny, cwd: call.session.cwd.clone(), home: self.home.clone() };
+        if let Some(reason) = denials.of(call).await {
             return Ok(Verdict::Deny { reason });
         }
         let cwd = &call.session.cwd;
@@ -72,7 +113,7 @@ impl Policy {
             }
             _ => {}
         }
-        let open = self.uncovered(call, &self.bind(Side::Allow, &call.session)?);
+        let open = self.uncovered(call, &allow);
         if open.is_empty() {
             return Ok(Verdict::Allow);
         }

@@ -63,8 +63,10 @@ impl Searcher {
             let (mut page, mut unreadable, mut notes) = (Page::default(), 0, Vec::new());
             for entry in scope.walk(abandoned) {
                 let visited = entry.map_or(Visit::Unreadable, |entry| match entry.path() {
-                    path if hidden(path) => Visit::Done,
-                    link if entry.path_is_symlink() && hidden(&paths::resolve(&cwd, link)) => {
+                    path if hidden(path).is_some() => Visit::Done,
+                    link if entry.path_is_symlink()
+                        && hidden(&paths::resolve(&cwd, link)).is_some() =>
+                    {
                         Visit::Done
                     }
                     path => visit(&entry, &paths::shown(&cwd, path), &mut page),

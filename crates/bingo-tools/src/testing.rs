@@ -30,7 +30,8 @@ impl Project {
             ("HOME".into(), root.join("home").display().to_string()),
             ("PATH".into(), "/usr/bin:/bin".into()),
         ]);
-        let tools = Tools::new(config, env, Arc::new(Policy::new(Vec::new(), Vec::new(), None)));
+        let policy = Policy::new(Vec::new(), Vec::new(), Some(root.join("home")));
+        let tools = Tools::new(config, env.clone(), Arc::new(policy.with_env(env)));
         Self { context: FakeToolContext::new(root), tools, _folder: folder }
     }
 

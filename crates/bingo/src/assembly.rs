@@ -115,7 +115,10 @@ impl Assembly for Standard {
         });
         warnings.extend_from_slice(library.warnings());
         rules.allow.extend(library.skill_paths().filter_map(reading));
-        let policy = Arc::new(Policy::new(rules.allow, rules.deny, self.places.home.clone()));
+        let policy = Policy::new(rules.allow, rules.deny, self.places.home.clone())
+            .with_env(env.clone())
+            .with_own_folders(vec![self.places.config.clone(), self.places.data.clone()]);
+        let policy = Arc::new(policy);
         let own =
             crate::rules::load(&self.places, &project, trusted, &config.rules, &mut warnings)?;
         warnings.extend(crate::rules::unknown(

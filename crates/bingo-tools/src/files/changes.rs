@@ -6,8 +6,8 @@ use bingo_sdk::{Action, Command, Expansion, Result, SessionReader, View};
 
 use super::diff;
 use super::history::History;
-use crate::Policy;
 use crate::builtin::{Outcome, blocking};
+use crate::{Hidden, Policy};
 
 const NAME: &str = "diff";
 /// In bytes of JSON. One file more and a closing note still fit a payload.
@@ -33,16 +33,16 @@ pub(crate) async fn expand(
     let mut files = History::all(&writes, &session.session().cwd);
     files.sort_by_key(|file| file.path);
 
-    let is_hidden = policy.hidden(session.session());
+    let hidden = policy.hidden(session.session());
     let (mut text, mut used) = (String::new(), 0);
     for (shown, file) in files.iter().enumerate() {
         if used > ROOM {
             text += &format!("\\ {} more files are not shown\n", files.len() - shown);
             break;
         }
-        let change = match is_hidden(file.path) {
-            true => Err("a deny rule forbids reading it".into()),
-            false => change(file, session).await,
+        let change = match hidden(file.path) {
+            Some(Hidden::Denied) => Err("a deny rule forbids reading it".into()),
+            _ => change(file, session).await,
         };
         let change = change.unwrap_or_else(|why| format!("\\ {} is not shown: {why}\n", file.name));
         used += encoded_len(&change);

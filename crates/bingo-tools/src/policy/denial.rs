@@ -65,6 +65,7 @@ impl Denials {
 
     fn bars(&self, rule: &Bound, effect: &Effect, call: &Proposal) -> bool {
         rule.matches(effect)
+            || (call.tool == "bash" && rule.confines(effect))
             || match effect {
                 // An edit shows the lines around it.
                 Effect::Write { path } => rule.hides(path),

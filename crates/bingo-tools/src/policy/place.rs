@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use glob::{MatchOptions, Pattern};
 
 use super::rule::Side;
+use super::secrets;
 use crate::paths;
 
 #[derive(Debug)]
@@ -15,6 +16,8 @@ pub(super) struct PathPattern {
     rest: Option<Pattern>,
     /// Set if the pattern has no slash: it then matches such a name at any depth.
     name: Option<Pattern>,
+    /// Its last name, unless that is only stars.
+    last: Option<Pattern>,
     cwd: PathBuf,
     is_deny: bool,
 }
@@ -40,7 +43,9 @@ impl PathPattern {
         let (rest, name) = (rest.trim_end_matches('/'), pattern.trim_end_matches('/'));
         let name = name.strip_prefix("**/").unwrap_or(name);
         let is_name = !name.contains('/') && !["", ".", "..", "~"].contains(&name);
+        let last = name.rsplit('/').next().filter(|last| last.contains(|letter| letter != '*'));
         Ok(Self {
+            last: last.and_then(|last| compile(last).ok()),
             base,
             rest: (!rest.is_empty()).then(|| compile(rest)).transpose()?,
             name: is_name.then(|| compile(name)).transpose()?,
@@ -73,6 +78,13 @@ impl PathPattern {
             || self.name.as_ref().zip(searched).is_some_and(|(name, searched)| {
                 searched.iter().any(|part| is_match(name, part.as_ref()))
             })
+    }
+
+    /// Whether it was written with this file in mind, and does not just cover a folder above it.
+    pub(super) fn names(&self, file: &Path) -> bool {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let is_named = self.last.as_ref().is_some_and(|last| last.matches(&name));
+        self.matches(file) && (is_named || self.base == file || secrets::is_store(&self.base))
     }
 
     /// Whether `folder` holds the place that the pattern starts from.

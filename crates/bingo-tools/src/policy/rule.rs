@@ -1,13 +1,14 @@
 //! One rule, such as `bash(cargo test *)` or `read(.env)`.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use bingo_sdk::{Code, Effect, Error, Proposal};
 use serde::Deserialize;
 use url::Url;
 
+use super::address::{address, reaches};
 use super::command::{self, CommandPattern, wildcard};
 use super::place::PathPattern;
 
@@ -17,6 +18,8 @@ use super::place::PathPattern;
 pub struct Rule {
     written: String,
     subject: Subject<String>,
+    /// Where its paths start, if not in the session's folder.
+    folder: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +31,8 @@ enum Subject<P> {
     Write(P),
     /// A host, or the start of an address if it has a scheme.
     Fetch(String),
+    /// Whatever is of the same kind as one of these, and is covered by none of them.
+    Except(Vec<Subject<P>>),
 }
 
 /// A deny rule is read widely and an allow rule narrowly.
@@ -52,7 +57,7 @@ impl FromStr for Rule {
         let subject = subject(written).map_err(|why| {
             Error::new(Code::Config, format!("the rule `{written:.200}` is wrong: {why}"))
         })?;
-        Ok(Self { written: written.into(), subject })
+        Ok(Self { written: written.into(), subject, folder: None })
     }
 }
 
@@ -70,6 +75,7 @@ fn subject(written: &str) -> Result<Subject<String>, String> {
     };
     let name = name.trim().to_lowercase();
     Ok(match (name.as_str(), pattern) {
+        ("except", Some(rules)) => Subject::Except(exceptions(rules)?),
         (_, Some(pattern)) if runs_into_another(pattern) => {
             return Err("give each rule on its own, with its own flag or list entry".into());
         }
@@ -91,6 +97,18 @@ fn subject(written: &str) -> Result<Subject<String>, String> {
     })
 }
 
+/// The rules in `except(bash(a) | bash(b))`.
+fn exceptions(rules: &str) -> Result<Vec<Subject<String>>, String> {
+    const ADVICE: &str = "list rules with patterns, as in except(bash(git diff *) | bash(ls *))";
+
+    let rules = rules.strip_suffix(')').filter(|rules| !rules.to_lowercase().contains("except("));
+    let exception = |rule| match subject(&format!("{rule})"))? {
+        Subject::Tool(_) | Subject::Except(_) => Err(ADVICE.to_owned()),
+        subject => Ok(subject),
+    };
+    rules.ok_or(ADVICE)?.split(") | ").map(exception).collect()
+}
+
 /// `mcp__SERVER` stands for all of that server's tools.
 fn tools(pattern: String) -> Result<String, String> {
     let Some(rest) = pattern.strip_prefix("mcp__") else { return Ok(pattern) };
@@ -108,16 +126,6 @@ fn runs_into_another(pattern: &str) -> bool {
     closes_first && !pattern.contains(['\'', '"'])
 }
 
-/// Spelt as the `fetch` tool spells an address, whatever the letter case or script.
-fn address(pattern: &str) -> Result<String, String> {
-    let pattern = pattern.strip_prefix("domain:").unwrap_or(pattern);
-    let parsed = match pattern.contains("://") {
-        true => Url::parse(pattern).map(String::from),
-        false => url::Host::parse(pattern.trim_end_matches('.')).map(|host| host.to_string()),
-    };
-    parsed.map_err(|_| "give a host such as *.example.com, or a whole address".into())
-}
-
 impl TryFrom<String> for Rule {
     type Error = Error;
 
@@ -133,6 +141,12 @@ impl fmt::Display for Rule {
 }
 
 impl Rule {
+    /// The same rule with its paths starting at `folder`, wherever a session starts.
+    #[must_use]
+    pub fn starting_at(self, folder: &Path) -> Self {
+        Self { folder: Some(folder.to_owned()), ..self }
+    }
+
     /// The text of a narrow allow rule for `effect`, if there is one.
     pub(super) fn covering(effect: &Effect, call: &Proposal) -> Option<String> {
         let place = |path: &Path| PathPattern::exactly(path, &call.session.cwd);
@@ -150,19 +164,56 @@ impl Rule {
     }
 
     pub(super) fn bind(self, side: Side, cwd: &Path, home: Option<&Path>) -> Result<Bound, Error> {
-        let place = |pattern: String| {
-            PathPattern::new(&pattern, side, cwd, home).map_err(|why| {
-                Error::new(Code::Config, format!("the rule `{}` is wrong: {why}", self.written))
-            })
-        };
-        let subject = match self.subject {
-            Subject::Tool(name) => Subject::Tool(name),
-            Subject::Run(pattern) => Subject::Run(pattern),
-            Subject::Read(pattern) => Subject::Read(place(pattern)?),
-            Subject::Write(pattern) => Subject::Write(place(pattern)?),
-            Subject::Fetch(pattern) => Subject::Fetch(pattern),
-        };
+        let folder = self.folder.as_deref().unwrap_or(cwd);
+        let subject = self.subject.bind(side, folder, home).map_err(|why| {
+            Error::new(Code::Config, format!("the rule `{}` is wrong: {why}", self.written))
+        })?;
         Ok(Bound { written: self.written, side, subject })
+    }
+}
+
+impl Subject<String> {
+    fn bind(
+        self,
+        side: Side,
+        folder: &Path,
+        home: Option<&Path>,
+    ) -> Result<Subject<PathPattern>, String> {
+        let place = |pattern: String| PathPattern::new(&pattern, side, folder, home);
+        Ok(match self {
+            Self::Tool(name) => Subject::Tool(name),
+            Self::Run(pattern) => Subject::Run(pattern),
+            Self::Read(pattern) => Subject::Read(place(pattern)?),
+            Self::Write(pattern) => Subject::Write(place(pattern)?),
+            Self::Fetch(pattern) => Subject::Fetch(pattern),
+            Self::Except(_) if side == Side::Allow => {
+                return Err("only a deny rule can have exceptions".into());
+            }
+            Self::Except(kept) => {
+                let kept = kept.into_iter().map(|kept| kept.bind(Side::Allow, folder, home));
+                Subject::Except(kept.collect::<Result<_, _>>()?)
+            }
+        })
+    }
+}
+
+impl Subject<PathPattern> {
+    /// `None` if the effect is of another kind.
+    fn matches(&self, effect: &Effect, side: Side) -> Option<bool> {
+        Some(match (self, effect) {
+            (Self::Run(pattern), Effect::Run { argv, .. }) => match side {
+                Side::Allow => pattern.allows(argv),
+                Side::Deny => pattern.denies(argv),
+            },
+            (Self::Read(pattern), Effect::Read { path })
+            | (Self::Write(pattern), Effect::Write { path }) => pattern.matches(path),
+            (Self::Fetch(pattern), Effect::Fetch { url }) => reaches(pattern, url),
+            (Self::Except(kept), _) => {
+                let verdicts = kept.iter().filter_map(|kept| kept.matches(effect, Side::Allow));
+                !verdicts.reduce(|one, other| one || other)?
+            }
+            _ => return None,
+        })
     }
 }
 
@@ -172,16 +223,14 @@ impl Bound {
     }
 
     pub(super) fn matches(&self, effect: &Effect) -> bool {
-        match (&self.subject, effect) {
-            (Subject::Run(pattern), Effect::Run { argv, .. }) => match self.side {
-                Side::Allow => pattern.allows(argv),
-                Side::Deny => pattern.denies(argv),
-            },
-            (Subject::Read(pattern), Effect::Read { path })
-            | (Subject::Write(pattern), Effect::Write { path }) => pattern.matches(path),
-            (Subject::Fetch(pattern), Effect::Fetch { url }) => reaches(pattern, url),
-            _ => false,
-        }
+        self.subject.matches(effect, self.side) == Some(true)
+    }
+
+    /// Whether it holds a shell line to some commands, and `effect` would do more than they do.
+    pub(super) fn confines(&self, effect: &Effect) -> bool {
+        let Subject::Except(kept) = &self.subject else { return false };
+        let is_more = matches!(effect, Effect::Write { .. } | Effect::Opaque { .. });
+        is_more && kept.iter().any(|kept| matches!(kept, Subject::Run(_)))
     }
 
     pub(super) fn read_pattern(&self) -> Option<&PathPattern> {
@@ -192,7 +241,11 @@ impl Bound {
     }
 
     pub(super) fn hides(&self, path: &Path) -> bool {
-        self.read_pattern().is_some_and(|read| read.matches(path))
+        match &self.subject {
+            Subject::Read(pattern) => pattern.matches(path),
+            Subject::Except(_) => self.matches(&Effect::Read { path: path.to_owned() }),
+            _ => false,
+        }
     }
 
     pub(super) fn lies_in(&self, folder: &Path) -> bool {
@@ -206,19 +259,5 @@ impl Bound {
     /// Whether text that cannot be parsed holds this rule's words.
     pub(super) fn is_hinted_at(&self, text: &str) -> bool {
         matches!(&self.subject, Subject::Run(pattern) if pattern.is_hinted_at(text))
-    }
-}
-
-fn reaches(pattern: &str, url: &str) -> bool {
-    let Ok(url) = Url::parse(url) else { return false };
-    let host = url.host_str().unwrap_or_default().trim_end_matches('.');
-    match Url::parse(pattern).ok().filter(|_| pattern.contains("://")) {
-        // Part by part, so that a `*` in the host cannot reach into the path.
-        Some(wanted) => {
-            (wanted.scheme(), wanted.port()) == (url.scheme(), url.port())
-                && wildcard(wanted.host_str().unwrap_or_default(), host)
-                && wildcard(&format!("{}*", wanted.path()), url.path())
-        }
-        None => wildcard(pattern, host),
     }
 }

@@ -123,6 +123,18 @@ async fn a_hidden_file_cannot_be_reached_by_another_way() {
 }
 
 #[tokio::test]
+async fn a_rule_with_exceptions_denies_every_other_command() {
+    let rule = "except(Bash(git diff:*) | bash(ls *))";
+    let bench = Bench::new(Mode::Edits, &["bash"], &[rule]);
+    bench.expect("Allow", &["git diff HEAD", "ls && git diff", "read: a.rs", "write: a.rs"]).await;
+    let others = ["git log", "git diff; touch x", "git diff > x", "ls $(cat a.rs)", "ls; )"];
+    bench.expect("Deny", &others).await;
+    for wrong in ["except()", "except(bash)", "except(read(a) | b)", "except(except(read(a)))"] {
+        assert!(wrong.parse::<Rule>().is_err(), "{wrong}");
+    }
+}
+
+#[tokio::test]
 async fn a_denied_path_is_found_after_a_cd_and_behind_a_wildcard() {
     let bench = Bench::new(Mode::Bypass, &[], &["read(sub/.env)", "write(src/**)"]);
     let after_cd = ["cd src && rm b.rs", "cd sub && base64 .env", "cd sub; nice dd if=.env"];
