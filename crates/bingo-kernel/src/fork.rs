@@ -98,7 +98,10 @@ impl Copy<'_> {
     async fn adopt(&mut self, ts: Timestamp, mut event: Event) -> Result<()> {
         let id = self.state.summary.id;
         match &mut event {
-            Event::QueueChanged { .. } | Event::IntentAck { .. } => return Ok(()),
+            Event::QueueChanged { .. }
+            | Event::QueuePaused { .. }
+            | Event::QueueResumed
+            | Event::IntentAck { .. } => return Ok(()),
             Event::SessionUpdated { summary, .. } => {
                 (summary.id, summary.key, summary.parent) = (id, None, None);
             }

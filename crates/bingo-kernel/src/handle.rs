@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bingo_sdk::limits::{MESSAGE, encoded_len};
 use bingo_sdk::{
     Attachment, Code, Cursors, Error, Frames, Intent, IntentId, Origin, Part, Result, Seq, Session,
     SessionId, SessionState, Store, async_trait, image,
@@ -11,6 +12,7 @@ use futures::{StreamExt, stream};
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot::{self, Sender};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::actor::{Attached, Cut, Mail};
 use crate::intake::Letter;
@@ -18,6 +20,9 @@ use crate::kernel::Visit;
 use crate::machine::Message;
 use crate::subscribers::ClientId;
 use crate::tree::{Follower, Member};
+
+/// The bytes of one client's input that may wait for the intake, as while the store is slow.
+const MOST_UNDECIDED: usize = 2 * MESSAGE;
 
 /// Leads to a session's intake, so all that one client sends stays in order.
 #[derive(Clone)]
@@ -67,6 +72,24 @@ struct Handle {
     client: Client,
     origin: Origin,
     store: Arc<dyn Store>,
+    undecided: Arc<Semaphore>,
+}
+
+impl Handle {
+    /// An interrupt takes no room, so it always gets through.
+    fn reserve(&self, intent: &Intent) -> Result<OwnedSemaphorePermit> {
+        let bytes = match intent {
+            Intent::Submit(input) => encoded_len(input),
+            Intent::Answer { answer, .. } => encoded_len(answer),
+            _ => 0,
+        };
+        // The intake has better words for an input that is too large by itself.
+        self.undecided.clone().try_acquire_many_owned(bytes.min(MESSAGE) as u32).map_err(|_| {
+            let mib = MOST_UNDECIDED >> 20;
+            let message = format!("the input that has no ack yet is at its limit of {mib} MiB");
+            Error::new(Code::Limit, message).hint("wait for an ack, and send it under a new id")
+        })
+    }
 }
 
 pub(crate) fn attachment(
@@ -76,8 +99,15 @@ pub(crate) fn attachment(
     visit: Option<Visit>,
 ) -> Attachment {
     let Attached { client, snapshot, frames } = attached;
-    let session =
-        Arc::new(Handle { session: snapshot.summary.id, _visit: visit, client, origin, store });
+    let undecided = Arc::new(Semaphore::new(MOST_UNDECIDED));
+    let session = Arc::new(Handle {
+        session: snapshot.summary.id,
+        _visit: visit,
+        client,
+        origin,
+        store,
+        undecided,
+    });
     Attachment { session, snapshot, frames }
 }
 
@@ -88,6 +118,7 @@ impl Session for Handle {
     }
 
     fn send(&self, id: IntentId, intent: Intent) {
+        let intent = self.reserve(&intent).map(|place| (intent, place));
         self.client.address.0.send(Letter::Intent { id, intent, origin: self.origin.clone() }).ok();
     }
 

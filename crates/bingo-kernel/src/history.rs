@@ -19,8 +19,20 @@ pub(crate) async fn page(
         {
             page.put(item);
         }
-        if let Event::TurnRetrying { dropped, .. } | Event::Rewound { dropped, .. } = frame.event {
-            dropped.into_iter().for_each(|id| page.remove(id));
+        match frame.event {
+            Event::TurnRetrying { dropped, .. } | Event::Rewound { dropped, .. } => {
+                dropped.into_iter().for_each(|id| page.remove(id));
+            }
+            Event::TextStored { item, kind, offset, data } => {
+                if let Some((item, size)) = page.items.get_mut(&item) {
+                    Arc::make_mut(item).overwrite(&kind, offset, &data);
+                    let added = encoded_len(&data);
+                    *size += added;
+                    page.bytes += added;
+                    page.trim();
+                }
+            }
+            _ => {}
         }
     }
     let items = page.items.into_values().map(|(item, _)| item).collect();
@@ -43,7 +55,11 @@ impl Page {
         let size = encoded_len(item);
         self.bytes += size;
         self.items.insert(item.id, (item.clone(), size));
-        // An item that is larger than a page gets one to itself.
+        self.trim();
+    }
+
+    /// An item that is larger than a page gets one to itself.
+    fn trim(&mut self) {
         while self.bytes > SNAPSHOT_ITEMS
             && self.items.len() > 1
             && let Some((oldest, (_, size))) = self.items.pop_first()

@@ -8,6 +8,7 @@ use bingo_sdk::{
     Action, Answer, Code, Error, Expansion, Input, Intent, IntentId, Origin, Part, Result,
     SessionInfo, View, Work, image,
 };
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::actor::Mail;
@@ -19,7 +20,8 @@ use crate::machine::{Message, Order};
 pub(crate) enum Letter {
     Intent {
         id: IntentId,
-        intent: Intent,
+        /// With its place among the sender's undecided intents, or the reason why it got none.
+        intent: Result<(Intent, OwnedSemaphorePermit)>,
         origin: Origin,
     },
     /// A plugin has something to tell the model.
@@ -44,7 +46,8 @@ impl Intake<'_> {
                     self.shop.post(mail);
                     continue;
                 }
-                Letter::Intent { id, intent, origin } => {
+                Letter::Intent { id, intent: Err(refusal), origin } => (id, origin, Err(refusal)),
+                Letter::Intent { id, intent: Ok((intent, _place)), origin } => {
                     (id.clone(), origin, self.order(&id, intent).await)
                 }
                 Letter::News { id, origin, parts, wakes } => {

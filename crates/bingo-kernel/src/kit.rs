@@ -120,7 +120,7 @@ fn may_use(session: &SessionInfo, tool: &str) -> bool {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tuning {
-    /// The frames that a subscription holds before it ends with `lagged`.
+    /// The most frames that a subscription holds before it ends with `lagged`.
     pub event_buffer_capacity: NonZeroUsize,
     /// Whether the store is synced at the moments that the promises name.
     pub sync: bool,
@@ -130,8 +130,10 @@ pub struct Tuning {
     pub idle_timeout: Duration,
     /// How often one request is sent again.
     pub retries: u32,
-    /// The most requests that a tree makes for one prompt.
+    /// The most requests that a tree makes for one prompt. Without it, a person is asked at times.
     pub max_rounds: Option<NonZeroU32>,
+    /// The same for the sub-agents that it starts.
+    pub max_agents: Option<NonZeroU32>,
     /// No request is made once a tree has spent so many on one prompt, input and output together.
     pub max_tokens: Option<NonZeroU64>,
 }
@@ -145,6 +147,7 @@ impl Default for Tuning {
             idle_timeout: Duration::from_secs(300),
             retries: 4,
             max_rounds: None,
+            max_agents: None,
             max_tokens: None,
         }
     }

@@ -23,6 +23,7 @@ mod plugin_state;
 mod secrets;
 mod subscribers;
 mod tree;
+mod weight;
 mod world;
 
 pub use crate::kernel::Kernel;

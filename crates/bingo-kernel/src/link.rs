@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Attachment, BlobId, Catalog, Child, ContextView, Error, Event, Frame, Host, IntentId,
+    Attachment, BlobId, Catalog, Child, Code, ContextView, Error, Event, Frame, Host, IntentId,
     ModelInfo, OpenOptions, Origin, Outcome, Outline, Part, Result, Seq, SessionInfo, SessionLink,
     SessionReader, SessionState, Summary, async_trait,
 };
@@ -16,7 +16,7 @@ use serde_json::Value;
 use crate::actor::Mail;
 use crate::intake::Letter;
 use crate::jobs::{Workshop, closed, guarded};
-use crate::machine::{Machine, Message};
+use crate::machine::{Limit, Machine, Message};
 
 pub(crate) struct Link {
     pub(crate) shop: Arc<Workshop>,
@@ -144,7 +144,15 @@ impl SessionLink for Link {
     }
 
     async fn spawn(&self, child: Child, options: OpenOptions) -> Result<Attachment> {
-        self.shop.kernel.spawn(self.shop.address.clone(), child, options).await
+        let shop = &self.shop;
+        loop {
+            let spawned =
+                shop.kernel.spawn(shop.address.clone(), child.clone(), options.clone()).await;
+            let is_at_limit = spawned.as_ref().is_err_and(|error| error.code == Code::MaxAgents);
+            if !is_at_limit || !shop.may_go_past(Limit::Agents, child.item).await {
+                return spawned;
+            }
+        }
     }
 
     fn host(&self) -> Arc<dyn Host> {

@@ -41,6 +41,15 @@ impl Secrets {
         }
     }
 
+    /// The length of the longest end of `text` that could be the start of a secret.
+    pub(crate) fn unfinished_len(&self, text: &str) -> usize {
+        let longest = |secret: &String| {
+            let mut lengths = (1..secret.len().min(text.len() + 1)).rev();
+            lengths.find(|&len| secret.get(..len).is_some_and(|start| text.ends_with(start)))
+        };
+        self.0.iter().filter_map(longest).max().unwrap_or(0)
+    }
+
     /// Masks a window on a longer text, whose edges may cut through a secret.
     pub(crate) fn mask_window(&self, text: &mut String) {
         self.mask(text);

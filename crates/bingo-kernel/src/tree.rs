@@ -27,11 +27,17 @@ use crate::subscribers::{ClientId, Subscribers};
 pub(crate) struct Commons {
     spent: Mutex<Spent>,
     seats: Arc<Semaphore>,
+    /// Held while a person is asked whether to go on.
+    pub(crate) budget_question: tokio::sync::Mutex<()>,
 }
 
 impl Commons {
     pub(crate) fn new() -> Self {
-        Self { spent: Mutex::default(), seats: Arc::new(Semaphore::new(TREE_RUNNING)) }
+        Self {
+            spent: Mutex::default(),
+            seats: Arc::new(Semaphore::new(TREE_RUNNING)),
+            budget_question: tokio::sync::Mutex::default(),
+        }
     }
 
     pub(crate) fn spent(&self) -> MutexGuard<'_, Spent> {

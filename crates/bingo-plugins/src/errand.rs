@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Attachment, Body, Code, Error, Event, Frame, Frames, Input, IntentId, Item, OpenOptions,
-    Origin, Outcome, Part, Result, Session, Stop, TreeState, TurnId, TurnStatus, View,
+    Attachment, Body, Code, Error, Event, Frame, Frames, Input, Intent, IntentId, Item,
+    OpenOptions, Origin, Outcome, Part, Result, Session, Stop, TreeState, TurnId, TurnStatus, View,
 };
 use futures::StreamExt;
 use serde::Deserialize;
@@ -46,12 +46,20 @@ impl Errand {
                 Event::IntentAck { intent, outcome } if *intent == id && self.is_own(&frame) => {
                     return match outcome.clone() {
                         Outcome::Rejected { code, message } => Err(Error::new(code, message)),
-                        _ => Ok(()),
+                        _ => self.withdraw_if_paused(id),
                     };
                 }
                 _ => {}
             }
         }
+    }
+
+    /// Nobody watches that session to let its queue go on, so the text would wait for ever.
+    fn withdraw_if_paused(&self, id: IntentId) -> Result<()> {
+        let Some(pause) = self.state().pause_holding(&id) else { return Ok(()) };
+        self.session.send(format!("withdraw:{id}").into(), Intent::Withdraw(id));
+        Err(Error::new(pause.code.clone(), format!("its queue is paused: {pause}"))
+            .hint("try again later"))
     }
 
     /// The next end of a turn, or none once the subtree has settled. `show` gets a line for each step.
@@ -86,7 +94,7 @@ impl Errand {
         let frame = self.frames.next().await.ok_or_else(closed)?;
         match &frame.event {
             // Only whole items matter here, so no second copy of a streaming text is built.
-            Event::ItemDelta { .. } => {}
+            Event::ItemDelta { .. } | Event::TextStored { .. } => {}
             Event::Notice { code: Code::SessionLost, text, .. } if self.is_own(&frame) => {
                 return Err(Error::new(Code::SessionLost, text));
             }

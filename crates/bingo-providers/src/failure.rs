@@ -121,8 +121,9 @@ impl<'a> Complaint<'a> {
             || OVERFLOW_PHRASES.iter().any(|phrase| words.contains(phrase))
             || (words.contains("input token count") && words.contains("exceeds the maximum"));
         let about_images = words.contains("image") && words.contains("support");
+        let is_unpaid = status == 402 || self.has(&UNPAID_CODES);
         let (code, retryable, hint) = match status {
-            _ if status == 402 || self.has(&UNPAID_CODES) => {
+            _ if is_unpaid => {
                 (Code::Provider, false, "add credit to the account or raise its spending limit")
             }
             429 => (Code::RateLimit, true, "wait, or choose another --model"),
@@ -143,6 +144,7 @@ impl<'a> Complaint<'a> {
         };
         let mut failure = ModelError::from(Error::new(code, &self.message).hint(hint));
         failure.retryable = retryable;
+        failure.is_unpaid = is_unpaid;
         failure
     }
 }

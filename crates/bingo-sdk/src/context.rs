@@ -73,7 +73,10 @@ impl ContextView {
             | Event::TurnUsage { .. }
             | Event::TurnCompleted { .. }
             | Event::ItemDelta { .. }
+            | Event::TextStored { .. }
             | Event::QueueChanged { .. }
+            | Event::QueuePaused { .. }
+            | Event::QueueResumed
             | Event::InteractionOpened { .. }
             | Event::InteractionResolved { .. }
             | Event::InteractionCancelled { .. }

@@ -75,6 +75,8 @@ words! {
         MaxRounds = "maxRounds",
         /// The turn spent as many tokens as it may.
         MaxTokens = "maxTokens",
+        /// The turn started as many sub-agents as it may.
+        MaxAgents = "maxAgents",
         /// A rule has something to tell the user.
         Rule = "rule",
         /// A rule ended the turn.

@@ -77,8 +77,14 @@ tagged! {
         ItemCompleted { item: Arc<Item> },
         /// Ephemeral. Overwrites the item's text from `offset`, in UTF-8 bytes, to its end.
         ItemDelta { item: ItemId, kind: DeltaKind, offset: usize, data: String },
+        /// Repeats the deltas of the last second, so that a crash keeps them. It overwrites as they do.
+        TextStored { item: ItemId, kind: DeltaKind, offset: usize, data: String },
         /// Input began or ceased to wait for its turn.
         QueueChanged { joined: Vec<QueueEntry>, left: Vec<IntentId> },
+        /// No queued input starts, since it would meet the failure that `code` and `message` name.
+        QueuePaused { code: Code, message: String },
+        /// The pause is over.
+        QueueResumed,
         /// A call waits for a client's answer.
         InteractionOpened { interaction: Interaction },
         /// The first answer, which is the one that counts.
@@ -213,6 +219,8 @@ words! {
         End = "end",
         Length = "length",
         Refusal = "refusal",
+        /// Its reply had no text and no call, also when it was asked again.
+        Empty = "empty",
     }
 }
 

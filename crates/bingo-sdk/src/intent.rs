@@ -69,6 +69,8 @@ tagged! {
         Head,
         /// The queue too, whose entries are withdrawn.
         All,
+        /// Only the queue's pause, if it has one. A running turn is left alone.
+        Pause,
     }
 }
 

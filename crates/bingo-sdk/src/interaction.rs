@@ -12,7 +12,7 @@ use crate::{Effect, InteractionId, ItemId, SessionId};
 pub struct Interaction {
     /// What an answer names.
     pub id: InteractionId,
-    /// The call that waits for the answer.
+    /// The call that waits for the answer. When bingo asks between rounds, no item has this id.
     pub item: ItemId,
     /// The descendant whose call that is, if it is not this session's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -21,6 +21,10 @@ pub const PLUGIN_STATE: usize = 4 * MIB;
 pub const TREE_DEPTH: usize = 3;
 /// The sub-agents of one tree that are open at once.
 pub const TREE_RUNNING: usize = 16;
+/// The rounds of one prompt, counted over its tree, after which bingo asks whether to go on.
+pub const UNASKED_ROUNDS: u32 = 1000;
+/// The same for the sub-agents that one prompt starts.
+pub const UNASKED_AGENTS: u32 = 100;
 /// How often observers may send the model back in one turn.
 pub const SEND_BACKS: u32 = 8;
 /// Levels of JSON from outside.
@@ -31,6 +35,8 @@ pub const VALUES: usize = 1 << 20;
 pub const QUEUED_INPUTS: usize = 256;
 /// Those inputs together.
 pub const QUEUED_BYTES: usize = 16 * MIB;
+/// The frames that wait in memory for one reader.
+pub const BACKLOG: usize = 16 * MIB;
 /// The head and tail of a tool's output that the model is sent.
 pub const TOOL_OUTPUT: usize = 32 * KIB;
 /// As much of a tool's output as is kept in a blob.

@@ -167,6 +167,8 @@ pub struct ModelError {
     pub retryable: bool,
     /// How long the server asked to be left alone.
     pub retry_after: Option<Duration>,
+    /// The account has run out of credit or quota.
+    pub is_unpaid: bool,
 }
 
 impl ModelError {
@@ -178,6 +180,6 @@ impl ModelError {
 
 impl From<Error> for ModelError {
     fn from(error: Error) -> Self {
-        Self { error, http_status: None, retryable: false, retry_after: None }
+        Self { error, http_status: None, retryable: false, retry_after: None, is_unpaid: false }
     }
 }

@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Body, Code, ContextUsage, DeltaKind, Event, Frame, IntentId, Interaction, Item, ItemId, Origin,
-    QueueEntry, Seq, SessionConfig, SessionId, SessionInfo, Summary, Transcript, TurnId, Usage,
+    Body, Code, ContextUsage, DeltaKind, Error, Event, Frame, IntentId, Interaction, Item, ItemId,
+    Origin, QueueEntry, Seq, SessionConfig, SessionId, SessionInfo, Summary, Transcript, TurnId,
+    Usage,
 };
 
 /// Payloads by plugin, then by kind.
@@ -34,6 +35,9 @@ pub struct SessionState {
     pub turn: Option<Turn>,
     /// The input that waits, oldest first.
     pub queue: Vec<QueueEntry>,
+    /// Why the queue is paused, if it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paused: Option<Error>,
     /// The questions that wait for an answer.
     pub interactions: Vec<Interaction>,
     /// How full the model's window is.
@@ -72,6 +76,7 @@ impl SessionState {
             earlier: None,
             turn: None,
             queue: Vec::new(),
+            paused: None,
             interactions: Vec::new(),
             context: ContextUsage::default(),
             config: Arc::default(),
@@ -84,6 +89,11 @@ impl SessionState {
     pub fn info(&self) -> SessionInfo {
         let Summary { id, cwd, parent, .. } = &self.summary;
         SessionInfo { id: *id, cwd: cwd.clone(), config: self.config.clone(), parent: *parent }
+    }
+
+    /// Why the input that was submitted as `intent` does not start, if it is in a paused queue.
+    pub fn pause_holding(&self, intent: &IntentId) -> Option<&Error> {
+        self.paused.as_ref().filter(|_| self.queue.iter().any(|entry| entry.intent == *intent))
     }
 
     /// Takes one step. A frame that is not past `seq` was applied before, and changes nothing.
@@ -127,15 +137,20 @@ impl SessionState {
                     self.put(item);
                 }
             }
-            Event::ItemDelta { item, kind, offset, data } => {
+            Event::ItemDelta { item, kind, offset, data }
+            | Event::TextStored { item, kind, offset, data } => {
                 if let Some(item) = self.items.open_mut(*item) {
-                    overwrite(&mut item.body, kind, *offset, data);
+                    item.overwrite(kind, *offset, data);
                 }
             }
             Event::QueueChanged { joined, left } => {
                 self.queue.retain(|entry| !left.contains(&entry.intent));
                 self.queue.extend_from_slice(joined);
             }
+            Event::QueuePaused { code, message } => {
+                self.paused = Some(Error::new(code.clone(), message));
+            }
+            Event::QueueResumed => self.paused = None,
             Event::InteractionOpened { interaction } => self.interactions.push(interaction.clone()),
             Event::InteractionResolved { id, .. } | Event::InteractionCancelled { id, .. } => {
                 self.interactions.retain(|interaction| interaction.id != *id);
@@ -180,17 +195,21 @@ impl SessionState {
     }
 }
 
-fn overwrite(body: &mut Body, kind: &DeltaKind, offset: usize, data: &str) {
-    match (kind, body) {
-        (DeltaKind::Text, Body::Assistant { text })
-        | (DeltaKind::Reasoning, Body::Reasoning { text })
-            if text.is_char_boundary(offset) =>
-        {
-            text.truncate(offset);
-            text.push_str(data);
+impl Item {
+    /// Applies an `itemDelta` or a `textStored`.
+    #[doc(hidden)]
+    pub fn overwrite(&mut self, kind: &DeltaKind, offset: usize, data: &str) {
+        match (kind, &mut self.body) {
+            (DeltaKind::Text, Body::Assistant { text })
+            | (DeltaKind::Reasoning, Body::Reasoning { text })
+                if text.is_char_boundary(offset) =>
+            {
+                text.truncate(offset);
+                text.push_str(data);
+            }
+            (DeltaKind::Tail, Body::ToolCall(call)) => call.progress = Some(data.to_owned()),
+            _ => {}
         }
-        (DeltaKind::Tail, Body::ToolCall(call)) => call.progress = Some(data.to_owned()),
-        _ => {}
     }
 }
 

@@ -67,9 +67,10 @@ impl TreeState {
         self.working.iter().filter_map(|id| self.descendants.get(id))
     }
 
-    /// The root has no turn and no queue, and no descendant is left to wake it.
+    /// The root has no turn and no input that will start, and no descendant is left to wake it.
     pub fn is_settled(&self) -> bool {
-        self.root.turn.is_none() && self.root.queue.is_empty() && self.working.is_empty()
+        let has_next = !self.root.queue.is_empty() && self.root.paused.is_none();
+        self.root.turn.is_none() && !has_next && self.working.is_empty()
     }
 
     /// Where to go on from, for [`Session::tree_since`](crate::Session::tree_since).

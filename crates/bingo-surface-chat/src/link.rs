@@ -23,6 +23,7 @@ pub(crate) struct Link {
     pub(crate) opened_at: Seq,
     has_turn: bool,
     queue: HashSet<IntentId>,
+    pub(crate) is_paused: bool,
     /// The latest frame was `sessionClosed`.
     pub(crate) is_closed: bool,
 }
@@ -38,11 +39,12 @@ impl Link {
         let Attachment { session, snapshot, frames } = attachment.self_healing();
         let queue = prompts(&snapshot.queue).collect();
         let has_turn = snapshot.turn.is_some();
-        Self { session, frames, opened_at, has_turn, queue, is_closed: false }
+        let is_paused = snapshot.paused.is_some();
+        Self { session, frames, opened_at, has_turn, queue, is_paused, is_closed: false }
     }
 
     pub(crate) fn is_busy(&self) -> bool {
-        self.has_turn || !self.queue.is_empty()
+        self.has_turn || !self.queue.is_empty() && !self.is_paused
     }
 
     pub(crate) fn apply(&mut self, frame: &Frame) {
@@ -51,6 +53,8 @@ impl Link {
             _ if frame.seq <= self.opened_at => {}
             Event::TurnStarted { .. } => self.has_turn = true,
             Event::TurnCompleted { .. } => self.has_turn = false,
+            Event::QueuePaused { .. } => self.is_paused = true,
+            Event::QueueResumed => self.is_paused = false,
             Event::QueueChanged { joined, left } => {
                 self.queue.retain(|intent| !left.contains(intent));
                 self.queue.extend(prompts(joined));

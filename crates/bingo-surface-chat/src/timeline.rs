@@ -121,7 +121,8 @@ impl Timeline {
     pub(crate) fn apply(&mut self, frame: &Frame) {
         self.seq = frame.seq;
         match &frame.event {
-            Event::ItemDelta { item, kind: DeltaKind::Text, offset, data } => {
+            Event::ItemDelta { item, kind: DeltaKind::Text, offset, data }
+            | Event::TextStored { item, kind: DeltaKind::Text, offset, data } => {
                 if let Some(Passage { text, open: true, .. }) = self.passage(*item)
                     && text.is_char_boundary(*offset)
                 {
@@ -132,6 +133,7 @@ impl Timeline {
                 reply.passages.retain(|passage| !dropped.contains(&passage.item));
             }),
             Event::TurnCompleted { status, .. } => self.end_turn(frame, status),
+            Event::QueuePaused { .. } => self.say(frame, wording::PAUSED.into()),
             Event::InteractionOpened { interaction } => self.ask(interaction),
             Event::InteractionResolved { id, answer, by } => {
                 self.resolve(*id, &question::outcome(answer, by));

@@ -53,11 +53,15 @@ pub(crate) fn view(view: &View) -> String {
     }
 }
 
+pub(crate) const PAUSED: &str = "The waiting messages are paused, since they would fail too. \
+                                 Write again to go on with them, or `/stop` to drop them.";
+
 /// What must be said of a turn that did not simply finish.
 pub(crate) fn ending(status: &TurnStatus, reason: Option<&InterruptReason>) -> Option<String> {
     let text = match (status, reason) {
         (TurnStatus::Completed { stop: Stop::Length }, _) => "The reply reached its length limit.",
         (TurnStatus::Completed { stop: Stop::Refusal }, _) => "The model refused to go on.",
+        (TurnStatus::Completed { stop: Stop::Empty }, _) => "The model gave no answer.",
         (TurnStatus::Interrupted, Some(InterruptReason::Crash | InterruptReason::Shutdown)) => {
             "Interrupted: bingo stopped during this turn. Write again to go on."
         }

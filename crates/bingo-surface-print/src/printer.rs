@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use bingo_sdk::shared::mint;
 use bingo_sdk::shared::{HEARD, ROOMS};
 use bingo_sdk::{
-    Activation, Body, Code, Event, Frame, Frames, IntentId, Interaction, InteractionId, Origin,
-    Part, Question, Seq, Session, SessionId, SessionState, Sharing, TreeState, Turn,
+    Activation, Body, Code, Event, Frame, Frames, Intent, IntentId, Interaction, InteractionId,
+    Origin, Part, Question, Seq, Session, SessionId, SessionState, Sharing, TreeState, Turn,
 };
 use futures::{FutureExt, StreamExt};
 use tokio::io::AsyncWrite;
@@ -94,8 +94,12 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
     /// command such as `/usage` overtakes the backlog, which leaving would cut short.
     fn is_over(&self) -> bool {
         self.request.ending.is_some()
-            && (self.backlog.is_done() && self.tree.is_settled() || self.is_left_to_others())
+            && (self.is_backlog_over() && self.tree.is_settled() || self.is_left_to_others())
             && self.last_post.is_none()
+    }
+
+    fn is_backlog_over(&self) -> bool {
+        self.backlog.is_done() || self.tree.root().paused.is_some()
     }
 
     /// What still runs is another client's.
@@ -194,7 +198,24 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
         match event {
             Event::TurnStarted { origin, .. } => self.stop.turn_started(origin),
             Event::Notice { code: Code::Unattended, .. } => self.deny(),
+            Event::QueuePaused { .. } => self.leave_paused_queue(),
             _ => {}
+        }
+    }
+
+    /// Nobody is here to let the queue go on. The prompt is taken back, so that a script can send
+    /// it again without having it run twice.
+    fn leave_paused_queue(&mut self) {
+        let root = self.tree.root();
+        let ours = self.request.give_up_if_paused(root);
+        let others = root.queue.len() - usize::from(ours.is_some());
+        if let Some(intent) = ours {
+            self.session.send(mint(), Intent::Withdraw(intent));
+        }
+        if others > 0 {
+            self.progress.say(&format!(
+                "the queue is paused with {others} waiting; the session's next prompt lets it go on"
+            ));
         }
     }
 

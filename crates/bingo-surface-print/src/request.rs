@@ -5,8 +5,8 @@
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Body, Code, Event, IntentId, InterruptReason, Item, ItemStatus, Origin, Outcome, Part,
-    SessionId, Stop, ToolCall, TurnId, TurnStatus,
+    Body, Code, Error, Event, IntentId, InterruptReason, Item, ItemStatus, Origin, Outcome, Part,
+    SessionId, SessionState, Stop, ToolCall, TurnId, TurnStatus,
 };
 
 use crate::progress::{Progress, failure, remark};
@@ -46,6 +46,8 @@ pub(crate) struct Request {
     has_crashed: bool,
     /// A `sessionLost` came, and stderr has shown it.
     was_lost: bool,
+    /// The failure that paused the queue while the input was in it.
+    pause: Option<Error>,
     pub(crate) ending: Option<Ending>,
     /// The session that `/new` started.
     pub(crate) successor: Option<SessionId>,
@@ -74,6 +76,7 @@ impl Request {
             answer: None,
             has_crashed: false,
             was_lost: false,
+            pause: None,
             ending: None,
             successor: None,
         }
@@ -137,6 +140,12 @@ impl Request {
         self.turn
     }
 
+    /// Gives the intent to withdraw, if the input is in a paused queue.
+    pub(crate) fn give_up_if_paused(&mut self, state: &SessionState) -> Option<IntentId> {
+        self.pause = Some(state.pause_holding(&self.intent)?.clone());
+        Some(self.intent.clone())
+    }
+
     /// An interrupt found the model waiting for its sub-agents.
     pub(crate) fn cut_short(&mut self, progress: &mut Progress) {
         if self.ending == Some(Ending::Done) {
@@ -157,6 +166,12 @@ impl Request {
     }
 
     fn acknowledged(&mut self, outcome: &Outcome, progress: &mut Progress) {
+        if let (Outcome::Rejected { .. }, Some(pause)) = (outcome, &self.pause) {
+            let message = format!("the prompt did not run, since the queue is paused: {pause}");
+            progress.say(&failure(&pause.code, &message));
+            self.ending = Some(Ending::Failed);
+            return;
+        }
         match outcome {
             // A compaction that has begun is `queued` until it ends.
             Outcome::Queued if self.kind != Kind::Compaction => {

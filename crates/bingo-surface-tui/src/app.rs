@@ -260,7 +260,7 @@ async fn until(due: Option<Instant>) {
 
 async fn next_frames(link: &mut Option<Link>) -> Option<Vec<Arc<Frame>>> {
     match link {
-        Some(link) if !link.is_lost => link.frames.next().await,
+        Some(link) if !link.is_lost && !link.is_full() => link.next_frames().await,
         _ => pending().await,
     }
 }

@@ -45,6 +45,7 @@ pub(crate) struct Config {
     effort: Option<Effort>,
     context_window: Option<NonZeroU64>,
     max_rounds: Option<NonZeroU32>,
+    max_agents: Option<NonZeroU32>,
     max_tokens: Option<NonZeroU64>,
     event_buffer_capacity: Option<NonZeroUsize>,
     pub(crate) permissions: Permissions,
@@ -144,6 +145,7 @@ impl Config {
             idle_timeout: stream.idle_timeout_s.unwrap_or(usual.idle_timeout),
             retries: stream.retries.unwrap_or(usual.retries),
             max_rounds: self.max_rounds,
+            max_agents: self.max_agents,
             max_tokens: self.max_tokens,
         }
     }

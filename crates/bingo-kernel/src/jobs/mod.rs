@@ -3,10 +3,12 @@
 //! Everything here is other people's code. A panic in it becomes an error, and what it says is
 //! masked before it goes back to the machine.
 
+mod budget;
 mod gates;
 mod model;
 mod observers;
 mod output;
+mod reply;
 mod rewind;
 mod tool;
 mod workshop;
@@ -25,7 +27,7 @@ pub(crate) use self::observers::Observers;
 pub(crate) use self::workshop::{Workshop, closed};
 use crate::actor::Mail;
 use crate::handle::Address;
-use crate::machine::{Job, Message};
+use crate::machine::{Job, Limit, Message};
 
 /// For a plugin's quick duties, such as a verdict.
 const PLUGIN_DEADLINE: Duration = Duration::from_secs(10);
@@ -66,6 +68,14 @@ impl Jobs {
             Job::Consult { ticket, moment, session } => {
                 self.spawn_for_turn(async move { shop.consult(ticket, moment, session).await });
             }
+            Job::StoreTextLater { ticket, delay } => self.spawn_for_turn(async move {
+                tokio::time::sleep(delay).await;
+                shop.report(Message::StoreText(ticket));
+            }),
+            Job::AskForRounds { ticket, item } => self.spawn_for_turn(async move {
+                shop.may_go_past(Limit::Rounds, item).await;
+                shop.report(Message::BudgetDecided(ticket));
+            }),
             Job::Judge(call) => self.spawn_for_turn(async move { shop.judge(call).await }),
             Job::Run { call, seen } => {
                 self.tasks.spawn(async move { shop.run(call, seen, turn).await });

@@ -8,6 +8,7 @@ use futures::StreamExt;
 use tokio::task::coop::consume_budget;
 use tokio::time::{sleep, timeout};
 
+use super::reply::Relay;
 use super::{Workshop, guarded};
 use crate::machine::{Briefing, Message, Ticket};
 
@@ -71,6 +72,7 @@ impl Workshop {
             Request::new(session.id, name.to_owned(), context, self.store.clone())
                 .with_effort(session.config.effort.clone()),
         );
+        let mut relay = Relay::new(self, ticket);
         let tuning = &self.kit.tuning;
         let mut patience = (tuning.first_token_timeout, "stream.first_token_timeout_s");
         loop {
@@ -80,7 +82,7 @@ impl Workshop {
             patience = (tuning.idle_timeout, "stream.idle_timeout_s");
             let finished = events.iter().any(|event| matches!(event, ModelEvent::Finish(_)));
             if !events.is_empty() {
-                self.report(Message::Streamed { ticket, events });
+                relay.send(events).await;
             }
             if finished {
                 timeout(DRAIN, stream.next()).await.ok();

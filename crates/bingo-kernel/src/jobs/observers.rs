@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 
+use bingo_sdk::limits::BACKLOG;
 use bingo_sdk::{Act, Code, Error, Frame, Moment, Observer, Reaction, Result, Seq, SessionInfo};
 use futures::TryStreamExt;
 use parking_lot::Mutex;
@@ -12,9 +13,7 @@ use tokio::task::coop::consume_budget;
 use super::{Workshop, guarded, in_time};
 use crate::Kit;
 use crate::machine::{Message, Ticket};
-
-/// Past so many, frames are read from the store again.
-const MOST_UNREAD: usize = 1024;
+use crate::weight::weight;
 
 pub(crate) struct Observers {
     pub(super) all: Vec<Seat>,
@@ -45,10 +44,13 @@ impl Seat {
     }
 }
 
+/// Once these weigh too much they are dropped, and read from the store again.
+#[derive(Default)]
 struct Unread {
     /// `frames` follow this one.
     after: Seq,
     frames: Vec<Arc<Frame>>,
+    weight: usize,
 }
 
 impl Observers {
@@ -65,7 +67,7 @@ impl Observers {
         let recalled = if all.is_empty() { VecDeque::new() } else { recalled.into() };
         Self {
             all,
-            unread: Mutex::new(Unread { after: last_stored, frames: Vec::new() }),
+            unread: Mutex::new(Unread { after: last_stored, ..Unread::default() }),
             reading: Reading { seen: 0, recalled }.into(),
         }
     }
@@ -78,15 +80,20 @@ impl Observers {
         let Some(last) = stored.last().filter(|_| !self.is_empty()) else { return };
         let mut unread = self.unread.lock();
         unread.frames.extend_from_slice(stored);
-        if unread.frames.len() > MOST_UNREAD {
-            *unread = Unread { after: last.seq, frames: Vec::new() };
+        unread.weight += stored.iter().map(|frame| weight(frame)).sum::<usize>();
+        if unread.weight > BACKLOG {
+            *unread = Unread { after: last.seq, ..Unread::default() };
         }
     }
 
     /// The frames past `seen`, or else how far the store must be read first.
     fn take_unread(&self, seen: Seq) -> Result<Vec<Arc<Frame>>, Seq> {
         let mut unread = self.unread.lock();
-        if seen < unread.after { Err(unread.after) } else { Ok(std::mem::take(&mut unread.frames)) }
+        if seen < unread.after {
+            return Err(unread.after);
+        }
+        unread.weight = 0;
+        Ok(std::mem::take(&mut unread.frames))
     }
 
     /// It never waits, so a job that is cancelled leaves no frame half seen.

@@ -23,6 +23,7 @@ pub(super) struct Accumulator {
     items: Vec<ItemId>,
     blocks: usize,
     bytes: usize,
+    has_text: bool,
 }
 
 struct Block {
@@ -31,6 +32,8 @@ struct Block {
     /// Text that is in no frame yet, or all of a call's input.
     unsent: String,
     sent: usize,
+    /// How much of what was sent is in the journal.
+    stored: usize,
 }
 
 impl Accumulator {
@@ -45,14 +48,20 @@ impl Accumulator {
                 ModelEvent::Start { block, kind } => {
                     self.end(machine, block, Meta::new());
                     self.blocks += 1;
-                    let started =
-                        Block { id: machine.mint(), kind, unsent: String::new(), sent: 0 };
+                    let started = Block {
+                        id: machine.mint(),
+                        kind,
+                        unsent: String::new(),
+                        sent: 0,
+                        stored: 0,
+                    };
                     self.open.insert(block, started);
                 }
                 ModelEvent::Delta { block, data } => {
                     self.bytes += data.len();
                     if let Some(block) = self.open.get_mut(&block) {
                         block.unsent.push_str(&data);
+                        self.has_text |= block.kind == BlockKind::Text && !data.trim().is_empty();
                     }
                 }
                 ModelEvent::End { block, meta } => self.end(machine, block, meta),
@@ -72,6 +81,28 @@ impl Accumulator {
 
     pub(super) fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    pub(super) fn has_text(&self) -> bool {
+        self.has_text
+    }
+
+    pub(super) fn has_unstored_text(&self) -> bool {
+        self.open.values().any(|block| block.stored < block.sent)
+    }
+
+    /// Journals what is new of each open text, and only that, so the cost is linear in its length.
+    pub(super) fn store_text(&mut self, machine: &mut Machine) {
+        for block in self.open.values_mut().filter(|block| block.stored < block.sent) {
+            let (kind, text) = match machine.state().items.get(block.id).map(|item| &item.body) {
+                Some(Body::Assistant { text }) => (DeltaKind::Text, text),
+                Some(Body::Reasoning { text }) => (DeltaKind::Reasoning, text),
+                _ => continue,
+            };
+            let offset = mem::replace(&mut block.stored, block.sent);
+            let data = text[offset..].to_owned();
+            machine.emit(Event::TextStored { item: block.id, kind, offset, data });
+        }
     }
 
     pub(super) fn into_items(self) -> Vec<ItemId> {

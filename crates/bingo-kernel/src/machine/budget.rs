@@ -1,14 +1,61 @@
 //! The budget. A tree shares one, and only a person's input renews it: otherwise agents that wake
 //! each other would never run out.
+//!
+//! A limit that is set ends the work. Where none is set, a person is asked whether to go on.
 
+use std::num::NonZeroU32;
+
+use bingo_sdk::limits::{UNASKED_AGENTS, UNASKED_ROUNDS};
 use bingo_sdk::{Body, Code, Error, Event, Origin};
 
-use super::Machine;
+use super::turn::Phase;
+use super::{Job, Machine, Ticket};
+use crate::Tuning;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Limit {
+    Rounds,
+    Agents,
+}
+
+impl Limit {
+    pub(crate) fn setting(self, tuning: &Tuning) -> Option<NonZeroU32> {
+        match self {
+            Self::Rounds => tuning.max_rounds,
+            Self::Agents => tuning.max_agents,
+        }
+    }
+
+    pub(crate) fn unasked(self) -> u32 {
+        match self {
+            Self::Rounds => UNASKED_ROUNDS,
+            Self::Agents => UNASKED_AGENTS,
+        }
+    }
+
+    pub(crate) fn describe(self, count: u32) -> String {
+        let noun = match self {
+            Self::Rounds => "round",
+            Self::Agents => "sub-agent",
+        };
+        format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    }
+}
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Spent {
-    pub(super) rounds: u32,
+    rounds: Count,
+    agents: Count,
     tokens: u64,
+    /// The limit that has ended the prompt's work, in every session of the tree.
+    stopped_by: Option<Limit>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Count {
+    used: u32,
+    /// How many had been used when a person last said to go on.
+    approved: u32,
 }
 
 impl Spent {
@@ -26,26 +73,92 @@ impl Spent {
             _ => {}
         }
     }
+
+    pub(super) fn add_round(&mut self) {
+        self.rounds.used = self.rounds.used.saturating_add(1);
+    }
+
+    /// Counts a sub-agent that is about to start, unless that is one too many.
+    pub(crate) fn add_agent(&mut self, tuning: &Tuning) -> Result<(), Error> {
+        if self.has_reached(Limit::Agents, tuning) {
+            return Err(self.refusal(Limit::Agents));
+        }
+        self.agents.used = self.agents.used.saturating_add(1);
+        Ok(())
+    }
+
+    pub(crate) fn used(&self, limit: Limit) -> u32 {
+        self.count(limit).used
+    }
+
+    pub(crate) fn has_reached(&self, limit: Limit, tuning: &Tuning) -> bool {
+        let Count { used, approved } = self.count(limit);
+        match limit.setting(tuning) {
+            Some(most) => used >= most.get(),
+            None => used - approved >= limit.unasked(),
+        }
+    }
+
+    pub(crate) fn approve(&mut self, limit: Limit) {
+        match limit {
+            Limit::Rounds => self.rounds.approved = self.rounds.used,
+            Limit::Agents => self.agents.approved = self.agents.used,
+        }
+    }
+
+    pub(crate) fn stop(&mut self, limit: Limit) {
+        self.stopped_by.get_or_insert(limit);
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.stopped_by.is_some()
+    }
+
+    fn count(&self, limit: Limit) -> Count {
+        match limit {
+            Limit::Rounds => self.rounds,
+            Limit::Agents => self.agents,
+        }
+    }
+
+    fn refusal(&self, limit: Limit) -> Error {
+        let amount = limit.describe(self.used(limit));
+        match limit {
+            Limit::Rounds => reached(Code::MaxRounds, &amount, "max_rounds (--max-rounds)"),
+            Limit::Agents => reached(Code::MaxAgents, &amount, "max_agents (--set max_agents=N)"),
+        }
+    }
+}
+
+fn reached(code: Code, amount: &str, setting: &str) -> Error {
+    let scope = if code == Code::MaxAgents { "at every depth" } else { "counting any sub-agents" };
+    let message = format!("the limit of {amount} since the last prompt is reached, {scope}");
+    Error::new(code, message).hint(format!("send another prompt to go on, or raise {setting}"))
 }
 
 impl Machine {
     /// Why the turn may make no further request.
     pub(super) fn spent_budget(&self) -> Option<Error> {
-        let (code, limit, flag) = match (self.tuning.max_rounds, self.tuning.max_tokens) {
-            (Some(most), _) if self.spent.rounds >= most.get() => (
-                Code::MaxRounds,
-                format!("{most} round{}", if most.get() == 1 { "" } else { "s" }),
-                "--max-rounds",
-            ),
-            (_, Some(most)) if self.spent.tokens >= most.get() => {
-                (Code::MaxTokens, format!("{most} tokens"), "--max-tokens")
-            }
-            _ => return None,
-        };
-        let message = format!(
-            "the limit of {limit} since the last prompt is reached, counting any sub-agents"
-        );
-        let error = Error::new(code, message);
-        Some(error.hint(format!("send another prompt to go on, or raise {flag}")))
+        if let Some(limit) = self.spent.stopped_by {
+            return Some(self.spent.refusal(limit));
+        }
+        if self.tuning.max_rounds.is_some() && self.spent.has_reached(Limit::Rounds, &self.tuning) {
+            return Some(self.spent.refusal(Limit::Rounds));
+        }
+        let most = self.tuning.max_tokens.filter(|most| self.spent.tokens >= most.get())?;
+        Some(reached(Code::MaxTokens, &format!("{most} tokens"), "max_tokens (--max-tokens)"))
+    }
+
+    pub(super) fn ask_for_rounds(&mut self) {
+        let ticket = self.ticket();
+        let item = self.mint();
+        self.enter(Phase::AskingForRounds(ticket));
+        self.step.jobs.push(Job::AskForRounds { ticket, item });
+    }
+
+    pub(super) fn budget_decided(&mut self, ticket: Ticket) {
+        if matches!(self.phase(), Some(Phase::AskingForRounds(awaited)) if *awaited == ticket) {
+            self.next_round();
+        }
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sdk::{
-    BlockKind, Body, Code, ContextView, Error, Event, IntentId, Item, ItemId, ItemStatus,
-    ModelError, ModelEvent, Origin, Outcome, Usage, estimate_tokens, limits,
+    BlockKind, Body, Code, ContextView, Error, Event, FinishReason, IntentId, Item, ItemId,
+    ItemStatus, ModelError, ModelEvent, Origin, Outcome, Usage, estimate_tokens, limits,
 };
 
 use super::turn::Phase;
@@ -103,11 +103,12 @@ impl Machine {
                 ModelEvent::Delta { block, data } if compaction.text_blocks.contains(&block) => {
                     compaction.summary += &data;
                 }
-                ModelEvent::Finish(_) if compaction.summary.trim().is_empty() => {
-                    let error = Error::new(Code::Provider, "the model's summary was empty");
-                    return self.fail_compaction(&compaction, error.into());
+                ModelEvent::Finish(finish) => {
+                    return match check_whole(&compaction.summary, finish.reason) {
+                        Ok(()) => self.put_summary(compaction, finish.usage),
+                        Err(error) => self.fail_compaction(&compaction, error.into()),
+                    };
                 }
-                ModelEvent::Finish(finish) => return self.put_summary(compaction, finish.usage),
                 _ => {}
             }
         }
@@ -164,7 +165,7 @@ impl Machine {
         match compaction.need {
             Need::Overflow { .. } => return self.fail_turn(failure),
             Need::NearWindow => self.warn(failure.error),
-            Need::Command => {}
+            Need::Command => self.pause_after(&failure),
         }
         self.go_on_after_compaction(false);
     }
@@ -196,6 +197,18 @@ impl Machine {
             _ => self.activity = None,
         }
     }
+}
+
+/// Part of a summary would stand for the whole history, and the rest would be lost to the model.
+fn check_whole(summary: &str, reason: FinishReason) -> Result<(), Error> {
+    let message = match reason {
+        FinishReason::Stop if summary.trim().is_empty() => "the model's summary was empty",
+        FinishReason::Stop => return Ok(()),
+        FinishReason::Length => "the summary was cut off at the model's output limit",
+        FinishReason::Refusal => "the model or its filter refused to write the summary",
+        _ => "the model stopped before the end of its summary",
+    };
+    Err(Error::new(Code::Provider, message).hint("try /compact again, or with another model"))
 }
 
 /// The newest item that the summary replaces, and those up to it that stay.

@@ -53,11 +53,16 @@ impl Machine {
 
     fn interrupt(&mut self, id: &IntentId, scope: Scope) -> Result<()> {
         match scope {
-            Scope::Head => {}
+            Scope::Head => self.resume_queue(),
             Scope::All => self.hand_back_all(),
+            Scope::Pause => {
+                self.resume_queue();
+                self.ack(id.clone(), Outcome::Applied);
+                return Ok(());
+            }
             _ => {
                 let error = Error::new(Code::InvalidInput, "that scope is not known");
-                return Err(error.hint("use `head` or `all`"));
+                return Err(error.hint("use `head`, `all` or `pause`"));
             }
         }
         // Ack first. A crash ends the turn anyway, and a resend must not end the next one.

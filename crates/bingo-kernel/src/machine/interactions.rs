@@ -5,6 +5,7 @@ use bingo_sdk::{
     InterruptReason, ItemId, Origin, Outcome, Question, Receipt, Result, SessionConfig,
 };
 
+use super::turn::Phase;
 use super::{AskId, Job, Machine};
 
 /// Who is waiting for an answer.
@@ -12,7 +13,7 @@ use super::{AskId, Job, Machine};
 pub(super) enum Waiter {
     /// The next call, which needs leave to run.
     Permission,
-    /// A running call, or a descendant.
+    /// A running call, a descendant, or the job that asks for more rounds.
     Tool(AskId),
 }
 
@@ -24,7 +25,9 @@ impl Machine {
         ask: AskId,
         question: Question,
     ) {
-        if asker.is_some() || self.is_running(item) && !self.is_winding_down() {
+        let is_between_rounds = matches!(self.phase(), Some(Phase::AskingForRounds(_)));
+        let is_in_a_call = self.is_running(item) && !self.is_winding_down();
+        if asker.is_some() || is_between_rounds || is_in_a_call {
             self.open_interaction(item, asker, question, Waiter::Tool(ask));
         } else {
             self.step.jobs.push(Job::Reply { ask, answer: Answer::Deny { reason: None } });

@@ -13,6 +13,7 @@ mod digest;
 mod intents;
 mod interactions;
 mod ledger;
+mod pause;
 mod queue;
 mod reactions;
 mod record;
@@ -32,7 +33,7 @@ use bingo_sdk::{
 };
 use jiff::Timestamp;
 
-pub(crate) use self::budget::Spent;
+pub(crate) use self::budget::{Limit, Spent};
 use self::interactions::Waiter;
 pub(crate) use self::interactions::leave;
 pub(crate) use self::record::Record;
@@ -53,6 +54,8 @@ pub(crate) struct Machine {
     stopping: bool,
     /// It will be stopping once the running turn has finished.
     retiring: bool,
+    /// When the queue was paused, if this process did it.
+    paused_at: Option<Timestamp>,
     /// Every signal that was set since the session opened, as a client may still hold it.
     signalled: BTreeSet<(String, String)>,
     is_observed: bool,
@@ -75,6 +78,7 @@ impl Machine {
             waiters: HashMap::new(),
             stopping: false,
             retiring: false,
+            paused_at: None,
             signalled: BTreeSet::new(),
             is_observed,
             tuning,
@@ -128,6 +132,8 @@ impl Machine {
             }
             Message::Streamed { ticket, events } => self.streamed(ticket, events),
             Message::RequestFailed { ticket, error } => self.request_failed(ticket, error),
+            Message::StoreText(ticket) => self.store_text(ticket),
+            Message::BudgetDecided(ticket) => self.budget_decided(ticket),
             Message::Judged { item, judgement } => self.judged(item, judgement),
             Message::Printed { item, tail } => self.printed(item, tail),
             Message::Asked { item, asker, ask, question } => self.asked(item, asker, ask, question),

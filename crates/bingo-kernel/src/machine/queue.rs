@@ -8,19 +8,25 @@ use bingo_sdk::{
     QueueEntry, Result, ToolCall, Work,
 };
 
+use super::pause::is_prompt;
 use super::turn::Goal;
 use super::{Job, Machine};
 
 impl Machine {
     pub(super) fn submit(&mut self, entry: QueueEntry) -> Result<()> {
-        if self.is_idle() && !self.stopping {
+        if self.may_serve() {
             self.serve(entry);
             return Ok(());
         }
         let queue = &self.state().queue;
         let full = |limit: String| {
             let message = format!("the queue is at its limit of {limit}");
-            Err(Error::new(Code::Limit, message).hint("wait for a turn to end, or withdraw input"))
+            let hint = if self.is_paused() {
+                "it is paused: let it go on, or withdraw input"
+            } else {
+                "wait for a turn to end, or withdraw input"
+            };
+            Err(Error::new(Code::Limit, message).hint(hint))
         };
         if queue.len() >= QUEUED_INPUTS {
             return full(format!("{QUEUED_INPUTS} inputs"));
@@ -32,7 +38,11 @@ impl Machine {
             return full(format!("{} MiB", QUEUED_BYTES >> 20));
         }
         let intent = entry.intent.clone();
+        let ends_a_pause = is_prompt(&entry);
         self.emit(Event::QueueChanged { joined: vec![entry], left: Vec::new() });
+        if ends_a_pause {
+            self.resume_for_prompt();
+        }
         self.ack(intent, Outcome::Queued);
         Ok(())
     }
@@ -55,9 +65,15 @@ impl Machine {
         }
     }
 
+    fn may_serve(&self) -> bool {
+        self.is_idle() && !self.stopping && !self.is_paused()
+    }
+
     pub(super) fn serve_queue(&mut self) {
-        while self.is_idle()
-            && !self.stopping
+        if self.is_paused() && !self.has_queued_prompt() {
+            self.resume_queue();
+        }
+        while self.may_serve()
             && let Some(entry) = self.state().queue.first()
         {
             self.serve(entry.clone());

@@ -1,10 +1,11 @@
 //! One request to the model: sending it, finishing it, and sending it again.
 
+use std::mem;
 use std::time::Duration;
 
 use bingo_sdk::{
-    Code, ContextUsage, Error, Event, Finish, FinishReason, ItemStatus, ModelError, ModelEvent,
-    Stop, TurnId, Usage, estimate_tokens,
+    Body, Code, ContextUsage, Error, Event, Finish, FinishReason, ItemStatus, ModelError,
+    ModelEvent, Origin, Part, Stop, TurnId, Usage, estimate_tokens,
 };
 use jiff::Timestamp;
 
@@ -17,6 +18,9 @@ const FIRST_DELAY: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
 /// A server that asks for a longer wait is better reported than waited for.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// The longest that streamed text stays out of the journal, and so the most that a crash loses.
+const STORE_TEXT_AFTER: Duration = Duration::from_secs(1);
+const ASK_AGAIN: &str = "Your last reply was empty. Go on with the task, or give your answer.";
 
 pub(super) struct Request {
     ticket: Ticket,
@@ -27,6 +31,8 @@ pub(super) struct Request {
     estimate: u64,
     window: u64,
     reply: Accumulator,
+    /// A `StoreText` is on its way.
+    will_store_text: bool,
 }
 
 impl Machine {
@@ -50,6 +56,7 @@ impl Machine {
             estimate,
             window,
             reply,
+            will_store_text: false,
         }));
         self.step.jobs.push(Job::Request { ticket, delay, session: self.state().info(), context });
     }
@@ -71,17 +78,33 @@ impl Machine {
     pub(super) fn streamed(&mut self, ticket: Ticket, events: Vec<ModelEvent>) {
         let Some(mut request) = self.take_request(ticket) else { return };
         match request.reply.feed(self, events) {
-            Ok(None) => drop(self.enter(Phase::Requesting(request))),
+            Ok(None) => {
+                if !request.will_store_text && request.reply.has_unstored_text() {
+                    request.will_store_text = true;
+                    self.step.jobs.push(Job::StoreTextLater { ticket, delay: STORE_TEXT_AFTER });
+                }
+                self.enter(Phase::Requesting(request));
+            }
             Ok(Some(finish)) => self.finish(request, finish),
             Err(error) => self.fail_turn(error.into()),
         }
     }
 
+    pub(super) fn store_text(&mut self, ticket: Ticket) {
+        let Some(mut request) = self.take_request(ticket) else { return };
+        request.reply.store_text(self);
+        request.will_store_text = false;
+        self.enter(Phase::Requesting(request));
+    }
+
     fn finish(&mut self, request: Request, finish: Finish) {
         let reason = finish.reason;
         self.report_usage(&request, finish);
-        self.activity.iter_mut().for_each(|activity| activity.overflows = 0);
         let has_calls = self.record.open_items().next().is_some();
+        let is_empty = !has_calls && !request.reply.has_text();
+        let Some(activity) = &mut self.activity else { return };
+        activity.overflows = 0;
+        let was_empty = mem::replace(&mut activity.was_empty, is_empty);
         let stop = match reason {
             FinishReason::Refusal => Stop::Refusal,
             _ if has_calls => return self.run_open_calls(Some(reason)),
@@ -91,10 +114,21 @@ impl Machine {
                 return self.run_open_calls(None);
             }
             FinishReason::Length => Stop::Length,
+            _ if is_empty && !was_empty && self.spent_budget().is_none() => {
+                return self.ask_again();
+            }
+            _ if is_empty => Stop::Empty,
             _ => Stop::End,
         };
         self.cut_items_short(&ItemStatus::Failed);
         self.activity.iter_mut().for_each(|activity| activity.ending = Some(stop.clone()));
+        self.next_round();
+    }
+
+    /// The same request would likely get the same reply, so a note goes with it.
+    fn ask_again(&mut self) {
+        let origin = Origin::System { name: "empty reply".into() };
+        self.add(Body::User { parts: vec![Part::text(ASK_AGAIN)], origin }, None);
         self.next_round();
     }
 

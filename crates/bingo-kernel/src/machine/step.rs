@@ -43,6 +43,10 @@ pub(crate) enum Message {
         ticket: Ticket,
         error: ModelError,
     },
+    /// It is time to journal the text that this request has streamed.
+    StoreText(Ticket),
+    /// The question whether to go on has been settled, one way or the other.
+    BudgetDecided(Ticket),
     /// An error is the result of a call that makes no sense.
     Judged {
         item: ItemId,
@@ -153,6 +157,16 @@ pub(crate) enum Job {
         ticket: Ticket,
         session: SessionInfo,
         to_turn: TurnId,
+        item: ItemId,
+    },
+    /// Sends `StoreText` after the delay.
+    StoreTextLater {
+        ticket: Ticket,
+        delay: Duration,
+    },
+    /// Asks a person whether the tree may make more rounds.
+    AskForRounds {
+        ticket: Ticket,
         item: ItemId,
     },
     Judge(Proposal),

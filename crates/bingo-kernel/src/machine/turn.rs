@@ -11,7 +11,7 @@ use bingo_sdk::{
 use super::calls::Calls;
 use super::compaction::{Compaction, Need, threshold};
 use super::request::Request;
-use super::{Briefing, Job, Machine, Ticket};
+use super::{Briefing, Job, Limit, Machine, Ticket};
 
 /// The one thing that a session is busy with.
 pub(super) struct Activity {
@@ -27,6 +27,8 @@ pub(super) struct Activity {
     /// The observers have been asked since the last request.
     pub(super) is_consulted: bool,
     pub(super) send_backs: u32,
+    /// The latest reply had no text and no call.
+    pub(super) was_empty: bool,
     /// The model has had its last word, for this reason.
     pub(super) ending: Option<Stop>,
 }
@@ -45,6 +47,8 @@ pub(super) enum Phase {
     Deciding,
     /// A job with one result, such as a briefing.
     Awaiting(Ticket),
+    /// A person is asked whether to go on.
+    AskingForRounds(Ticket),
     Requesting(Request),
     Calling(Calls),
     Compacting(Compaction),
@@ -62,6 +66,7 @@ impl Activity {
             is_compacted: false,
             is_consulted: false,
             send_backs: 0,
+            was_empty: false,
             ending: None,
         }
     }
@@ -108,8 +113,9 @@ impl Machine {
         }
         match self.spent_budget() {
             Some(error) => self.fail_turn(error.into()),
+            None if self.spent.has_reached(Limit::Rounds, &self.tuning) => self.ask_for_rounds(),
             None => {
-                self.spent.rounds = self.spent.rounds.saturating_add(1);
+                self.spent.add_round();
                 self.brief();
             }
         }
@@ -214,12 +220,12 @@ impl Machine {
     pub(super) fn fail_turn(&mut self, failure: ModelError) {
         self.step.jobs.push(Job::Cancel);
         self.cut_items_short(&ItemStatus::Failed);
-        let ModelError { error, http_status, .. } = failure;
         self.end_turn(TurnStatus::Failed {
-            message: error.explained(),
-            code: error.code,
-            http_status,
+            message: failure.error.explained(),
+            code: failure.error.code.clone(),
+            http_status: failure.http_status,
         });
+        self.pause_after(&failure);
     }
 
     /// Completes every open item. A text keeps what was said; a call says whether it ran.

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use bingo_sdk::limits::BACKLOG;
 use bingo_sdk::{
     Child, Code, Error, Event, Frame, Journal, Parent, Result, SessionConfig, SessionId, Spec,
 };
@@ -15,6 +16,7 @@ use crate::handle::Address;
 use crate::jobs::closed;
 use crate::machine::Record;
 use crate::tree::Adoption;
+use crate::weight::weight;
 use crate::{Kit, Opening};
 
 pub(super) struct Loaded {
@@ -75,6 +77,7 @@ impl Launch {
         config.role.iter_mut().for_each(|role| shop.secrets.mask(role));
         let mut record = Record::new(self.id);
         let kit = usable(Kit { config, warnings: Vec::new(), ..shop.kit.clone() }, &record)?;
+        shop.commons.spent().add_agent(&kit.tuning)?;
         let journal = self.kernel.store.create_child(self.id, parent.id).await?;
         let summary = &mut record.state.summary;
         (summary.cwd, summary.model) = (parent.cwd.clone(), kit.config.model.clone());
@@ -150,12 +153,21 @@ impl Launch {
 
     /// Until a compaction or a rewind, the context holds the bulk of every frame anyway. So keeping
     /// the frames costs little, and spares the observers from parsing them again.
+    /// It does not hold the earlier versions of an item, so only so much of those is kept.
     async fn recall(&self) -> Result<(Record, Vec<Frame>)> {
         let (mut record, mut kept) = (Record::new(self.id), Some(Vec::new()));
         let mut frames = self.kernel.store.read(self.id, 0);
+        let mut superseded = 0;
         while let Some(frame) = frames.try_next().await? {
             record.apply(&frame);
+            if let Event::ItemStarted { .. }
+            | Event::ItemUpdated { .. }
+            | Event::TextStored { .. } = frame.event
+            {
+                superseded += weight(&frame);
+            }
             match (&mut kept, &frame.event) {
+                _ if superseded > BACKLOG => kept = None,
                 (_, Event::Compacted { .. } | Event::Rewound { .. }) | (None, _) => kept = None,
                 (Some(kept), _) => kept.push(frame),
             }

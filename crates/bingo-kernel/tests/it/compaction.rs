@@ -57,6 +57,29 @@ async fn a_compaction_that_fails_changes_nothing() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn only_a_whole_summary_replaces_the_history() {
+    for (reason, cause) in [
+        (FinishReason::Length, "cut off at the model's output limit"),
+        (FinishReason::Refusal, "refused to write the summary"),
+        (FinishReason::ToolCalls, "stopped before the end"),
+    ] {
+        let partial = Reply::begins("The user asked").finish(reason);
+        let mut rig = Rig::new([Reply::says("Hello."), partial.clone()]).await;
+        rig.run("hi").await;
+        let before = rig.context();
+        rig.run("/compact").await;
+        assert_eq!(rig.context(), before);
+        let said = json!(rig.events().last()).to_string();
+        assert!(said.contains("changed nothing") && said.contains(cause), "{said}");
+
+        let replies = [Reply::calls(&[output(4500)]), partial];
+        let mut rig = Rig::with(replies, |script| script.window = Some(5000)).await;
+        rig.run("go").await;
+        assert_eq!((rig.context().summary(), rig.notices()), (None, vec![Code::Provider]));
+    }
+}
+
 // compact-loss
 #[tokio::test(start_paused = true)]
 async fn near_the_window_it_compacts_and_keeps_the_request_and_the_instructions() {

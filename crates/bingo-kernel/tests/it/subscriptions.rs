@@ -148,3 +148,32 @@ async fn what_a_failed_append_kept_reaches_a_client_only_once_the_session_is_ope
     rig.seen.iter().for_each(|frame| view.apply(frame));
     assert_eq!(view, rig.session.snapshot().await.unwrap());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stalled_reader_is_cut_off_by_bytes_long_before_512_frames() {
+    let delta = Read::Events(vec![ModelEvent::Delta { block: 0, data: "x".repeat(1 << 20) }]);
+    let reply = (0..24).fold(Reply::begins("x"), |reply, _| reply.then(delta.clone()));
+    let mut rig = Rig::new([reply.then(Read::Hang)]).await;
+    rig.submit("go");
+    tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+    rig.pause(10).await;
+
+    let large = |it: &&Event| matches!(it, Event::ItemDelta { data, .. } if data.len() > 1);
+    assert_eq!(rig.events().filter(large).count(), limits::BACKLOG >> 20);
+    assert!(matches!(rig.events().last(), Some(Event::Lagged { .. })));
+    rig.frames = rig.session.events_since(rig.view.seq);
+    rig.pause(10).await;
+    assert_healed(&rig).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn input_that_waits_for_a_slow_intake_is_bounded_and_an_interrupt_still_passes() {
+    let mut rig = Rig::new([]).await;
+    rig.submit("/hang");
+    let blank = Input::text(" ".repeat(limits::PROMPT - 100));
+    (0..9).for_each(|number| rig.session.submit(number.to_string().into(), blank.clone()));
+    rig.session.interrupt("stop".into(), Scope::Head);
+    rig.settle().await;
+    let outcomes = ["7", "8", "stop"].map(|intent| rig.acks(intent).concat());
+    assert_eq!(outcomes, ["invalidInput", "limit", "applied"]);
+}

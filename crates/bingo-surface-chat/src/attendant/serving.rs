@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use bingo_sdk::{Attachment, Code, Error, Input, Intent, Result, Selector};
+use bingo_sdk::{Attachment, Code, Error, Input, Intent, Result, Scope, Selector};
 use futures::FutureExt;
 
 use super::Attendant;
@@ -18,6 +18,7 @@ impl Attendant<'_> {
     /// Says whether there was one to serve.
     pub(super) async fn serve_next(&mut self) -> Result<bool> {
         let is_busy = self.link.as_ref().is_some_and(Link::is_busy);
+        let is_paused = self.link.as_ref().is_some_and(|link| link.is_paused);
         if let Some(id) = self.deferred.take_if(|_| !is_busy) {
             self.begun.remove(&id);
         }
@@ -35,6 +36,9 @@ impl Attendant<'_> {
                     text = request::signed(&arrival, &text);
                 }
                 self.dispatch(&arrival, Intent::Submit(Input::text(text)), images);
+            }
+            Request::Urgent(Intent::Interrupt(_)) if is_paused => {
+                self.dispatch(&arrival, Intent::Interrupt(Scope::All), Vec::new());
             }
             Request::Urgent(intent) => {
                 if !is_busy && matches!(intent, Intent::Interrupt(_)) {

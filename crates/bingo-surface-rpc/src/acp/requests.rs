@@ -17,6 +17,8 @@ pub(super) struct Request {
     pub(super) id: Id,
     pub(super) intent: IntentId,
     pub(super) is_cancelled: bool,
+    /// The failure that paused the queue while the input was in it.
+    pub(super) pause: Option<Error>,
     purpose: Purpose,
     turn: Option<TurnId>,
     /// The stop reason, unless a turn that follows from this one gives another.
@@ -25,7 +27,7 @@ pub(super) struct Request {
 
 impl Request {
     pub(super) fn new(id: Id, intent: IntentId, purpose: Purpose) -> Self {
-        Self { id, intent, is_cancelled: false, purpose, turn: None, ending: None }
+        Self { id, intent, is_cancelled: false, pause: None, purpose, turn: None, ending: None }
     }
 
     pub(super) fn apply(&mut self, event: &Event) {
@@ -33,7 +35,10 @@ impl Request {
             Event::IntentAck { intent, outcome } if *intent == self.intent => match outcome {
                 Outcome::TurnStarted { turn } => self.turn = Some(*turn),
                 Outcome::Applied => self.ending = Some(Ok("end_turn")),
-                Outcome::Rejected { code, message } => self.ending = Some(failure(code, message)),
+                Outcome::Rejected { code, message } => {
+                    let paused = self.pause.as_ref().map(|pause| Err(not_run(pause)));
+                    self.ending = paused.or_else(|| Some(failure(code, message)));
+                }
                 _ => {}
             },
             // A sub-agent's report has woken the model.
@@ -63,6 +68,11 @@ impl Request {
         };
         (self.id, reply)
     }
+}
+
+fn not_run(pause: &Error) -> Error {
+    let message = format!("the prompt did not run, since the queue is paused: {pause}");
+    Error::new(pause.code.clone(), message).hint("send it again")
 }
 
 fn is_user(origin: &Origin) -> bool {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use bingo_sdk::shared::mint;
 use bingo_sdk::{
-    Activation, Attachment, Catalog, Code, Error, Event, Frame, Frames, Host, Input, IntentId,
-    Interaction, InteractionId, Origin, Result, Scope, Session, TreeState,
+    Activation, Attachment, Catalog, Code, Error, Event, Frame, Frames, Host, Input, Intent,
+    IntentId, Interaction, InteractionId, Origin, Result, Scope, Session, TreeState,
 };
 use futures::StreamExt;
 use serde_json::{Value, json};
@@ -210,6 +210,15 @@ impl Seat {
             Event::ConfigChanged { config } => {
                 for update in settings::changes(config, &self.tree.root().config, &self.catalog) {
                     self.updates.send(update).await;
+                }
+            }
+            // The protocol has no word for a pause, so each waiting prompt goes back to the editor.
+            Event::QueuePaused { .. } => {
+                for request in self.requests.iter_mut().filter(|it| it.pause.is_none()) {
+                    request.pause = self.tree.root().pause_holding(&request.intent).cloned();
+                    if request.pause.is_some() {
+                        self.session.send(mint(), Intent::Withdraw(request.intent.clone()));
+                    }
                 }
             }
             Event::CatalogChanged { .. } => {

@@ -156,6 +156,14 @@ impl Conversation {
             _ if frame.session != self.session.id() => {}
             Event::InteractionOpened { interaction } => self.ask(interaction).await,
             Event::IntentAck { intent, outcome } => self.acknowledge(intent, outcome).await,
+            // A compaction is answered only once it has run, which it will not in a paused queue.
+            Event::QueuePaused { .. } => {
+                for (intent, (_, call)) in &self.unacknowledged {
+                    if matches!(call, Call::Compact) {
+                        self.session.send(fresh_uuid().into(), Intent::Withdraw(intent.clone()));
+                    }
+                }
+            }
             _ => {}
         }
     }

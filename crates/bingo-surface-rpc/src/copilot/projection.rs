@@ -28,6 +28,7 @@ pub(super) struct Projection {
     working: HashSet<SessionId>,
     is_busy: bool,
     is_aborted: bool,
+    is_paused: bool,
 }
 
 impl Projection {
@@ -46,11 +47,12 @@ impl Projection {
             working,
             is_busy,
             is_aborted,
+            is_paused: false,
         }
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.working.is_empty() && self.queue.is_empty()
+        self.working.is_empty() && (self.queue.is_empty() || self.is_paused)
     }
 
     pub(super) fn last_compaction(&self) -> Value {
@@ -94,6 +96,8 @@ impl Projection {
                 let inputs = joined.iter().filter(|entry| entry.work != Some(Work::Note));
                 self.queue.extend(inputs.map(|entry| entry.intent.clone()));
             }
+            Event::QueuePaused { code, message } => self.paused(code, message, out),
+            Event::QueueResumed => self.is_paused = false,
             Event::IntentAck {
                 intent,
                 outcome: Outcome::Rejected { code: code @ Code::Withdrawn, .. },
@@ -136,6 +140,19 @@ impl Projection {
         };
         (data["selectedModel"], data["context"]) = (json!(model), context);
         out.durable(kind, data);
+    }
+
+    /// A client that sent a message waits for `session.idle` or `session.error`.
+    fn paused(&mut self, code: &Code, cause: &str, out: &mut Drafts) {
+        let message = format!("the queue is paused until the next message: {cause}");
+        if self.is_paused {
+            // A message has joined the paused queue, so no failed turn has told its sender.
+            out.durable("session.error", json!({"errorType": code, "message": message}));
+        } else {
+            out.durable("session.warning", json!({"warningType": code, "message": message}));
+        }
+        self.is_paused = true;
+        self.is_busy = true;
     }
 
     fn turn_ended(&mut self, status: &TurnStatus, out: &mut Drafts) {

@@ -72,7 +72,7 @@ impl App {
     fn empty_draft_key(&mut self, key: KeyEvent) -> bool {
         match key.code {
             KeyCode::Tab if key.modifiers.is_empty() => self.pick_offer(),
-            KeyCode::Enter => self.recover(),
+            KeyCode::Enter => self.recover() || self.resume_queue(),
             _ => false,
         }
     }
@@ -80,6 +80,8 @@ impl App {
     fn app_key(&mut self, key: KeyEvent) {
         match (key.code, control(key)) {
             (KeyCode::Esc, _) if self.home.is_some() => self.go_home(),
+            // An interrupt would let a paused queue go on, which is not what Esc says.
+            (KeyCode::Esc, _) if self.is_paused() && !self.is_busy() => {}
             (KeyCode::Esc, _) => self.interrupt(Scope::Head),
             (KeyCode::BackTab, _) => self.cycle_mode(),
             (KeyCode::Up, _) if key.modifiers == KeyModifiers::ALT => self.edit_queued(),
@@ -95,6 +97,20 @@ impl App {
             }
             _ => {}
         }
+    }
+
+    fn is_busy(&self) -> bool {
+        self.link.as_ref().is_some_and(Link::is_busy)
+    }
+
+    fn is_paused(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| link.root().paused.is_some())
+    }
+
+    /// Says whether the queue was paused.
+    fn resume_queue(&self) -> bool {
+        let paused = self.link.as_ref().filter(|_| self.is_paused());
+        paused.inspect(|link| link.session.interrupt(mint(), Scope::Pause)).is_some()
     }
 
     /// Input that has no outcome yet is about to start a turn.
@@ -115,6 +131,7 @@ impl App {
             return drop(self.composer.take());
         }
         let (has_work, queue, is_shared) = (self.has_work(), self.own_queue(), self.is_shared());
+        let has_work = has_work || self.is_paused() && !queue.is_empty();
         let Some(link) = self.link.as_mut().filter(|link| has_work && !link.is_stopping) else {
             return self.ending = Some(Ok(()));
         };

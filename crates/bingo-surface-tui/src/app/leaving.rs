@@ -1,4 +1,4 @@
-//! Quitting: input that has not run is handed back, and an empty session is not kept.
+//! Quitting: input that has not run stays in the queue, and an empty session is not kept.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::link::Link;
 use super::outbox::{Purpose, Sent};
-use super::{App, Exit, next_frames};
+use super::{App, Exit};
 use crate::{text, theme};
 
 /// How long a host that does not answer may hold up each part of the exit.
@@ -24,10 +24,10 @@ pub(super) fn release(host: Arc<dyn Host>, link: Link) -> impl Future<Output = R
     }
 }
 
-impl Link {
-    fn awaits_an_outcome(&self) -> bool {
-        let is_in_queue = |id: &_| self.root().queue.iter().any(|entry| entry.intent == *id);
-        !self.is_lost && self.sent.iter().any(|sent| !sent.is_queued || is_in_queue(&sent.id))
+impl Sent {
+    /// It is safe in the queue, and not on its way out of it.
+    fn is_settled(&self) -> bool {
+        self.is_queued && !matches!(self.purpose, Purpose::Withdrawing | Purpose::Steering)
     }
 }
 
@@ -35,15 +35,10 @@ impl App {
     pub(super) async fn leave(mut self, interrupted: bool) -> Result<Exit> {
         self.ending.get_or_insert(Ok(()));
         let _ = timeout(PATIENCE, self.finish_opening()).await;
-        while let Some(unsent) = self.unsent.pop_back() {
-            if unsent.purpose == Purpose::Typed {
-                self.composer.restore(unsent.draft);
-            }
-        }
-        self.hand_back().await;
+        self.settle_input().await;
         if self.home.is_some() {
             self.go_home();
-            self.hand_back().await;
+            self.settle_input().await;
         }
         self.draw_last();
 
@@ -71,29 +66,49 @@ impl App {
         }
     }
 
-    /// Input that the host has acknowledged and will not give back stays with the session.
-    async fn hand_back(&mut self) {
-        if let Some(link) = &mut self.link {
-            link.withdraw_sent(Sent::is_typed);
+    /// The terminal may be gone, so the session is the only safe place for input that was sent.
+    /// What the session does not acknowledge in time goes back to the draft, to be printed.
+    async fn settle_input(&mut self) {
+        let _ = timeout(PATIENCE, self.await_acks()).await;
+        while let Some(unsent) = self.unsent.pop_back() {
+            if unsent.purpose == Purpose::Typed {
+                self.composer.restore(unsent.draft);
+            }
         }
-        let _ = timeout(PATIENCE, self.await_outcomes()).await;
         if let Some(link) = &mut self.link {
-            let unheard = link.sent.drain(..).filter(|sent| sent.is_typed() && !sent.is_queued);
+            // The session may yet store it, and must then not be deleted.
+            link.is_blank &= link.sent.is_empty();
+            let unheard = link.sent.extract_if(.., |sent| sent.is_typed() && !sent.is_queued);
             link.returned.extend(unheard.flat_map(|sent| sent.input.to_parts()));
         }
+        // Input whose withdrawal got no answer must not hold back the rest.
+        self.link.iter_mut().for_each(|link| link.sent.retain(Sent::is_settled));
         self.hear_news();
     }
 
-    async fn await_outcomes(&mut self) {
-        while self.link.as_ref().is_some_and(Link::awaits_an_outcome) {
-            let frames = next_frames(&mut self.link).await;
-            self.take_frames(frames);
+    async fn await_acks(&mut self) {
+        loop {
+            self.send_next();
+            let Some(link) = self.link.as_mut().filter(|link| !link.is_lost) else { return };
+            if !link.sent.iter().all(Sent::is_settled) {
+                let frames = link.next_frames().await;
+                self.take_frames(frames);
+            } else if self.storing
+                && let Some(step) = self.tasks.join_next().await
+            {
+                self.step(step);
+            } else {
+                return;
+            }
         }
     }
 
     /// Leaves the unfinished reply and the unsent input in the scrollback, and nothing below.
     fn draw_last(&mut self) {
         self.finish_transcript();
+        if let queued @ 1.. = self.own_queue().len() {
+            self.say(&format!("Kept in the session's queue: {queued}"), theme::WARNING);
+        }
         let draft = self.composer.take().text;
         if !draft.trim().is_empty() {
             self.say("Not sent:", theme::WARNING);

@@ -3,27 +3,32 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bingo_sdk::limits::BACKLOG;
 use bingo_sdk::{
     Attachment, Body, Code, Event, Frame, Frames, IntentId, InteractionId, Mode, Outcome, Part,
     Session, SessionId, SessionState, TreeState,
 };
 use futures::StreamExt;
-use futures::stream::ReadyChunks;
+use futures::future::poll_immediate;
 
 use super::offer::Offer;
 use super::outbox::Sent;
 use crate::transcript::Transcript;
 
-/// The most frames that are folded between two looks at the keyboard.
+/// The most deltas that are folded between two looks at the keyboard.
 const FRAME_BATCH: usize = 128;
+/// What an item takes besides its text.
+const ITEM_BYTES: u64 = 1024;
 /// After so long, the user has probably turned to something else.
 const LONG_TURN: Duration = Duration::from_secs(10);
 
 pub(super) struct Link {
     pub(super) session: Arc<dyn Session>,
-    pub(super) frames: ReadyChunks<Frames>,
+    frames: Frames,
     pub(super) tree: TreeState,
     pub(super) transcript: Transcript,
+    /// About how many bytes of finished items have come since the scrollback was last written.
+    pub(super) unprinted: u64,
     /// Our input that has no final outcome yet, oldest first.
     pub(super) sent: Vec<Sent>,
     /// Input that did not run or was rewound, on its way back to the draft.
@@ -59,10 +64,11 @@ impl Link {
         transcript.replay(&snapshot);
         Self {
             session,
-            frames: frames.ready_chunks(FRAME_BATCH),
+            frames: frames.fuse().boxed(),
             offer: Offer::of(&snapshot),
             tree: TreeState::new(snapshot),
             transcript,
+            unprinted: 0,
             sent: Vec::new(),
             returned: Vec::new(),
             answers: Vec::new(),
@@ -92,6 +98,25 @@ impl Link {
         !self.is_lost && (!self.tree.is_settled() || has_chore)
     }
 
+    /// While the editor, the pager or a room has the screen, nothing is printed. Past this much,
+    /// further frames are left with the host, which has them in the journal.
+    pub(super) fn is_full(&self) -> bool {
+        self.unprinted > BACKLOG as u64
+    }
+
+    /// The next frames, or none once the subscription has ended. Any frame but a delta may be
+    /// large, so it ends the batch. Once it has one frame it does not wait, so it can be cancelled.
+    pub(super) async fn next_frames(&mut self) -> Option<Vec<Arc<Frame>>> {
+        let mut frames = vec![self.frames.next().await?];
+        while frames.len() < FRAME_BATCH
+            && frames.last().is_some_and(|last| matches!(last.event, Event::ItemDelta { .. }))
+            && let Some(Some(frame)) = poll_immediate(self.frames.next()).await
+        {
+            frames.push(frame);
+        }
+        Some(frames)
+    }
+
     /// Folds the next frames. There are none once the subscription has ended.
     pub(super) fn take(&mut self, frames: Option<&[Arc<Frame>]>) {
         let Some(frames) = frames else {
@@ -106,6 +131,9 @@ impl Link {
             }
             if self.is_to_show(&frame.event) {
                 self.transcript.apply(frame);
+                if let Event::ItemCompleted { item } = &frame.event {
+                    self.unprinted += ITEM_BYTES + 4 * item.tokens();
+                }
             }
             self.offer.apply(&frame.event, self.tree.root());
             self.react(&frame.event);
@@ -147,6 +175,7 @@ impl Link {
                 }
                 _ => {}
             },
+            Event::QueuePaused { .. } => self.news.push(News::Bell("The queue is paused")),
             Event::InteractionOpened { .. } => self.news.push(News::Bell("A question waits")),
             Event::IntentAck { intent, outcome } => {
                 self.acknowledged(intent, outcome);

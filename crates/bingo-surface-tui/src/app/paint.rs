@@ -74,6 +74,7 @@ impl App {
         live.extend(below);
         let cursor = cursor.map(|at| Position { y: at.y.saturating_add(live.len() as u16), ..at });
         live.extend(input);
+        self.link.iter_mut().for_each(|link| link.unprinted = 0);
         self.screen.draw(&std::mem::take(&mut self.finished), &live, cursor)
     }
 
@@ -173,7 +174,12 @@ impl App {
             0 => String::new(),
             more => format!("{more} more · "),
         };
-        if self.link.as_ref().is_some_and(|link| link.is_busy()) && !lines.is_empty() {
+        if let Some(pause) = self.link.as_ref().and_then(|link| link.root().paused.as_ref()) {
+            let cause = format!("Queue paused: {}", text::glimpse(&pause.message));
+            lines.insert(0, row(cause, theme::WARNING, width));
+            let keys = format!("  {more}Enter goes on · Alt-Up edits · Ctrl-C takes back");
+            lines.push(row(keys, theme::FAINT, width));
+        } else if self.link.as_ref().is_some_and(|link| link.is_busy()) && !lines.is_empty() {
             lines.push(row(format!("  {more}Alt-Up edits · Ctrl-S steers"), theme::FAINT, width));
         }
         lines

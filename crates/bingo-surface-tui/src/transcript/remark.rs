@@ -23,6 +23,9 @@ pub(super) fn remark(event: &Event) -> Option<(Level, String)> {
         Event::TurnCompleted { status: TurnStatus::Completed { stop: Stop::Refusal }, .. } => {
             (Level::Warning, "The model refused to answer.".into())
         }
+        Event::TurnCompleted { status: TurnStatus::Completed { stop: Stop::Empty }, .. } => {
+            (Level::Warning, "The model gave no answer, also when asked again.".into())
+        }
         Event::TurnCompleted { status: TurnStatus::Failed { code, message, .. }, .. } => {
             (Level::Error, format!("{message}\n{}", next_step(code)))
         }
@@ -34,7 +37,9 @@ fn next_step(code: &Code) -> &'static str {
     match code {
         Code::Auth | Code::Config => "Mend it and run bingo --continue, or pick another /model.",
         Code::ContextOverflow => "Make room with /compact or /rewind, or start a /new session.",
-        Code::MaxRounds | Code::MaxTokens | Code::Stopped => "Send a message to go on.",
+        Code::MaxRounds | Code::MaxAgents | Code::MaxTokens | Code::Stopped => {
+            "Send a message to go on."
+        }
         _ => "Send a message to try again, or pick another /model.",
     }
 }

@@ -13,7 +13,8 @@ use crate::Options;
 use crate::places::{Places, Project};
 
 /// The keys that may have no value at all.
-const OPTIONAL: [&str; 5] = ["model", "effort", "context_window", "max_rounds", "max_tokens"];
+const OPTIONAL: [&str; 6] =
+    ["model", "effort", "context_window", "max_rounds", "max_agents", "max_tokens"];
 
 /// A flag, the dotted key that it sets, and its value.
 pub(crate) type Flag = (&'static str, &'static str, Value);

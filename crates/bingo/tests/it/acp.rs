@@ -57,6 +57,24 @@ fn each_way_to_stop_has_its_reason() {
 }
 
 #[test]
+fn a_prompt_in_a_paused_queue_goes_back_to_the_editor() {
+    let wait = json!({"tools": [crate::support::bash("until [ -e open ]; do sleep 0.02; done")]});
+    let replies = json!([wait, {"status": 401}, {"text": "Done."}]);
+    let sandbox = Sandbox::new();
+    let mut editor = Editor::open(&sandbox, replies, &["--permission-mode", "bypass"]);
+    editor.send("session/prompt", text("one"));
+    let queued = editor.send("session/prompt", text("two"));
+    let journal = sandbox.journal_path(sandbox.sessions()[0]);
+    crate::support::rpc::eventually(|| {
+        sandbox.read(&journal).contains("queueChanged").then_some(())
+    });
+    sandbox.write("open", "");
+    let refusal = editor.response(queued).unwrap_err().to_string();
+    assert!(refusal.contains("did not run, since the queue is paused"), "{refusal}");
+    assert_eq!(editor.prompt("three"), "end_turn");
+}
+
+#[test]
 fn attachments_reach_the_model_and_are_never_expanded() {
     let sandbox = Sandbox::new();
     sandbox.write("secret", "hidden");

@@ -85,6 +85,27 @@ fn any_string_names_a_session_once() {
 }
 
 #[test]
+fn a_paused_queue_is_a_warning_and_then_idle() {
+    let sandbox = Sandbox::new();
+    let looks = json!({"name": "glob", "input": {"pattern": "*"}});
+    let slow = json!({"text": "a b", "chunks": 2, "delay_ms": 1000, "tools": [looks]});
+    let create = json!({"sessionId": "s", "model": sandbox.script(json!([slow, {"status": 401}]))});
+    let send = |id| request(id, "session.send", json!({"sessionId": "s", "prompt": "go"}));
+    let mut command = sandbox.bingo();
+    command.args(["--headless", "--stdio"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut server = command.spawn().unwrap();
+    let input = [request(1, "session.create", create), send(2), send(3), send(4)].concat();
+    server.stdin.as_mut().unwrap().write_all(input.as_bytes()).unwrap();
+    let objects = BufReader::new(server.stdout.take().unwrap()).split(b'}');
+    let texts = objects.map(|bytes| String::from_utf8(bytes.unwrap()).unwrap());
+    let before_idle = String::from_iter(texts.take_while(|it| !it.contains("session.idle")));
+    server.kill().unwrap();
+    server.wait().unwrap();
+    assert_eq!(before_idle.matches("session.error").count(), 1, "{before_idle}");
+    assert!(before_idle.contains("the queue is paused"), "{before_idle}");
+}
+
+#[test]
 fn a_port_serves_only_a_client_that_gives_the_token() {
     let sandbox = Sandbox::new();
     assert!(sandbox.run(&["--headless"]).stderr.contains("set COPILOT_CONNECTION_TOKEN"));

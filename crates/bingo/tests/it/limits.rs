@@ -1,6 +1,7 @@
 //! The limits that no other test crosses end to end. Each refusal names its limit, and the session goes on.
 
 mod far;
+mod stalled;
 
 use bingo_sdk::{Event, TurnStatus, limits};
 use serde_json::json;
@@ -39,6 +40,21 @@ fn a_call_that_is_too_deep_or_has_too_many_values_is_not_run() {
     let ran = Sandbox::new().print(replies, &["--context-window", "9000000", "Go"]).exits(0);
     let told = |limit| ran.results().iter().filter(|(_, text)| text.contains(limit)).count();
     assert_eq!(["limit of 64 levels", "limit of 1048576 values"].map(told), [1, 1]);
+}
+
+#[test]
+fn with_nobody_to_ask_a_prompt_fails_at_100_sub_agents_or_at_the_set_number() {
+    let start = |number| json!({"name": "agent", "input": {"prompt": format!("Task {number}")}});
+    let round =
+        |tens| json!({"tools": Vec::from_iter((0..10).map(|ones| start(tens * 10 + ones)))});
+    let mut replies = Vec::from_iter((0..12).map(round));
+    replies.extend([json!({"text": "All done."}), json!({"when": "Task", "text": "Done."})]);
+    for (flags, children) in [(&["go"][..], 100), (&["--set", "max_agents=3", "go"], 3)] {
+        let sandbox = Sandbox::new();
+        let stderr = sandbox.print(json!(replies), flags).exits(1).stderr;
+        assert!(stderr.contains("error (maxAgents)") && stderr.contains("max_agents"), "{stderr}");
+        assert_eq!(sandbox.sessions().len(), 1 + children);
+    }
 }
 
 #[test]

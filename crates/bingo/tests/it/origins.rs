@@ -19,6 +19,7 @@ fn each_value_names_its_source() {
     # context_window is not set # default
     effort = "high" # BINGO_EFFORT
     event_buffer_capacity = 512 # default
+    # max_agents is not set # default
     max_rounds = 3 # --max-rounds
     # max_tokens is not set # default
     model = "a/b" # BINGO_MODEL

@@ -84,6 +84,7 @@ impl Book {
             Event::TurnStarted { turn, inputs, .. } => {
                 let is_new = self.before_turn.keys().next_back() < Some(turn);
                 ensure!("one-ending", running.is_none() && is_new, event);
+                ensure!("queue-paused", self.state.paused.is_none(), event);
                 self.before_turn.insert(*turn, self.context.clone());
                 let head = self.state.queue.first().map(|entry| &entry.intent);
                 ensure!("queue-order", head.is_none() || head == inputs.first(), (head, event));
@@ -95,6 +96,11 @@ impl Book {
                 ensure!("one-result", self.open.is_empty(), (event, &self.open));
             }
             Event::TurnRetrying { dropped, .. } => self.open.retain(|id| !dropped.contains(id)),
+            Event::TextStored { item, offset, .. } => {
+                let stored = self.state.items.get(*item).and_then(|item| text(item));
+                let follows = self.open.contains(item) && stored.map(str::len) == Some(*offset);
+                ensure!("text-kept", follows, (stored, event));
+            }
             Event::Compacted { .. } => self.last_request.clear(),
             Event::Rewound { to_turn, .. } => {
                 self.last_request.clear();
@@ -139,6 +145,9 @@ impl Book {
 
     fn check_item(&mut self, item: &Item) -> Checked {
         ensure!("one-result", !self.completed.contains(&item.id), item);
+        if let Some(stored) = self.state.items.get(item.id).and_then(|item| text(item)) {
+            ensure!("text-kept", text(item).is_some_and(|text| text.starts_with(stored)), item);
+        }
         if let Some(intent) = &item.intent {
             let carrier = *self.carriers.entry(intent.clone()).or_insert(item.id);
             let is_refused = matches!(self.outcomes.get(intent), Some(Outcome::Rejected { .. }));
@@ -152,5 +161,12 @@ impl Book {
         self.completed.insert(item.id);
         ensure!("one-result", item.call().is_none_or(|call| call.output.is_some()), item);
         Ok(())
+    }
+}
+
+fn text(item: &Item) -> Option<&str> {
+    match &item.body {
+        Body::Assistant { text } | Body::Reasoning { text } => Some(text),
+        _ => None,
     }
 }

@@ -60,14 +60,15 @@ impl Stage {
         let tool = |name: &str| BlockKind::ToolInput { call_id, name: name.into() };
         match self.roll(15) {
             0 => reply.block(BlockKind::Reasoning, "Hm."),
-            1 => reply.block(BlockKind::Text, self.pick(&["", " ", "Well."])),
+            1 => reply.block(BlockKind::Text, self.pick(&["", " ", "Well.", KEY])),
             2 => reply.block(tool("look"), self.pick(&["{\"id\":", "[]"])),
             3 => reply.block(tool("no such tool"), "{}"),
             4..=6 => {
                 let block = reply.0.len() as u32;
                 let delta = Read::Events(vec![ModelEvent::Delta { block, data: "né ".into() }]);
                 let start = Read::Events(vec![ModelEvent::Start { block, kind: BlockKind::Text }]);
-                let pause = Read::Pause(Duration::from_millis(self.roll(30)));
+                let millis = if self.roll(4) == 0 { 1200 } else { self.roll(30) };
+                let pause = Read::Pause(Duration::from_millis(millis));
                 reply.then(start).then(delta.clone()).then(pause).then(delta)
             }
             7..=9 => self.plugin_call(reply),

@@ -28,7 +28,7 @@ const MILESTONES: &str = "kill,power cut,shutdown,failed append,failed sync,deat
     lagged,compacted,rewound,retried,answered,withdrawn,repeated,forked,cancelled open,\
     call run,blob,request extended,view compared,child,grandchild,child asked,open child compared,\
     closed child compared,woken,noted,signal,extension,write announced,objected,sent back,\
-    send-backs spent";
+    send-backs spent,text stored,paused";
 
 fn setting(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;

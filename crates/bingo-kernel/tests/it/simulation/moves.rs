@@ -43,9 +43,12 @@ impl Run {
                 stage.referee().count("repeated");
                 (id.clone(), intent.clone())
             }
-            10..=12 => {
-                fresh(Intent::Interrupt(stage.pick(&[Scope::Head, Scope::Head, Scope::All])))
-            }
+            10..=12 => fresh(Intent::Interrupt(stage.pick(&[
+                Scope::Head,
+                Scope::Head,
+                Scope::All,
+                Scope::Pause,
+            ]))),
             13..=18 if !view.queue.is_empty() => {
                 let steering = view.queue.iter().find(|entry| entry.input.steers());
                 let entry = steering.or_else(|| stage.choose(&view.queue)).unwrap();

@@ -84,6 +84,8 @@ impl Referee {
         self.inspect(frame)?;
         match &frame.event {
             Event::Compacted { .. } => self.count("compacted"),
+            Event::TextStored { .. } => self.count("text stored"),
+            Event::QueuePaused { .. } => self.count("paused"),
             Event::Rewound { .. } => self.count("rewound"),
             Event::TurnRetrying { .. } => self.count("retried"),
             Event::Extension { .. } => self.count("extension"),

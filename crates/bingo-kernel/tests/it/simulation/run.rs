@@ -135,6 +135,7 @@ impl Run {
         let tuning = Tuning {
             event_buffer_capacity: stage.pick(&[1, 5, 20, 512]).try_into().unwrap(),
             max_rounds: stage.pick(&[0, 0, 2]).try_into().ok(),
+            max_agents: stage.pick(&[0, 0, 0, 2]).try_into().ok(),
             max_tokens: stage.pick(&[0, 0, 0, 300]).try_into().ok(),
             retries: 2,
             ..Tuning::default()
@@ -213,6 +214,7 @@ impl Run {
                     session.send(id.clone(), intent.clone());
                 }
             }
+            session.interrupt(stage.name().into(), Scope::Pause);
             for _ in 0..=self.sent.len() {
                 sleep(Duration::from_secs(600)).await;
                 own.compare(&stage).await;

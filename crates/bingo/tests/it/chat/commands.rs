@@ -34,6 +34,27 @@ fn a_question_is_answered_by_its_number_or_in_words() {
 }
 
 #[test]
+fn a_paused_queue_is_told_and_stop_drops_it() {
+    let world = telegram::world();
+    let ask =
+        json!({"name": "bash", "input": {"command": "until [ -e open ]; do sleep 0.02; done"}});
+    let mut bot = Bot::new(&world);
+    bot.sandbox.configure(&format!("permissions.mode = 'bypass'\n{}", world.config()));
+    bot.script(json!([{"tools": [ask]}, {"status": 401}]));
+    bot.start();
+    world.say(Ann, ANN, "one");
+    bot.shows(ANN, "until");
+    world.say(Ann, ANN, "two");
+    let is_queueing = |event: &Event| matches!(event, Event::QueueChanged { .. });
+    bot.until("the second message to wait", || bot.events().iter().any(is_queueing));
+    bot.sandbox.write("open", "");
+    bot.shows(ANN, "The waiting messages are paused");
+    world.say(Ann, ANN, "/stop");
+    bot.shows(ANN, "withdrawn and did not run");
+    bot.finish();
+}
+
+#[test]
 fn a_session_takes_its_channels_settings_and_new_starts_another() {
     let world = telegram::world();
     let mut bot = Bot::new(&world);

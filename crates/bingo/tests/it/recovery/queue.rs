@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use bingo_sdk::{Body, Event, Outcome, SessionId, TurnStatus};
+use bingo_sdk::{Body, Event, ItemStatus, Outcome, SessionId, TurnStatus};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
@@ -32,7 +32,7 @@ fn resume(sandbox: &Sandbox, replies: Value, prompt: &str) -> Command {
 
 #[test]
 fn print_serves_the_queue_first_says_so_and_answers_for_its_own_turn_alone() {
-    let (fails, says) = (json!({"status": 401}), |text| json!({"text": text}));
+    let (fails, says) = (json!({"status": 400}), |text| json!({"text": text}));
     for (replies, code, stdout) in [
         (json!([says("A."), fails, says("Mine.")]), 0, "Mine.\n"),
         (json!([says("A."), says("B."), fails]), 1, ""),
@@ -49,6 +49,44 @@ fn print_serves_the_queue_first_says_so_and_answers_for_its_own_turn_alone() {
         assert_eq!(run.stdout, stdout);
         assert_eq!(prompts(&sandbox.journal(session)), ["first", "a", "b", "mine"]);
     }
+}
+
+#[test]
+fn print_takes_its_prompt_out_of_a_paused_queue_and_the_next_run_serves_the_rest() {
+    let limited = json!({"status": 429, "headers": {"retry-after": "120"}});
+    for (failure, code) in [(limited, "rateLimit"), (json!({"status": 402}), "provider")] {
+        let sandbox = Sandbox::new();
+        let session = left_with(&sandbox, &["a", "b", "c"]);
+        // A slow first reply gives the prompt time to join the queue.
+        let slow = json!({"text": "A.", "chunks": 2, "delay_ms": 500});
+        let stderr = resume(&sandbox, json!([slow, failure]), "mine").ran().exits(1).stderr;
+        assert!(stderr.contains("the queue is paused with 1 waiting"), "{stderr}");
+        assert!(stderr.contains(&format!("error ({code})")), "{stderr}");
+
+        let done = json!([{"text": "Done."}]);
+        resume(&sandbox, done.clone(), "/usage").ran().exits(0);
+        resume(&sandbox, done, "again").ran().exits(0);
+        assert_eq!(prompts(&sandbox.journal(session)), ["first", "a", "b", "c", "again"]);
+    }
+}
+
+#[test]
+fn text_that_was_shown_before_a_kill_is_kept() {
+    let sandbox = Sandbox::new();
+    let mut rpc = Rpc::start(&sandbox, json!([hang()]), &[]);
+    let session = rpc.create(&sandbox);
+    rpc.submit(session, "first");
+    let shown = rpc.until(|event| match event {
+        Event::TextStored { data, .. } => Some(data),
+        _ => None,
+    });
+    rpc.kill();
+    resume(&sandbox, json!([{"text": "Done."}]), "/usage").ran().exits(0);
+
+    let state = fold(&sandbox.journal(session));
+    let reply = state.items.iter().nth(1).unwrap();
+    assert!(shown.starts_with("Let") && reply.status == ItemStatus::Interrupted, "{reply:?}");
+    assert!(matches!(&reply.body, Body::Assistant { text } if text.starts_with(&shown)));
 }
 
 #[test]

@@ -120,7 +120,9 @@ fn input_that_is_taken_back_as_its_turn_starts_runs_or_returns_but_never_both() 
 
     let history = tui.history();
     let returned = history.split_once("Not sent:").map_or("", |(_, draft)| draft);
-    let all = prompts(&sandbox).concat() + returned;
+    let queued = state(&sandbox).queue.into_iter().map(|entry| entry.input.to_parts());
+    let queued = String::from_iter(queued.map(|parts| bingo_sdk::Part::plain_text(&parts)));
+    let all = prompts(&sandbox).concat() + &queued + returned;
     let counts: Vec<_> = inputs.iter().map(|input| all.matches(input).count()).collect();
     assert_eq!(counts, [1; 30], "{history}");
 }
@@ -154,7 +156,7 @@ fn rejected_input_comes_back_to_the_draft() {
 }
 
 #[tokio::test]
-async fn a_signal_hands_input_back_closes_the_session_and_restores_the_terminal() {
+async fn a_signal_keeps_the_queue_closes_the_session_and_restores_the_terminal() {
     // Under `nohup`, bingo would inherit an ignored SIGHUP. A caught one starts as the default.
     let _caught = tokio::signal::unix::signal(SignalKind::hangup()).unwrap();
     for signal in [Signal::TERM, Signal::HUP] {
@@ -163,15 +165,45 @@ async fn a_signal_hands_input_back_closes_the_session_and_restores_the_terminal(
         tui.wait_for("Half").submit("later").wait_for("queued: later");
         kill_process(tui.send("half typed").wait_for("half typed").pid(), signal).unwrap();
         assert_eq!(tui.exit_code(), 130);
-        assert!(tui.screen().contains("Not sent:\nlater\nhalf typed\n"), "{}", tui.screen());
-        assert!(tui.is_restored() && state(&sandbox).queue.is_empty());
+        let farewell = "Kept in the session's queue: 1\n\nNot sent:\nhalf typed\n";
+        assert!(tui.screen().contains(farewell) && tui.is_restored(), "{}", tui.screen());
 
         let mut events = sandbox.journal(sandbox.sessions()[0]).into_iter().map(|it| it.event);
         assert!(matches!(events.next_back(), Some(Event::SessionClosed { .. })));
         assert!(events.any(|it| {
             matches!(it, Event::TurnCompleted { status: TurnStatus::Interrupted, .. })
         }));
+
+        quit(sandbox.tui(json!([{"text": "Served."}]), &["-c"]).wait_for("Served."));
+        assert_eq!(prompts(&sandbox), ["first", "later"]);
     }
+}
+
+#[test]
+fn input_that_has_no_ack_yet_when_the_user_quits_runs_on_resume() {
+    let sandbox = Sandbox::new();
+    let mut tui = sandbox.tui(json!([stalls()]), &["first"]);
+    tui.wait_for("Half").send(format!("one{ENTER}two{ENTER}three{ENTER}{}", ctrl('d')));
+    assert_eq!((tui.exit_code(), state(&sandbox).queue.len()), (0, 3));
+
+    let replies = json!([{"text": "Served."}]);
+    sandbox.print(replies, &["-c", "last"]).exits(0);
+    assert_eq!(prompts(&sandbox), ["first", "one", "two", "three", "last"]);
+}
+
+#[test]
+fn a_paused_queue_is_shown_also_after_a_restart_and_enter_lets_it_go_on() {
+    let sandbox = Sandbox::new();
+    let replies = json!([gate(), {"status": 429, "headers": {"retry-after": "120"}}]);
+    let mut tui = sandbox.tui(replies, &["--permission-mode", "bypass", "start"]);
+    tui.wait_for("Working").submit("one").submit("two").wait_for("queued: two");
+    sandbox.write("open", "");
+    quit(tui.wait_for("Queue paused: ").wait_for("Enter goes on").wait_for_no("Working"));
+
+    let mut tui = sandbox.tui(json!([{"text": "Served."}]), &["-c"]);
+    tui.wait_for("Queue paused: ").send(ENTER).wait_for("Served.").wait_for_no("queued: two");
+    quit(&mut tui);
+    assert_eq!(prompts(&sandbox), ["start", "one", "two"]);
 }
 
 #[test]
