@@ -102,7 +102,11 @@ impl SessionReader for Link {
     }
 
     async fn checkpoint(&self, blob: &BlobId) -> Result<Vec<u8>> {
-        self.shop.secrets.unseal(self.shop.store.blob(blob).await?)
+        self.checkpoint_of(blob, &[]).await
+    }
+
+    async fn checkpoint_of(&self, blob: &BlobId, present: &[u8]) -> Result<Vec<u8>> {
+        self.shop.secrets.unseal(self.shop.store.blob(blob).await?, present)
     }
 
     fn model(&self, model: &str) -> Result<ModelInfo> {

@@ -1,42 +1,34 @@
-//! Keeps bingo's own credentials out of frames and blobs.
+//! Keeps credentials out of frames and blobs.
 
-use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 
+use bingo_sdk::shared::Masker;
 use bingo_sdk::{BlobId, Code, Error, Part, Result};
 use memchr::memmem;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-const MASK: &str = "[secret masked by bingo]";
-const SEAL: &str = "\0bingo-secret:";
-/// A shorter key is a placeholder for a local server, and masking it would maim ordinary text.
-const SHORTEST: usize = 8;
+/// Starts a seal, which goes on with a hash and ends with a NUL.
+const SEAL: &[u8] = b"\0bingo-secret:";
 
 #[derive(Default)]
-pub(crate) struct Secrets(Vec<String>);
+pub(crate) struct Secrets(Masker);
 
 impl Secrets {
     pub(crate) fn new(secrets: &[String]) -> Self {
-        let mut secrets: Vec<String> =
-            secrets.iter().filter(|secret| secret.len() >= SHORTEST).cloned().collect();
-        // One key may contain another.
-        secrets.sort_by_key(|secret| Reverse(secret.len()));
-        Self(secrets)
+        Self(Masker::new(secrets))
     }
 
+    /// For what a person typed, and for bingo's own words. URLs stay as they are.
     pub(crate) fn mask(&self, text: &mut String) {
-        for secret in &self.0 {
-            if text.contains(secret) {
-                *text = text.replace(secret, MASK);
-            }
-        }
+        self.0.mask_known(text);
     }
 
     pub(crate) fn mask_parts(&self, parts: &mut [Part]) {
         for part in parts {
             if let Part::Text { text } = part {
-                self.mask(text);
+                self.0.mask(text);
             }
         }
     }
@@ -52,26 +44,11 @@ impl Secrets {
 
     /// Masks a window on a longer text, whose edges may cut through a secret.
     pub(crate) fn mask_window(&self, text: &mut String) {
-        self.mask(text);
-        for secret in &self.0 {
-            let splits = || (1..secret.len()).filter_map(|at| secret.split_at_checked(at));
-            let is_telling = |piece: &&str| piece.len() >= SHORTEST / 2;
-            let mut starts = splits().rev().map(|(start, _)| start).filter(is_telling);
-            if let Some(start) = starts.find(|start| text.ends_with(start)) {
-                text.truncate(text.len() - start.len());
-            }
-            let mut ends = splits().map(|(_, end)| end).filter(is_telling);
-            if let Some(end) = ends.find(|end| text.starts_with(end)) {
-                text.drain(..end.len());
-            }
-        }
+        self.0.mask_window(text);
     }
 
     /// Masks every string in `value`. There is none if that leaves it unreadable.
     pub(crate) fn masked<T: Serialize + DeserializeOwned>(&self, value: T) -> Option<T> {
-        if self.0.is_empty() {
-            return Some(value);
-        }
         let mut json = serde_json::to_value(value).ok()?;
         self.mask_json(&mut json);
         serde_json::from_value(json).ok()
@@ -79,7 +56,7 @@ impl Secrets {
 
     pub(crate) fn mask_json(&self, json: &mut Value) {
         match json {
-            Value::String(text) => self.mask(text),
+            Value::String(text) => self.0.mask(text),
             Value::Array(values) => values.iter_mut().for_each(|value| self.mask_json(value)),
             Value::Object(fields) => fields.values_mut().for_each(|value| self.mask_json(value)),
             _ => {}
@@ -88,47 +65,99 @@ impl Secrets {
 
     /// Puts each secret's hash in its place. A checkpoint must stay restorable, so a mask won't do.
     pub(crate) fn seal(&self, bytes: Vec<u8>) -> Vec<u8> {
-        self.0.iter().fold(bytes, |bytes, secret| replace(bytes, secret, &seal_of(secret)))
+        let mut sealed = Vec::new();
+        let mut done = 0;
+        for span in self.0.find(&bytes) {
+            sealed.extend_from_slice(&bytes[done..span.start]);
+            done = span.end;
+            sealed.extend(seal_of(&bytes[span]));
+        }
+        if done == 0 {
+            return bytes;
+        }
+        sealed.extend_from_slice(&bytes[done..]);
+        sealed
     }
 
-    pub(crate) fn unseal(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
-        let bytes =
-            self.0.iter().fold(bytes, |bytes, secret| replace(bytes, &seal_of(secret), secret));
-        if memmem::find(&bytes, SEAL.as_bytes()).is_none() {
+    /// Puts the secrets back. One that this process does not know is looked for in `present`,
+    /// which is what the same file holds now.
+    pub(crate) fn unseal(&self, bytes: Vec<u8>, present: &[u8]) -> Result<Vec<u8>> {
+        let seal_len = seal_of(b"").len();
+        let seal_at = |at: usize| bytes.get(at..at + seal_len).ok_or_else(unknown_secret);
+        let starts: Vec<_> = memmem::find_iter(&bytes, SEAL).collect();
+        if starts.is_empty() {
             return Ok(bytes);
         }
-        let error = Error::new(Code::NotFound, "it held an API key, which bingo does not store");
-        Err(error.hint("set that key again"))
+        let mut missing = starts.iter().map(|&at| seal_at(at)).collect::<Result<HashSet<_>>>()?;
+        let mut secrets = HashMap::new();
+        for candidate in self.0.secrets().iter().map(String::as_bytes).chain(values_in(present)) {
+            if let Some(seal) = missing.take(&*seal_of(candidate)) {
+                secrets.insert(seal, candidate);
+            }
+            if missing.is_empty() {
+                break;
+            }
+        }
+        let mut unsealed = Vec::new();
+        let mut done = 0;
+        for at in starts {
+            let secret = secrets.get(seal_at(at)?).ok_or_else(unknown_secret)?;
+            unsealed.extend_from_slice(&bytes[done..at]);
+            unsealed.extend_from_slice(secret);
+            done = at + seal_len;
+        }
+        unsealed.extend_from_slice(&bytes[done..]);
+        Ok(unsealed)
     }
 }
 
-fn seal_of(secret: &str) -> String {
-    format!("{SEAL}{}\0", BlobId::of(secret.as_bytes()))
+fn seal_of(secret: &[u8]) -> Vec<u8> {
+    [SEAL, BlobId::of(secret).to_string().as_bytes(), b"\0"].concat()
 }
 
-fn replace(bytes: Vec<u8>, from: &str, to: &str) -> Vec<u8> {
-    let (mut replaced, mut rest) = (Vec::new(), 0);
-    for at in memmem::find_iter(&bytes, from) {
-        replaced.extend_from_slice(&bytes[rest..at]);
-        replaced.extend_from_slice(to.as_bytes());
-        rest = at + from.len();
-    }
-    if rest == 0 {
-        return bytes;
-    }
-    replaced.extend_from_slice(&bytes[rest..]);
-    replaced
+fn unknown_secret() -> Error {
+    Error::new(Code::NotFound, "it held an API key or another secret, which bingo does not store")
+        .hint("set that key again")
+}
+
+/// The pieces of a file that could each be a value: in quotes, after `=`, or inside a URL.
+fn values_in(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    const SEPARATORS: [&[u8]; 3] = [b"\r\n\"'`", b"\r\n\"'` \t", b"\r\n\"'` \t=:@,;&?()<>"];
+
+    let pieces = SEPARATORS.iter().flat_map(move |ends| bytes.split(move |it| ends.contains(it)));
+    pieces.flat_map(|piece| [piece].into_iter().chain(piece.splitn(2, |&it| it == b'=').nth(1)))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const SECRET: &str = "made-up-4711";
+
+    fn sealed(text: &str) -> Vec<u8> {
+        let sealed = Secrets::new(&[SECRET.into(), "a pass phrase=".into()]).seal(text.into());
+        assert!(memmem::find(&sealed, SECRET.as_bytes()).is_none());
+        sealed
+    }
+
     #[test]
-    fn a_window_shows_no_telling_piece_of_a_secret() {
-        let secrets = Secrets::new(&["sk-0123456789".into(), "x".into()]);
-        let mut window = "456789 x sk-0123456789 sk-0123".to_owned();
-        secrets.mask_window(&mut window);
-        assert_eq!(window, " x [secret masked by bingo] ");
+    fn a_secret_that_is_not_set_any_more_is_taken_from_the_file() {
+        for text in [
+            "TOKEN=made-up-4711\r\n",
+            "url: postgres://me:made-up-4711@db\nagain: made-up-4711",
+            "{\"a\": \"a pass phrase=\", \"b\": \"made-up-4711\"}",
+        ] {
+            let present = format!("A new line.\n{text}");
+            let unsealed = Secrets::default().unseal(sealed(text), present.as_bytes());
+            assert_eq!(unsealed.unwrap(), text.as_bytes());
+        }
+    }
+
+    #[test]
+    fn a_secret_that_is_gone_from_the_file_must_be_set() {
+        let text = "TOKEN=made-up-4711";
+        let unsealed = Secrets::new(&[SECRET.into()]).unseal(sealed(text), b"");
+        assert_eq!(unsealed.unwrap(), text.as_bytes());
+        assert_eq!(Secrets::default().unseal(sealed(text), b"TOKEN="), Err(unknown_secret()));
     }
 }

@@ -140,6 +140,12 @@ pub trait SessionReader: Send + Sync {
     /// What a file held before a call wrote it.
     async fn checkpoint(&self, blob: &BlobId) -> Result<Vec<u8>>;
 
+    /// Like [`Self::checkpoint`], given what the file holds now. A checkpoint stores no secret, so
+    /// one that is not set any more can only come from there.
+    async fn checkpoint_of(&self, blob: &BlobId, _present: &[u8]) -> Result<Vec<u8>> {
+        self.checkpoint(blob).await
+    }
+
     /// Checks that `PROVIDER/NAME` can be called.
     fn model(&self, model: &str) -> Result<ModelInfo>;
 }

@@ -1,5 +1,7 @@
 //! What several of bingo's own crates must agree on, and so is written once. It is no promise.
 
+mod credentials;
+mod masker;
 mod network;
 mod settings;
 mod shell;
@@ -8,6 +10,8 @@ mod typed;
 
 use std::path::Path;
 
+pub use self::credentials::{credentials_in, credentials_named, is_distinctive, looks_random};
+pub use self::masker::Masker;
 pub use self::network::{is_loopback, root_cause};
 pub use self::settings::seconds;
 pub use self::shell::{program_name, without_dots};

@@ -122,7 +122,8 @@ impl App {
             unsent: VecDeque::new(),
             storing: false,
             commands: Vec::new(),
-            composer: Composer::new(launch.cwd.clone(), launch.history_file.clone()),
+            composer: Composer::new(launch.cwd.clone(), launch.history_file.clone())
+                .masking(launch.masker.clone()),
             question: None,
             left_draft: false,
             overlay: None,

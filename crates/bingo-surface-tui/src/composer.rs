@@ -19,6 +19,7 @@ use std::mem;
 use std::path::PathBuf;
 
 use bingo_sdk::Command;
+use bingo_sdk::shared::Masker;
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::Position;
 use ratatui::text::{Line, Span};
@@ -147,6 +148,12 @@ impl Composer {
             _ => return Reply::Unhandled,
         }
         Reply::Handled
+    }
+
+    /// Keeps what `masker` knows out of the history's file.
+    pub(crate) fn masking(mut self, masker: Masker) -> Self {
+        self.history.masker = masker;
+        self
     }
 
     /// What Enter does: takes the draft, unless it is blank, and saves it in the history.

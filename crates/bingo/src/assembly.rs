@@ -8,6 +8,7 @@ use bingo_kernel::{Assembly, Kernel, Kit, Opening};
 use bingo_plugins::{Agents, Commands, Library, Rooms, Shelves, Skills, Tasks};
 use bingo_providers::Providers;
 use bingo_rules::Rules;
+use bingo_sdk::shared::{credentials_in, is_distinctive};
 use bingo_sdk::{Host, Mode, Plugin, Provider, Result, SessionConfig, Store, async_trait};
 use bingo_tools::{Mcp, McpServer, Policy, Rule, Tools};
 
@@ -62,7 +63,7 @@ pub(crate) fn flags(options: &Options, places: &Places) -> Result<SessionConfig>
 pub(crate) fn kernel(options: Options, mut custom: Custom) -> Result<Kernel> {
     let places = Places::find(&options.env, &options.cwd)?;
     let configured = Storage::of(&options)?;
-    custom.secrets.extend(configured.secrets());
+    custom.secrets.extend(configured.secrets().into_iter().filter(|it| is_distinctive(it)));
     let store = custom.store.clone().unwrap_or_else(|| configured.store());
     Ok(Kernel::new(store, Arc::new(Standard { options, places, custom })))
 }
@@ -100,9 +101,7 @@ impl Assembly for Standard {
         let env = inherited(&self.options.env, &providers, &config);
         warnings.extend(mcp::expand(&mut config.mcp, &self.options.env, &project.root));
         config.mcp.extend(self.options.mcp_servers.clone());
-        let tokens = config.mcp.values().flat_map(McpServer::secrets);
-        let tokens = tokens.chain(config.chat.secrets(&self.options.env));
-        let tokens = tokens.chain(self.options.env.get(TOKEN_VARIABLE).cloned()).collect();
+        let secrets = secrets(&self.options.env, &providers, &config);
         let mcp = Mcp::new(std::mem::take(&mut config.mcp), env.clone());
         let (mut tuning, mut rules) = (config.tuning(), config.permissions);
         if let Some(capacity) = self.custom.event_buffer_capacity {
@@ -156,7 +155,7 @@ impl Assembly for Standard {
         Ok(Kit {
             providers: [self.custom.providers.clone(), providers.all()].concat(),
             plugins,
-            secrets: [self.custom.secrets.clone(), providers.secrets(), tokens].concat(),
+            secrets: [self.custom.secrets.clone(), secrets].concat(),
             config: settings,
             warnings,
             tuning,
@@ -181,6 +180,16 @@ pub(crate) fn inherited(env: &Environment, providers: &Providers, config: &Confi
         env.remove(name);
     }
     env
+}
+
+/// What to mask: the credentials in the config and in the environment, but no stand-in for one.
+pub(crate) fn secrets(env: &Environment, providers: &Providers, config: &Config) -> Vec<String> {
+    let mut secrets = credentials_in(env);
+    secrets.extend(providers.secrets());
+    secrets.extend(config.mcp.values().flat_map(McpServer::secrets));
+    secrets.extend(config.chat.secrets(env));
+    secrets.retain(|secret| is_distinctive(secret));
+    secrets
 }
 
 pub(crate) fn library(places: &Places, project: &Project, trusted: bool) -> Library {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use bingo_sdk::shared::Masker;
 use bingo_sdk::{OpenOptions, Origin, Selector, SessionId, Spec};
 
 #[derive(Clone, Debug)]
@@ -15,6 +16,8 @@ pub struct Launch {
     pub prompt: Option<String>,
     /// Where earlier prompts are kept.
     pub history_file: Option<PathBuf>,
+    /// Keeps secrets out of that file.
+    pub masker: Masker,
     /// The command that edits a draft.
     pub editor: String,
     pub colour: bool,
@@ -31,6 +34,7 @@ impl Launch {
             options,
             prompt: None,
             history_file: None,
+            masker: Masker::default(),
             editor: "vi".into(),
             colour: true,
         }

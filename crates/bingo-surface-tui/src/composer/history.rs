@@ -10,6 +10,8 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
+use bingo_sdk::shared::Masker;
+
 pub(super) const FULL: u64 = 512 << 10;
 /// A longer entry is remembered until the process ends.
 const LONGEST_SAVED: usize = 64 << 10;
@@ -17,6 +19,7 @@ const MOST_ENTRIES: usize = 2000;
 
 pub(super) struct History {
     file: Option<PathBuf>,
+    pub(super) masker: Masker,
     loading: Option<JoinHandle<Vec<String>>>,
     entries: Vec<String>,
 }
@@ -24,7 +27,7 @@ pub(super) struct History {
 impl History {
     pub(super) fn new(file: Option<PathBuf>) -> Self {
         let loading = file.clone().map(|file| thread::spawn(move || load(&file)));
-        Self { file, loading, entries: Vec::new() }
+        Self { file, masker: Masker::default(), loading, entries: Vec::new() }
     }
 
     /// The newest first, each once.
@@ -46,7 +49,11 @@ impl History {
 
     pub(super) fn save(&self, text: &str) -> io::Result<()> {
         match &self.file {
-            Some(file) if text.len() <= LONGEST_SAVED => append(file, text),
+            Some(file) if text.len() <= LONGEST_SAVED => {
+                let mut text = text.to_owned();
+                self.masker.mask(&mut text);
+                append(file, &text)
+            }
             _ => Ok(()),
         }
     }

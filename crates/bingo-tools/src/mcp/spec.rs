@@ -1,9 +1,12 @@
 //! The description of a server, and the credentials in it.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use bingo_sdk::shared::seconds;
+use bingo_sdk::shared::{
+    Masker, credentials_in, credentials_named, is_distinctive, looks_random, seconds,
+};
 use serde::Deserialize;
 use url::Url;
 
@@ -23,6 +26,10 @@ pub struct McpServer {
     pub env: BTreeMap<String, String>,
     /// Relative to the session's folder.
     pub cwd: Option<String>,
+    /// The folder of the project whose config describes it, which `cwd` starts from instead.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub base: Option<PathBuf>,
     /// The address of a server that speaks streamable HTTP.
     pub url: Option<String>,
     /// Sent with each request to `url`.
@@ -55,6 +62,7 @@ impl Default for McpServer {
             args: Vec::new(),
             env: BTreeMap::new(),
             cwd: None,
+            base: None,
             url: None,
             headers: BTreeMap::new(),
             enabled: true,
@@ -96,53 +104,26 @@ impl McpServer {
             let segments = url.path_segments().into_iter().flatten();
             named.extend(segments.map(|segment| (String::new(), segment.into())));
         }
-        // The last word, as in `Bearer TOKEN`.
-        let words = named.iter().filter_map(|(name, value)| {
-            let word = value.split_whitespace().last()?;
-            let is_path = word.starts_with(['/', '~']) && word.contains('.');
-            (!is_path && names_a_secret(name) || looks_random(word)).then_some([value.trim(), word])
-        });
-        // A server that is left out still holds `${NAME}`, which `/mcp` has to show.
-        let is_unfilled = |secret: &str| self.left_out.is_some() && secret.starts_with("${");
-        let secrets = words.flatten().filter(|it| it.len() >= SHORTEST && !is_unfilled(it));
-        secrets.map(String::from).collect()
+        let mut secrets = credentials_in(&self.env);
+        for (name, value) in &named {
+            secrets.extend(credentials_named(name, value));
+            let words = value.split_whitespace().filter(|word| !word.starts_with('/'));
+            secrets.extend(words.filter(|word| looks_random(word)).map(String::from));
+        }
+        // That also spares the `${NAME}` of a server that is left out, which `/mcp` has to show.
+        secrets.retain(|secret| is_distinctive(secret));
+        secrets
     }
 
     /// For text that the kernel does not mask, or that is cut short before it does.
     pub(super) fn masker(&self) -> impl Fn(&str) -> String + use<> {
-        let mut secrets = self.secrets();
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        let masker = Masker::new(&self.secrets());
         move |text| {
-            let mask = |text: String, secret| text.replace(secret, "[secret masked by bingo]");
-            secrets.iter().map(String::as_str).fold(text.to_owned(), mask)
+            let mut text = text.to_owned();
+            masker.mask(&mut text);
+            text
         }
     }
-}
-
-const SHORTEST: usize = 8;
-
-fn names_a_secret(name: &str) -> bool {
-    const ENDINGS: [&str; 9] = [
-        "key",
-        "token",
-        "secret",
-        "password",
-        "pass",
-        "auth",
-        "authorization",
-        "cookie",
-        "credentials",
-    ];
-
-    let name = name.to_ascii_lowercase();
-    let mut words = name.split(['_', '-']);
-    words.any(|word| word == "pat" || ENDINGS.iter().any(|ending| word.ends_with(ending)))
-}
-
-/// Has an unbroken run of letters and digits that no name would have.
-fn looks_random(word: &str) -> bool {
-    let is_random = |run: &str| run.len() >= 20 && run.contains(|c: char| c.is_ascii_digit());
-    !word.starts_with('/') && word.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random)
 }
 
 #[cfg(test)]

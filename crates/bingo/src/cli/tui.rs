@@ -5,16 +5,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bingo_providers::Providers;
+use bingo_sdk::shared::{Masker, credentials_in, is_distinctive};
 use bingo_sdk::{Code, Error, Host, Result, Selector, Sharing};
 use bingo_surface_print::Ending;
 use bingo_surface_tui::{Exit, Launch};
 
 use super::arguments::Main;
 use super::{PATIENCE, leaving, say, signals, stored, trust};
-use crate::Options;
-use crate::config::Layers;
+use crate::config::{Config, Layers};
 use crate::join::host;
 use crate::places::Places;
+use crate::storage::Storage;
+use crate::{Options, assembly};
 
 const NO_KEY: &str = "\
 bingo needs a model. Set one key:
@@ -45,11 +47,18 @@ fn check_usage(main: &Main) -> Result<()> {
 pub(super) async fn run(main: Main, options: Options) -> Result<Ending> {
     check_usage(&main)?;
     let places = Places::find(&options.env, &options.cwd)?;
-    let launch = launch(&main, &options, &places).await?;
+    let mut launch = launch(&main, &options, &places).await?;
     trust::offer(&options, &places)?;
-    if matches!(launch.selector, Some(Selector::Create { .. })) && !has_model(&options, &places)? {
+    let cwd = &launch.cwd;
+    let config = Layers::read(&options, &places)?.within(&places.project(cwd), cwd)?.config;
+    let providers = Providers::new(&config.providers, &options.env, cwd)?;
+    let has_model = options.session.model.is_some()
+        || config.session().model.is_some()
+        || providers.default_model().is_ok();
+    if matches!(launch.selector, Some(Selector::Create { .. })) && !has_model {
         return say(NO_KEY).map(|()| Ending::Misused);
     }
+    launch.masker = masker(&options, &providers, &config)?;
     show(host(options)?, launch, "bingo").await
 }
 
@@ -62,8 +71,15 @@ pub(super) async fn connected(
     cwd: PathBuf,
 ) -> Result<Ending> {
     check_usage(main)?;
-    let mut launch = personal(cwd, main, options, &Places::find(&options.env, &options.cwd)?);
+    let places = Places::find(&options.env, &options.cwd)?;
+    let mut launch = personal(cwd, main, options, &places);
     launch.selector = selector;
+    // The server's config is the one in force, so a mistake in the one here stops nothing.
+    let configured = Layers::read(options, &places).and_then(|layers| {
+        let config = layers.outside_projects()?;
+        masker(options, &Providers::new(&config.providers, &options.env, &options.cwd)?, &config)
+    });
+    launch.masker = configured.unwrap_or_else(|_| Masker::new(&credentials_in(&options.env)));
     show(host, launch, "bingo --connect URL").await
 }
 
@@ -111,10 +127,8 @@ fn personal(cwd: PathBuf, main: &Main, options: &Options, places: &Places) -> La
     launch
 }
 
-fn has_model(options: &Options, places: &Places) -> Result<bool> {
-    let cwd = stored::here(options)?;
-    let config = Layers::read(options, places)?.within(&places.project(&cwd), &cwd)?.config;
-    Ok(options.session.model.is_some()
-        || config.session().model.is_some()
-        || Providers::new(&config.providers, &options.env, &cwd)?.default_model().is_ok())
+fn masker(options: &Options, providers: &Providers, config: &Config) -> Result<Masker> {
+    let mut secrets = assembly::secrets(&options.env, providers, config);
+    secrets.extend(Storage::of(options)?.secrets().into_iter().filter(|it| is_distinctive(it)));
+    Ok(Masker::new(&secrets))
 }

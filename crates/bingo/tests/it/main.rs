@@ -34,6 +34,7 @@ mod rooms;
 mod rpc;
 mod rules;
 mod saved_files;
+mod secrets;
 mod sessions;
 mod skills;
 mod streams;
