@@ -89,6 +89,13 @@ impl Transcript<'_> {
                 self.open.insert(item.id, item.clone());
                 None
             }
+            Event::TextStored { item, kind, offset, data } => {
+                if let Some(item) = self.open.get_mut(item) {
+                    Arc::make_mut(item).overwrite(kind, *offset, data);
+                }
+                None
+            }
+            Event::QueuePaused { message, .. } => Some(format!("the queue paused: {message}")),
             Event::ItemCompleted { item } => {
                 self.open.remove(&item.id);
                 if matches!(item.body, Body::Assistant { .. } | Body::Reasoning { .. }) {

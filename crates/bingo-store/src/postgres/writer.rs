@@ -5,7 +5,9 @@
 use std::mem;
 use std::sync::Arc;
 
-use bingo_sdk::{Code, Error, Event, Frame, IntentId, Journal, Lease, Result, async_trait};
+use bingo_sdk::{
+    CloseReason, Code, Error, Event, Frame, IntentId, Journal, Lease, Result, async_trait,
+};
 use tokio::sync::oneshot;
 
 use super::commit::{Append, BATCH_BYTES, Committer};
@@ -51,7 +53,10 @@ impl Progress {
             _ => {}
         }
         (append.last_seq, append.updated_ms) = (seq, frame.ts.as_millisecond());
-        (append.running, append.waiting) = (self.running, self.running || !self.queue.is_empty());
+        // Only an idle session closes as detached, so its queue is paused and needs no takeover.
+        let is_idle = frame.event == Event::SessionClosed { reason: CloseReason::Detached };
+        append.running = self.running;
+        append.waiting = self.running || !self.queue.is_empty() && !is_idle;
         append.bytes += json.len();
         append.frames.push((seq, json));
         Ok(())

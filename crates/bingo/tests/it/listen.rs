@@ -200,7 +200,7 @@ async fn a_turn_goes_on_with_no_client_and_its_session_then_unloads() {
     session.submit("a".into(), Input::text("Count"));
     session.close().await;
     let path = sandbox.journal_path(session.id());
-    eventually(|| sandbox.read(&path).ends_with("\"reason\":\"detached\"}}\n").then_some(()));
+    eventually(|| sandbox.read(&path).contains(r#""reason":"detached""#).then_some(()));
     let items = server.remote().history(session.id(), None).await.unwrap().items;
     let remote = Origin::User { name: "test".into(), remote: true };
     assert!(matches!(&items[0].body, Body::User { origin, .. } if *origin == remote));

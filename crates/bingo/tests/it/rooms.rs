@@ -218,6 +218,27 @@ fn a_persons_post_renews_a_members_budget_and_its_failure_is_announced() {
 }
 
 #[test]
+fn a_members_paused_queue_holds_up_no_room_and_goes_on_with_a_later_post() {
+    let sandbox = Sandbox::new();
+    let wait = call("bash", json!({"command": "until [ -e open ]; do sleep 0.02; done"}));
+    let replies = json!([wait, {"status": 401}, {"text": "Two."}, {"text": "Three."}]);
+    let mut rpc = Rpc::start(&sandbox, replies, &["--permission-mode", "bypass"]);
+    let room = room(&mut rpc, &sandbox, &["ann"]);
+    post(&mut rpc, room, "@ann one");
+    post(&mut rpc, room, "@ann two");
+    let member = told(&sandbox, "one");
+    eventually(|| fold(&stored(&sandbox, member)).queue.pop());
+    sandbox.write("open", "");
+    assert!(eventually(|| notices(&sandbox, room).pop()).contains("ann gave no answer: it failed"));
+    let is_closed = |last: &Frame| matches!(last.event, Event::SessionClosed { .. });
+    eventually(|| stored(&sandbox, member).pop().filter(is_closed));
+    assert!(fold(&stored(&sandbox, member)).paused.is_some());
+
+    post(&mut rpc, room, "@ann three");
+    eventually(|| (notes(&sandbox, room) == ["Two.", "Three."]).then_some(()));
+}
+
+#[test]
 fn dismissing_an_invited_agent_stops_it() {
     let sandbox = Sandbox::new();
     let mut rpc = Rpc::start(&sandbox, json!([{"text": "…", "stall_after": 0}]), &[]);

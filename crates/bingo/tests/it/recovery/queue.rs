@@ -81,6 +81,7 @@ fn text_that_was_shown_before_a_kill_is_kept() {
         _ => None,
     });
     rpc.kill();
+    assert!(sandbox.run(&["log"]).exits(0).stdout.contains(shown.trim()));
     resume(&sandbox, json!([{"text": "Done."}]), "/usage").ran().exits(0);
 
     let state = fold(&sandbox.journal(session));
