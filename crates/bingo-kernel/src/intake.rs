@@ -96,7 +96,16 @@ impl Intake<'_> {
                 check_not_blank(&Part::plain_text(parts))?;
                 None
             }
-            _ => return Err(unknown("input", "`text` or `parts`")),
+            Input::Mixed { text, steer, .. } => {
+                self.shop.secrets.mask(text);
+                let (typed, steer) = (text.clone(), *steer);
+                let mut parts = input.to_parts();
+                self.check_parts(&mut parts, &session).await?;
+                check_not_blank(&Part::plain_text(&parts))?;
+                input = Input::Parts { parts, steer };
+                self.expand(&typed, session.clone()).await?.map(only_a_prompt).transpose()?
+            }
+            _ => return Err(unknown("input", "`text`, `parts` or `mixed`")),
         };
         let expansion = if session.is_room() { Some(in_a_room(expansion)?) } else { expansion };
         Ok(match expansion {
@@ -158,6 +167,15 @@ impl Intake<'_> {
             }
         }
         Ok(())
+    }
+}
+
+/// Any other expansion would drop the parts that came with the typed text.
+fn only_a_prompt(expansion: Expansion) -> Result<Expansion> {
+    match expansion {
+        Expansion::Work(Work::Prompt { .. } | Work::Note) => Ok(expansion),
+        _ => Err(Error::new(Code::InvalidInput, "this command takes no piped or attached text")
+            .hint("give the command by itself")),
     }
 }
 

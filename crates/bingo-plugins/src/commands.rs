@@ -9,6 +9,7 @@ mod slash;
 
 use std::path::{Path, PathBuf};
 
+use bingo_sdk::shared::shell_command;
 use bingo_sdk::{
     CallRequest, Command, Expansion, Plugin, Result, SessionInfo, SessionReader, Work, async_trait,
 };
@@ -69,13 +70,6 @@ impl Plugin for Commands {
         }
         self.prompt(text, &session.session().cwd).await
     }
-}
-
-/// What follows a `!`, unless that starts an exclamation or a Markdown image.
-fn shell_command(text: &str) -> Option<&str> {
-    let command = text.strip_prefix('!')?;
-    let is_image = command.starts_with('[') && !command.starts_with("[ ") && command.contains("](");
-    (!is_image && !command.starts_with('!')).then(|| command.trim())
 }
 
 fn run(command: &str) -> Result<Expansion> {

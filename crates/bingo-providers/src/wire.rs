@@ -4,6 +4,7 @@
 mod anthropic;
 mod author;
 mod chat;
+mod finish;
 #[cfg(test)]
 mod fuzz;
 mod prompt;
@@ -15,10 +16,10 @@ use bingo_sdk::{Code, Error, ModelError, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use self::finish::{finish_reason, with_calls};
 pub(crate) use self::prompt::Prompt;
 pub(crate) use self::reader::Reader;
 use self::reply::Reply;
-pub(crate) use self::reply::finish_reason;
 use crate::config::Quirk;
 use crate::failure;
 

@@ -38,6 +38,15 @@ tagged! {
             #[serde(default, skip_serializing_if = "Not::not")]
             steer: bool,
         },
+        /// What a person typed, and then `parts` that go to the model as they are, such as piped
+        /// text. Once `text` is expanded it becomes `Parts`, so no frame holds this case.
+        #[schemars(skip)]
+        Mixed {
+            text: String,
+            parts: Vec<Part>,
+            #[serde(default, skip_serializing_if = "Not::not")]
+            steer: bool,
+        },
     }
 }
 
@@ -49,7 +58,12 @@ impl Input {
 
     /// Whether it joins a running turn, and does not wait for the next.
     pub fn steers(&self) -> bool {
-        matches!(self, Self::Text { steer: true, .. } | Self::Parts { steer: true, .. })
+        match self {
+            Self::Text { steer, .. } | Self::Parts { steer, .. } | Self::Mixed { steer, .. } => {
+                *steer
+            }
+            Self::Unknown(_) => false,
+        }
     }
 
     /// Its content as it was given, with nothing expanded.
@@ -57,6 +71,7 @@ impl Input {
         match self {
             Self::Text { text, .. } => vec![Part::text(text)],
             Self::Parts { parts, .. } => parts.clone(),
+            Self::Mixed { text, parts, .. } => [&[Part::text(text)], &parts[..]].concat(),
             Self::Unknown(_) => Vec::new(),
         }
     }

@@ -9,8 +9,10 @@ use crate::{Code, Error, Result};
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
-/// An RPC message or a provider's event.
+/// An RPC request or a provider's event. It also bounds a reply's text, before that is encoded.
 pub const MESSAGE: usize = 32 * MIB;
+/// The blocks of one reply, which is far more than any model writes.
+pub const REPLY_BLOCKS: usize = 4096;
 /// One input.
 pub const PROMPT: usize = 8 * MIB;
 /// One extension or signal.

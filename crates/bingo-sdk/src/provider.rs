@@ -25,7 +25,8 @@ pub trait Provider: Send + Sync {
     fn stream(&self, request: Request) -> ModelStream;
 }
 
-/// One item for each read from the network, even if it held no event: that shows it is alive.
+/// One item for each read from the network. Only events are progress: a read with none, or with
+/// only empty deltas, does not put a timeout off.
 /// A stream that ends with neither [`ModelEvent::Finish`] nor an error was cut.
 pub type ModelStream = BoxStream<'static, Result<Vec<ModelEvent>, ModelError>>;
 
@@ -89,6 +90,9 @@ pub enum ModelEvent {
     Delta { block: u32, data: String },
     /// The block is whole. Its `meta` comes back with it in later requests.
     End { block: u32, meta: Meta },
+    /// The model works on something that it does not show, such as hidden reasoning. Its next
+    /// delta may take as long as its first.
+    Working,
     /// The last event. Blocks that are still open end with it, with no `meta`.
     Finish(Finish),
 }
@@ -152,6 +156,8 @@ pub enum FinishReason {
     Length,
     /// The model or the vendor's filter declined.
     Refusal,
+    /// The provider does not know the vendor's word. The reply is used, with a warning.
+    Unknown,
 }
 
 /// A failed request, and whether to try it again.

@@ -16,7 +16,7 @@ pub use self::network::{is_loopback, root_cause};
 pub use self::settings::seconds;
 pub use self::shell::{program_name, without_dots};
 pub use self::text::{escape_html, fenced, one_line, subject};
-pub use self::typed::{is_command_name, joins_mention, slash};
+pub use self::typed::{is_command_name, joins_mention, shell_command, slash};
 use crate::{IntentId, Seq};
 
 /// The plugin that keeps rooms.

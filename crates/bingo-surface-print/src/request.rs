@@ -19,15 +19,23 @@ pub enum Ending {
     Failed,
     /// The input was a command that cannot be used in that way, or a file of the set-up is wrong.
     Misused,
+    /// The turn ended with no whole answer: the reply was cut, refused or empty.
+    NoAnswer,
     Interrupted,
 }
 
 impl Ending {
+    /// The model had its last word, so what it said is printed.
+    fn is_completed(self) -> bool {
+        matches!(self, Self::Done | Self::NoAnswer)
+    }
+
     pub fn exit_code(self) -> u8 {
         match self {
             Self::Done => 0,
             Self::Failed => 1,
             Self::Misused => 2,
+            Self::NoAnswer => 3,
             Self::Interrupted => 130,
         }
     }
@@ -148,7 +156,7 @@ impl Request {
 
     /// An interrupt found the model waiting for its sub-agents.
     pub(crate) fn cut_short(&mut self, progress: &mut Progress) {
-        if self.ending == Some(Ending::Done) {
+        if self.ending.is_some_and(Ending::is_completed) {
             progress.say(&format!("interrupted\n{}", self.way_on()));
             self.ending = Some(Ending::Interrupted);
         }
@@ -162,7 +170,7 @@ impl Request {
             progress.say(&failure(&Code::Closed, &message));
         }
         self.ending.get_or_insert(Ending::Failed);
-        self.answer.take().filter(|_| self.ending == Some(Ending::Done))
+        self.answer.take().filter(|_| self.ending.is_some_and(Ending::is_completed))
     }
 
     fn acknowledged(&mut self, outcome: &Outcome, progress: &mut Progress) {
@@ -240,11 +248,18 @@ impl Request {
     }
 
     fn ended(&mut self, status: &TurnStatus, progress: &mut Progress) -> Option<String> {
+        let texts = self.reply.iter().filter_map(|item| match &item.body {
+            Body::Assistant { text } if !text.is_empty() => Some(text.as_str()),
+            _ => None,
+        });
+        let answer = texts.collect::<Vec<_>>().join("\n\n");
+        let is_empty = self.kind == Kind::Other && answer.trim().is_empty();
         let ending = match status {
             TurnStatus::Completed { .. } if self.kind == (Kind::Calls { any_failed: true }) => {
                 Ending::Failed
             }
-            TurnStatus::Completed { .. } => Ending::Done,
+            TurnStatus::Completed { stop: Stop::End } if !is_empty => Ending::Done,
+            TurnStatus::Completed { .. } => Ending::NoAnswer,
             TurnStatus::Interrupted if !self.has_crashed => Ending::Interrupted,
             TurnStatus::Failed { code: Code::Config, .. } => Ending::Misused,
             _ => Ending::Failed,
@@ -255,18 +270,10 @@ impl Request {
                 progress.say(&remark);
             }
             Some(remark) => progress.say(&format!("{remark}\n{}", self.way_on())),
+            None if is_empty => progress.say("the model ended its turn without an answer"),
             None => {}
         }
-        let texts = self.reply.iter().filter_map(|item| match &item.body {
-            Body::Assistant { text } if !text.is_empty() => Some(text.as_str()),
-            _ => None,
-        });
-        let answer = texts.collect::<Vec<_>>().join("\n\n");
-        let is_plain_end = *status == TurnStatus::Completed { stop: Stop::End };
-        if answer.is_empty() && is_plain_end && self.kind == Kind::Other {
-            progress.say("the model ended its turn without an answer");
-        }
-        (ending == Ending::Done).then_some(answer)
+        ending.is_completed().then_some(answer)
     }
 
     fn way_on(&self) -> String {

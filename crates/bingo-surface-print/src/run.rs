@@ -13,7 +13,8 @@ use crate::printer::Printer;
 use crate::request::Ending;
 use crate::stop::Stop;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long an interrupted run waits for its turn to end, and for its output to be read.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 /// One input for one session.
 #[derive(Clone, Debug)]
@@ -28,7 +29,7 @@ pub struct Job {
 
 /// Runs `job` until its session and every sub-agent are at rest. It fails only if a session cannot be opened.
 ///
-/// The first of the `interrupts` ends the turn and waits for that. The second returns at once.
+/// The first of the `interrupts` ends the turn, and waits up to three seconds for that. The second returns at once.
 pub async fn run(
     host: &dyn Host,
     mut job: Job,
@@ -56,10 +57,8 @@ pub async fn run(
     let impatience = async {
         interrupts.next().await;
         stop.send();
-        // A server or another process may be gone, and a script sends only one signal.
-        let is_elsewhere = stop.sharing() == Sharing::Guest;
-        let patience = if is_elsewhere { PATIENCE } else { Duration::MAX };
-        let _ = tokio::time::timeout(patience, interrupts.next()).await;
+        // The reader or the holder may be stuck, and a script sends only one signal.
+        let _ = tokio::time::timeout(PATIENCE, interrupts.next()).await;
     };
     let ending = tokio::select! {
         biased;

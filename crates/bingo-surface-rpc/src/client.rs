@@ -44,7 +44,7 @@ impl Client {
         input: impl AsyncRead + Send + 'static,
         output: impl AsyncWrite + Send + 'static,
     ) -> Result<Self> {
-        Self::over_messages(lines::read(input), lines::write(output)).await
+        Self::over_messages(lines::read_whole(input), lines::write(output)).await
     }
 
     pub(crate) fn is_connected(&self) -> bool {

@@ -8,16 +8,17 @@ use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
-use bingo_sdk::{Code, Error, Host, Origin, SessionId, limits};
+use bingo_sdk::{Code, Error, Host, Origin, SessionId, Sharing, limits};
 use futures::future::BoxFuture;
 use futures::stream::{self, FuturesUnordered};
 use futures::{FutureExt, Sink, Stream, StreamExt};
+use tokio::time::{Instant, timeout_at};
 
 use crate::fault::Fault;
 use crate::message::{self, BATCH, Id, Message, Relayed, Reply, encode};
 use crate::methods::{Call, Empty, InitializeParams, OpenResult};
 use crate::outbox::Outbox;
-use crate::peer::Peer;
+use crate::peer::{GRACE, Peer};
 use crate::perform::{Attached, Caller, Done};
 use crate::schedule::{Claim, Schedule};
 use crate::subscriptions::{News, Subscription, Subscriptions};
@@ -91,12 +92,28 @@ impl<S: Sink<String, Error = io::Error> + Unpin> Connection<S> {
         mut messages: impl Stream<Item = io::Result<Vec<u8>>> + Unpin,
     ) -> io::Result<()> {
         tracing::info!("RPC client connected");
+        let mut input_ended = None;
         while self.takes_requests || !self.exchanges.is_empty() {
-            let stepped = self.step(&mut messages).await;
+            let stepped = if self.may_wait_for_a_holder() {
+                let deadline = *input_ended.get_or_insert_with(Instant::now) + GRACE;
+                let Ok(stepped) = timeout_at(deadline, self.step(&mut messages)).await else {
+                    break;
+                };
+                stepped
+            } else {
+                self.step(&mut messages).await
+            };
             stepped.inspect_err(|error| tracing::info!(kind = ?error.kind(), "RPC client lost"))?;
         }
         tracing::info!("RPC client left");
         Ok(())
+    }
+
+    /// Whether the process is about to end, and what is undecided may depend on another process.
+    /// That one may be suspended. Shutting the host down fails the calls that wait for it.
+    fn may_wait_for_a_holder(&self) -> bool {
+        let is_joined = |id: &SessionId| self.host.sharing(*id) == Sharing::Guest;
+        !self.takes_requests && self.peer.is_none() && self.sessions.keys().any(is_joined)
     }
 
     /// Detaches from every session.

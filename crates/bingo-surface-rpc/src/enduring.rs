@@ -111,7 +111,10 @@ impl Follower {
     }
 
     fn note(&mut self, frame: &Frame) {
-        self.pause = Duration::ZERO;
+        // Other frames come again at each try, so they do not show that this one got any further.
+        if frame.event.is_durable() {
+            self.pause = Duration::ZERO;
+        }
         // A holder that failed may have stored frames before this notice that it never published.
         let is_loss = matches!(frame.event, Event::Notice { code: Code::SessionLost, .. })
             && self.owner.upgrade().is_some_and(|owner| owner.id == frame.session);

@@ -8,6 +8,7 @@
 //! This crate is internal, and any release may change it. Depend on `bingo` or `bingo-sdk`.
 
 pub mod acp;
+mod backlog;
 mod client;
 mod connection;
 pub mod copilot;

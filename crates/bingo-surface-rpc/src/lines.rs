@@ -76,15 +76,25 @@ pub(crate) fn write(output: impl AsyncWrite) -> impl Sink<String, Error = io::Er
     sink
 }
 
-/// Each line without its ending. One past the limit is cut just past it, and its rest is skipped.
+/// A client's lines, without their endings. One past the limit is cut just past it, and its rest
+/// is skipped.
 pub(crate) fn read(input: impl AsyncRead) -> impl Stream<Item = io::Result<Vec<u8>>> {
+    read_up_to(input, limits::MESSAGE + b"\r\n".len())
+}
+
+/// A server's lines. The limit is on requests: a frame may be longer, once its text is escaped.
+pub(crate) fn read_whole(input: impl AsyncRead) -> impl Stream<Item = io::Result<Vec<u8>>> {
+    read_up_to(input, usize::MAX)
+}
+
+fn read_up_to(input: impl AsyncRead, most: usize) -> impl Stream<Item = io::Result<Vec<u8>>> {
     let input = BufReader::with_capacity(WRITE_SIZE, Box::pin(input));
-    stream::try_unfold((input, false), |(mut input, mut is_cut)| async move {
+    stream::try_unfold((input, false), move |(mut input, mut is_cut)| async move {
         while is_cut {
             let rest = read_line(&mut input, WRITE_SIZE).await?;
             is_cut = rest.last().is_some_and(|&last| last != b'\n');
         }
-        let mut line = read_line(&mut input, limits::MESSAGE + b"\r\n".len()).await?;
+        let mut line = read_line(&mut input, most).await?;
         if line.is_empty() {
             return Ok(None);
         }

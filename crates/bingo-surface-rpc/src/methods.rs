@@ -170,6 +170,12 @@ pub(crate) enum SubmittedInput {
         #[serde(default)]
         steer: bool,
     },
+    Mixed {
+        text: String,
+        parts: Vec<SubmittedPart>,
+        #[serde(default)]
+        steer: bool,
+    },
 }
 
 #[derive(Deserialize, JsonSchema)]

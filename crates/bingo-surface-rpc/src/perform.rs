@@ -157,10 +157,22 @@ impl Caller {
     }
 
     async fn store(&self, session: &dyn Session, input: SubmittedInput) -> Result<Input, Fault> {
-        let (submitted, steer) = match input {
-            SubmittedInput::Text { text, steer } => return Ok(Input::Text { text, steer }),
-            SubmittedInput::Parts { parts, steer } => (parts, steer),
-        };
+        Ok(match input {
+            SubmittedInput::Text { text, steer } => Input::Text { text, steer },
+            SubmittedInput::Parts { parts, steer } => {
+                Input::Parts { parts: self.store_parts(session, parts).await?, steer }
+            }
+            SubmittedInput::Mixed { text, parts, steer } => {
+                Input::Mixed { text, parts: self.store_parts(session, parts).await?, steer }
+            }
+        })
+    }
+
+    async fn store_parts(
+        &self,
+        session: &dyn Session,
+        submitted: Vec<SubmittedPart>,
+    ) -> Result<Vec<Part>, Fault> {
         let images = submitted.iter().filter(|part| matches!(part, SubmittedPart::Image { .. }));
         if images.count() > IMAGES {
             let message = format!("the input is past the limit of {IMAGES} images");
@@ -174,7 +186,7 @@ impl Caller {
             });
             parts.push(part?);
         }
-        Ok(Input::Parts { parts, steer })
+        Ok(parts)
     }
 
     async fn store_part(&self, session: &dyn Session, part: SubmittedPart) -> Result<Part, Error> {

@@ -3,6 +3,7 @@
 
 mod access;
 mod endpoint;
+mod heartbeat;
 mod node;
 mod remote;
 mod server;

@@ -1,5 +1,5 @@
 //! The `bingo` command. It exits with 0 if done, 1 if it failed, 2 for a mistake in its arguments
-//! or config, and 130 if interrupted.
+//! or config, 3 if the model gave no whole answer, and 130 if interrupted.
 
 mod acp;
 mod arguments;
@@ -33,7 +33,7 @@ use std::time::Duration;
 
 use bingo_sdk::{Code, Error, Host, OpenOptions, Origin, Result, Selector, Spec};
 use bingo_surface_print::{Ending, Format, Job, inert};
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt, stream};
 use tokio::io::{AsyncWrite, stderr, stdin, stdout};
 use tokio::runtime::Builder;
 
@@ -174,14 +174,17 @@ async fn print_on(
 ) -> Result<Ending> {
     let mut open = OpenOptions::new(Origin::user("print"));
     open.fallback_cwd = Some(cwd);
-    let mut signals = signals::listen()?;
-    let input = tokio::select! {
-        input = prompt::read(&main.prompt) => input?,
+    let mut signals = signals::listen_with_deadline()?;
+    let (input, skipped) = tokio::select! {
+        read = prompt::read(&main.prompt, host) => read?,
         _ = signals.next() => return Ok(Ending::Interrupted),
     };
     let format = main.output_format.map_or(Format::Text, Format::from);
     let job = Job { selector, options: open, input, format, terminal: io::stdout().is_terminal() };
-    finish(host, job, output::stdout(), signals).await
+    let late_data = skipped.late_data().shared();
+    let interrupts = stream::select(signals, late_data.clone().map(drop).into_stream());
+    let ending = finish(host, job, output::stdout(), interrupts.boxed()).await;
+    late_data.now_or_never().map_or(ending, Err)
 }
 
 /// Runs `job`, and leaves no session open and no command running.
@@ -197,7 +200,7 @@ async fn finish(
 }
 
 async fn serve(options: Options) -> Result<Ending> {
-    let (host, mut signals) = (warning_host(options, warn)?, signals::listen()?);
+    let (host, mut signals) = (warning_host(options, warn)?, signals::listen_with_deadline()?);
     let mut ending = Ending::Done;
     let stop = async {
         signals.next().await;

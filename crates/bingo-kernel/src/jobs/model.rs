@@ -6,7 +6,7 @@ use std::time::Duration;
 use bingo_sdk::{ContextView, ModelError, ModelEvent, Request, Result, Section, SessionInfo};
 use futures::StreamExt;
 use tokio::task::coop::consume_budget;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::reply::Relay;
 use super::{Workshop, guarded};
@@ -74,15 +74,32 @@ impl Workshop {
         );
         let mut relay = Relay::new(self, ticket);
         let tuning = &self.kit.tuning;
-        let mut patience = (tuning.first_token_timeout, "stream.first_token_timeout_s");
+        let first_token = (tuning.first_token_timeout, "stream.first_token_timeout_s");
+        let idle = (tuning.idle_timeout, "stream.idle_timeout_s");
+        let mut patience = first_token;
+        let mut last_progress = Instant::now();
         loop {
-            let read = timeout(patience.0, stream.next()).await.map_err(|_| stalled(patience))?;
+            let left = patience.0.saturating_sub(last_progress.elapsed());
+            let read = timeout(left, stream.next()).await.map_err(|_| stalled(patience))?;
             let cut = || ModelError::transient("the response was cut off before its end");
-            let events = read.ok_or_else(cut)??;
-            patience = (tuning.idle_timeout, "stream.idle_timeout_s");
+            let mut events = read.ok_or_else(cut)??;
+            events.retain(
+                |event| !matches!(event, ModelEvent::Delta { data, .. } if data.is_empty()),
+            );
+            for event in &events {
+                match event {
+                    ModelEvent::Delta { .. } => patience = idle,
+                    ModelEvent::Working => patience = first_token,
+                    _ => {}
+                }
+            }
             let finished = events.iter().any(|event| matches!(event, ModelEvent::Finish(_)));
             if !events.is_empty() {
+                last_progress = Instant::now();
                 relay.send(events).await;
+            } else if left.is_zero() {
+                // `timeout` never fires on a stream that is always ready.
+                return Err(stalled(patience));
             }
             if finished {
                 timeout(DRAIN, stream.next()).await.ok();

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::failure;
-use crate::wire::finish_reason;
+use crate::wire::{finish_reason, with_calls};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a reply")]
@@ -79,14 +79,20 @@ impl Reply {
         if let Some(status) = self.status {
             return stream::iter([Err(self.refusal(status))]).boxed();
         }
-        let (mut reads, rest) = self.deltas(place);
+        let (mut reads, mut rest) = self.deltas(place);
         let ending: ModelStream = match (self.cut_after, self.stall_after) {
             (Some(_), _) => {
                 let cut = ModelError::transient("script: the reply was cut off, as scripted");
                 stream::iter([Err(cut)]).boxed()
             }
             (None, Some(_)) => stream::pending().boxed(),
-            (None, None) => stream::iter([Ok(rest)]).boxed(),
+            (None, None) => {
+                let last = self.finish().map(|finish| {
+                    rest.push(ModelEvent::Finish(finish));
+                    rest
+                });
+                stream::iter([last]).boxed()
+            }
         };
         reads.truncate(self.cut_after.or(self.stall_after).unwrap_or(usize::MAX));
         let pause = Duration::try_from_secs_f64(self.delay_ms / 1e3).unwrap_or_default();
@@ -98,12 +104,10 @@ impl Reply {
             }
             Ok(read)
         });
-        // Like a server, it answers before it stalls, even with nothing to say.
-        let opening = (self.stall_after == Some(0)).then(|| Ok(Vec::new()));
-        stream::iter(opening).chain(deltas).chain(ending).boxed()
+        deltas.chain(ending).boxed()
     }
 
-    /// A read for each delta, and then the events that close the reply.
+    /// A read for each delta, and then the events that close the last block.
     fn deltas(&self, place: usize) -> (Vec<Vec<ModelEvent>>, Vec<ModelEvent>) {
         let prose = [
             (BlockKind::Reasoning, self.reasoning.clone(), 1),
@@ -125,12 +129,12 @@ impl Reply {
             }
             events.push(ModelEvent::End { block, meta: Meta::new() });
         }
-        events.push(ModelEvent::Finish(self.finish()));
         (reads, events)
     }
 
-    fn finish(&self) -> Finish {
-        let reason = finish_reason(self.finish.as_deref().unwrap_or(""), !self.tools.is_empty());
+    fn finish(&self) -> Result<Finish, ModelError> {
+        let reason = finish_reason(self.finish.as_deref().unwrap_or("stop"))?;
+        let reason = with_calls(reason, !self.tools.is_empty());
         let usual = if reason == FinishReason::ToolCalls { "tool_calls" } else { "stop" };
         let usage = self.usage.map(|Counts { input, output, reasoning, cached }| Usage {
             input,
@@ -139,7 +143,7 @@ impl Reply {
             cached,
             ..Usage::default()
         });
-        Finish::new(reason, self.finish.clone().unwrap_or(usual.into())).with_usage(usage)
+        Ok(Finish::new(reason, self.finish.clone().unwrap_or(usual.into())).with_usage(usage))
     }
 
     fn refusal(&self, status: u16) -> ModelError {

@@ -109,6 +109,7 @@ fn assert_well_formed(events: &[ModelEvent], is_finished: bool) {
             ModelEvent::Start { block, .. } => open.insert(block),
             ModelEvent::Delta { block, data } => open.contains(block) && !data.is_empty(),
             ModelEvent::End { block, .. } => open.remove(block),
+            ModelEvent::Working => true,
             _ => number == events.len(),
         };
         assert!(is_in_place, "{event:?} in {events:?}");

@@ -66,14 +66,15 @@ impl Reader {
             if memchr::memchr2_iter(b'{', b'[', data).nth(limits::NESTING).is_some() {
                 limits::check_nesting(data).map_err(|error| error.hint("check the server"))?;
             }
-            decoder.event(&UTF_8.decode_without_bom_handling(data).0, reply)
+            decoder.event(&UTF_8.decode_without_bom_handling(data).0, reply)?;
+            reply.kept.check()
         })
     }
 
     fn finish(&mut self, cause: &str) -> Result<(), ModelError> {
-        if let Some(raw) = self.reply.stop.take() {
+        if let Some(stop) = self.reply.stop.take() {
             self.decoder.close(&mut self.reply);
-            self.reply.finish(raw);
+            self.reply.finish(stop);
             return Ok(());
         }
         let head = String::from_utf8_lossy(&self.head);

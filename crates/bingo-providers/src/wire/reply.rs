@@ -1,9 +1,13 @@
 //! A reply as it is decoded: the events so far, and what its `Finish` will say.
 
-use bingo_sdk::{BlockKind, Finish, FinishReason, Meta, ModelEvent, Usage};
+use bingo_sdk::{
+    BlockKind, Code, Error, Finish, FinishReason, Meta, ModelError, ModelEvent, Usage, limits,
+};
 use serde_json::Value;
 
 use super::author::Author;
+use super::{finish_reason, with_calls};
+use crate::failure;
 use crate::price::Price;
 
 pub(super) struct Reply {
@@ -11,15 +15,18 @@ pub(super) struct Reply {
     pub(super) events: Vec<ModelEvent>,
     pub(super) usage: Option<Usage>,
     pub(super) request_id: Option<String>,
-    /// The vendor's word for why the model stopped. Without one, the reply was cut.
-    pub(super) stop: Option<String>,
+    /// Why the model stopped. Without it, the reply was cut.
+    pub(super) stop: Option<Finish>,
     /// Some of the text was a refusal, whatever `stop` says.
     pub(super) refused: bool,
     /// The wire's last event has come.
     pub(super) over: bool,
+    pub(super) kept: Kept,
     price: Option<Price>,
     blocks: u32,
     has_calls: bool,
+    /// No delta has come since the last [`ModelEvent::Working`].
+    is_work_hidden: bool,
 }
 
 impl Reply {
@@ -32,9 +39,11 @@ impl Reply {
             stop: None,
             refused: false,
             over: false,
+            kept: Kept::default(),
             price,
             blocks: 0,
             has_calls: false,
+            is_work_hidden: false,
         }
     }
 
@@ -52,8 +61,11 @@ impl Reply {
 
     /// Adds to a block. Neighbouring deltas of one network read become one.
     pub(super) fn delta(&mut self, block: u32, more: &str) {
+        if more.is_empty() {
+            return;
+        }
+        self.is_work_hidden = false;
         match self.events.last_mut() {
-            _ if more.is_empty() => {}
             Some(ModelEvent::Delta { block: last, data }) if *last == block => data.push_str(more),
             _ => self.events.push(ModelEvent::Delta { block, data: more.into() }),
         }
@@ -74,27 +86,86 @@ impl Reply {
         self.events.push(ModelEvent::End { block, meta });
     }
 
-    pub(super) fn finish(&mut self, raw: String) {
-        let reason = finish_reason(if self.refused { "refusal" } else { &raw }, self.has_calls);
+    /// The model has turned to work that it does not show. Saying so twice is no progress.
+    pub(super) fn begin_hidden_work(&mut self) {
+        if !self.is_work_hidden {
+            self.advance_hidden_work();
+        }
+    }
+
+    /// More has come of what the model does not show.
+    pub(super) fn advance_hidden_work(&mut self) {
+        self.is_work_hidden = true;
+        self.events.push(ModelEvent::Working);
+    }
+
+    /// Notes the vendor's word for why the model stopped, unless that means failure.
+    pub(super) fn stop_with(&mut self, raw: &str) -> Result<(), ModelError> {
+        let reason = finish_reason(raw)?;
+        // A `stop` that comes later, as with the usage, does not make a cut reply whole.
+        if self.stop.as_ref().is_none_or(|earlier| earlier.reason == FinishReason::Stop) {
+            self.stop = Some(Finish::new(reason, failure::tidy(raw, &[])));
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(&mut self, mut finish: Finish) {
+        finish.reason = if self.refused {
+            FinishReason::Refusal
+        } else {
+            with_calls(finish.reason, self.has_calls)
+        };
         let usage = self.usage.map(|usage| {
             let listed = self.price.map(|price| price.micro_dollars(&usage));
             Usage { micro_dollars: usage.micro_dollars.or(listed), ..usage }
         });
-        let request_id = self.request_id.take();
-        self.events.push(ModelEvent::Finish(
-            Finish::new(reason, raw).with_usage(usage).with_request_id(request_id),
-        ));
+        let finish = finish.with_usage(usage).with_request_id(self.request_id.take());
+        self.events.push(ModelEvent::Finish(finish));
     }
 }
 
-/// The wires' words do not clash. Many servers say `stop` after a call, so the calls decide.
-pub(crate) fn finish_reason(raw: &str, has_calls: bool) -> FinishReason {
-    match raw {
-        "refusal" | "content_filter" => FinishReason::Refusal,
-        "length" | "max_tokens" | "max_output_tokens" | "model_length" | "incomplete" => {
-            FinishReason::Length
-        }
-        _ if has_calls => FinishReason::ToolCalls,
-        _ => FinishReason::Stop,
+/// The size of what a reply holds besides its deltas, which the kernel counts: signatures, ids,
+/// names, and blocks that have no text yet. A decoder counts here whatever it keeps.
+#[derive(Default)]
+pub(super) struct Kept {
+    bytes: usize,
+    values: usize,
+    blocks: usize,
+}
+
+impl Kept {
+    pub(super) fn text(&mut self, text: &str) {
+        self.bytes += text.len();
+    }
+
+    pub(super) fn json(&mut self, value: &Value) {
+        self.bytes += limits::encoded_len(value);
+        self.values += values_in(value);
+    }
+
+    pub(super) fn block(&mut self) {
+        self.blocks += 1;
+    }
+
+    pub(super) fn check(&self) -> Result<(), ModelError> {
+        let limit = if self.bytes > limits::MESSAGE {
+            format!("{} MiB", limits::MESSAGE >> 20)
+        } else if self.values > limits::VALUES {
+            format!("{} values", limits::VALUES)
+        } else if self.blocks > limits::REPLY_BLOCKS {
+            format!("{} blocks", limits::REPLY_BLOCKS)
+        } else {
+            return Ok(());
+        };
+        let error = Error::new(Code::Limit, format!("the reply is past the limit of {limit}"));
+        Err(error.hint("try again, or use another model").into())
+    }
+}
+
+fn values_in(value: &Value) -> usize {
+    1 + match value {
+        Value::Array(list) => list.iter().map(values_in).sum(),
+        Value::Object(fields) => fields.values().map(values_in).sum(),
+        _ => 0,
     }
 }

@@ -1,4 +1,4 @@
-//! `/name` and `@path`, as both the plugins that expand them and the surfaces read them.
+//! `/name`, `!command` and `@path`, as both the plugins that expand them and the surfaces read them.
 
 /// The two halves of `/name argument`.
 pub fn slash(text: &str) -> Option<(&str, &str)> {
@@ -12,6 +12,13 @@ pub fn is_command_name(name: &str) -> bool {
     name.starts_with(char::is_alphanumeric)
         && name.ends_with(char::is_alphanumeric)
         && name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c))
+}
+
+/// What follows a `!`, unless that starts an exclamation or a Markdown image.
+pub fn shell_command(text: &str) -> Option<&str> {
+    let command = text.trim_start_matches('\u{feff}').trim_start().strip_prefix('!')?;
+    let is_image = command.starts_with('[') && !command.starts_with("[ ") && command.contains("](");
+    (!is_image && !command.starts_with('!')).then(|| command.trim())
 }
 
 /// Whether an `@` after `c` is part of a word, as in an email address, and so begins no mention.

@@ -82,7 +82,7 @@ async fn a_cut_reply_or_a_refusal_is_printed_and_called_that() {
     let refused = "bingo: the model refused to answer\n".to_owned();
     for (stop, stderr) in [(Stop::Length, cut), (Stop::Refusal, refused)] {
         let printed = print(turn("so far", TurnStatus::Completed { stop })).await;
-        assert_eq!(printed, (Ending::Done, "so far\n".into(), stderr));
+        assert_eq!(printed, (Ending::NoAnswer, "so far\n".into(), stderr));
     }
 }
 

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio::sync::mpsc;
 
+use crate::backlog::{Backlog, Room};
 use crate::fault::{
     INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR, invalid,
     too_long,
@@ -17,9 +18,6 @@ use crate::fault::{
 use crate::message::leading_id;
 
 const RESOURCE_NOT_FOUND: i32 = -32002;
-
-/// Past this many unwritten messages senders wait, and later catch up from the journal.
-const BACKLOG: usize = 64;
 
 /// The id of a request. A notification has none, and gets no response.
 pub(super) type Id = Option<Value>;
@@ -37,16 +35,20 @@ pub(super) enum Incoming {
     },
 }
 
+/// While the backlog is full senders wait, and later catch up from the journal.
 #[derive(Clone)]
-pub(super) struct Peer(mpsc::Sender<String>);
+pub(super) struct Peer {
+    sender: mpsc::UnboundedSender<(String, Room)>,
+    backlog: Backlog,
+}
 
 impl Peer {
     /// The future writes until every clone is dropped.
     pub(super) fn new(output: impl AsyncWrite) -> (Self, impl Future<Output = io::Result<()>>) {
-        let (sender, mut messages) = mpsc::channel::<String>(BACKLOG);
+        let (sender, mut messages) = mpsc::unbounded_channel::<(String, Room)>();
         let writing = async move {
             let mut output = pin!(BufWriter::new(output));
-            while let Some(message) = messages.recv().await {
+            while let Some((message, _room)) = messages.recv().await {
                 output.write_all(message.as_bytes()).await?;
                 if messages.is_empty() {
                     output.flush().await?;
@@ -54,7 +56,7 @@ impl Peer {
             }
             Ok(())
         };
-        (Self(sender), writing)
+        (Self { sender, backlog: Backlog::new() }, writing)
     }
 
     /// Gives nothing for a blank line, or for one that it has refused.
@@ -108,8 +110,11 @@ impl Peer {
     }
 
     async fn send(&self, message: Value) {
-        // It fails once the output has closed, which ends the connection.
-        let _ = self.0.send(format!("{message}\n")).await;
+        let line = format!("{message}\n");
+        if let Some(room) = self.backlog.reserve(line.len()).await {
+            // It fails once the output has closed, which ends the connection.
+            let _ = self.sender.send((line, room));
+        }
     }
 }
 

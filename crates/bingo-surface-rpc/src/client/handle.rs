@@ -12,15 +12,13 @@ use bingo_sdk::{
 use futures::{StreamExt, stream};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use tokio::sync::mpsc::{self, Receiver, Sender};
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
 use super::wire::Wire;
-
-/// The most frames that wait for one subscriber.
-const WAITING: usize = 2048;
+use crate::backlog::{Backlog, Room};
 
 enum Delivery {
-    Frame(Arc<Frame>),
+    Frame(Arc<Frame>, Room),
     /// The subscriber fell behind, and later frames were let go.
     Cut,
 }
@@ -28,24 +26,26 @@ enum Delivery {
 /// Where the frames of an open session go.
 pub(super) struct Route {
     owner: Weak<Handle>,
-    subscriber: Option<Sender<Delivery>>,
+    subscriber: Option<UnboundedSender<Delivery>>,
+    backlog: Backlog,
     /// The session's own last frame.
     seq: Seq,
     session: SessionId,
 }
 
 impl Route {
-    pub(super) fn deliver(&mut self, frame: Frame) {
+    /// `bytes` is the size of the message that brought `frame`.
+    pub(super) fn deliver(&mut self, frame: Frame, bytes: usize) {
         let Some(subscriber) = &self.subscriber else { return };
-        if subscriber.capacity() == 1 {
-            subscriber.try_send(Delivery::Cut).ok();
+        let Some(room) = self.backlog.try_reserve(bytes) else {
+            subscriber.send(Delivery::Cut).ok();
             return self.end();
-        }
+        };
         let is_lagged = matches!(frame.event, Event::Lagged { .. });
         if frame.session == self.session && !is_lagged {
             self.seq = frame.seq;
         }
-        if subscriber.try_send(Delivery::Frame(frame.into())).is_err() || is_lagged {
+        if subscriber.send(Delivery::Frame(frame.into(), room)).is_err() || is_lagged {
             self.end();
         }
     }
@@ -67,8 +67,14 @@ pub(super) fn attach(wire: Arc<Wire>, snapshot: SessionState, is_tree: bool) -> 
     let (id, seq, is_closed) = (snapshot.summary.id, snapshot.seq, false.into());
     let handle =
         Arc::new_cyclic(|this| Handle { this: this.clone(), wire, id, is_tree, is_closed });
-    let (sender, receiver) = mpsc::channel(WAITING + 1);
-    let route = Route { owner: handle.this.clone(), subscriber: Some(sender), seq, session: id };
+    let (sender, receiver) = mpsc::unbounded_channel();
+    let route = Route {
+        owner: handle.this.clone(),
+        subscriber: Some(sender),
+        backlog: Backlog::new(),
+        seq,
+        session: id,
+    };
     handle.wire.state().routes.insert(id, route);
     let frames = handle.frames(receiver, Cursors::from([(id, seq)]));
     Attachment { session: handle, snapshot, frames }
@@ -88,13 +94,13 @@ impl Handle {
         self.wire.state().routes.get(&self.id).is_some_and(|it| it.owner.ptr_eq(&self.this))
     }
 
-    fn frames(&self, receiver: Receiver<Delivery>, cursors: Cursors) -> Frames {
+    fn frames(&self, receiver: UnboundedReceiver<Delivery>, cursors: Cursors) -> Frames {
         let start = (self.this.clone(), receiver, cursors);
         let frames = stream::unfold(start, |(handle, mut receiver, mut cursors)| async move {
             loop {
                 match receiver.recv().await? {
                     Delivery::Cut => receiver = handle.upgrade()?.subscribe(&cursors),
-                    Delivery::Frame(frame) => {
+                    Delivery::Frame(frame, _room) => {
                         cursors.insert(frame.session, frame.seq);
                         return Some((frame, (handle, receiver, cursors)));
                     }
@@ -104,8 +110,8 @@ impl Handle {
         frames.fuse().boxed()
     }
 
-    fn subscribe(&self, cursors: &Cursors) -> Receiver<Delivery> {
-        let (sender, receiver) = mpsc::channel(WAITING + 1);
+    fn subscribe(&self, cursors: &Cursors) -> UnboundedReceiver<Delivery> {
+        let (sender, receiver) = mpsc::unbounded_channel();
         if self.is_attached() {
             let (id, this) = (self.id, self.this.clone());
             let seq = cursors.get(&id).copied().unwrap_or(0);
@@ -113,7 +119,11 @@ impl Handle {
             let params = json!({"session": id, "since": since});
             self.wire.request("session/events", params, move |wire, reply| {
                 let subscriber = reply.is_ok().then_some(sender);
-                with_route(wire, id, &this, |it| (it.subscriber, it.seq) = (subscriber, seq));
+                with_route(wire, id, &this, |route| {
+                    route.subscriber = subscriber;
+                    route.backlog = Backlog::new();
+                    route.seq = seq;
+                });
             });
         }
         receiver
@@ -152,7 +162,7 @@ impl Session for Handle {
             let event = Event::IntentAck { intent: cause.clone(), outcome: error.into() };
             let (ts, cause) = (jiff::Timestamp::now(), Some(cause));
             with_route(wire, session, &this, |route| {
-                route.deliver(Frame { seq: route.seq, ts, session, cause, event });
+                route.deliver(Frame { seq: route.seq, ts, session, cause, event }, 0);
             });
         };
         let Some((method, mut params)) = encode(intent) else {

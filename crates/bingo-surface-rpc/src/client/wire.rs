@@ -97,7 +97,7 @@ impl Wire {
                 let frame: Frame = serde_json::from_str(body)?;
                 let root = serde_json::from_str::<Tree>(body)?.root.unwrap_or(frame.session);
                 if let Some(route) = self.state().routes.get_mut(&root) {
-                    route.deliver(frame);
+                    route.deliver(frame, message.len());
                 }
             }
             Some("ended") => self.end(serde_json::from_str::<SessionParams>(body)?.session),

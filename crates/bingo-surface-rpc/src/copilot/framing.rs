@@ -9,6 +9,7 @@ use serde_json::Value;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 
+use crate::backlog::{Backlog, Room};
 use crate::fault::{Fault, too_long};
 use crate::message::{Id, leading_id, response};
 
@@ -102,15 +103,18 @@ pub(super) fn decode<T: DeserializeOwned>(params: &Value) -> Result<T, Error> {
 
 /// The way to the client. Sending waits while the client does not read, and does nothing once it has left.
 #[derive(Clone)]
-pub(super) struct Output(mpsc::Sender<String>);
+pub(super) struct Output {
+    sender: mpsc::UnboundedSender<(String, Room)>,
+    backlog: Backlog,
+}
 
 impl Output {
     /// The future writes until every clone is dropped.
     pub(super) fn new(to: impl AsyncWrite) -> (Self, impl Future<Output = io::Result<()>>) {
-        let (sender, mut messages) = mpsc::channel::<String>(64);
+        let (sender, mut messages) = mpsc::unbounded_channel::<(String, Room)>();
         let write = async move {
             let mut to = std::pin::pin!(tokio::io::BufWriter::new(to));
-            while let Some(message) = messages.recv().await {
+            while let Some((message, _room)) = messages.recv().await {
                 to.write_all(format!("Content-Length: {}\r\n\r\n", message.len()).as_bytes())
                     .await?;
                 to.write_all(message.as_bytes()).await?;
@@ -120,15 +124,17 @@ impl Output {
             }
             Ok(())
         };
-        (Self(sender), write)
+        (Self { sender, backlog: Backlog::new() }, write)
     }
 
     pub(super) async fn send(&self, message: String) {
-        self.0.send(message).await.ok();
+        if let Some(room) = self.backlog.reserve(message.len()).await {
+            self.sender.send((message, room)).ok();
+        }
     }
 
     pub(super) async fn has_room(&self) {
-        self.0.reserve().await.ok();
+        self.backlog.reserve(0).await;
     }
 
     /// The SDKs show only an error's message, so the hint goes into it.

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::str::FromStr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
@@ -12,6 +13,7 @@ use subtle::ConstantTimeEq;
 use tokio_tungstenite::tungstenite::http::header::{AUTHORIZATION, ORIGIN, SEC_WEBSOCKET_PROTOCOL};
 use tokio_tungstenite::tungstenite::http::{HeaderMap, Uri};
 
+use super::heartbeat::Heartbeat;
 use super::node::Node;
 
 /// The secret that a server asks of its clients. It has no `Debug` and no `Display`.
@@ -54,11 +56,17 @@ pub struct Access {
     token: Token,
     origins: Vec<String>,
     nodes: Option<(Node, Arc<dyn Host>)>,
+    pub(super) heartbeat: Heartbeat,
 }
 
 impl Access {
     pub fn new(token: Token) -> Self {
-        Self { token, origins: Vec::new(), nodes: None }
+        Self { token, origins: Vec::new(), nodes: None, heartbeat: Heartbeat::default() }
+    }
+
+    /// Has clients give this server up once it has been silent for about as long as `lease`.
+    pub fn set_lease(&mut self, lease: Duration) {
+        self.heartbeat = Heartbeat::for_lease(lease);
     }
 
     /// Lets in whoever dials as [`Node::dial`] of `own` does. They reach `host` alone.

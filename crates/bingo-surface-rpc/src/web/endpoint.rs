@@ -1,20 +1,35 @@
 //! A server's address, and dialling it.
 
 use std::fmt::{self, Display};
+use std::io;
 use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
 
 use bingo_sdk::{Code, Error, Result};
 use futures::StreamExt;
+use parking_lot::Mutex;
+use tokio::net::TcpStream;
 use tokio::time::timeout;
+use tokio_tungstenite::client_async_tls_with_config;
 use tokio_tungstenite::tungstenite::http::{HeaderMap, StatusCode, Uri};
 use tokio_tungstenite::tungstenite::{self, ClientRequestBuilder};
 
+use super::heartbeat::{Activity, Heartbeat};
 use super::socket::{self, HANDSHAKE, Socket};
 use crate::Client;
 
+/// A handshake may take this long even if the server's lease is shorter.
+const QUICKEST_HANDSHAKE: Duration = Duration::from_secs(2);
+
 /// It is shown as its host and port, since the rest may hold a secret.
 #[derive(Clone)]
-pub(super) struct Endpoint(Uri);
+pub(super) struct Endpoint {
+    url: Uri,
+    /// How long a handshake may take. A load balancer may lead to a frozen node again, so this is
+    /// no longer than the server that last answered may be silent.
+    patience: Arc<Mutex<Duration>>,
+}
 
 impl FromStr for Endpoint {
     type Err = Error;
@@ -23,19 +38,19 @@ impl FromStr for Endpoint {
         let url = url.trim().split_once("://").and_then(|(scheme, rest)| {
             format!("{}://{rest}", scheme.to_ascii_lowercase()).parse::<Uri>().ok()
         });
-        url.filter(|url| matches!(url.scheme_str(), Some("ws" | "wss"))).map(Self).ok_or_else(
-            || {
+        let url =
+            url.filter(|url| matches!(url.scheme_str(), Some("ws" | "wss"))).ok_or_else(|| {
                 Error::new(Code::InvalidInput, "the server's address is not a ws:// or wss:// URL")
                     .hint("give one such as ws://127.0.0.1:7700")
-            },
-        )
+            })?;
+        Ok(Self { url, patience: Arc::new(Mutex::new(HANDSHAKE)) })
     }
 }
 
 impl Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0.host().unwrap_or_default())?;
-        self.0.port().map_or(Ok(()), |port| write!(f, ":{port}"))
+        f.write_str(self.url.host().unwrap_or_default())?;
+        self.url.port().map_or(Ok(()), |port| write!(f, ":{port}"))
     }
 }
 
@@ -49,19 +64,34 @@ impl Endpoint {
         #[allow(deprecated, reason = "ring lacks post-quantum keys, but is small to build")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let request =
-            ClientRequestBuilder::new(self.0.clone()).with_header("Authorization", authorization);
+            ClientRequestBuilder::new(self.url.clone()).with_header("Authorization", authorization);
         let dial = async {
             let config = Some(socket::config(None));
-            let dialled = tokio_tungstenite::connect_async_with_config(request, config, true).await;
+            let activity = Activity::default();
+            let stream = self.connect().await.map_err(|error| self.failure(Code::Io, error))?;
+            let stream = activity.watch(stream);
+            let dialled = client_async_tls_with_config(request, stream, config, None).await;
             let (socket, response) = dialled.map_err(|error| self.explain(error))?;
             if !is_genuine(response.headers()) {
                 return Err(self.failure(Code::Auth, "it did not prove who it is"));
             }
-            let (sink, messages) = Socket::new(socket).split();
+            let heartbeat = Heartbeat::announced(response.headers());
+            *self.patience.lock() = heartbeat.patience.clamp(QUICKEST_HANDSHAKE, HANDSHAKE);
+            let (sink, messages) = Socket::new(socket, activity, heartbeat).split();
             Client::over_messages(messages, sink).await
         };
         let late = |_| Err(self.failure(Code::Io, "it did not answer in time"));
-        timeout(HANDSHAKE, dial).await.unwrap_or_else(late)
+        let patience = *self.patience.lock();
+        timeout(patience, dial).await.unwrap_or_else(late)
+    }
+
+    async fn connect(&self) -> io::Result<TcpStream> {
+        let usual_port = if self.url.scheme_str() == Some("wss") { 443 } else { 80 };
+        let port = self.url.port_u16().unwrap_or(usual_port);
+        let host = self.url.host().unwrap_or_default();
+        let stream = TcpStream::connect(format!("{host}:{port}")).await?;
+        stream.set_nodelay(true)?;
+        Ok(stream)
     }
 
     fn explain(&self, error: tungstenite::Error) -> Error {
@@ -71,6 +101,9 @@ impl Endpoint {
                     .failure(Code::Auth, "it refused the token")
                     .hint("give the server's token in BINGO_TOKEN or with --token-file"),
                 // A proxy says so while the server behind it restarts.
+                status @ (StatusCode::BAD_GATEWAY
+                | StatusCode::SERVICE_UNAVAILABLE
+                | StatusCode::GATEWAY_TIMEOUT) => self.failure(Code::Busy, status),
                 status if status.is_server_error() => self.failure(Code::Io, status),
                 status => self.failure(Code::Config, status),
             },

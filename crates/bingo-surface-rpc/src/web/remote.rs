@@ -1,16 +1,22 @@
 //! The host of `bingo --connect`: a server on WebSocket, dialled again whenever it is lost.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bingo_sdk::{
-    Attachment, BlobId, Catalog, History, Host, ItemId, Listing, OpenOptions, Result, Selector,
-    SessionId, Sharing, TurnId, async_trait,
+    Attachment, BlobId, Catalog, Code, Error, History, Host, ItemId, Listing, OpenOptions, Result,
+    Selector, SessionId, Sharing, TurnId, async_trait,
 };
 use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep};
 
 use super::access::Token;
 use super::endpoint::Endpoint;
 use crate::{Client, enduring};
+
+/// How long a proxy may say that the server behind it is away, when no session is open yet.
+const PATIENCE: Duration = Duration::from_secs(30);
+const PAUSE: Duration = Duration::from_millis(500);
 
 /// Each attachment has a connection of its own, and is [`enduring`].
 #[derive(Clone)]
@@ -32,11 +38,24 @@ impl Remote {
         self.endpoint.dial(format!("Bearer {}", self.token.reveal()), |_| true).await
     }
 
+    /// Other failures, such as a refused connection, more likely mean a wrong URL, and end it at once.
+    async fn dial_patiently(&self) -> Result<Client> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            match self.dial().await {
+                Err(Error { code: Code::Busy, .. }) if Instant::now() < deadline => {
+                    sleep(PAUSE).await
+                }
+                dialled => return dialled,
+            }
+        }
+    }
+
     async fn errand(&self) -> Result<Client> {
         let mut kept = self.errands.lock().await;
         match kept.clone().filter(Client::is_connected) {
             Some(client) => Ok(client),
-            None => Ok(kept.insert(self.dial().await?).clone()),
+            None => Ok(kept.insert(self.dial_patiently().await?).clone()),
         }
     }
 
@@ -48,7 +67,7 @@ impl Remote {
 #[async_trait]
 impl Host for Remote {
     async fn open(&self, selector: Selector, options: OpenOptions) -> Result<Attachment> {
-        let attachment = self.clone().attach(selector, options.clone()).await?;
+        let attachment = self.dial_patiently().await?.open(selector, options.clone()).await?;
         let (this, id) = (self.clone(), attachment.session.id());
         let reopen = move || this.clone().attach(Selector::ById { id }, options.clone());
         Ok(enduring(attachment, reopen))

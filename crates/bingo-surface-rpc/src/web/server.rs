@@ -20,6 +20,7 @@ use tokio_tungstenite::tungstenite::protocol::Role;
 use tokio_util::sync::CancellationToken;
 
 use super::access::{Access, protocols};
+use super::heartbeat::Activity;
 use super::socket::{self, HANDSHAKE, Socket};
 use crate::peer::{GRACE, Peer, serve_messages};
 
@@ -66,8 +67,10 @@ async fn serve(
     let Some(Ok(Ok(Some(Upgraded { rest, for_node })))) = handshake.await else { return Ok(()) };
     let (host, peer) = for_node.map_or((host, Peer::Remote), |host| (host, Peer::Local));
     let config = Some(socket::config(Some(limits::MESSAGE)));
+    let activity = Activity::default();
+    let stream = activity.watch(stream);
     let socket = WebSocketStream::from_partially_read(stream, rest, Role::Server, config).await;
-    let (mut sink, messages) = Socket::new(socket).split();
+    let (mut sink, messages) = Socket::new(socket, activity, access.heartbeat).split();
     let served = serve_messages(host, peer, messages, &mut sink, stopped.cancelled()).await;
     let _ = timeout(GRACE, sink.close()).await;
     served
@@ -120,6 +123,7 @@ async fn upgrade(stream: &mut TcpStream, access: &Access) -> io::Result<Option<U
         if let Some((own, _)) = node {
             own.prove(response.headers_mut());
         }
+        access.heartbeat.announce(response.headers_mut());
         let mut head = Vec::new();
         write_response(&mut head, &response).map_err(io::Error::other)?;
         stream.write_all(&head).await?;

@@ -13,12 +13,10 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
+use super::heartbeat::{Activity, Heartbeat};
 use crate::connection::WRITE_SIZE;
 
 pub(super) const HANDSHAKE: Duration = Duration::from_secs(10);
-/// Proxies commonly drop a connection that is idle for a minute.
-const PING_EVERY: Duration = Duration::from_secs(20);
-const UNANSWERED_PINGS: u32 = 3;
 
 pub(super) fn config(longest_message: Option<usize>) -> WebSocketConfig {
     WebSocketConfig::default()
@@ -31,15 +29,18 @@ pub(super) fn config(longest_message: Option<usize>) -> WebSocketConfig {
 
 pub(super) struct Socket<S> {
     inner: WebSocketStream<S>,
+    activity: Activity,
+    heartbeat: Heartbeat,
     pings: Interval,
     unanswered: u32,
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Socket<S> {
-    pub(super) fn new(inner: WebSocketStream<S>) -> Self {
-        let mut pings = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
+    /// `activity` watches the stream under `inner`.
+    pub(super) fn new(inner: WebSocketStream<S>, activity: Activity, heartbeat: Heartbeat) -> Self {
+        let mut pings = interval_at(Instant::now() + heartbeat.ping_every, heartbeat.ping_every);
         pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Self { inner, pings, unanswered: 0 }
+        Self { inner, activity, heartbeat, pings, unanswered: 0 }
     }
 
     /// Sends `message` unless that would mean waiting.
@@ -67,7 +68,6 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Stream for Socket<S> {
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         while let Poll::Ready(message) = self.inner.poll_next_unpin(cx) {
-            self.unanswered = 0;
             return Poll::Ready(match message {
                 // Neither a broken end nor a proper one may lose the requests before it.
                 None | Some(Ok(Message::Close(_)) | Err(Error::Io(_))) => None,
@@ -76,8 +76,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Stream for Socket<S> {
                 Some(Err(error)) => Some(Err(self.refuse(error, cx))),
             });
         }
-        while self.unanswered <= UNANSWERED_PINGS {
+        while self.heartbeat.ping_every * self.unanswered <= self.heartbeat.patience {
             ready!(self.pings.poll_tick(cx));
+            if self.activity.take() {
+                self.unanswered = 0;
+            }
             self.unanswered += 1;
             self.offer(Message::Ping(<_>::default()), cx);
         }
@@ -107,29 +110,61 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Sink<String> for Socket<S> {
 
 #[cfg(test)]
 mod tests {
-    use tokio::io::{DuplexStream, duplex};
-    use tokio::time::timeout;
+    use tokio::io::{AsyncWriteExt, DuplexStream, duplex};
+    use tokio::time::{sleep, timeout};
+    use tokio_tungstenite::tungstenite::http::HeaderMap;
     use tokio_tungstenite::tungstenite::protocol::Role;
 
     use super::*;
 
-    async fn pair() -> (Socket<DuplexStream>, WebSocketStream<DuplexStream>) {
+    const LEASE: Duration = Duration::from_secs(3);
+
+    /// That of a client whose server is a node.
+    fn quick() -> Heartbeat {
+        let mut response = HeaderMap::new();
+        Heartbeat::for_lease(LEASE).announce(&mut response);
+        Heartbeat::announced(&response)
+    }
+
+    async fn pair(heartbeat: Heartbeat) -> (impl Stream<Item = io::Result<Vec<u8>>>, DuplexStream) {
         let (near, far) = duplex(1 << 16);
-        let near = WebSocketStream::from_raw_socket(near, Role::Server, None).await;
-        (Socket::new(near), WebSocketStream::from_raw_socket(far, Role::Client, None).await)
+        let activity = Activity::default();
+        let near = WebSocketStream::from_raw_socket(activity.watch(near), Role::Client, None).await;
+        (Socket::new(near, activity, heartbeat), far)
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_quiet_peer_that_answers_pings_is_kept() {
-        let (mut near, far) = pair().await;
-        tokio::spawn(far.count());
-        assert!(timeout(PING_EVERY * 100, near.next()).await.is_err());
+        for heartbeat in [Heartbeat::default(), quick()] {
+            let (mut near, far) = pair(heartbeat).await;
+            tokio::spawn(WebSocketStream::from_raw_socket(far, Role::Server, None).await.count());
+            assert!(timeout(heartbeat.patience * 30, near.next()).await.is_err());
+        }
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_peer_that_answers_no_ping_is_let_go() {
-        let (mut near, _far) = pair().await;
-        let ending = timeout(PING_EVERY * 5, near.next()).await.unwrap().unwrap();
-        assert_eq!(ending.unwrap_err().kind(), io::ErrorKind::TimedOut);
+    async fn a_silent_node_is_let_go_within_two_leases_and_any_other_peer_after_80_seconds() {
+        let unnamed = Heartbeat::announced(&HeaderMap::new());
+        for (heartbeat, seconds) in [(quick(), 4), (Heartbeat::for_lease(LEASE), 61), (unnamed, 80)]
+        {
+            let (mut near, _far) = pair(heartbeat).await;
+            let start = Instant::now();
+            assert_eq!(near.next().await.unwrap().unwrap_err().kind(), io::ErrorKind::TimedOut);
+            assert_eq!(start.elapsed().as_secs(), seconds);
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_message_that_takes_many_leases_to_come_is_no_silence() {
+        let (mut near, mut far) = pair(quick()).await;
+        let trickle = async {
+            let text_of_20_bytes = [0x81, 20];
+            for byte in text_of_20_bytes.into_iter().chain([b'x'; 20]) {
+                sleep(LEASE / 2).await;
+                far.write_u8(byte).await.unwrap();
+            }
+        };
+        let (message, ()) = tokio::join!(near.next(), trickle);
+        assert_eq!(message.unwrap().unwrap(), [b'x'; 20]);
     }
 }

@@ -61,7 +61,7 @@ fn with_set(command: clap::Command) -> clap::Command {
 #[command(name = "bingo", version, about, args_override_self = true)]
 #[command(after_help = "Try it with no key and no network: bingo demo")]
 pub(super) struct Main {
-    /// The task. With --print and none, it is read from stdin; `-` adds stdin to it
+    /// The task. With --print, a pipe or a file on stdin is added to it; `-` waits for a slow one
     pub(super) prompt: Vec<String>,
     /// Run the task with nobody to ask, and print the answer
     #[arg(short, long)]

@@ -74,7 +74,7 @@ pub(super) async fn run(
     children: &[Summary],
     format: Format,
 ) -> Result<Ending> {
-    let mut signals = signals::listen()?;
+    let mut signals = signals::listen_with_deadline()?;
     tokio::select! {
         logged = log(frames(storage, session), children, format, tokio::io::stdout()) => logged.map(|()| Ending::Done),
         _ = signals.next() => Ok(Ending::Interrupted),

@@ -49,6 +49,9 @@ pub(super) async fn run(flags: Listen, mut options: Options) -> Result<Ending> {
     let listener = bind(flags.address.unwrap_or_default().trim()).await?;
     let address = listener.local_addr().map_err(|error| super::io_failure("listen", &error))?;
     let node = node(&storage, flags.advertise, address).await?;
+    if let Storage::Postgres(store) = &storage {
+        access.set_lease(store.lease());
+    }
     let host = Arc::new(Joining::new(storage, options, node.clone())?);
     if let Some(node) = node {
         access.allow_nodes(node, host.for_guests());

@@ -1,9 +1,17 @@
 //! The signals that ask bingo to stop.
 
+use std::time::Duration;
+use std::{process, thread};
+
 use bingo_sdk::Result;
+use bingo_surface_print::Ending;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
+use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
+
+/// Leaves time to close the sessions, and is within the five seconds that the manual promises.
+const DEADLINE: Duration = Duration::from_millis(4500);
 
 pub(super) type Signals = BoxStream<'static, ()>;
 
@@ -23,6 +31,20 @@ pub(super) fn listen() -> Result<Signals> {
         streams.push(stream::poll_fn(move |context| signal.poll_recv(context)));
     }
     Ok(stream::select_all(streams).boxed())
+}
+
+/// Like [`listen`], but the first signal also ends the process after [`DEADLINE`], whatever it
+/// waits for. A thread of its own keeps that time, since a write to a full pipe blocks its thread.
+pub(super) fn listen_with_deadline() -> Result<Signals> {
+    let mut signals = listen()?;
+    let watch = move || {
+        let Ok(runtime) = Builder::new_current_thread().enable_io().build() else { return };
+        runtime.block_on(signals.next());
+        thread::sleep(DEADLINE);
+        process::exit(Ending::Interrupted.exit_code().into());
+    };
+    thread::Builder::new().spawn(watch).map_err(|error| super::io_failure("start", &error))?;
+    listen()
 }
 
 /// `nohup` works by ignoring SIGHUP, and a handler would undo that. Only Linux tells.

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use super::search::{Search, Tie};
 
 /// For a holder to note that a guest leaves. A frozen one never does.
-const PATIENCE: Duration = Duration::from_secs(2);
+const PATIENCE: Duration = Duration::from_secs(1);
 
 struct Stay {
     search: Search,
@@ -62,8 +62,14 @@ impl Stays {
 
     /// Leaves the sessions that run elsewhere, so that this process takes none of them over.
     pub(super) async fn end(&self) {
-        let elsewhere = |(stay, session): &Entry| stay.upgrade()?.holder().and(session.upgrade());
-        let sessions: Vec<_> = self.0.lock().iter().filter_map(elsewhere).collect();
-        let _ = timeout(PATIENCE, join_all(sessions.iter().map(|session| session.close()))).await;
+        let elsewhere = |(stay, session): &Entry| stay.upgrade()?.holder().zip(session.upgrade());
+        let joined: Vec<_> = self.0.lock().iter().filter_map(elsewhere).collect();
+        let leave = |(holder, session): (Client, Arc<dyn Session>)| async move {
+            if timeout(PATIENCE, session.close()).await.is_err() {
+                // This ends the frames, and the calls that still wait for the holder.
+                holder.disconnect();
+            }
+        };
+        join_all(joined.into_iter().map(leave)).await;
     }
 }

@@ -27,20 +27,16 @@ fn prompt(ran: Ran) -> Vec<Part> {
 }
 
 #[test]
-fn the_prompt_is_the_arguments_or_stdin_and_a_dash_joins_them() {
+fn the_prompt_is_the_arguments_and_then_stdin() {
     let sandbox = Sandbox::new();
     let sent = |arguments| prompt(print(&sandbox, arguments).ran_with("\u{FEFF}piped\n"));
-    assert_eq!(sent(&["log", "the", "errors"]), [Part::text("log the errors")]);
-    assert_eq!(sent(&["demo"]), [Part::text("demo")]);
+    assert_eq!(
+        sent(&["log", "the", "errors"]),
+        [Part::text("log the errors"), Part::text("piped\n")]
+    );
+    assert_eq!(sent(&["demo"]), [Part::text("demo"), Part::text("piped\n")]);
     assert_eq!(sent(&[]), [Part::text("piped\n")]);
     assert_eq!(sent(&["explain", "-"]), [Part::text("explain"), Part::text("piped\n")]);
-}
-
-#[test]
-fn a_stdin_that_stays_open_holds_nothing_up() {
-    let sandbox = Sandbox::new();
-    let (reader, _writer) = std::io::pipe().unwrap();
-    assert_eq!(prompt(print(&sandbox, &["hi"]).stdin(reader).ran()), [Part::text("hi")]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `bingo --connect`, also through a proxy that cuts its connections.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::Command;
 use std::sync::Arc;
@@ -26,18 +26,21 @@ fn proxy(server: &Listening, limits: fn(usize) -> (u64, u64)) -> (String, Arc<At
     let counted = count.clone();
     thread::spawn(move || {
         for near in listener.incoming().flatten() {
-            let (near, far) = (Arc::new(near), Arc::new(TcpStream::connect(&address).unwrap()));
-            let (up, down) = limits(counted.fetch_add(1, Ordering::Relaxed));
-            for (from, to, most) in [(near.clone(), far.clone(), up), (far, near, down)] {
-                thread::spawn(move || {
-                    io::copy(&mut (&*from).take(most), &mut &*to).ok();
-                    to.shutdown(Shutdown::Both).ok();
-                    from.shutdown(Shutdown::Both).ok();
-                });
-            }
+            relay(near, &address, limits(counted.fetch_add(1, Ordering::Relaxed)));
         }
     });
     (url, count)
+}
+
+fn relay(near: TcpStream, address: &str, (up, down): (u64, u64)) {
+    let (near, far) = (Arc::new(near), Arc::new(TcpStream::connect(address).unwrap()));
+    for (from, to, most) in [(near.clone(), far.clone(), up), (far, near, down)] {
+        thread::spawn(move || {
+            io::copy(&mut (&*from).take(most), &mut &*to).ok();
+            to.shutdown(Shutdown::Both).ok();
+            from.shutdown(Shutdown::Both).ok();
+        });
+    }
 }
 
 fn connect(sandbox: &Sandbox, url: &str) -> Command {
@@ -46,6 +49,24 @@ fn connect(sandbox: &Sandbox, url: &str) -> Command {
     command.env("BINGO_HOME", sandbox.root.join("client"));
     command.env("BINGO_TOKEN", TOKEN).args(["--connect", url]);
     command
+}
+
+/// Answers its first connections with `statuses`, and passes the later ones on to `server`.
+fn gateway(server: &Listening, statuses: &'static [u16]) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (url, address) =
+        (format!("ws://{}", listener.local_addr().unwrap()), server.address.clone());
+    thread::spawn(move || {
+        for (status, near) in statuses.iter().zip(listener.incoming().flatten()) {
+            BufReader::new(&near).lines().map_while(Result::ok).find(String::is_empty);
+            let response = format!("HTTP/1.1 {status} -\r\nContent-Length: 0\r\n\r\n");
+            (&near).write_all(response.as_bytes()).unwrap();
+        }
+        for near in listener.incoming().flatten() {
+            relay(near, &address, (ALL, ALL));
+        }
+    });
+    url
 }
 
 fn words(count: usize) -> String {
@@ -148,4 +169,17 @@ fn unloading_an_idle_session_does_not_bring_the_servers_flags_back() {
     let ran = connect(&sandbox, &server.url()).args(["-p", "-c", "Go"]).ran().exits(0);
     assert_eq!(ran.stdout, "Tried.\n");
     assert!(!sandbox.project.join("new.txt").exists());
+}
+
+#[test]
+fn a_first_connection_outwaits_a_gateway_whose_server_is_away_but_not_a_wrong_path() {
+    let sandbox = Sandbox::new();
+    let server = Listening::start(&sandbox, json!([{"text": "Hello."}]), &[]);
+    let print = |statuses, more: &[&str]| {
+        connect(&sandbox, &gateway(&server, statuses)).args(["-p", "Go"]).args(more).ran()
+    };
+    assert_eq!(print(&[502, 503, 504], &[]).exits(0).stdout, "Hello.\n");
+    let id = sandbox.sessions()[0].to_string();
+    assert_eq!(print(&[502], &["--resume", &id[..12]]).exits(0).stdout, "Hello.\n");
+    assert!(print(&[404], &[]).exits(2).stderr.contains("404"));
 }

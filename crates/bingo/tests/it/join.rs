@@ -1,6 +1,8 @@
 //! One session in several real processes.
 
+mod large;
 mod leaving;
+mod suspended;
 mod terminals;
 
 use std::fs;

@@ -1,6 +1,8 @@
 //! `bingo --print` and `bingo log`, through the real kernel, tools and store.
 
 mod commands;
+mod endings;
+mod stdin;
 mod trees;
 
 use std::fs;

@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use bingo_sdk::{BlockKind, Code, Error, ModelError, Usage};
+use bingo_sdk::{BlockKind, ModelError, Usage};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -65,17 +65,16 @@ impl Decoder for Events {
                 self.count(&event["usage"], reply);
                 match text(&event["delta"]["stop_reason"]) {
                     "" => {}
-                    "model_context_window_exceeded" => {
-                        let message = "the reply ran into the end of the model's window";
-                        let error = Error::new(Code::ContextOverflow, message);
-                        return Err(error.hint("start a new session").into());
-                    }
-                    reason => reply.stop = Some(reason.into()),
+                    reason => reply.stop_with(reason)?,
                 }
             }
             "message_stop" => {
-                reply.stop.get_or_insert_with(|| kind.into_owned());
+                reply.stop_with(&kind)?;
                 reply.over = true;
+            }
+            // The service holds each value of a call's input back until it is whole, and pings.
+            "ping" if self.open.values().any(|open| matches!(open, Open::Call { .. })) => {
+                reply.begin_hidden_work();
             }
             _ if kind == "error" || !event["error"].is_null() => {
                 return Err(failure::from_event(&event));
@@ -88,6 +87,8 @@ impl Decoder for Events {
 
 impl Events {
     fn start(&mut self, index: u64, content: &Value, reply: &mut Reply) {
+        reply.kept.block();
+        reply.kept.json(content);
         let mut block = None;
         let open = match text(&content["type"]) {
             "text" => {
@@ -95,10 +96,12 @@ impl Events {
                 Open::Text(block)
             }
             "thinking" => {
+                reply.begin_hidden_work();
                 reply.write(&mut block, BlockKind::Reasoning, text(&content["thinking"]));
                 Open::Thinking { block, signature: text(&content["signature"]).into() }
             }
             "redacted_thinking" => {
+                reply.begin_hidden_work();
                 let block = reply.start(BlockKind::Reasoning);
                 let fields = reply.author.bind(json!({"redacted": content["data"]}));
                 return reply.end(Some(block), Some(fields));
@@ -123,7 +126,9 @@ impl Events {
             }
             Open::Thinking { block, signature } => {
                 reply.write(block, BlockKind::Reasoning, &delta.thinking.unwrap_or_default());
-                signature.extend(delta.signature);
+                let more = delta.signature.unwrap_or_default();
+                reply.kept.text(&more);
+                signature.push_str(&more);
             }
             Open::Call { block, whole } => {
                 if let Some(more) = delta.partial_json.filter(|more| !more.is_empty()) {

@@ -67,6 +67,7 @@ impl Calls {
             }
         }
         let at = at.unwrap_or_else(|| {
+            reply.kept.block();
             self.0.push(Call { index, ..Call::default() });
             self.0.len() - 1
         });
@@ -74,13 +75,19 @@ impl Calls {
         let call = &mut self.0[at];
         for (first, given) in [(&mut call.id, id), (&mut call.name, name)] {
             if first.is_empty() {
+                reply.kept.text(&given);
                 *first = given;
             }
         }
-        call.extra_content = call.extra_content.take().or(extra_content);
+        if let (None, Some(extra)) = (&call.extra_content, extra_content) {
+            reply.kept.json(&extra);
+            call.extra_content = Some(extra);
+        }
         call.object.scan(&more);
         call.held.push_str(&more);
-        if !call.name.is_empty() {
+        if call.name.is_empty() {
+            reply.kept.text(&more);
+        } else {
             call.flush(reply);
         }
     }

@@ -4,7 +4,11 @@ use serde_json::{Value, json};
 
 use super::calls::{Calls, Fragment};
 use crate::failure;
-use crate::wire::{Decoder, Reply, count, parse, text};
+use crate::wire::reply::Kept;
+use crate::wire::{Decoder, Reply, count, finish_reason, parse, text};
+
+/// The fields of a reasoning detail that are not labels.
+const CONTENT: [&str; 4] = ["text", "summary", "data", "signature"];
 
 #[derive(Default)]
 pub(in crate::wire) struct Chunks {
@@ -33,6 +37,8 @@ struct Chunk {
 struct Choice {
     delta: Option<Delta>,
     finish_reason: Option<String>,
+    /// The word of the vendor behind OpenRouter, which may tell of a failure that `stop` hides.
+    native_finish_reason: Rare,
     error: Rare,
 }
 
@@ -56,21 +62,20 @@ impl Decoder for Chunks {
             return Err(failure::from_event(&error));
         }
         if let Some(delta) = choice.delta {
-            self.delta(delta, reply);
+            self.delta(delta, reply)?;
         }
         let counts = [chunk.usage.as_deref(), chunk.x_groq.as_ref().map(|groq| &groq["usage"])];
         let counts = counts.into_iter().flatten().find(|counts| counts.is_object());
         if let Some(usage) = counts.map(|counts| self.usage(counts)).filter(|u| u.total() > 0) {
             reply.usage = Some(usage);
         }
-        match choice.finish_reason.as_deref() {
-            None | Some("") => {}
-            Some(reason @ ("error" | "abort" | "insufficient_system_resource")) => {
-                return Err(ModelError::transient(format!("the model stopped with `{reason}`")));
-            }
-            Some(_) => reply.stop = choice.finish_reason,
+        if let Some(native) = choice.native_finish_reason {
+            finish_reason(text(&native))?;
         }
-        Ok(())
+        match choice.finish_reason.as_deref() {
+            None | Some("") => Ok(()),
+            Some(reason) => reply.stop_with(reason),
+        }
     }
 
     /// A signature may come last of all, so the details go with a block that is still open.
@@ -89,8 +94,18 @@ impl Chunks {
         Self { reports_cost, ..Self::default() }
     }
 
-    fn delta(&mut self, delta: Delta, reply: &mut Reply) {
-        delta.reasoning_details.into_iter().flatten().for_each(|detail| self.add_detail(detail));
+    fn delta(&mut self, delta: Delta, reply: &mut Reply) -> Result<(), ModelError> {
+        let details = delta.reasoning_details.unwrap_or_default();
+        let is_shown = [&delta.reasoning, &delta.reasoning_content]
+            .into_iter()
+            .flatten()
+            .any(|reasoning| !text(reasoning).is_empty());
+        if !is_shown && details.iter().any(has_content) {
+            reply.advance_hidden_work();
+        }
+        for detail in details {
+            self.add_detail(detail, &mut reply.kept);
+        }
         // Some servers send the same text under both names.
         match delta.reasoning_content.as_deref().map_or("", text) {
             "" => self.think("reasoning", delta.reasoning.as_deref().map_or("", text), reply),
@@ -110,7 +125,10 @@ impl Chunks {
             self.end_reasoning(reply);
             reply.end(self.text.take(), None);
             self.calls.add(fragment, reply);
+            // One chunk may open any number of calls, and each is searched for among the others.
+            reply.kept.check()?;
         }
+        Ok(())
     }
 
     fn think(&mut self, field: &'static str, more: &str, reply: &mut Reply) {
@@ -135,7 +153,7 @@ impl Chunks {
     }
 
     /// Joins the fragments of one detail: its text runs on, and other fields fill in.
-    fn add_detail(&mut self, detail: Value) {
+    fn add_detail(&mut self, detail: Value, kept: &mut Kept) {
         let continues = |last: &&mut Value| {
             ["type", "index"].iter().all(|name| last[name] == detail[name])
                 && detail["type"] != "reasoning.encrypted"
@@ -143,12 +161,25 @@ impl Chunks {
         };
         let last = self.details.last_mut().filter(continues);
         let (Some(last), Some(fields)) = (last, detail.as_object()) else {
+            kept.json(&detail);
             return self.details.extend(detail.is_object().then_some(detail));
         };
         for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
+            if last.get(name).is_none() {
+                kept.text(name);
+                kept.json(&Value::Null);
+            }
             match (&mut last[name], name.as_str()) {
-                (Value::String(all), "text" | "summary") => all.push_str(text(value)),
-                (slot, _) if *value != "" => *slot = value.clone(),
+                (Value::String(all), "text" | "summary") => {
+                    kept.text(text(value));
+                    all.push_str(text(value));
+                }
+                // Every fragment repeats its labels, which add nothing.
+                (slot, name) if slot == value && !CONTENT.contains(&name) => {}
+                (slot, _) if *value != "" => {
+                    kept.json(value);
+                    *slot = value.clone();
+                }
                 _ => {}
             }
         }
@@ -168,4 +199,8 @@ impl Chunks {
             micro_dollars: dollars.map(|dollars| (dollars * 1e6).round() as u64),
         }
     }
+}
+
+fn has_content(detail: &Value) -> bool {
+    CONTENT.iter().any(|name| !text(&detail[name]).is_empty())
 }

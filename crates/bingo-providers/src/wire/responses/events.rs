@@ -1,12 +1,13 @@
 use std::borrow::Cow;
 
-use bingo_sdk::{BlockKind, ModelError, Usage};
+use bingo_sdk::{BlockKind, FinishReason, ModelError, Usage};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::failure;
-use crate::wire::{Decoder, Reply, count, parse, text};
+use crate::wire::finish::stopped_with;
+use crate::wire::{Decoder, Reply, count, finish_reason, parse, text};
 
 #[derive(Default)]
 pub(in crate::wire) struct Events {
@@ -44,9 +45,26 @@ struct Event<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Outcome {
+    status: Value,
     usage: Value,
     error: Value,
     incomplete_details: Value,
+}
+
+impl Outcome {
+    /// Why the response ended. One that is incomplete is never taken for whole.
+    fn reason<'a>(&'a self, event: &'a str) -> Result<&'a str, ModelError> {
+        let status = match text(&self.status) {
+            own @ ("incomplete" | "failed" | "cancelled") => own,
+            _ => event,
+        };
+        let reason = self.incomplete_details["reason"].as_str().unwrap_or(status);
+        match finish_reason(reason)? {
+            FinishReason::Length | FinishReason::Refusal => Ok(reason),
+            _ if status == "completed" => Ok(reason),
+            _ => Err(stopped_with(reason)),
+        }
+    }
 }
 
 impl Decoder for Events {
@@ -61,6 +79,10 @@ impl Decoder for Events {
             "reasoning_summary_text.delta" | "reasoning_text.delta" => {
                 self.delta(&event, Some(BlockKind::Reasoning), reply)?;
             }
+            // The reasoning goes on between the parts of its summary.
+            "reasoning_summary_text.done" | "reasoning_summary_part.done" => {
+                reply.begin_hidden_work();
+            }
             "function_call_arguments.delta" => self.delta(&event, None, reply)?,
             "output_item.added" => self.open.push(Open::new(&event, reply)),
             "output_item.done" => {
@@ -72,8 +94,7 @@ impl Decoder for Events {
             }
             status @ ("completed" | "incomplete") => {
                 let outcome = event.response.unwrap_or_default();
-                let reason = outcome.incomplete_details["reason"].as_str().unwrap_or(status);
-                reply.stop = Some(reason.into());
+                reply.stop_with(outcome.reason(status)?)?;
                 reply.usage = usage(&outcome.usage);
                 reply.over = true;
             }
@@ -128,6 +149,13 @@ impl Events {
 
 impl Open {
     fn new(Event { item, output_index, .. }: &Event<'_>, reply: &mut Reply) -> Self {
+        reply.kept.block();
+        for name in ["id", "call_id", "name"] {
+            reply.kept.text(text(&item[name]));
+        }
+        if item["type"] == "reasoning" {
+            reply.begin_hidden_work();
+        }
         let block = (item["type"] == "function_call")
             .then(|| reply.start_call(text(&item["call_id"]), text(&item["name"])));
         Self { index: *output_index, id: text(&item["id"]).into(), block, part: 0, streamed: false }
@@ -161,6 +189,9 @@ impl Open {
             item.as_object_mut().map(|item| item.shift_remove("status"));
             Some(json!({"item": item}))
         };
+        if let Some(fields) = &fields {
+            reply.kept.json(fields);
+        }
         reply.end(self.block, fields);
     }
 }

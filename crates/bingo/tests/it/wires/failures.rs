@@ -16,7 +16,7 @@ const AT_ONCE: &str = "retry-after: 0";
 const NO_RETRY: [&str; 2] = ["--set", "stream.retries=0"];
 
 /// Each retry's delay in milliseconds, and its reason.
-fn retries(ran: &Ran) -> Vec<(u64, String)> {
+pub(super) fn retries(ran: &Ran) -> Vec<(u64, String)> {
     let retry = |frame: Frame| match frame.event {
         Event::TurnRetrying { delay_ms, reason, .. } => Some((delay_ms, reason)),
         _ => None,
@@ -26,7 +26,7 @@ fn retries(ran: &Ran) -> Vec<(u64, String)> {
 
 /// Why the only turn failed.
 #[track_caller]
-fn failure(frames: Vec<Frame>) -> (Code, String) {
+pub(super) fn failure(frames: Vec<Frame>) -> (Code, String) {
     let ends = frames.into_iter().filter_map(|frame| match frame.event {
         Event::TurnCompleted { status, .. } => Some(status),
         _ => None,

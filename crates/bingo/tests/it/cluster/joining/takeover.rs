@@ -4,7 +4,7 @@ use super::*;
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
-async fn the_guests_of_a_frozen_holder_go_on_and_its_own_clients_are_told_when_it_thaws() {
+async fn the_guests_of_a_frozen_holder_go_on_and_its_own_clients_hang_up_and_dial_again() {
     let cluster = Cluster::new(SHORT);
     let [first, second, third] = [(); 3].map(|()| cluster.node(ok()));
     let mut connected = Watcher::of(create(&first.0.remote(), &cluster.sandbox).await);
@@ -20,10 +20,11 @@ async fn the_guests_of_a_frozen_holder_go_on_and_its_own_clients_are_told_when_i
         guest.completes().await;
     }
 
+    // Its own clients give it up while it is still frozen, long before the usual 80 s.
+    let rest = tokio::time::timeout(PATIENCE / 2, own.attachment.frames.by_ref().count()).await;
+    assert!(rest.is_ok());
     first.thaw();
-    own.until(is_loss).await;
-    assert_eq!(own.attachment.frames.next().await, None);
-    connected.until(is_loss).await;
+    connected.completes().await;
     connected.completes().await;
     connected.say("after");
     let [a, b] = &mut guests;

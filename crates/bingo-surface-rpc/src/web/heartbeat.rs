@@ -1,0 +1,73 @@
+//! How the two ends of a WebSocket tell that the other is still there.
+//!
+//! A frozen process never hangs up, so each end pings, and gives up on one that stays silent. A
+//! node of a cluster names a quicker pace in its handshake, so that its clients leave it about
+//! when its lease runs out. Any byte counts, since a long message holds the pings up behind it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_tungstenite::tungstenite::http::HeaderMap;
+use tokio_util::io::InspectReader;
+
+const HEADER: &str = "bingo-ping-ms";
+/// Proxies commonly drop a connection that is idle for a minute.
+const SLOWEST: Duration = Duration::from_secs(20);
+const QUICKEST: Duration = Duration::from_millis(100);
+const UNANSWERED_PINGS: u32 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Heartbeat {
+    pub(super) ping_every: Duration,
+    /// How long the other end may leave pings unanswered.
+    pub(super) patience: Duration,
+}
+
+impl Default for Heartbeat {
+    fn default() -> Self {
+        Self::every(SLOWEST)
+    }
+}
+
+impl Heartbeat {
+    fn every(pause: Duration) -> Self {
+        let ping_every = pause.clamp(QUICKEST, SLOWEST);
+        Self { ping_every, patience: ping_every * UNANSWERED_PINGS }
+    }
+
+    /// A node's. It is as patient as any server, since a slow client costs it little.
+    pub(super) fn for_lease(lease: Duration) -> Self {
+        Self { ping_every: Self::every(lease / UNANSWERED_PINGS).ping_every, ..Self::default() }
+    }
+
+    pub(super) fn announce(self, response: &mut HeaderMap) {
+        response.insert(HEADER, (self.ping_every.as_millis() as u64).into());
+    }
+
+    /// A client's, at the pace that its server named.
+    pub(super) fn announced(response: &HeaderMap) -> Self {
+        let millis = response.get(HEADER).and_then(|value| value.to_str().ok()?.parse().ok());
+        millis.map(Duration::from_millis).map_or_else(Self::default, Self::every)
+    }
+}
+
+/// Whether a stream has brought any bytes.
+#[derive(Clone, Default)]
+pub(super) struct Activity(Arc<AtomicBool>);
+
+impl Activity {
+    pub(super) fn watch<S: AsyncRead + AsyncWrite + Unpin + Send>(
+        &self,
+        stream: S,
+    ) -> impl AsyncRead + AsyncWrite + Unpin + Send + use<S> {
+        let heard = self.0.clone();
+        InspectReader::new(stream, move |_: &[u8]| heard.store(true, Ordering::Relaxed))
+    }
+
+    /// Whether any came since the last call.
+    pub(super) fn take(&self) -> bool {
+        self.0.swap(false, Ordering::Relaxed)
+    }
+}
