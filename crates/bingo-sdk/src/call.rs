@@ -102,12 +102,56 @@ pub struct FileRecord {
     /// The call was about to write this, and has not said that it did.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub unconfirmed: bool,
+    /// The lines of that content which the call left unknown to the model, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unseen: Vec<LineRange>,
 }
 
 impl FileRecord {
     /// A record of what has happened, and so is not `unconfirmed`.
     pub fn new(path: PathBuf, hash: BlobId, before: Option<Checkpoint>) -> Self {
-        Self { path, hash, before, unconfirmed: false }
+        Self { path, hash, before, unconfirmed: false, unseen: Vec::new() }
+    }
+
+    /// Sets [`Self::unseen`].
+    #[must_use]
+    pub fn with_unseen(self, unseen: Vec<LineRange>) -> Self {
+        Self { unseen, ..self }
+    }
+
+    /// Takes in the file's previous record. If that is of the same content, its seen lines count.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn following(self, previous: Option<&Self>) -> Self {
+        let Some(previous) = previous.filter(|previous| previous.hash == self.hash) else {
+            return self;
+        };
+        let overlaps = self.unseen.iter().flat_map(|ours| {
+            previous.unseen.iter().filter_map(|theirs| {
+                LineRange::new(ours.first.max(theirs.first), ours.last.min(theirs.last))
+            })
+        });
+        let unseen = overlaps.collect();
+        self.with_unseen(unseen)
+    }
+}
+
+/// Consecutive lines of a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LineRange {
+    /// Counted from 1.
+    pub first: u32,
+    /// It belongs to the range, and may lie past the end of the file.
+    pub last: u32,
+}
+
+impl LineRange {
+    /// Every line of any file.
+    pub const ALL: Self = Self { first: 1, last: u32::MAX };
+
+    /// Gives `None` if the range would be empty.
+    pub fn new(first: u32, last: u32) -> Option<Self> {
+        (first <= last).then_some(Self { first, last })
     }
 }
 

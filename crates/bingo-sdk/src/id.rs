@@ -123,7 +123,9 @@ pub struct BlobId(String);
 impl BlobId {
     /// The id that `bytes` are stored under.
     pub fn of(bytes: &[u8]) -> Self {
-        Self(format!("{:x}", Sha256::digest(bytes)))
+        let mut hasher = BlobHasher::default();
+        hasher.update(bytes);
+        hasher.finish()
     }
 
     /// The 64 hex digits.
@@ -145,3 +147,18 @@ impl FromStr for BlobId {
 }
 
 text_id!(BlobId);
+
+/// Finds the [`BlobId`] of content that comes in pieces.
+#[doc(hidden)]
+#[derive(Default)]
+pub struct BlobHasher(Sha256);
+
+impl BlobHasher {
+    pub fn update(&mut self, piece: &[u8]) {
+        self.0.update(piece);
+    }
+
+    pub fn finish(self) -> BlobId {
+        BlobId(format!("{:x}", self.0.finalize()))
+    }
+}

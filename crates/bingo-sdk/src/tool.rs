@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use crate::open::tagged;
 use crate::{
-    Answer, BlobId, FileRecord, ItemId, Result, SessionInfo, SessionLink, ToolDefinition,
-    ToolOutput,
+    Answer, BlobId, FileRecord, ItemId, LineRange, Result, SessionInfo, SessionLink,
+    ToolDefinition, ToolOutput,
 };
 
 /// Something that a model can call.
@@ -73,6 +73,17 @@ pub trait ToolContext: Send + Sync {
 
     /// The hash that a file among the call's effects had when the session last read or wrote it.
     fn last_seen(&self, path: &Path) -> Option<&BlobId>;
+
+    /// The lines of that content which no call has shown the model.
+    fn unseen(&self, _path: &Path) -> &[LineRange] {
+        &[]
+    }
+
+    /// Whether the call may go on as if it had been given `input`, as after a redirect. It may not
+    /// if a gate denies that, or asks about it and did not ask about the call itself.
+    async fn may_continue_with(&self, _input: Value) -> bool {
+        false
+    }
 
     /// Resolves on an interrupt. The call then has a second to return before it is dropped.
     async fn cancelled(&self);

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 /// An error is the call's whole result, so it tells the model what to do instead.
@@ -104,6 +105,24 @@ pub(crate) async fn blocking<T: Send + 'static>(
     done.map_err(|error| format!("The tool broke down: {error}. Try another way."))?
 }
 
+/// Like [`blocking`], but only as many run at once as `slots` has permits. A reply may hold any
+/// number of calls, so this is what bounds their threads and memory.
+pub(crate) async fn blocking_in<T: Send + 'static>(
+    slots: &'static Semaphore,
+    work: impl FnOnce(&CancellationToken) -> Outcome<T> + Send + 'static,
+) -> Outcome<T> {
+    let slot = slots.acquire().await;
+    blocking(move |abandoned| {
+        let _slot = slot;
+        work(abandoned)
+    })
+    .await
+}
+
+pub(crate) fn interrupted() -> ToolResult {
+    ToolResult::interrupted(ToolOutput::error("Interrupted."))
+}
+
 /// Drops `work` on an interrupt, so it must be work that changes nothing.
 pub(crate) async fn until_cancelled(
     context: &dyn ToolContext,
@@ -111,9 +130,7 @@ pub(crate) async fn until_cancelled(
 ) -> Outcome {
     tokio::select! {
         biased;
-        () = context.cancelled() => {
-            Ok(ToolResult::interrupted(ToolOutput::error("Interrupted.")))
-        }
+        () = context.cancelled() => Ok(interrupted()),
         outcome = work => outcome,
     }
 }

@@ -1,5 +1,6 @@
 //! `fetch`: one GET, to the server that was judged and no other.
 
+mod dom;
 mod html;
 #[cfg(test)]
 mod tests;
@@ -11,22 +12,29 @@ use bingo_sdk::shared::root_cause;
 use bingo_sdk::{Effect, SessionInfo, ToolContext, ToolOutput};
 use encoding_rs::{Encoding, UTF_8};
 use mime::Mime;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, LOCATION};
 use reqwest::redirect::Policy;
 use reqwest::{Client, Response};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::sync::OnceCell;
+use serde_json::json;
+use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use crate::builtin::{Builtin, Outcome, blocking, until_cancelled};
+use crate::builtin::{Builtin, Outcome, blocking, blocking_in, until_cancelled};
 use crate::http;
 use crate::image;
 use crate::page::first_page;
 
 const MAX_BYTES: usize = 8 << 20;
 const MAX_REDIRECTS: usize = 10;
+const UNCONVERTED: &str = "[The page is too large or too deep to convert, so this is its HTML.]\n";
+
+/// Each holds up to [`MAX_BYTES`].
+static DOWNLOADS: Semaphore = Semaphore::const_new(16);
+/// Converting a page takes many times its size.
+static CONVERSIONS: Semaphore = Semaphore::const_new(2);
 
 pub(crate) struct Fetch {
     timeout_s: NonZeroU64,
@@ -58,6 +66,7 @@ impl Builtin for Fetch {
         let (url, seconds) = (parse(&input.url)?, self.timeout_s.get());
         let fetching = self.fetch(url, input.offset.unwrap_or(0), context);
         until_cancelled(context, async {
+            let _slot = DOWNLOADS.acquire().await;
             match tokio::time::timeout(Duration::from_secs(seconds), fetching).await {
                 Ok(output) => Ok(output?.into()),
                 Err(_) => Err(format!("Timed out after {seconds} s. Try later, or another URL.")),
@@ -78,41 +87,54 @@ impl Fetch {
         offset: usize,
         context: &dyn ToolContext,
     ) -> Outcome<ToolOutput> {
-        let accept = "text/markdown, text/html;q=0.9, */*;q=0.8";
-        let request = self.client(&url).await?.get(url.clone()).header(ACCEPT, accept);
-        let response = request.send().await.map_err(failed)?;
+        let response = self.get(url.clone(), context).await?;
         let (status, reached) = (response.status(), response.url().clone());
-        let header = |name| {
-            response.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()))
-        };
-        if status.is_redirection()
-            && let Some(next) = header(LOCATION).and_then(|location| reached.join(&location).ok())
-        {
-            return Err(format!(
-                "That redirects to another server: {next}\nFetch that URL if you want it."
-            ));
-        }
-        let media_type = header(CONTENT_TYPE).and_then(|value| value.parse::<Mime>().ok());
+        let media_type =
+            header(&response, CONTENT_TYPE).and_then(|value| value.parse::<Mime>().ok());
         let body = download(response).await?;
         if status.is_success() && image::is_image(&body) {
             return image::show("the image", body, context).await;
         }
-        let text = blocking(move |abandoned| to_text(&body, media_type.as_ref(), abandoned)).await;
-        if !status.is_success() {
+        let text = blocking_in(&CONVERSIONS, move |abandoned| {
+            let text = to_text(&body, media_type.as_ref(), abandoned);
+            if status.is_success() {
+                return page(&text?, offset);
+            }
             let text = text.unwrap_or_default();
-            return Err(format!(
+            Err(format!(
                 "The server answered {status}. Check the URL, or try another.\n{text:.2000}"
-            ));
-        }
+            ))
+        });
         let moved =
             (reached.path() != url.path()).then(|| format!("[From {:.500}]\n", reached.as_str()));
-        Ok(ToolOutput::text(moved.unwrap_or_default() + &page(&text?, offset)?))
+        Ok(ToolOutput::text(moved.unwrap_or_default() + &text.await?))
+    }
+
+    /// Follows redirects as far as the call's own permission reaches.
+    async fn get(&self, mut url: Url, context: &dyn ToolContext) -> Outcome<Response> {
+        let accept = "text/markdown, text/html;q=0.9, */*;q=0.8";
+        for _ in 0..=MAX_REDIRECTS {
+            let request = self.client(&url).await?.get(url.clone()).header(ACCEPT, accept);
+            let response = request.send().await.map_err(failed)?;
+            let location =
+                header(&response, LOCATION).filter(|_| response.status().is_redirection());
+            let Some(next) = location.and_then(|location| url.join(&location).ok()) else {
+                return Ok(response);
+            };
+            if !is_same_server(&url, &next) {
+                return Err(not_followed("another server", &next));
+            } else if !context.may_continue_with(json!({"url": next.as_str()})).await {
+                return Err(not_followed("an address that this call may not reach", &next));
+            }
+            url = next;
+        }
+        Err("Cannot fetch that: it redirects in circles. Check the URL, or try another.".into())
     }
 
     async fn client(&self, url: &Url) -> Outcome<&Client> {
         let local = http::is_local(url);
         let build = move |_: &CancellationToken| {
-            http::builder(local).redirect(within_one_server()).build().map_err(failed)
+            http::builder(local).redirect(Policy::none()).build().map_err(failed)
         };
         if local { &self.local } else { &self.remote }.get_or_try_init(|| blocking(build)).await
     }
@@ -127,12 +149,12 @@ fn parse(url: &str) -> Outcome<Url> {
     }
 }
 
-fn within_one_server() -> Policy {
-    Policy::custom(|attempt| match attempt.previous() {
-        earlier if earlier.len() > MAX_REDIRECTS => attempt.error("it redirects in circles"),
-        [.., from] if is_same_server(from, attempt.url()) => attempt.follow(),
-        _ => attempt.stop(),
-    })
+fn header(response: &Response, name: HeaderName) -> Option<String> {
+    response.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into())
+}
+
+fn not_followed(place: &str, url: &Url) -> String {
+    format!("That redirects to {place}: {url}\nFetch that URL if you want it.")
 }
 
 /// Another port is another server, except in the step from http up to https.
@@ -164,7 +186,8 @@ fn to_text(
     let text = encoding.unwrap_or(UTF_8).decode(body).0;
     match media_type.map(Mime::essence_str) {
         Some("text/html" | "application/xhtml+xml") => {
-            Ok(html::to_markdown(&text, abandoned).unwrap_or_else(|| text.into_owned()))
+            Ok(html::to_markdown(&text, abandoned)
+                .unwrap_or_else(|| format!("{UNCONVERTED}{text}")))
         }
         kind if text.contains('\0') || kind == Some("application/pdf") => {
             Err("The response is binary, not text. Download it through bash.".into())

@@ -1,38 +1,54 @@
 //! `read`, `write` and `edit`.
 //!
-//! A file is replaced only if the session has seen what it holds, and that content is stored as a
-//! checkpoint first. `/diff` and a rewind work from those checkpoints.
+//! A file is changed in one way: under its lock, from reading it to replacing it. What it held is
+//! stored as a checkpoint first. `/diff` and a rewind work from those checkpoints.
 
 pub(crate) mod changes;
 mod diff;
 mod disk;
 mod edit;
 mod history;
+mod lines;
+mod lock;
 mod read;
+mod staging;
 #[cfg(test)]
 mod tests;
 mod text;
 mod undo;
 mod write;
 
+use std::io;
 use std::path::PathBuf;
 
-use bingo_sdk::{BlobId, Checkpoint, FileRecord, ToolContext, ToolOutput, ToolResult};
+use bingo_sdk::shared::MASK;
+use bingo_sdk::{BlobId, Checkpoint, FileRecord, LineRange, ToolContext, ToolOutput, ToolResult};
 
 pub(crate) use self::edit::Edit;
+use self::lock::Lock;
 pub(crate) use self::read::Read;
 pub(crate) use self::undo::undo;
 pub(crate) use self::write::Write;
-use crate::builtin::{Outcome, blocking};
+use crate::builtin::{Outcome, blocking, interrupted};
 use crate::paths::{self, Home};
 
 /// The file that a call is about.
-#[derive(Clone)]
 struct Target {
     path: PathBuf,
     /// What messages call it.
     name: String,
     last_seen: Option<BlobId>,
+    /// The lines that the model has not been shown.
+    unseen: Vec<LineRange>,
+}
+
+/// What a call wants a file to hold.
+struct Change {
+    content: Vec<u8>,
+    /// The lines of `content` that the model has neither seen nor written.
+    unseen: Vec<LineRange>,
+    /// What the model is told once it is done.
+    summary: String,
 }
 
 impl Target {
@@ -43,11 +59,19 @@ impl Target {
         }
         let path = home.resolve(cwd, path)?;
         let last_seen = context.last_seen(&path).cloned();
-        Ok(Self { name: paths::shown(cwd, &path), last_seen, path })
+        let unseen = match last_seen {
+            Some(_) => context.unseen(&path).to_vec(),
+            None => vec![LineRange::ALL],
+        };
+        Ok(Self { name: paths::shown(cwd, &path), last_seen, unseen, path })
     }
 
-    fn load(&self) -> Outcome<Option<Vec<u8>>> {
-        disk::load(&self.path).map_err(|error| format!("Cannot read {}: {error}.", self.name))
+    fn cannot_read(&self, error: io::Error) -> String {
+        format!("Cannot read {}: {error}.", self.name)
+    }
+
+    fn cannot_write(&self, why: impl std::fmt::Display) -> String {
+        format!("Cannot write {}: {why}.", self.name)
     }
 
     fn missing(&self) -> String {
@@ -73,44 +97,82 @@ impl Target {
         )
     }
 
-    /// Puts `after` in the place of `before`, and tells the model `summary`.
-    async fn replace(
+    /// Refuses text with more masks than the text that it replaces. A file may quote the mask.
+    fn check_no_new_mask(&self, old: &[u8], new: &[u8]) -> Outcome<()> {
+        let masks = |text| memchr::memmem::find_iter(text, MASK).count();
+        if masks(new) > masks(old) { Err(self.masked()) } else { Ok(()) }
+    }
+
+    fn masked(&self) -> String {
+        format!(
+            "Nothing was written to {}: {MASK} stands for a secret that you were not shown, and \
+             is not the real text. Use edit on the text around it, or ask the user to put the \
+             secret in.",
+            self.name
+        )
+    }
+
+    /// Changes the file as `plan` says. That is given what the file holds, if it exists.
+    async fn change(
         self,
-        before: Option<Vec<u8>>,
-        after: Vec<u8>,
-        summary: String,
         context: &dyn ToolContext,
+        plan: impl FnOnce(&Self, Option<&[u8]>) -> Outcome<Change> + Send + 'static,
     ) -> Outcome {
-        let cannot = |name: &str, why: String| format!("Cannot write {name}: {why}.");
-        if after.len() > disk::MAX_BYTES {
-            return Err(cannot(&self.name, disk::too_large().to_string()));
-        }
-        let checkpoint = match before.clone() {
-            None => Checkpoint::Absent,
-            Some(content) => match context.store(content).await {
-                Ok(blob) => Checkpoint::Content { blob },
-                Err(error) => return Err(cannot(&self.name, error.explained())),
-            },
+        let lock = tokio::select! {
+            biased;
+            () = context.cancelled() => return Ok(interrupted()),
+            lock = Lock::acquire(&self.path) => lock.map_err(|why| self.cannot_write(why))?,
         };
-        let file = FileRecord::new(self.path.clone(), BlobId::of(&after), Some(checkpoint));
-        let announced = context.will_write(file.clone()).await;
-        announced.map_err(|error| cannot(&self.name, error.explained()))?;
+        let (target, lock, before, change) = blocking(move |_| {
+            let before = lock.load(&self.path).map_err(|error| self.cannot_read(error))?;
+            let change = plan(&self, before.as_deref())?;
+            Ok((self, lock, before, change))
+        })
+        .await?;
+        if before.as_ref() == Some(&change.content) {
+            return Ok(ToolOutput::text(format!("{} already holds that.", target.name)).into());
+        }
+        let file = target.announce(before.clone(), &change, context).await?;
         blocking(move |_| {
-            let view = diff::view(&self.name, before.as_deref(), &after);
-            // Storing the checkpoint took time, in which an editor may have saved.
-            if self.load()? != before {
-                return Err(self.conflict());
-            }
-            match &before {
-                Some(before) => disk::replace(&self.path, before, &after),
-                None => disk::create(&self.path, &after),
-            }
-            .map_err(|error| {
-                cannot(&self.name, format!("{error}. Check the path and who may write there"))
-            })?;
-            Ok(ToolResult::from(ToolOutput { view, ..ToolOutput::text(summary) })
-                .with_files(vec![file]))
+            // An interrupt may drop the call, but the write goes on and must keep its lock.
+            let _lock = lock;
+            let view = diff::view(&target.name, before.as_deref(), &change.content);
+            target.put(before.as_deref(), &change.content)?;
+            let output = ToolOutput { view, ..ToolOutput::text(change.summary) };
+            Ok(ToolResult::from(output).with_files(vec![file]))
         })
         .await
+    }
+
+    /// Stores the checkpoint and journals the write.
+    async fn announce(
+        &self,
+        before: Option<Vec<u8>>,
+        change: &Change,
+        context: &dyn ToolContext,
+    ) -> Outcome<FileRecord> {
+        if change.content.len() > disk::MAX_BYTES {
+            return Err(self.cannot_write(disk::too_large()));
+        }
+        let failed = |error: bingo_sdk::Error| self.cannot_write(error.explained());
+        let checkpoint = match before {
+            None => Checkpoint::Absent,
+            Some(old) => Checkpoint::Content { blob: context.store(old).await.map_err(failed)? },
+        };
+        let hash = BlobId::of(&change.content);
+        let file = FileRecord::new(self.path.clone(), hash, Some(checkpoint))
+            .with_unseen(change.unseen.clone());
+        context.will_write(file.clone()).await.map_err(failed)?;
+        Ok(file)
+    }
+
+    fn put(&self, before: Option<&[u8]>, after: &[u8]) -> Outcome<()> {
+        match disk::swap(&self.path, before, Some(after)) {
+            Ok(()) => Ok(()),
+            Err(disk::SwapError::Changed) => Err(self.conflict()),
+            Err(disk::SwapError::Io(error)) => {
+                Err(self.cannot_write(format!("{error}. Check the path and who may write there")))
+            }
+        }
     }
 }

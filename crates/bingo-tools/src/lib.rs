@@ -17,6 +17,7 @@ mod paths;
 mod policy;
 mod search;
 mod shell;
+mod sniff;
 #[cfg(test)]
 mod testing;
 mod tools;

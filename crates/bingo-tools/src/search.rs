@@ -1,25 +1,32 @@
 //! `glob` and `grep`. Both walk in order of name and stop at a full page, so the same call gives
-//! the same answer. Neither follows a link, or shows a file that a deny rule hides.
+//! the same answer. Neither follows a link, or shows a file that the policy hides, and both say
+//! what they left out.
 
 mod glob;
 mod grep;
+mod scope;
+mod skipped;
 #[cfg(test)]
 mod tests;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use bingo_sdk::{Effect, SessionInfo, ToolContext, ToolOutput};
-use globset::{GlobBuilder, GlobMatcher};
-use ignore::{DirEntry, WalkBuilder};
+use ignore::DirEntry;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::glob::Glob;
 pub(crate) use self::grep::Grep;
+use self::scope::Scope;
+use self::skipped::{Reason, Skipped};
 use crate::Policy;
-use crate::builtin::{Outcome, blocking, until_cancelled};
+use crate::builtin::{Outcome, blocking_in, until_cancelled};
 use crate::page::Page;
 use crate::paths::{self, Home};
+
+static SEARCHES: Semaphore = Semaphore::const_new(8);
 
 #[derive(Clone)]
 pub(crate) struct Searcher {
@@ -27,68 +34,94 @@ pub(crate) struct Searcher {
     pub(crate) policy: Arc<Policy>,
 }
 
-impl Searcher {
-    fn scope(&self, cwd: &Path, path: Option<&str>, glob: Option<&str>) -> Outcome<Scope> {
-        let glob =
-            glob.filter(|glob| !glob.is_empty()).map(|glob| match glob.trim_end_matches('/') {
-                name if !name.contains('/') => format!("**/{name}"),
-                path => path.into(),
-            });
-        // The glob's leading folders may lead anywhere, so they are part of what is judged.
-        let (folders, rest) = glob.as_deref().map(split_at_first_wildcard).unzip();
-        let base = self.home.resolve(cwd, path.unwrap_or("."))?;
-        let root = self.home.resolve(&base, folders.unwrap_or_default())?;
-        Ok(Scope { root, glob: rest.map(compile).transpose()? })
+/// What a search has found so far.
+#[derive(Default)]
+struct Findings {
+    page: Page,
+    is_full: bool,
+    skipped: Skipped,
+}
+
+impl Findings {
+    fn push(&mut self, line: &str) {
+        self.is_full = self.is_full || !self.page.push(line);
     }
 
-    /// Gives each entry in `scope` to `visit`, with its name, until that says the page is full.
-    async fn search(
+    fn into_text(self, ignores_everything: bool) -> String {
+        let mut notes = Vec::new();
+        if self.is_full {
+            notes.push("[There is more. Narrow the pattern or the path.]".into());
+        } else if self.page.is_empty() {
+            notes.push(
+                "[No matches. What .gitignore lists is searched only if path names it.]".into(),
+            );
+        }
+        if ignores_everything {
+            let note = "[An ignore file lists `*` for this folder, so only its exceptions were \
+                        searched. Name a file or folder in it, or search through bash.]";
+            notes.push(note.into());
+        }
+        notes.extend(self.skipped.notes());
+        self.page.into_text() + &notes.join("\n")
+    }
+}
+
+impl Searcher {
+    fn scope(&self, cwd: &Path, path: Option<&str>, glob: Option<&str>) -> Outcome<Scope> {
+        Scope::new(&self.home, cwd, path, glob)
+    }
+
+    /// Gives each entry in `scope`, with its name, to the visitor that `prepare` makes.
+    async fn search<V: FnMut(&DirEntry, &str, &mut Findings)>(
         &self,
         scope: Scope,
         context: &dyn ToolContext,
-        mut visit: impl FnMut(&DirEntry, &str, &mut Page) -> Visit + Send + 'static,
+        prepare: impl FnOnce(&CancellationToken) -> Outcome<V> + Send + 'static,
     ) -> Outcome {
-        let (cwd, hidden) = (context.session().cwd.clone(), self.policy.hidden(context.session()));
-        let work = blocking(move |abandoned| {
-            let cannot = |why| format!("Cannot search {}: {why}.", paths::shown(&cwd, &scope.root));
-            match scope.root.metadata() {
-                Ok(root) if root.is_dir() || root.is_file() => {}
-                Ok(_) => {
-                    return Err(cannot(
-                        "it is a pipe, socket or device. Give a file or folder".into(),
-                    ));
-                }
-                Err(error) => return Err(cannot(format!("{error}. Start from a folder above it"))),
-            }
-            let (mut page, mut unreadable, mut notes) = (Page::default(), 0, Vec::new());
-            for entry in scope.walk(abandoned) {
-                let visited = entry.map_or(Visit::Unreadable, |entry| match entry.path() {
-                    path if hidden(path).is_some() => Visit::Done,
-                    link if entry.path_is_symlink()
-                        && hidden(&paths::resolve(&cwd, link)).is_some() =>
-                    {
-                        Visit::Done
+        let cwd = context.session().cwd.clone();
+        let hidden = self.policy.hidden(context.session());
+        let work = blocking_in(&SEARCHES, move |abandoned| {
+            let mut visit = prepare(abandoned)?;
+            check_root(&scope.root, &cwd)?;
+            let withheld = |path: &Path| hidden(path).map(Reason::from);
+            let walk = scope.walk();
+            let mut found = Findings::default();
+            for entry in walk.entries.take_while(|_| !abandoned.is_cancelled()) {
+                let entry = match entry {
+                    Ok(entry) => entry,
+                    Err(error) if error.is_io() => {
+                        let path = path_of(&error).unwrap_or(&scope.root);
+                        let reason = withheld(path).unwrap_or(Reason::Unreadable);
+                        found.skipped.add(reason, &paths::shown(&cwd, path));
+                        continue;
                     }
-                    path => visit(&entry, &paths::shown(&cwd, path), &mut page),
-                });
-                match visited {
-                    Visit::Done => {}
-                    Visit::Unreadable => unreadable += 1,
-                    Visit::PageFull => {
-                        notes.push("[There is more. Narrow the pattern or the path.]".into());
-                        break;
-                    }
+                    // A line of an ignore file is wrong, and so hides nothing.
+                    Err(_) => continue,
+                };
+                let is_link = entry.path_is_symlink();
+                let (is_match, is_dead_end) =
+                    (scope.has(&entry), is_link && scope.would_enter(&entry));
+                if !is_match && !is_dead_end {
+                    continue;
+                }
+                let name = paths::shown(&cwd, entry.path());
+                let behind_link =
+                    || withheld(&paths::resolve(&cwd, is_link.then(|| entry.path())?));
+                if let Some(reason) = withheld(entry.path()).or_else(behind_link) {
+                    found.skipped.add(reason, &name);
+                    continue;
+                }
+                if is_dead_end {
+                    found.skipped.add(Reason::Link, &name);
+                }
+                if is_match {
+                    visit(&entry, &name, &mut found);
+                }
+                if found.is_full {
+                    break;
                 }
             }
-            if page.is_empty() {
-                notes.push(
-                    "[No matches. What .gitignore lists is searched only if path names it.]".into(),
-                );
-            }
-            if unreadable > 0 {
-                notes.push(format!("[Files or folders that could not be read: {unreadable}.]"));
-            }
-            Ok(ToolOutput::text(page.into_text() + &notes.join("\n")).into())
+            Ok(ToolOutput::text(found.into_text(walk.ignores_everything)).into())
         });
         until_cancelled(context, work).await
     }
@@ -103,67 +136,19 @@ impl Searcher {
     }
 }
 
-enum Visit {
-    Done,
-    Unreadable,
-    PageFull,
+fn check_root(root: &Path, cwd: &Path) -> Outcome<()> {
+    let why = match root.metadata() {
+        Ok(root) if root.is_dir() || root.is_file() => return Ok(()),
+        Ok(_) => "it is a pipe, socket or device. Give a file or folder".into(),
+        Err(error) => format!("{error}. Start from a folder above it"),
+    };
+    Err(format!("Cannot search {}: {why}.", paths::shown(cwd, root)))
 }
 
-/// Where a search looks.
-struct Scope {
-    root: PathBuf,
-    /// Matches paths from `root`.
-    glob: Option<GlobMatcher>,
-}
-
-impl Scope {
-    fn walk(
-        &self,
-        abandoned: &CancellationToken,
-    ) -> impl Iterator<Item = Result<DirEntry, ignore::Error>> {
-        let pattern = self.glob.as_ref().map(|matcher| matcher.glob().glob());
-        let depth = pattern.filter(|glob| !glob.contains("**")).map(|glob| glob.split('/').count());
-        // Inside a repository this keeps ignore files above it from counting. Outside one, it
-        // lets a .gitignore count at all.
-        let in_repository = self.root.ancestors().any(|folder| folder.join(".git").exists());
-        WalkBuilder::new(&self.root)
-            .hidden(false)
-            .require_git(in_repository)
-            .max_depth(depth)
-            .filter_entry(|entry| {
-                ![".git", ".hg", ".jj", ".svn"].iter().any(|&vcs| entry.file_name() == vcs)
-            })
-            .sort_by_file_name(Ord::cmp)
-            .build()
-            .take_while(|_| !abandoned.is_cancelled())
-            .filter(|entry| {
-                entry.as_ref().map_or_else(ignore::Error::is_io, |entry| self.has(entry))
-            })
-    }
-
-    fn has(&self, entry: &DirEntry) -> bool {
-        let path = match entry.depth() {
-            0 if entry.path().is_dir() => return false,
-            0 => Path::new(entry.file_name()),
-            _ => entry.path().strip_prefix(&self.root).unwrap_or(entry.path()),
-        };
-        self.glob.as_ref().is_none_or(|glob| glob.is_match(path))
-    }
-}
-
-/// `src/a*/b` gives `src/` and `a*/b`.
-fn split_at_first_wildcard(glob: &str) -> (&str, &str) {
-    let literal = glob.find(['*', '?', '[', '{', '\\']).unwrap_or(glob.len());
-    glob.split_at(glob[..literal].rfind('/').map_or(0, |slash| slash + 1))
-}
-
-fn compile(glob: &str) -> Outcome<GlobMatcher> {
-    // globset panics on a glob whose regular expression is too large or too deep.
-    if glob.len() > 1024 || glob.matches('{').count() > 32 {
-        return Err("The glob is past the limit of 1024 bytes and 32 braces. Shorten it.".into());
-    }
-    match GlobBuilder::new(glob).literal_separator(true).build() {
-        Ok(glob) => Ok(glob.compile_matcher()),
-        Err(error) => Err(format!("The glob is wrong: {}. Correct it.", error.kind())),
+fn path_of(error: &ignore::Error) -> Option<&Path> {
+    match error {
+        ignore::Error::WithPath { path, .. } => Some(path),
+        ignore::Error::WithDepth { err, .. } => path_of(err),
+        _ => None,
     }
 }

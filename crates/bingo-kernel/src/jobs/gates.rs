@@ -19,8 +19,8 @@ impl Workshop {
         call.effects = tool.effects(&call.input, &call.session)?;
 
         let mut verdict = Verdict::Allow;
-        for gate in self.kit.plugins.iter().flat_map(|plugin| plugin.gates()).collect::<Vec<_>>() {
-            verdict = verdict.strictest(self.verdict(&*gate, &call).await);
+        for (_, own) in self.plugins_verdicts(&call).await {
+            verdict = verdict.strictest(own);
         }
         let mut objections = Vec::new();
         for (gate, own) in self.observers_verdicts(&call).await {
@@ -47,7 +47,42 @@ impl Workshop {
         Ok(Judgement { effects, verdict, objections })
     }
 
+    /// Whether a call that is running may go on with another input. A gate that asks about both
+    /// has had its answer.
+    pub(super) async fn may_continue(&self, call: &Proposal, next: &Proposal) -> bool {
+        let mut asking = Vec::new();
+        for (gate, verdict) in self.all_verdicts(next).await {
+            match verdict {
+                Verdict::Allow => {}
+                Verdict::Ask { .. } => asking.push(gate),
+                Verdict::Deny { .. } => return false,
+            }
+        }
+        if !asking.is_empty() {
+            for (gate, verdict) in self.all_verdicts(call).await {
+                if matches!(verdict, Verdict::Ask { .. }) {
+                    asking.retain(|name| *name != gate);
+                }
+            }
+        }
+        asking.is_empty()
+    }
+
     /// Each with the name of its gate.
+    async fn all_verdicts(&self, call: &Proposal) -> Vec<(String, Verdict)> {
+        let mut verdicts = self.plugins_verdicts(call).await;
+        verdicts.extend(self.observers_verdicts(call).await);
+        verdicts
+    }
+
+    async fn plugins_verdicts(&self, call: &Proposal) -> Vec<(String, Verdict)> {
+        let mut verdicts = Vec::new();
+        for gate in self.kit.plugins.iter().flat_map(|plugin| plugin.gates()).collect::<Vec<_>>() {
+            verdicts.push((gate.name().into(), self.verdict(&*gate, call).await));
+        }
+        verdicts
+    }
+
     async fn observers_verdicts(&self, call: &Proposal) -> Vec<(String, Verdict)> {
         let updated = self.update_observers(&call.session).await;
         let mut verdicts = Vec::new();

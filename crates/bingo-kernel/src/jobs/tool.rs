@@ -7,10 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sdk::{
-    Answer, BlobId, Changes, Effect, FileRecord, ItemId, ItemStatus, Proposal, Question, Result,
-    SessionInfo, SessionLink, Tool, ToolContext, ToolOutput, ToolResult, async_trait,
+    Answer, BlobId, Changes, Effect, FileRecord, ItemId, ItemStatus, LineRange, Proposal, Question,
+    Result, SessionId, SessionInfo, SessionLink, Tool, ToolContext, ToolOutput, ToolResult,
+    async_trait,
 };
 use futures::future::BoxFuture;
+use serde_json::Value;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -38,7 +40,7 @@ impl Workshop {
     pub(super) async fn run(
         self: &Arc<Self>,
         mut call: Proposal,
-        seen: HashMap<PathBuf, BlobId>,
+        seen: HashMap<PathBuf, FileRecord>,
         turn: CancellationToken,
     ) {
         let item = call.item;
@@ -51,15 +53,15 @@ impl Workshop {
             let result = Box::new(never_started());
             return self.report(Message::Ran { item, result, changes: Changes::default() });
         };
-        let Proposal { session, tool: name, input, .. } = call;
-        let context = Context { shop: self, item, session, seen, turn };
+        let context = Context { shop: self, call, seen, turn };
+        let Proposal { session, tool: name, input, .. } = &context.call;
         let run = async {
-            let tool = match self.tool(&name, &context.session).await {
+            let tool = match self.tool(name, session).await {
                 Ok(tool) => tool,
                 Err(gone) => return ToolOutput::error(gone).into(),
             };
             match context.turn.run_until_cancelled(self.confirm_lease()).await {
-                Some(Ok(())) => tool.run(input, &context).await,
+                Some(Ok(())) => tool.run(input.clone(), &context).await,
                 Some(Err(_)) | None => never_started(),
             }
         };
@@ -80,8 +82,23 @@ impl Workshop {
             changes.changed.extend(changed);
             changes.uncertain.extend(uncertain);
         }
-        let result = Box::new(self.fit(context.session.id, result).await);
+        let result = Box::new(self.fit_with_files(session.id, result).await);
         self.report(Message::Ran { item, result, changes });
+    }
+
+    /// A read whose result had to be cut or masked has not shown the model the lines that it says.
+    async fn fit_with_files(&self, session: SessionId, result: ToolResult) -> ToolResult {
+        if result.files.iter().all(|file| file.before.is_some()) {
+            return self.fit(session, result).await;
+        }
+        let given = result.output.parts.clone();
+        let mut result = self.fit(session, result).await;
+        if result.output.parts != given {
+            for file in result.files.iter_mut().filter(|file| file.before.is_none()) {
+                file.unseen = vec![LineRange::ALL];
+            }
+        }
+        result
     }
 
     async fn watches(&self, call: &Proposal) -> Vec<BoxFuture<'static, Changes>> {
@@ -113,35 +130,50 @@ async fn within_grace<T>(turn: &CancellationToken, work: impl Future<Output = T>
 
 struct Context<'a> {
     shop: &'a Arc<Workshop>,
-    item: ItemId,
-    session: SessionInfo,
-    seen: HashMap<PathBuf, BlobId>,
+    call: Proposal,
+    seen: HashMap<PathBuf, FileRecord>,
     turn: CancellationToken,
 }
 
 #[async_trait]
 impl ToolContext for Context<'_> {
     fn session(&self) -> &SessionInfo {
-        &self.session
+        &self.call.session
     }
 
     fn item(&self) -> ItemId {
-        self.item
+        self.call.item
     }
 
     fn link(&self) -> Arc<dyn SessionLink> {
-        Arc::new(self.shop.link(self.session.clone()))
+        Arc::new(self.shop.link(self.call.session.clone()))
     }
 
     fn show_tail(&self, text: &str) {
         let start = text.ceil_char_boundary(text.len().saturating_sub(TAIL_BYTES));
         let mut tail = text[start..].to_owned();
         self.shop.secrets.mask_window(&mut tail);
-        self.shop.report(Message::Printed { item: self.item, tail });
+        self.shop.report(Message::Printed { item: self.call.item, tail });
     }
 
     fn last_seen(&self, path: &Path) -> Option<&BlobId> {
-        self.seen.get(path)
+        self.seen.get(path).map(|file| &file.hash)
+    }
+
+    fn unseen(&self, path: &Path) -> &[LineRange] {
+        self.seen.get(path).map_or(&[], |file| &file.unseen)
+    }
+
+    async fn may_continue_with(&self, input: Value) -> bool {
+        let Proposal { tool, session, .. } = &self.call;
+        let tool = self.shop.tool(tool, session).await;
+        let Ok(effects) = tool.and_then(|tool| tool.effects(&input, session)) else {
+            return false;
+        };
+        let mut next = self.call.clone();
+        next.input = input;
+        next.effects = effects;
+        self.shop.may_continue(&self.call, &next).await
     }
 
     async fn cancelled(&self) {
@@ -153,16 +185,16 @@ impl ToolContext for Context<'_> {
         let Some(question) = self.shop.secrets.masked(Question::Question { text, choices }) else {
             return declined;
         };
-        let answer = self.shop.ask(self.item, question);
+        let answer = self.shop.ask(self.call.item, question);
         self.turn.run_until_cancelled(answer).await.unwrap_or(declined)
     }
 
     async fn will_write(&self, file: FileRecord) -> Result<()> {
-        self.shop.report(Message::Writing { item: self.item, file });
+        self.shop.report(Message::Writing { item: self.call.item, file });
         self.shop.look(|_| ()).await
     }
 
     async fn store(&self, bytes: Vec<u8>) -> Result<BlobId> {
-        self.shop.store.put_blob(self.session.id, self.shop.secrets.seal(bytes)).await
+        self.shop.store.put_blob(self.call.session.id, self.shop.secrets.seal(bytes)).await
     }
 }

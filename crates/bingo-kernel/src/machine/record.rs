@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bingo_sdk::{BlobId, ContextView, Event, Frame, Item, ItemId, Seq, SessionId, SessionState};
+use bingo_sdk::{
+    ContextView, Event, FileRecord, Frame, Item, ItemId, Seq, SessionId, SessionState,
+};
 
 use super::ledger::Ledger;
 
@@ -12,8 +14,8 @@ pub(crate) struct Record {
     pub(crate) state: SessionState,
     pub(super) context: Arc<ContextView>,
     pub(super) ledger: Ledger,
-    /// Each hash that a file has had, and the call that first saw it. A rewind goes back in these.
-    pub(super) seen: HashMap<PathBuf, Vec<(ItemId, BlobId)>>,
+    /// What the model knew of a file after each call that changed that. A rewind goes back in these.
+    pub(super) seen: HashMap<PathBuf, Vec<(ItemId, FileRecord)>>,
     /// The open compaction or rewind has had its event, and lacks only its `itemCompleted`.
     pub(super) chore_took_effect: bool,
     /// How far the provider's last count of the context was above the estimate.
@@ -63,10 +65,7 @@ impl Record {
                 self.open.remove(&item.id);
                 let files = item.call().into_iter().flat_map(|call| &call.files);
                 for file in files.filter(|file| !file.unconfirmed) {
-                    let hashes = self.seen.entry(file.path.clone()).or_default();
-                    if hashes.last().is_none_or(|(_, last)| *last != file.hash) {
-                        hashes.push((item.id, file.hash.clone()));
-                    }
+                    self.saw_file(item.id, file);
                 }
             }
             Event::TurnUsage { context, .. } => {
@@ -75,8 +74,8 @@ impl Record {
             Event::Compacted { .. } => (self.chore_took_effect, self.uncounted) = (true, 0),
             Event::Rewound { to_turn, .. } => {
                 (self.chore_took_effect, self.uncounted) = (true, 0);
-                for hashes in self.seen.values_mut() {
-                    hashes.retain(|(call, _)| !call.follows(*to_turn));
+                for records in self.seen.values_mut() {
+                    records.retain(|(call, _)| !call.follows(*to_turn));
                 }
             }
             Event::TurnRetrying { dropped, .. } => {
@@ -101,6 +100,15 @@ impl Record {
 
     pub(super) fn open_items(&self) -> impl Iterator<Item = &Arc<Item>> {
         self.open.iter().filter_map(|&id| self.state.items.get(id))
+    }
+
+    fn saw_file(&mut self, call: ItemId, file: &FileRecord) {
+        let records = self.seen.entry(file.path.clone()).or_default();
+        let previous = records.last().map(|(_, previous)| previous);
+        let known = file.clone().following(previous);
+        if previous != Some(&known) {
+            records.push((call, known));
+        }
     }
 
     fn saw_id(&mut self, id: impl Into<u128>) {

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sdk::{
-    Action, Activation, Answer, Asker, BlobId, Changes, ContextView, Effect, Error, Event,
-    FileRecord, Frame, Input, IntentId, InteractionId, Item, ItemId, ModelError, ModelEvent,
-    Moment, Objection, Origin, Proposal, Question, Reaction, Restored, Result, Scope, Section,
-    SessionConfig, SessionId, SessionInfo, ToolDefinition, ToolResult, TurnId, Verdict, Work,
+    Action, Activation, Answer, Asker, Changes, ContextView, Effect, Error, Event, FileRecord,
+    Frame, Input, IntentId, InteractionId, Item, ItemId, ModelError, ModelEvent, Moment, Objection,
+    Origin, Proposal, Question, Reaction, Restored, Result, Scope, Section, SessionConfig,
+    SessionId, SessionInfo, ToolDefinition, ToolResult, TurnId, Verdict, Work,
 };
 
 /// Ties a job's messages to the wait that it serves, so that a late one is ignored.
@@ -170,10 +170,10 @@ pub(crate) enum Job {
         item: ItemId,
     },
     Judge(Proposal),
-    /// `seen` has the hash that each file among its effects was last known to have.
+    /// `seen` has what the model last knew of each file among its effects.
     Run {
         call: Proposal,
-        seen: HashMap<PathBuf, BlobId>,
+        seen: HashMap<PathBuf, FileRecord>,
     },
     Reply {
         ask: AskId,

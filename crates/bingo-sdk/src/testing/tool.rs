@@ -5,17 +5,20 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::{self, BoxFuture, Shared};
+use serde_json::Value;
 
 use super::{MemoryStore, lock};
 use crate::{
-    Answer, BlobId, Blobs, FileRecord, ItemId, Result, SessionInfo, SessionLink, ToolContext,
-    ToolResult,
+    Answer, BlobId, Blobs, FileRecord, ItemId, LineRange, Result, SessionInfo, SessionLink,
+    ToolContext, ToolResult,
 };
 
 /// Stands in for the kernel while a tool is tested alone.
 pub struct FakeToolContext {
     pub session: SessionInfo,
-    pub seen: HashMap<PathBuf, BlobId>,
+    pub seen: HashMap<PathBuf, FileRecord>,
+    /// The inputs that a running call may not continue with.
+    pub refused: Vec<Value>,
     /// What every question is answered with.
     pub answer: Answer,
     pub blobs: MemoryStore,
@@ -30,6 +33,7 @@ impl FakeToolContext {
         Self {
             session: SessionInfo::new(1.into(), cwd.into(), Arc::default()),
             seen: HashMap::new(),
+            refused: Vec::new(),
             answer: Answer::Deny { reason: None },
             blobs: MemoryStore::default(),
             link: None,
@@ -44,7 +48,10 @@ impl FakeToolContext {
 
     /// Notes the files of a finished call, as the kernel would.
     pub fn record(&mut self, result: &ToolResult) {
-        self.seen.extend(result.files.iter().map(|file| (file.path.clone(), file.hash.clone())));
+        for file in &result.files {
+            let known = file.clone().following(self.seen.get(&file.path));
+            self.seen.insert(file.path.clone(), known);
+        }
     }
 
     pub fn tails(&self) -> Vec<String> {
@@ -71,7 +78,15 @@ impl ToolContext for FakeToolContext {
     }
 
     fn last_seen(&self, path: &Path) -> Option<&BlobId> {
-        self.seen.get(path)
+        self.seen.get(path).map(|file| &file.hash)
+    }
+
+    fn unseen(&self, path: &Path) -> &[LineRange] {
+        self.seen.get(path).map_or(&[], |file| &file.unseen)
+    }
+
+    async fn may_continue_with(&self, input: Value) -> bool {
+        !self.refused.contains(&input)
     }
 
     async fn cancelled(&self) {

@@ -2,35 +2,96 @@
 
 use htmd::HtmlToMarkdown;
 use htmd::options::Options;
-use html5ever::tendril::TendrilSink;
-use markup5ever_rcdom::{Handle, RcDom};
+use markup5ever_rcdom::{Handle, NodeData};
 use tokio_util::sync::CancellationToken;
+
+use super::dom;
 
 /// The converter recurses, and a stack overflow would end the whole process.
 pub(super) const MAX_DEPTH: usize = 128;
+/// For the Markdown, as it is estimated beforehand.
+const MAX_BYTES: usize = 64 << 20;
+const SKIPPED: [&str; 7] = ["iframe", "img", "noscript", "script", "style", "svg", "template"];
 
-/// Gives `None` for a page that nests too deeply, and once `abandoned` is cancelled.
-pub(super) fn to_markdown(mut html: &str, abandoned: &CancellationToken) -> Option<String> {
-    // Parsing takes quadratic time in the depth, so it goes in steps that can be given up.
-    let mut parser = html5ever::parse_document(RcDom::default(), Default::default());
-    while !html.is_empty() {
-        if abandoned.is_cancelled() {
-            return None;
-        }
-        let step;
-        (step, html) = html.split_at(html.ceil_char_boundary(1024));
-        parser.process(step.into());
-    }
-    let document = parser.finish().document;
-    if is_too_deep(&document, 0) {
-        return None;
-    }
+/// Gives `None` for a page that is too deep or too large, and once `abandoned` is cancelled.
+pub(super) fn to_markdown(html: &str, abandoned: &CancellationToken) -> Option<String> {
+    let document = dom::parse(html, abandoned)?;
+    estimate(&document, 0)?;
     let converter = HtmlToMarkdown::builder()
         .options(Options { ul_bullet_spacing: 1, ol_number_spacing: 1, ..Options::default() })
-        .skip_tags(vec!["iframe", "img", "noscript", "script", "style", "svg", "template"]);
+        .skip_tags(SKIPPED.into());
     converter.build().convert(&document).ok()
 }
 
-fn is_too_deep(node: &Handle, depth: usize) -> bool {
-    depth > MAX_DEPTH || node.children.borrow().iter().any(|child| is_too_deep(child, depth + 1))
+/// How much Markdown a node may become. That can be far more than its HTML: each line of a quote
+/// or list gets a prefix, and each cell of a table is padded to the widest in its column.
+#[derive(Default)]
+struct Size {
+    bytes: usize,
+    lines: usize,
+    /// The rows below the node that no table below it has taken, and their widest cells.
+    rows: usize,
+    columns: Vec<usize>,
+    /// Only a table with a header becomes a Markdown table.
+    has_header: bool,
+}
+
+impl Size {
+    fn add(&mut self, other: Self) {
+        self.bytes += other.bytes;
+        self.lines += other.lines;
+        self.rows += other.rows;
+        self.has_header |= other.has_header;
+        self.columns.resize(self.columns.len().max(other.columns.len()), 0);
+        for (ours, theirs) in self.columns.iter_mut().zip(other.columns) {
+            *ours = theirs.max(*ours);
+        }
+    }
+}
+
+/// Gives `None` past [`MAX_DEPTH`] or [`MAX_BYTES`].
+fn estimate(node: &Handle, depth: usize) -> Option<Size> {
+    if depth > MAX_DEPTH {
+        return None;
+    }
+    let mut size = Size::default();
+    let tag = match &node.data {
+        NodeData::Element { name, attrs, .. } => {
+            size.bytes = attrs.borrow().iter().map(|attribute| attribute.value.len()).sum();
+            size.lines = 2;
+            &*name.local
+        }
+        NodeData::Text { contents } => {
+            size.bytes = contents.borrow().len();
+            size.lines = contents.borrow().matches('\n').count();
+            ""
+        }
+        _ => "",
+    };
+    let has_attributes = !tag.is_empty() && size.bytes > 0;
+    let mut cells = Vec::new();
+    for child in node.children.borrow().iter() {
+        let child = estimate(child, depth + 1)?;
+        if tag == "tr" && child.bytes + child.lines > 0 {
+            cells.push(child.bytes + child.lines);
+        }
+        size.add(child);
+    }
+    match tag {
+        "blockquote" | "li" => size.bytes += size.lines * 4,
+        // Its numbers start where it says, with up to 20 digits.
+        "ol" if has_attributes => size.bytes += size.lines * 20,
+        // Its delimiters are longer than the longest run of backticks in it.
+        "code" => size.bytes *= 3,
+        "th" | "thead" => size.has_header = true,
+        "tr" => size.add(Size { rows: 1, columns: cells, ..Size::default() }),
+        "table" => {
+            let padded =
+                if size.has_header { size.rows * size.columns.iter().sum::<usize>() } else { 0 };
+            size = Size { bytes: size.bytes.max(padded), lines: size.lines, ..Size::default() };
+        }
+        _ if SKIPPED.contains(&tag) => size = Size::default(),
+        _ => {}
+    }
+    (size.bytes <= MAX_BYTES).then_some(size)
 }

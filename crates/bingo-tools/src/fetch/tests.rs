@@ -57,7 +57,26 @@ async fn html_too_deep_to_convert_comes_as_it_is() {
         assert!(!fetched(typed("text/html", deepest)).await.contains('<'));
     }
     let too_deep = "<span>".repeat(5000);
-    assert_eq!(fetched(typed("text/html", &too_deep)).await, too_deep);
+    assert_eq!(fetched(typed("text/html", &too_deep)).await, format!("{UNCONVERTED}{too_deep}"));
+}
+
+#[test]
+fn html_that_stands_for_far_more_than_its_size_is_not_converted() {
+    let unclosed = |tags| String::from_iter((0..tags).map(|number| format!("<b id={number}>")));
+    let long = "x".repeat(100_000);
+    for html in [
+        format!("<p>{}{}", unclosed(100), "<p>y".repeat(10_000)),
+        format!("<p><a href={long}>{}", "<p>y".repeat(10_000)),
+        format!("<table><tr><th>{long}{}", "<tr><td>y".repeat(10_000)),
+        format!("<table><tr>{}{}", "<th>".repeat(10_000), "<tr><td>y".repeat(10_000)),
+        format!("{}<pre>{}", "<blockquote>".repeat(120), "y\n".repeat(200_000)),
+        "<code>`".repeat(100),
+    ] {
+        assert_eq!(html::to_markdown(&html, &CancellationToken::new()), None, "{html:.40}");
+    }
+    let table = format!("<table><tr><th>a<th>b{}", "<tr><td><code>1</code><td>2".repeat(5000));
+    let markdown = html::to_markdown(&table, &CancellationToken::new()).unwrap();
+    assert_eq!(markdown, format!("| a   | b |\n| --- | - |{}", "\n| `1` | 2 |".repeat(5000)));
 }
 
 #[tokio::test]
@@ -87,6 +106,20 @@ async fn a_redirect_is_followed_only_within_the_server() {
     assert_eq!(
         project.err("fetch", json!({"url": serve([redirect(&other)]).await})).await,
         format!("That redirects to another server: {other}\nFetch that URL if you want it.")
+    );
+}
+
+#[tokio::test]
+async fn every_hop_of_a_redirect_is_judged() {
+    let mut project = Project::new();
+    let url = serve([redirect("/open"), redirect("private"), typed("text/plain", "no")]).await;
+    project.context.refused.push(json!({"url": format!("{url}private")}));
+    assert_eq!(
+        project.err("fetch", json!({"url": url})).await,
+        format!(
+            "That redirects to an address that this call may not reach: {url}private\nFetch that \
+             URL if you want it."
+        )
     );
 }
 

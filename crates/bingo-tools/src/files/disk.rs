@@ -4,13 +4,14 @@
 //! or the new one. Where a rename would split hard links or change the owner, or is not allowed,
 //! the file is overwritten in place instead.
 
-use std::fs::{self, File, Metadata, Permissions};
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, fchown};
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::{FileExt, MetadataExt, fchown};
 use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
-use tempfile::NamedTempFile;
+
+use super::staging::stage;
 
 pub(super) const MAX_BYTES: usize = 64 << 20;
 
@@ -20,7 +21,7 @@ pub(super) fn too_large() -> io::Error {
 }
 
 /// Gives `None` when nothing is there.
-pub(super) fn load(path: &Path) -> io::Result<Option<Vec<u8>>> {
+pub(super) fn open(path: &Path) -> io::Result<Option<File>> {
     let metadata = match fs::metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         metadata => metadata?,
@@ -34,63 +35,96 @@ pub(super) fn load(path: &Path) -> io::Result<Option<Vec<u8>>> {
     }
     // Some files under /proc claim to be regular, and then block or never end.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
-    let mut content = Vec::with_capacity(metadata.len() as usize);
+    Ok(Some(rustix::fs::open(path, flags, Mode::empty())?.into()))
+}
+
+/// Gives `None` when nothing is there.
+pub(super) fn load(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    let Some(file) = open(path)? else { return Ok(None) };
+    let mut content = Vec::with_capacity(MAX_BYTES.min(file.metadata()?.len() as usize));
     file.take(MAX_BYTES as u64 + 1).read_to_end(&mut content)?;
     if content.len() > MAX_BYTES { Err(too_large()) } else { Ok(Some(content)) }
 }
 
-pub(super) fn create(path: &Path, content: &[u8]) -> io::Result<()> {
-    fs::create_dir_all(folder(path))?;
-    stage(path, content, 0o666)?.persist_noclobber(path)?;
-    sync_folder(path);
+pub(super) enum SwapError {
+    /// The path does not hold what was expected, and is left as it is.
+    Changed,
+    Io(io::Error),
+}
+
+impl From<io::Error> for SwapError {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+/// Makes a path that holds `before` hold `after`. `None` stands for no file. The caller has the
+/// file's lock, but editors take none, so the content is checked once more.
+pub(super) fn swap(
+    path: &Path,
+    before: Option<&[u8]>,
+    after: Option<&[u8]>,
+) -> Result<(), SwapError> {
+    // A link that has appeared leads to a place that no gate has judged.
+    if path.ancestors().any(Path::is_symlink) || load(path)?.as_deref() != before {
+        return Err(SwapError::Changed);
+    }
+    match (before, after) {
+        (None, None) => {}
+        (None, Some(after)) => create(path, after)?,
+        (Some(_), None) => fs::remove_file(path)?,
+        (Some(before), Some(after)) => replace(path, before, after)?,
+    }
+    // The change is made by now, so a file system that cannot sync a folder fails nothing.
+    let _ = File::open(folder(path)).and_then(|folder| folder.sync_all());
     Ok(())
 }
 
-pub(super) fn replace(path: &Path, before: &[u8], after: &[u8]) -> io::Result<()> {
+fn create(path: &Path, content: &[u8]) -> Result<(), SwapError> {
+    fs::create_dir_all(folder(path))?;
+    match stage(folder(path), content, 0o666)?.persist_noclobber(path) {
+        Ok(_) => Ok(()),
+        Err(failed) if failed.error.kind() == ErrorKind::AlreadyExists => Err(SwapError::Changed),
+        Err(failed) => Err(failed.error.into()),
+    }
+}
+
+fn replace(path: &Path, before: &[u8], after: &[u8]) -> Result<(), SwapError> {
     // A rename asks only the folder, and would get past a file that is not ours to write.
     let original = File::options().write(true).open(path)?;
     let metadata = original.metadata()?;
     if metadata.permissions().readonly() {
-        return Err(io::Error::other("it is marked read-only"));
+        return Err(io::Error::other("it is marked read-only").into());
     }
-    let staged = match stage(path, after, 0o600) {
-        Err(error) if is_not_allowed(&error) => return overwrite(&original, before, after),
+    let staged = match stage(folder(path), after, 0o600) {
+        Err(error) if is_not_allowed(&error) => return Ok(overwrite(&original, before, after)?),
         staged => staged?,
     };
+    // Syncing the new content took time, in which an editor may have saved.
+    if stamp(&fs::symlink_metadata(path)?) != stamp(&metadata) {
+        return Err(SwapError::Changed);
+    }
     // From here on `staged` outlives an overwrite, so that a crash during one leaves a whole copy.
     if metadata.nlink() > 1 || copy_identity(&original, &metadata, staged.as_file()).is_err() {
-        return overwrite(&original, before, after);
+        return Ok(overwrite(&original, before, after)?);
     }
     match staged.persist(path) {
-        Ok(_) => sync_folder(path),
+        Ok(_) => Ok(()),
         // The file is a mount point, as single files in a container often are.
         Err(failed) if failed.error.kind() == ErrorKind::ResourceBusy => {
-            overwrite(&original, before, after)?;
+            Ok(overwrite(&original, before, after)?)
         }
-        Err(failed) => return Err(failed.error),
+        Err(failed) => Err(failed.error.into()),
     }
-    Ok(())
 }
 
-pub(super) fn remove(path: &Path) -> io::Result<()> {
-    fs::remove_file(path)?;
-    sync_folder(path);
-    Ok(())
+/// Saving a file changes this.
+fn stamp(file: &Metadata) -> impl PartialEq + use<> {
+    (file.ino(), file.len(), file.mtime(), file.mtime_nsec())
 }
 
 fn is_not_allowed(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem)
-}
-
-fn stage(path: &Path, content: &[u8], mode: u32) -> io::Result<NamedTempFile> {
-    let mut staged = tempfile::Builder::new()
-        .prefix(".bingo-write-")
-        .permissions(Permissions::from_mode(mode))
-        .tempfile_in(folder(path))?;
-    staged.write_all(content)?;
-    staged.as_file().sync_all()?;
-    Ok(staged)
 }
 
 fn overwrite(file: &File, before: &[u8], after: &[u8]) -> io::Result<()> {
@@ -124,11 +158,6 @@ fn copy_attributes(from: &File, to: &File) {
             let _ = fsetxattr(to, name, &value[..len], XattrFlags::empty());
         }
     }
-}
-
-/// The file is in place by now, so a file system that cannot sync a folder fails nothing.
-fn sync_folder(path: &Path) {
-    let _ = File::open(folder(path)).and_then(|folder| folder.sync_all());
 }
 
 fn folder(path: &Path) -> &Path {

@@ -1,14 +1,16 @@
 //! `edit`: replaces a piece of text, and changes no byte outside it.
 
-use bingo_sdk::{Effect, SessionInfo, ToolContext};
+use bingo_sdk::shared::MASK;
+use bingo_sdk::{Effect, LineRange, SessionInfo, ToolContext};
 use memchr::memmem::{self, Finder};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::text::{self, Text};
-use super::{Target, disk};
-use crate::builtin::{Builtin, Outcome, blocking};
+use super::text::{self, LineEnd, Text};
+use super::{Change, Target, disk};
+use crate::builtin::{Builtin, Outcome};
 use crate::paths::Home;
+use crate::sniff;
 
 pub(crate) struct Edit(pub(crate) Home);
 
@@ -38,30 +40,31 @@ impl Builtin for Edit {
             return Err("old_string is empty. Give the text to replace, or use write.".into());
         }
         let target = Target::new(&self.0, &input.path, context)?;
-        let (target, before, (after, summary)) = blocking(move |_| {
-            let before = target.load()?.ok_or_else(|| target.missing())?;
-            // This edit would lose nothing, but after it the session would count as having seen
-            // the other change, and a `write` could.
-            target.check_unchanged(&before)?;
-            let edited = edit(&target.name, &before, &input)?;
-            Ok((target, before, edited))
-        })
-        .await?;
-        target.replace(Some(before), after, summary, context).await
+        target.change(context, move |target, before| plan(target, before, &input)).await
     }
 }
 
-/// The new content, and what to tell the model.
-fn edit(name: &str, content: &[u8], input: &Input) -> Outcome<(Vec<u8>, String)> {
+fn plan(target: &Target, before: Option<&[u8]>, input: &Input) -> Outcome<Change> {
+    let (name, content) = (&target.name, before.ok_or_else(|| target.missing())?);
+    target.check_unchanged(content)?;
     let file = Text::of(name, content)?;
+    let is_unicode = file.is_unicode();
     // A match outside ASCII shows that the file is UTF-8 but for a stray byte.
-    if !input.new_string.is_ascii() && input.old_string.is_ascii() && !file.is_unicode() {
+    if !is_unicode && !input.new_string.is_ascii() && input.old_string.is_ascii() {
         return Err(text::not_unicode(name));
     }
-    let (seen, old) = (Seen::of(&file.body), text::with_lf(&input.old_string));
+    let line_end = LineEnd::of(&file.body).unwrap_or(LineEnd::Lf);
+    let seen = Seen::of(&file.body, line_end);
+    let old = match line_end {
+        LineEnd::Cr => text::with_lf(&input.old_string).replace('\r', "\n"),
+        LineEnd::Lf | LineEnd::CrLf => text::with_lf(&input.old_string),
+    };
     let finder = Finder::new(&old);
     let Some(first) = finder.find(&seen.text) else {
-        return Err(no_match(name, &file, &seen, &old));
+        if !is_unicode && !old.is_ascii() {
+            return Err(text::not_unicode(name));
+        }
+        return Err(no_match(target, &seen, &old));
     };
     let line = seen.line_at(first);
     if input.replace_all != Some(true)
@@ -74,20 +77,32 @@ fn edit(name: &str, content: &[u8], input: &Input) -> Outcome<(Vec<u8>, String)>
         ));
     }
 
-    let file_uses_crlf = text::uses_crlf(&file.body).unwrap_or(false);
-    let new_with_crlf = text::with_crlf(&input.new_string);
-    let (mut body, mut copied, mut count) = (Vec::with_capacity(file.body.len()), 0, 0);
+    let (old_breaks, new_breaks) = (breaks(old.as_bytes()), breaks(input.new_string.as_bytes()));
+    let mut body = Vec::with_capacity(file.body.len());
+    let mut unseen = target.unseen.clone();
+    // How far the file has been copied, as the model sees it, and the new line that this is on.
+    let (mut copied, mut new_line) = (0, 1);
+    let mut count = 0;
     for at in finder.find_iter(&seen.text) {
         let (start, end) = (seen.in_file(at), seen.in_file(at + old.len()));
-        let crlf = text::uses_crlf(&file.body[start..end]).unwrap_or(file_uses_crlf);
-        body.extend(&file.body[copied..start]);
-        body.extend(if crlf { &new_with_crlf } else { &input.new_string }.as_bytes());
-        (copied, count) = (end, count + 1);
-        if body.len() > disk::MAX_BYTES {
-            return Err(format!("Cannot write {name}: {}.", disk::too_large()));
+        body.extend(&file.body[seen.in_file(copied)..start]);
+        if !is_unicode && text::may_continue_a_character(&file.body, start) {
+            return Err(splits_a_character(name, seen.line_at(at)));
         }
+        // A file may mix LF and CRLF, and then the text that is replaced decides.
+        let local = LineEnd::of(&file.body[start..end]).filter(|local| *local != LineEnd::Cr);
+        body.extend(local.unwrap_or(line_end).apply(&input.new_string).as_bytes());
+        if body.len() > disk::MAX_BYTES {
+            return Err(target.cannot_write(disk::too_large()));
+        }
+        new_line += breaks(&seen.text[copied..at]);
+        shift(&mut unseen, new_line, old_breaks, new_breaks);
+        new_line += new_breaks;
+        copied = at + old.len();
+        count += 1;
     }
-    body.extend(&file.body[copied..]);
+    body.extend(&file.body[seen.in_file(copied)..]);
+    target.check_no_new_mask(&file.body, &body)?;
     if body == *file.body {
         return Err("This edit changes nothing. Give a new_string that differs.".into());
     }
@@ -95,10 +110,31 @@ fn edit(name: &str, content: &[u8], input: &Input) -> Outcome<(Vec<u8>, String)>
         1 => format!("Edited {name} at line {line}."),
         _ => format!("Edited {name} in {count} places, from line {line}."),
     };
-    Ok((file.encode(&body), summary))
+    Ok(Change { content: file.encode(&body), unseen, summary })
 }
 
-/// A file's text as the model sees it: with LF for every CRLF.
+fn breaks(text: &[u8]) -> u32 {
+    memchr::memchr_iter(b'\n', text).count() as u32
+}
+
+/// Renumbers `unseen` for a replacement that starts on `line`, and has `new` line breaks where
+/// there were `old`. What is left of its first and last line is as unseen as before.
+fn shift(unseen: &mut Vec<LineRange>, line: u32, old: u32, new: u32) {
+    let moved = |number: u32| (number - old).saturating_add(new);
+    for range in unseen.iter_mut() {
+        if range.first > line {
+            range.first = moved(range.first.max(line + old));
+        }
+        if range.last >= line + old {
+            range.last = moved(range.last);
+        } else {
+            range.last = range.last.min(line);
+        }
+    }
+    unseen.retain(|range| range.first <= range.last);
+}
+
+/// A file's text as the model sees it: with LF at the end of every line.
 struct Seen {
     text: Vec<u8>,
     /// Where in `text` the line breaks are that lost a CR.
@@ -106,7 +142,10 @@ struct Seen {
 }
 
 impl Seen {
-    fn of(body: &[u8]) -> Self {
+    fn of(body: &[u8], line_end: LineEnd) -> Self {
+        if line_end == LineEnd::Cr {
+            return Self { text: sniff::cr_as_lf(body), shortened: Vec::new() };
+        }
         let (mut text, mut shortened, mut copied) = (Vec::new(), Vec::new(), 0);
         for cr in memmem::find_iter(body, b"\r\n") {
             text.extend(&body[copied..cr]);
@@ -122,15 +161,24 @@ impl Seen {
         offset + self.shortened.partition_point(|&at| at < offset)
     }
 
-    fn line_at(&self, offset: usize) -> usize {
-        memchr::memchr_iter(b'\n', &self.text[..offset]).count() + 1
+    fn line_at(&self, offset: usize) -> u32 {
+        breaks(&self.text[..offset]) + 1
     }
 }
 
-fn no_match(name: &str, file: &Text, seen: &Seen, old: &str) -> String {
-    if !old.is_ascii() && !file.is_unicode() {
-        return text::not_unicode(name);
+fn splits_a_character(name: &str, line: u32) -> String {
+    format!(
+        "{name} is not UTF-8, and the match at line {line} may start in the middle of a character, \
+         so nothing was written. Start old_string at a space or a line's start, or convert the \
+         file with iconv."
+    )
+}
+
+fn no_match(target: &Target, seen: &Seen, old: &str) -> String {
+    if old.contains(MASK) {
+        return target.masked();
     }
+    let name = &target.name;
     let opening = old.lines().map(str::trim).find(|line| !line.is_empty());
     let advice = match opening.and_then(|line| memmem::find(&seen.text, line.as_bytes())) {
         Some(at) => format!("It starts like line {}: read from there", seen.line_at(at)),

@@ -70,7 +70,7 @@ impl<'a> History<'a> {
 }
 
 /// A link that has appeared since the write leads to a place that no gate has judged.
-pub(super) fn load_in_place(path: &Path) -> Outcome<Content> {
+fn load_in_place(path: &Path) -> Outcome<Content> {
     if path.ancestors().any(Path::is_symlink) {
         return Err("its path now goes through a link".into());
     } else if path.is_dir() {

@@ -1,17 +1,25 @@
 //! `read`: a page of numbered lines, or an image.
 
+use std::fs::File;
+use std::io::{self, BufReader, Read as _, Seek};
 use std::num::NonZeroUsize;
 
-use bingo_sdk::{BlobId, Effect, FileRecord, SessionInfo, ToolContext, ToolOutput, ToolResult};
+use bingo_sdk::{
+    BlobHasher, BlobId, Effect, FileRecord, SessionInfo, ToolContext, ToolOutput, ToolResult,
+};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::sync::Semaphore;
 
-use super::Target;
-use super::text::Text;
+use super::lines::{Lines, Wanted};
+use super::{Target, disk, text};
 use crate::builtin::{Builtin, Outcome, blocking, until_cancelled};
-use crate::image;
-use crate::page::{Page, first_page};
 use crate::paths::Home;
+use crate::{image, sniff};
+
+/// Each read holds a few buffers, or one image until it is stored.
+static READS: Semaphore = Semaphore::const_new(8);
 
 pub(crate) struct Read(pub(crate) Home);
 
@@ -29,8 +37,9 @@ pub(crate) struct Input {
 }
 
 enum Content {
-    Lines(String),
+    Lines(Lines),
     Image(Vec<u8>),
+    Binary,
 }
 
 impl Builtin for Read {
@@ -43,60 +52,70 @@ impl Builtin for Read {
 
     async fn run(&self, input: Input, context: &dyn ToolContext) -> Outcome {
         let target = Target::new(&self.0, &input.path, context)?;
-        let Target { name, path, .. } = target.clone();
-        let loading = blocking(move |_| {
-            let bytes = target.load()?.ok_or_else(|| target.missing())?;
-            let hash = BlobId::of(&bytes);
-            if image::is_image(&bytes) {
-                return Ok((hash, Content::Image(bytes)));
-            }
-            let body = Text::of(&target.name, &bytes)?.body;
-            Ok((hash, Content::Lines(page(&String::from_utf8_lossy(&body), &input)?)))
-        });
-        until_cancelled(context, async {
-            let (hash, content) = loading.await?;
-            let output = match content {
-                Content::Lines(text) => ToolOutput::text(text),
-                Content::Image(bytes) => image::show(&name, bytes, context).await?,
-            };
-            Ok(ToolResult::from(output).with_files(vec![FileRecord::new(path, hash, None)]))
-        })
-        .await
+        let wanted = Wanted {
+            first: input.offset.unwrap_or(1).max(1),
+            limit: input.limit.map_or(usize::MAX, NonZeroUsize::get),
+        };
+        until_cancelled(context, read(target, wanted, context)).await
     }
 }
 
-fn page(text: &str, input: &Input) -> Outcome<String> {
-    let first = input.offset.unwrap_or(1).max(1);
-    let total = text.lines().count();
-    if total == 0 {
-        return Ok("[The file is empty.]".into());
-    } else if first > total {
-        return Err(format!("The file ends at line {total}. Give an offset of {total} or less."));
-    }
-    let limit = input.limit.map_or(usize::MAX, NonZeroUsize::get);
-    let (mut page, mut last) = (Page::default(), first);
-    let mut overlong = None;
-    for (number, line) in (1..).zip(text.lines()).skip(first - 1).take(limit) {
-        if page.push(&format!("{number}\t{line}")) {
-            last = number;
-        } else {
-            overlong = page.is_empty().then_some(line);
-            break;
-        }
-    }
-    let mut shown = overlong.map_or_else(|| page.into_text(), |line| start_of(first, line));
-    if last < total {
-        let next = last + 1;
-        shown += &format!("[Lines {first}-{last} of {total}. Read on with offset={next}.]");
-    }
-    Ok(shown)
+async fn read(target: Target, wanted: Wanted, context: &dyn ToolContext) -> Outcome {
+    let _slot = READS.acquire().await;
+    let (Target { name, path, .. }, (hash, content)) = blocking(move |_| {
+        let file = disk::open(&target.path).map_err(|error| target.cannot_read(error))?;
+        let file = file.ok_or_else(|| target.missing())?;
+        let loaded = load(&file, wanted).map_err(|error| target.cannot_read(error))?;
+        Ok((target, loaded))
+    })
+    .await?;
+    let (unseen, output) = match content {
+        Content::Lines(lines) => (lines.unseen(), ToolOutput::text(lines.into_text()?)),
+        Content::Image(bytes) => (Vec::new(), image::show(&name, bytes, context).await?),
+        Content::Binary => return Err(text::binary(&name)),
+    };
+    let file = FileRecord::new(path, hash, None).with_unseen(unseen);
+    Ok(ToolResult::from(output).with_files(vec![file]))
 }
 
-fn start_of(number: usize, line: &str) -> String {
-    let start = first_page(line);
-    let (shown, all) = (start.len(), line.len());
-    format!(
-        "{number}\t{start}\n[Line {number} is cut after {shown} of {all} bytes. For the rest use \
-         grep, or cut -b through bash.]\n"
-    )
+fn load(mut file: &File, wanted: Wanted) -> io::Result<(BlobId, Content)> {
+    let (hash, content) = scan(file, b'\n', wanted)?;
+    if matches!(&content, Content::Lines(lines) if lines.is_unbroken()) && file.rewind().is_ok() {
+        // With no LF in the whole file, its lines end in CR if it has any.
+        return scan(file, b'\r', wanted);
+    }
+    Ok((hash, content))
+}
+
+fn scan(file: &File, terminator: u8, wanted: Wanted) -> io::Result<(BlobId, Content)> {
+    let mut source = Hashing { file, hasher: BlobHasher::default(), len: 0 };
+    let mut head = sniff::head(&mut source)?;
+    let content = if image::is_image(&head) {
+        (&mut source).take(bingo_sdk::image::MAX_BYTES as u64).read_to_end(&mut head)?;
+        Content::Image(head)
+    } else if sniff::is_binary_file(&head) {
+        Content::Binary
+    } else {
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        let text = decoder.utf8_passthru(true).strip_bom(true).build(head.chain(&mut source));
+        let text = BufReader::with_capacity(sniff::HEAD, text);
+        Content::Lines(Lines::scan(text, terminator, wanted)?)
+    };
+    Ok((source.hasher.finish(), content))
+}
+
+/// Hashes what is read, and fails at the limit even if the file grows meanwhile.
+struct Hashing<'a> {
+    file: &'a File,
+    hasher: BlobHasher,
+    len: usize,
+}
+
+impl io::Read for Hashing<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.file.read(buffer)?;
+        self.hasher.update(&buffer[..len]);
+        self.len += len;
+        if self.len > disk::MAX_BYTES { Err(disk::too_large()) } else { Ok(len) }
+    }
 }

@@ -1,3 +1,6 @@
+mod exclusion;
+mod unseen;
+
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
@@ -38,15 +41,87 @@ async fn edit_encoding_bytes_that_are_not_utf8_survive_or_the_call_is_refused() 
     assert_eq!(edited(b"k=1\n#\xE9\n", "k=1", "k=2").await, b"k=2\n#\xE9\n");
 
     let mut project = holding(b"k=1\n#\xE9\n");
-    assert_eq!(project.ok("read", json!({"path": "f"})).await, "1\tk=1\n2\t#\u{fffd}\n");
+    let shown = project.ok("read", json!({"path": "f"})).await;
+    assert!(shown.starts_with("1\tk=1\n2\t#\u{fffd}\n[The file is not UTF-8. "), "{shown}");
     for (tool, input) in [
         ("edit", edit("#\u{fffd}", "#")),
         ("edit", edit("k=1", "k=é")),
         ("write", write("k=2\n#\u{fffd}\n")),
+        ("write", write("k=2\n#é\n")),
+        ("write", write("k=2\n")),
     ] {
         assert_eq!(project.err(tool, input).await, text::not_unicode("f"));
     }
     assert_eq!(project.content("f"), b"k=1\n#\xE9\n");
+}
+
+#[tokio::test]
+async fn edit_encoding_a_match_inside_a_character_is_refused() {
+    use encoding_rs::{BIG5, GB18030, GBK, SHIFT_JIS};
+
+    for (encoding, character, old) in
+        [(GBK, "東", "|"), (SHIFT_JIS, "表", "\\"), (BIG5, "功", "\\"), (GB18030, "À", "0")]
+    {
+        let stored = |text: String| encoding.encode(&text).0.into_owned();
+        let before = stored(format!("a{old}b\n{character} c\n"));
+        let mut project = holding(&before);
+        let all = json!({"path": "f", "old_string": old, "new_string": ",", "replace_all": true});
+        let refusal = project.err("edit", all).await;
+        assert!(refusal.starts_with("f is not UTF-8, and the match at line 2 may"), "{refusal}");
+        assert_eq!(project.content("f"), before);
+
+        project.ok("edit", edit(&format!("a{old}"), "a,")).await;
+        project.ok("edit", edit(" c", " d")).await;
+        assert_eq!(project.content("f"), stored(format!("a,b\n{character} d\n")));
+    }
+}
+
+#[tokio::test]
+async fn a_file_reads_the_same_however_it_was_saved() {
+    let (little, big) = (utf16("é\r\nb\r\n", u16::to_le_bytes), utf16("é\rb", u16::to_be_bytes));
+    for content in ["é\rb\r".into(), "\u{feff}é\r\nb".into(), little, big] {
+        let mut project = holding(&content as &Vec<u8>);
+        assert_eq!(project.ok("read", json!({"path": "f"})).await, "1\té\n2\tb\n");
+    }
+    assert_eq!(
+        holding("a\rb\n").ok("read", json!({"path": "f"})).await,
+        "1\ta\rb\n[A CR with no LF after it is shown as it is, and does not end a line here.]\n"
+    );
+    let mut project = holding(&utf16("ab", u16::to_le_bytes)[2..]);
+    assert_eq!(project.err("read", json!({"path": "f"})).await, text::binary("f"));
+}
+
+#[tokio::test]
+async fn edit_eol_lines_that_end_in_cr_alone_stay_so() {
+    assert_eq!(edited("a\rb\rc", "a\nb", "x\ny\nz").await, b"x\ry\rz\rc");
+    let mut project = holding("a\rb\r");
+    assert_eq!(project.ok("edit", edit("b", "b\nc")).await, "Edited f at line 2.");
+    project.ok("read", json!({"path": "f"})).await;
+    project.ok("write", write("x\ny\n")).await;
+    assert_eq!(project.content("f"), b"x\ry\r");
+}
+
+#[tokio::test]
+async fn a_mask_never_reaches_a_file_but_a_file_may_quote_it() {
+    let mut project = holding("key=1\n");
+    project.ok("read", json!({"path": "f"})).await;
+    let masked = format!("key={MASK}\n");
+    for (tool, input) in [
+        ("write", write(&masked)),
+        ("write", json!({"path": "new", "content": masked})),
+        ("edit", edit("key=1\n", &masked)),
+        ("edit", edit(&masked, "")),
+    ] {
+        assert!(project.err(tool, input).await.contains("Use edit on the text around it"));
+    }
+    assert_eq!(project.content("f"), b"key=1\n");
+    assert!(!project.path("new").exists());
+
+    let mut project = holding(&masked);
+    project.ok("edit", edit(&masked, &format!("a={MASK}\n"))).await;
+    project.ok("read", json!({"path": "f"})).await;
+    project.ok("write", write(&format!("b={MASK}\n"))).await;
+    assert_eq!(project.content("f"), format!("b={MASK}\n").as_bytes());
 }
 
 #[tokio::test]
@@ -99,10 +174,13 @@ async fn edit_clobber_what_the_model_has_not_seen_is_not_overwritten() {
 
 #[tokio::test]
 async fn edit_clobber_a_save_while_the_checkpoint_is_stored_is_kept() {
-    let project = holding("the user's");
+    let project = holding("old");
     let target = Target::new(&Home(None), "f", &project.context).unwrap();
     let conflict = target.conflict();
-    let outcome = target.replace(Some("old".into()), "new".into(), "".into(), &project.context);
+    let outcome = target.change(&project.context, |target, _| {
+        fs::write(&target.path, "the user's").unwrap();
+        Ok(Change { content: "new".into(), unseen: Vec::new(), summary: String::new() })
+    });
     assert_eq!((outcome.await, project.content("f")), (Err(conflict), "the user's".into()));
 }
 
@@ -259,4 +337,7 @@ async fn poisoned_history_an_image_is_known_by_its_content_not_its_name() {
     project.save("a.png", &PNG[..40]);
     let damaged = "Cannot show a.png: the image is damaged or cut off; save it again.";
     assert_eq!(project.err("read", json!({"path": "a.png"})).await, damaged);
+    project.save("a.png", [&PNG[..40], &vec![0; 40 << 20], &PNG[40..]].concat());
+    let large = "Cannot show a.png: it is past the limit of 3932160 bytes. Scale it down.";
+    assert_eq!(project.err("read", json!({"path": "a.png"})).await, large);
 }

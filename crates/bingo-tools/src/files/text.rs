@@ -1,11 +1,12 @@
-//! A file's text apart from how it is stored. The model sees no BOM and no CR before an LF, so
-//! both are put back in what it writes.
+//! A file's text apart from how it is stored. The model sees no BOM and only LF as a line end, so
+//! the file's own are put back in what it writes.
 
 use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 
 use crate::builtin::Outcome;
+use crate::sniff::is_binary;
 
 pub(super) struct Text<'a> {
     pub(super) bom: &'a [u8],
@@ -24,10 +25,9 @@ impl<'a> Text<'a> {
             let decoded = encoding.decode_without_bom_handling_and_without_replacement(rest);
             decoded.map(|text| text.into_owned().into_bytes().into())
         };
-        // Git's test for a binary file.
-        match body.filter(|body| !body[..body.len().min(8000)].contains(&0)) {
+        match body.filter(|body| !is_binary(body)) {
             Some(body) => Ok(Self { bom, encoding, body }),
-            None => Err(format!("{name} is binary, not text. Work on it through bash.")),
+            None => Err(binary(name)),
         }
     }
 
@@ -46,18 +46,54 @@ impl<'a> Text<'a> {
     }
 }
 
-/// Whether most lines end in CRLF. `None` if there is no line break to go by.
-pub(super) fn uses_crlf(body: &[u8]) -> Option<bool> {
-    let breaks = memchr::memchr_iter(b'\n', body).count();
-    (breaks > 0).then(|| memchr::memmem::find_iter(body, b"\r\n").count() * 2 > breaks)
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum LineEnd {
+    Lf,
+    CrLf,
+    /// Only in a file that has no LF at all.
+    Cr,
+}
+
+impl LineEnd {
+    /// How most lines end. `None` if there is no line break to go by.
+    pub(super) fn of(body: &[u8]) -> Option<Self> {
+        let breaks = memchr::memchr_iter(b'\n', body).count();
+        if breaks == 0 {
+            memchr::memchr(b'\r', body).map(|_| Self::Cr)
+        } else if memchr::memmem::find_iter(body, b"\r\n").count() * 2 > breaks {
+            Some(Self::CrLf)
+        } else {
+            Some(Self::Lf)
+        }
+    }
+
+    /// The model's text, for a place where lines end like this.
+    pub(super) fn apply(self, text: &str) -> Cow<'_, str> {
+        match self {
+            Self::Lf => text.into(),
+            Self::CrLf => with_lf(text).replace('\n', "\r\n").into(),
+            Self::Cr => with_lf(text).replace('\n', "\r").into(),
+        }
+    }
 }
 
 pub(super) fn with_lf(text: &str) -> String {
     text.replace("\r\n", "\n")
 }
 
-pub(super) fn with_crlf(text: &str) -> String {
-    with_lf(text).replace('\n', "\r\n")
+/// Whether the byte at `at` may be the rest of a character, in a file of unknown encoding.
+///
+/// In GBK, Big5 and Shift_JIS, a character's second byte can be any ASCII from `@` up. In GB18030,
+/// its second and fourth are digits. Each follows a byte outside ASCII.
+pub(super) fn may_continue_a_character(body: &[u8], at: usize) -> bool {
+    at > 0 && !body[at - 1].is_ascii() && matches!(body[at], b'0'..=b'9' | b'@'..)
+}
+
+pub(super) fn binary(name: &str) -> String {
+    format!(
+        "{name} is binary, not text. If it is UTF-16 with no BOM, convert it with iconv. Otherwise \
+         work on it through bash."
+    )
 }
 
 pub(super) fn not_unicode(name: &str) -> String {

@@ -8,8 +8,9 @@ use std::io;
 
 use bingo_sdk::{Code, Error, FileRecord, Result, SessionReader};
 
-use super::disk;
-use super::history::{Content, History, load_in_place};
+use super::disk::{self, SwapError};
+use super::history::{Content, History};
+use super::lock::Lock;
 use crate::builtin::{Outcome, blocking};
 
 const CONFLICT: &str = "it has changed since the session wrote it";
@@ -40,6 +41,10 @@ pub(crate) async fn undo(
 /// The outer error is a conflict.
 async fn restore(file: &History<'_>, session: &dyn SessionReader) -> Outcome<io::Result<String>> {
     let name = &file.name;
+    let lock = match Lock::acquire(file.path).await {
+        Ok(lock) => lock,
+        Err(why) => return Ok(Err(io::Error::other(why))),
+    };
     let (present, original) = (file.present().await?, file.original(session).await?);
     if present == original {
         return Ok(Ok(format!("{name} is already as it was.")));
@@ -57,19 +62,23 @@ async fn restore(file: &History<'_>, session: &dyn SessionReader) -> Outcome<io:
     } else if !file.is_as_written(&present, session).await? {
         return Err(CONFLICT.into());
     }
-    Ok(put(file, present, goal).await?.map(|()| report))
+    Ok(put(file, lock, present, goal).await?.map(|()| report))
 }
 
-async fn put(file: &History<'_>, present: Content, goal: Content) -> Outcome<io::Result<()>> {
+async fn put(
+    file: &History<'_>,
+    lock: Lock,
+    present: Content,
+    goal: Content,
+) -> Outcome<io::Result<()>> {
     let path = file.path.to_owned();
     blocking(move |_| {
-        // Reading the checkpoints took time, in which an editor may have saved.
-        let still = load_in_place(&path)?.filter(|still| Some(still) == present.as_ref());
-        let still = still.ok_or(CONFLICT)?;
-        Ok(match goal {
-            Some(content) => disk::replace(&path, &still, &content),
-            None => disk::remove(&path),
-        })
+        let _lock = lock;
+        match disk::swap(&path, present.as_deref(), goal.as_deref()) {
+            Ok(()) => Ok(Ok(())),
+            Err(SwapError::Io(error)) => Ok(Err(error)),
+            Err(SwapError::Changed) => Err(CONFLICT.into()),
+        }
     })
     .await
 }

@@ -1,17 +1,17 @@
 //! `write`: a whole file.
 
-use bingo_sdk::{Effect, SessionInfo, ToolContext, ToolOutput};
+use bingo_sdk::{Effect, LineRange, SessionInfo, ToolContext};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Target;
-use super::text::{self, Text};
-use crate::builtin::{Builtin, Outcome, blocking};
+use super::text::{self, LineEnd, Text};
+use super::{Change, Target};
+use crate::builtin::{Builtin, Outcome};
 use crate::paths::Home;
 
 pub(crate) struct Write(pub(crate) Home);
 
-/// Create a file, with any missing folders, or replace the whole of one that you have read. To
+/// Create a file, with any missing folders, or replace the whole of one that you have read all of. To
 /// change part of a file, use edit.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -30,42 +30,53 @@ impl Builtin for Write {
 
     async fn run(&self, input: Input, context: &dyn ToolContext) -> Outcome {
         let target = Target::new(&self.0, &input.path, context)?;
-        let (target, before, after) = blocking(move |_| {
-            let before = target.load()?;
-            let after = match &before {
-                Some(before) => successor(&target, before, input.content)?,
-                None => input.content.into_bytes(),
-            };
-            Ok((target, before, after))
-        })
-        .await?;
-        let verb = match &before {
-            Some(before) if *before == after => {
-                return Ok(ToolOutput::text(format!("{} already holds that.", target.name)).into());
-            }
-            Some(_) => "Replaced",
-            None => "Created",
-        };
-        let summary = format!("{verb} {}.", target.name);
-        target.replace(before, after, summary, context).await
+        target.change(context, |target, before| plan(target, before, input.content)).await
     }
+}
+
+fn plan(target: &Target, before: Option<&[u8]>, content: String) -> Outcome<Change> {
+    let (verb, content) = match before {
+        Some(before) => ("Replaced", successor(target, before, content)?),
+        None => {
+            target.check_no_new_mask(b"", content.as_bytes())?;
+            ("Created", content.into_bytes())
+        }
+    };
+    Ok(Change { content, unseen: Vec::new(), summary: format!("{verb} {}.", target.name) })
 }
 
 /// `content`, stored in the manner of the file that it replaces.
 fn successor(target: &Target, before: &[u8], content: String) -> Outcome<Vec<u8>> {
-    let name = &target.name;
-    if target.last_seen.is_none() && !before.is_empty() && before != content.as_bytes() {
-        return Err(format!("{name} exists and you have not read it. Read it first, or use edit."));
+    if before == content.as_bytes() {
+        return Ok(content.into_bytes());
     }
-    target.check_unchanged(before)?;
-    let Ok(old) = Text::of(name, before) else { return Ok(content.into_bytes()) };
-    if content.contains(char::REPLACEMENT_CHARACTER) && !old.is_unicode() {
+    let name = &target.name;
+    let old = Text::of(name, before)?;
+    if !old.is_unicode() {
         return Err(text::not_unicode(name));
+    }
+    target.check_no_new_mask(&old.body, content.as_bytes())?;
+    target.check_unchanged(before)?;
+    if !old.body.is_empty() {
+        check_all_seen(target)?;
     }
     let has_bom = !old.bom.is_empty();
     let content = content.strip_prefix('\u{feff}').filter(|_| has_bom).unwrap_or(&content);
-    Ok(match text::uses_crlf(&old.body) {
-        Some(true) => old.encode(text::with_crlf(content).as_bytes()),
-        _ => old.encode(content.as_bytes()),
-    })
+    let line_end = LineEnd::of(&old.body).unwrap_or(LineEnd::Lf);
+    Ok(old.encode(line_end.apply(content).as_bytes()))
+}
+
+fn check_all_seen(target: &Target) -> Outcome<()> {
+    let name = &target.name;
+    if target.last_seen.is_none() {
+        return Err(format!("{name} exists and you have not read it. Read it first, or use edit."));
+    }
+    match target.unseen.first() {
+        None => Ok(()),
+        Some(LineRange { first, .. }) => Err(format!(
+            "You have not seen all of {name}, so nothing was written. Use edit, or first read the \
+             rest, from offset={first}. A page with a cut line or a masked secret does not count \
+             as seen."
+        )),
+    }
 }

@@ -1,10 +1,11 @@
 //! `glob`: paths by pattern.
 
 use bingo_sdk::{Effect, SessionInfo, ToolContext};
+use ignore::DirEntry;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Searcher, Visit};
+use super::{Findings, Searcher};
 use crate::builtin::{Builtin, Outcome};
 
 pub(crate) struct Glob(pub(crate) Searcher);
@@ -31,10 +32,11 @@ impl Builtin for Glob {
     async fn run(&self, input: Input, context: &dyn ToolContext) -> Outcome {
         let cwd = &context.session().cwd;
         let scope = self.0.scope(cwd, input.path.as_deref(), Some(&input.pattern))?;
-        let listing = self.0.search(scope, context, |entry, name, page| {
-            let slash = if entry.file_type().is_some_and(|kind| kind.is_dir()) { "/" } else { "" };
-            if page.push(&format!("{name}{slash}")) { Visit::Done } else { Visit::PageFull }
-        });
-        listing.await
+        self.0.search(scope, context, |_| Ok(list)).await
     }
+}
+
+fn list(entry: &DirEntry, name: &str, found: &mut Findings) {
+    let slash = if entry.file_type().is_some_and(|kind| kind.is_dir()) { "/" } else { "" };
+    found.push(&format!("{name}{slash}"));
 }

@@ -36,7 +36,6 @@ async fn glob_lists_in_order_and_leaves_out_what_git_does() {
 #[tokio::test]
 async fn grep_takes_a_path_a_glob_case_and_context() {
     let mut project = repository();
-    project.save("binary", "Needle\0");
     for (input, found) in [
         (json!({"pattern": "N.*e", "glob": "*.py"}), "src/deep/c.py:2:Needle\n"),
         (json!({"pattern": "needle"}), NOTHING),
@@ -58,7 +57,9 @@ async fn grep_takes_a_path_a_glob_case_and_context() {
 async fn grep_finds_the_same_however_a_file_was_saved() {
     let mut project = Project::new();
     let utf16 = "\u{feff}名a\r\nb".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for content in ["名a\nb".into(), "名a".into(), "\u{feff}名a\r\nb".into(), utf16] {
+    for content in
+        ["名a\nb".into(), "名a".into(), "名a\rb\r".into(), "\u{feff}名a\r\nb".into(), utf16]
+    {
         project.save("f", &content as &Vec<u8>);
         assert_eq!(project.ok("grep", json!({"pattern": "^名a$"})).await, "f:1:名a\n");
     }
@@ -71,7 +72,8 @@ async fn read_flood_grep_shows_the_match_in_a_20_mb_line_and_opens_no_fifo() {
     project.save("f", format!("{half}needle{half}"));
     project.make_fifo("pipe");
     let excerpt = format!("f:1:[…]{}needle{}[…]\n", "名".repeat(33), "名".repeat(98));
-    assert_eq!(project.ok("grep", json!({"pattern": "needle"})).await, excerpt);
+    let found = project.ok("grep", json!({"pattern": "needle"})).await;
+    assert_eq!(found, excerpt + "[Skipped pipes, sockets or devices: pipe.]");
     let refusal = project.err("grep", json!({"pattern": "a", "path": "pipe"})).await;
     assert_eq!(
         refusal,
@@ -95,9 +97,112 @@ async fn secret_read_a_file_that_may_not_be_read_is_not_searched_or_listed() {
     project.save(".env", "KEY=secret");
     project.save("code", "KEY=example");
     symlink(".env", project.path("alias")).unwrap();
-    assert_eq!(project.ok("grep", json!({"pattern": "KEY"})).await, "code:1:KEY=example\n");
-    assert_eq!(project.ok("grep", json!({"pattern": "KEY", "path": "alias"})).await, NOTHING);
-    assert_eq!(project.ok("glob", json!({"pattern": "*"})).await, "code\n");
+    let denied = |count| format!("[Skipped paths that a deny rule forbids reading: {count}.]");
+    for (tool, input, found) in [
+        ("grep", json!({"pattern": "KEY"}), format!("code:1:KEY=example\n{}", denied(2))),
+        ("grep", json!({"pattern": "KEY", "path": "alias"}), format!("{NOTHING}\n{}", denied(1))),
+        ("glob", json!({"pattern": "*"}), format!("code\n{}", denied(2))),
+    ] {
+        assert_eq!(project.ok(tool, input).await, found);
+    }
+}
+
+#[tokio::test]
+async fn a_log_with_a_nul_is_searched_if_it_is_named_and_else_named_as_skipped() {
+    let mut project = Project::new();
+    project.save("a.log", "\0\0start\nERROR \0one\n");
+    project.save("late.log", "ok\n".repeat(30_000) + "\0\nERROR two\n");
+    assert_eq!(
+        project.ok("grep", json!({"pattern": "ERROR", "path": "a.log"})).await,
+        "a.log:2:ERROR ␀one\n[Binary, or UTF-16 with no BOM, and searched as bytes: a.log.]"
+    );
+    for name in ["b.png", "c.png", "d.png", "e.png"] {
+        project.save(name, bingo_sdk::testing::PNG);
+    }
+    assert_eq!(
+        project.ok("grep", json!({"pattern": "ERROR"})).await,
+        "late.log:30002:ERROR two\n[Skipped binary files, which are searched only if path names \
+         them: a.log, b.png, c.png and 2 more.]"
+    );
+}
+
+#[tokio::test]
+async fn a_search_names_the_links_that_it_did_not_follow() {
+    let mut project = Project::new();
+    project.save("elsewhere/a.rs", "needle");
+    project.save("src/b.txt", "hay");
+    symlink("../elsewhere", project.path("src/folder")).unwrap();
+    symlink("../elsewhere/a.rs", project.path("src/file.rs")).unwrap();
+    let links =
+        |names| format!("[Skipped links, which are searched only if path names them: {names}.]");
+    for (tool, input, found) in [
+        (
+            "grep",
+            json!({"pattern": "needle", "path": "src"}),
+            format!("{NOTHING}\n{}", links("src/file.rs, src/folder")),
+        ),
+        (
+            "glob",
+            json!({"pattern": "src/**/*.rs"}),
+            format!("src/file.rs\n{}", links("src/folder")),
+        ),
+        ("glob", json!({"pattern": "src/*"}), "src/b.txt\nsrc/file.rs\nsrc/folder\n".into()),
+        (
+            "grep",
+            json!({"pattern": "needle", "path": "src/folder"}),
+            "elsewhere/a.rs:1:needle\n".into(),
+        ),
+    ] {
+        assert_eq!(project.ok(tool, input).await, found);
+    }
+}
+
+#[tokio::test]
+async fn a_star_above_the_search_hides_nothing_and_one_in_its_folder_is_named() {
+    for (ignore_file, is_repository) in
+        [(".gitignore", true), (".gitignore", false), (".ignore", false)]
+    {
+        let mut project = Project::new();
+        project.save(ignore_file, "*\n");
+        if is_repository {
+            project.save(".git/HEAD", "");
+        }
+        project.save("app/.gitignore", "built\n");
+        project.save("app/built", "needle");
+        project.save("app/src/a", "needle");
+        assert_eq!(
+            project.ok("grep", json!({"pattern": "needle"})).await,
+            format!(
+                "{NOTHING}\n[An ignore file lists `*` for this folder, so only its exceptions \
+                 were searched. Name a file or folder in it, or search through bash.]"
+            )
+        );
+        project.context.session.cwd.push("app");
+        assert_eq!(project.ok("grep", json!({"pattern": "needle"})).await, "src/a:1:needle\n");
+        assert_eq!(project.ok("glob", json!({"pattern": "a"})).await, "src/a\n");
+    }
+}
+
+#[tokio::test]
+async fn grep_names_a_file_whose_encoding_may_hide_a_match() {
+    let mut project = Project::new();
+    project.save("f", b"caf\xE9\ntea\n");
+    let note = "[Not UTF-8, so only ASCII is matched and shown right: f.]";
+    for (pattern, found) in [
+        ("café", format!("{NOTHING}\n{note}")),
+        ("caf", format!("f:1:caf\u{fffd}\n{note}")),
+        ("tea", "f:2:tea\n".into()),
+    ] {
+        assert_eq!(project.ok("grep", json!({"pattern": pattern})).await, found);
+    }
+}
+
+#[tokio::test]
+async fn grep_names_a_file_with_a_line_past_the_limit() {
+    let mut project = Project::new();
+    project.save("f", "x".repeat(65 << 20));
+    let found = project.ok("grep", json!({"pattern": "needle"})).await;
+    assert_eq!(found, format!("{NOTHING}\n[Could not be read to the end: f.]"));
 }
 
 #[tokio::test]

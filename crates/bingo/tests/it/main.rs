@@ -17,6 +17,8 @@ mod damage;
 mod discipline;
 mod doctor;
 mod embedding;
+mod fetch;
+mod files;
 mod golden;
 mod instructions;
 mod join;
