@@ -66,7 +66,9 @@ fn mildest_mode(effects: &[Effect], project: &[&PathBuf]) -> Mode {
             .any(|inside| !is_guarded(inside)),
         _ => false,
     };
-    if !effects.is_empty() && effects.iter().all(is_edit) { Mode::Edits } else { Mode::Bypass }
+    // A read inside the project asks only for a secret file, and does so in `edits` too.
+    let writes = effects.iter().any(|effect| matches!(effect, Effect::Write { .. }));
+    if writes && effects.iter().all(is_edit) { Mode::Edits } else { Mode::Bypass }
 }
 
 fn shell_quote(word: &str) -> String {
@@ -91,5 +93,7 @@ mod tests {
             |path: &str| mildest_mode(&[Effect::Write { path: path.into() }], &[&"/p".into()]);
         let modes = ["/p/src/a.rs", "/p/.git/config", "/pp/a.rs"].map(mode);
         assert_eq!(modes, [Mode::Edits, Mode::Bypass, Mode::Bypass]);
+        let secret = Effect::Read { path: "/p/.env".into() };
+        assert_eq!(mildest_mode(&[secret], &[&"/p".into()]), Mode::Bypass);
     }
 }

@@ -15,6 +15,7 @@ mod mcp;
 mod page;
 mod paths;
 mod policy;
+mod screened;
 mod search;
 mod shell;
 mod sniff;

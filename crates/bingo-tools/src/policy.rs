@@ -2,6 +2,9 @@
 //!
 //! A deny rule holds in every mode. Past that, each effect must be let through by the mode or
 //! covered by an allow rule, and a question names only those that are not.
+//!
+//! Whether a file's content may leave is decided in `access`, for every road. A call that names a
+//! hidden file is denied or asks. One that would only come upon it, as a search does, skips it.
 
 mod access;
 mod address;
@@ -9,16 +12,24 @@ mod command;
 mod denial;
 #[cfg(test)]
 mod fuzz;
+mod git;
+mod guarded;
+mod needs;
 mod place;
+mod repository;
 mod rule;
+mod screen;
 mod secrets;
+mod shown;
+mod spelling;
 #[cfg(test)]
 mod tests;
+mod walk;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use bingo_sdk::shared::is_guarded;
 use bingo_sdk::{
     Effect, Error, Gate, Mode, Proposal, SessionConfig, SessionInfo, Verdict, async_trait,
 };
@@ -26,9 +37,11 @@ use bingo_sdk::{
 use self::access::Access;
 pub use self::access::Hidden;
 use self::denial::Denials;
+use self::guarded::GitPlaces;
+use self::needs::Need;
 pub use self::rule::Rule;
 use self::rule::{Bound, Side};
-use crate::paths;
+use crate::{paths, shell};
 
 pub struct Policy {
     allow: Vec<Rule>,
@@ -36,12 +49,20 @@ pub struct Policy {
     home: Option<PathBuf>,
     env: BTreeMap<String, String>,
     own_folders: Vec<PathBuf>,
+    git_places: GitPlaces,
 }
 
 impl Policy {
     /// These rules hold besides a session's own. `home` is what `~` stands for in a rule.
     pub fn new(allow: Vec<Rule>, deny: Vec<Rule>, home: Option<PathBuf>) -> Self {
-        Self { allow, deny, home, env: BTreeMap::new(), own_folders: Vec::new() }
+        Self {
+            allow,
+            deny,
+            home,
+            env: BTreeMap::new(),
+            own_folders: Vec::new(),
+            git_places: GitPlaces::default(),
+        }
     }
 
     /// Sets the environment in which commands run.
@@ -95,55 +116,38 @@ impl Policy {
     }
 
     async fn verdict(&self, call: &Proposal) -> Result<Verdict, Error> {
-        let Access { allow, deny, .. } = self.access(&call.session.cwd, &call.session.config)?;
-        let denials =
-            Denials { rules: deny, cwd: call.session.cwd.clone(), home: self.home.clone() };
-        if let Some(reason) = denials.of(call).await {
+        let SessionInfo { cwd, config, .. } = &call.session;
+        let (access, home) = (Arc::new(self.access(cwd, config)?), self.home.as_deref());
+        let source = call.input["command"].as_str().filter(|_| call.tool == "bash");
+        let places = access.deny.iter().any(Bound::is_about_paths);
+        let line = source.map(|it| shell::survey(it, cwd, home, places)).unwrap_or_default();
+
+        if let Some(reason) = (Denials { access: &access, call, line: &line, home }).reason().await
+        {
             return Ok(Verdict::Deny { reason });
         }
-        let cwd = &call.session.cwd;
-        let change = call.effects.iter().find(|effect| effect.changes_something());
-        match (&call.session.config.mode, change) {
-            (Some(Mode::Bypass), _) => return Ok(Verdict::Allow),
-            (Some(Mode::Plan), Some(change)) => {
-                let change = describe(change, cwd);
-                let reason =
-                    format!("plan mode allows nothing that may change something: {change}");
-                return Ok(Verdict::Deny { reason });
-            }
-            _ => {}
-        }
-        let open = self.uncovered(call, &allow);
-        if open.is_empty() {
+        let is_plan = config.mode == Some(Mode::Plan);
+        let is_allowed = access.allow.iter().any(|rule| rule.names_tool(&call.tool));
+        if config.mode == Some(Mode::Bypass) || (is_allowed && !is_plan) {
             return Ok(Verdict::Allow);
         }
-        let reasons = distinct(open.iter().map(|effect| describe(effect, cwd)));
-        let rules: Option<Vec<_>> =
-            open.iter().map(|effect| Rule::covering(effect, call)).collect();
+        let mut needs = self.needs(call, &line, &access).await;
+        if is_plan && let Some(change) = needs.iter().find(|it| it.effect.changes_something()) {
+            let change = change.describe(cwd);
+            let reason = format!("plan mode allows nothing that may change something: {change}");
+            return Ok(Verdict::Deny { reason });
+        }
+        needs.retain(|need| !need.is_covered);
+        if needs.is_empty() || is_allowed {
+            return Ok(Verdict::Allow);
+        }
+        let reasons = distinct(needs.iter().map(|need| need.describe(cwd)));
+        let rule = |need: &Need| Rule::covering(&need.effect, call);
+        let rules: Option<Vec<_>> = needs.iter().map(rule).collect();
         Ok(Verdict::Ask {
             reason: reasons.join("; "),
             rules: distinct(rules.into_iter().flatten()),
         })
-    }
-
-    fn uncovered<'a>(&self, call: &'a Proposal, rules: &[Bound]) -> Vec<&'a Effect> {
-        if rules.iter().any(|rule| rule.names_tool(&call.tool)) {
-            return Vec::new();
-        }
-        let is_covered = |effect: &Effect| rules.iter().any(|rule| rule.matches(effect));
-        // Whoever allows `cat *` has allowed it to read what it names.
-        let mut named = HashSet::new();
-        for effect in call.effects.iter().filter(|effect| is_covered(effect)) {
-            if let Effect::Run { argv, .. } = effect {
-                named.extend(command::named_paths(argv, &call.session.cwd, self.home.as_deref()));
-            }
-        }
-        let passes = |effect: &Effect| {
-            mode_lets_through(effect, &call.session)
-                || is_covered(effect)
-                || matches!(effect, Effect::Read { path } if named.contains(path))
-        };
-        call.effects.iter().filter(|effect| !passes(effect)).collect()
     }
 }
 
@@ -156,18 +160,6 @@ impl Gate for Policy {
     async fn judge(&self, call: &Proposal) -> Verdict {
         // A rule that cannot be read might have been the one to forbid this call.
         self.verdict(call).await.unwrap_or_else(|error| Verdict::Deny { reason: error.explained() })
-    }
-}
-
-fn mode_lets_through(effect: &Effect, session: &SessionInfo) -> bool {
-    let mut roots = session.config.dirs.iter().flatten().chain([&session.cwd]);
-    match effect {
-        Effect::Run { read_only, .. } => *read_only,
-        Effect::Read { path } => roots.any(|root| path.starts_with(root)),
-        Effect::Write { path } if session.config.mode == Some(Mode::Edits) => {
-            roots.any(|root| path.strip_prefix(root).is_ok_and(|rest| !is_guarded(rest)))
-        }
-        _ => false,
     }
 }
 

@@ -6,9 +6,14 @@
 
 mod command;
 mod doubt;
+mod git;
+mod names;
 mod programs;
+mod reads;
+mod search;
 #[cfg(test)]
 mod tests;
+mod variables;
 mod word;
 mod wrappers;
 
@@ -17,7 +22,9 @@ use std::path::{Path, PathBuf};
 use bingo_sdk::Effect;
 use tree_sitter::{Node, Parser};
 
+pub(crate) use self::git::{GitCall, Shows, top as git_top};
 pub(crate) use self::programs::{removing_words, writes_its_operands};
+pub(crate) use self::search::{Reach, Searcher};
 use self::word::Word;
 pub(crate) use self::wrappers::{Wrapped, wrapped};
 
@@ -26,7 +33,38 @@ const MAX_LEN: usize = 128 * 1024;
 const MAX_DEPTH: usize = 200;
 
 pub(crate) fn effects(line: &str, cwd: &Path, home: Option<&Path>) -> Vec<Effect> {
-    Survey::of(line, cwd, home, None).effects
+    survey(line, cwd, home, false).effects
+}
+
+/// Only a deny rule on a path makes it worth filling [`Line::placed`], which `places` asks for.
+pub(crate) fn survey(source: &str, cwd: &Path, home: Option<&Path>, places: bool) -> Line {
+    let mut survey = Survey {
+        cwd,
+        home,
+        places,
+        folders: vec![cwd.to_owned()],
+        loops: Vec::new(),
+        line: Line::default(),
+        depth: 0,
+        scripts: 0,
+        parsed: 0,
+    };
+    survey.script(source);
+    survey.line
+}
+
+/// A line's effects, and what else the policy must know of it.
+#[derive(Default)]
+pub(crate) struct Line {
+    pub(crate) effects: Vec<Effect>,
+    pub(crate) placed: Vec<Placed>,
+    /// The variables that it may show. Those given to a program that must be allowed are not here.
+    pub(crate) variables: Vec<String>,
+    pub(crate) listings: Vec<Listing>,
+    pub(crate) sweeps: Vec<Sweep>,
+    pub(crate) gits: Vec<GitCommand>,
+    /// Files that git is to show, as in `HEAD:.env`. They need not exist.
+    pub(crate) named: Vec<PathBuf>,
 }
 
 /// A command that may change something, in a folder where it may run.
@@ -36,32 +74,51 @@ pub(crate) struct Placed {
     pub(crate) argv: Vec<String>,
 }
 
-/// Apart from `effects`, since only a deny rule on a path makes it worth listing the matches.
-pub(crate) fn placed(line: &str, cwd: &Path, home: Option<&Path>) -> Vec<Placed> {
-    Survey::of(line, cwd, home, Some(Vec::new())).placed.unwrap_or_default()
+/// A read-only command that shows names, and no content.
+pub(crate) struct Listing {
+    /// Empty for the values of a variable.
+    pub(crate) argv: Vec<String>,
+    pub(crate) places: Vec<PathBuf>,
+}
+
+/// A command that reads the files under folders.
+#[derive(Clone)]
+pub(crate) struct Sweep {
+    pub(crate) searcher: Searcher,
+    pub(crate) folders: Vec<PathBuf>,
+    pub(crate) reach: Reach,
+    /// The byte of the line at which it can be given more options.
+    pub(crate) slot: Option<usize>,
+}
+
+pub(crate) struct GitCommand {
+    pub(crate) call: GitCall,
+    /// As in its effect.
+    pub(crate) argv: Vec<String>,
+    pub(crate) read_only: bool,
+    /// None of its words has an expansion.
+    pub(crate) is_known: bool,
+    /// The byte of the line at which it can be given more arguments.
+    pub(crate) slot: Option<usize>,
 }
 
 struct Survey<'a> {
     cwd: &'a Path,
     home: Option<&'a Path>,
+    places: bool,
     /// Every folder that the shell might be in at this point.
     folders: Vec<PathBuf>,
-    effects: Vec<Effect>,
-    /// `None` if it was not asked for.
-    placed: Option<Vec<Placed>>,
+    /// The variable of each loop that this point is in, and its values as globs if they are known.
+    loops: Vec<(String, Option<Vec<String>>)>,
+    line: Line,
     depth: usize,
+    /// How many scripts this point is in: more than one inside `sh -c`.
+    scripts: usize,
     /// Bytes so far. `eval eval …` would otherwise have the same text parsed again and again.
     parsed: usize,
 }
 
-impl<'a> Survey<'a> {
-    fn of(line: &str, cwd: &'a Path, home: Option<&'a Path>, placed: Option<Vec<Placed>>) -> Self {
-        let (folders, effects) = (vec![cwd.to_owned()], Vec::new());
-        let mut survey = Self { cwd, home, folders, effects, placed, depth: 0, parsed: 0 };
-        survey.script(line);
-        survey
-    }
-
+impl Survey<'_> {
     fn script(&mut self, source: &str) {
         self.parsed += source.len();
         if source.len() > MAX_LEN || self.parsed > 4 * MAX_LEN {
@@ -75,7 +132,9 @@ impl<'a> Survey<'a> {
         if let Some(reason) = doubt::about_script(tree.root_node(), source) {
             self.opaque(reason);
         }
+        self.scripts += 1;
         self.visit(tree.root_node(), source, &[]);
+        self.scripts -= 1;
     }
 
     /// The parser hangs `redirects` on a whole list, but they belong to its last command.
@@ -87,6 +146,7 @@ impl<'a> Survey<'a> {
         if let Some(reason) = doubt::about_node(node, source) {
             self.opaque(reason);
         }
+        self.note_variables(node, source);
         match node.kind() {
             "redirected_statement" => {
                 let body = node.child_by_field_name("body");
@@ -108,6 +168,17 @@ impl<'a> Survey<'a> {
             }
         }
         self.depth -= 1;
+    }
+
+    /// Reads the text and not the tree, since the parser leaves some expansions inside words.
+    fn note_variables(&mut self, node: Node, source: &str) {
+        let kinds = "concatenation expansion extglob_pattern heredoc_body regex simple_expansion \
+                     string translated_string word";
+        if kinds.split(' ').any(|kind| kind == node.kind()) {
+            let names = variables::expanded(text(node, source)).map(|(_, name)| name);
+            let shown = names.filter(|name| !variables::is_harmless_to_show(name));
+            self.line.variables.extend(shown.map(Into::into));
+        }
     }
 
     fn list(&mut self, node: Node, source: &str, redirects: &[Node]) {
@@ -141,12 +212,17 @@ impl<'a> Survey<'a> {
 
     fn compound(&mut self, node: Node, source: &str) {
         let before = self.folders.clone();
+        let (loops, variables) = (self.loops.len(), self.line.variables.len());
         match node.kind() {
             "test_command" | "declaration_command" | "unset_command" => {
                 let argv = text(node, source).split_whitespace().map(Into::into).collect();
                 let read_only = doubt::is_plain_test(text(node, source));
-                self.effects.push(Effect::Run { argv, read_only, folders: Vec::new() });
+                self.line.effects.push(Effect::Run { argv, read_only, folders: Vec::new() });
+                if read_only {
+                    self.list_tested(node, source);
+                }
             }
+            "for_statement" => self.enter_loop(node, source),
             "heredoc_redirect" if doubt::is_quoted_heredoc(node, source) => {
                 let rest = children(node).into_iter().filter(|part| part.kind() != "heredoc_body");
                 return rest.for_each(|part| self.visit(part, source, &[]));
@@ -161,7 +237,9 @@ impl<'a> Survey<'a> {
                 self.maybe_still_in(earlier);
             }
         }
+        self.loops.truncate(loops);
         match node.kind() {
+            "declaration_command" => self.line.variables.truncate(variables),
             "subshell" | "command_substitution" | "process_substitution" => self.folders = before,
             "for_statement" | "while_statement" if self.folders != before => {
                 self.opaque("it changes folder in a loop");
@@ -174,6 +252,7 @@ impl<'a> Survey<'a> {
     fn simple(&mut self, parts: &[Node], source: &str, redirects: &[Node]) {
         let mut words = Vec::new();
         let mut afterwards = Vec::new();
+        let variables = self.line.variables.len();
         if !doubt::are_spaced(parts, source) {
             self.opaque("its words are spaced in an unusual way");
         }
@@ -191,7 +270,10 @@ impl<'a> Survey<'a> {
                 _ => words.push(self.word(part, source)),
             }
         }
-        self.command(&words);
+        if !self.command(&words) {
+            // A program that has to be allowed can read the whole environment anyway.
+            self.line.variables.truncate(variables);
+        }
         afterwards.into_iter().for_each(|part| self.visit(part, source, &[]));
     }
 
@@ -228,7 +310,7 @@ impl<'a> Survey<'a> {
         let is_socket = ["/dev/tcp/", "/dev/udp/"].iter().any(|dev| target.text.starts_with(dev));
         match self.paths(&target).filter(|_| !is_socket) {
             None => self.opaque("where it redirects to is not known beforehand"),
-            Some(paths) => self.effects.extend(paths.into_iter().map(|path| match operator {
+            Some(paths) => self.line.effects.extend(paths.into_iter().map(|path| match operator {
                 "<" => Effect::Read { path },
                 _ => Effect::Write { path },
             })),
@@ -239,6 +321,11 @@ impl<'a> Survey<'a> {
     /// Also surveys the commands inside it, which run first.
     fn word(&mut self, node: Node, source: &str) -> Word {
         if node.kind() == "variable_assignment" {
+            let value = node.child_by_field_name("value").map(|value| Word::of(value, source));
+            // Only such a variable can be set unasked, and the others' values are often globs.
+            if text(node, source).starts_with(|first: char| first.is_ascii_lowercase()) {
+                self.list_values(value.as_slice());
+            }
             children(node).into_iter().for_each(|part| self.visit(part, source, &[]));
         } else {
             self.visit(node, source, &[]);
@@ -260,8 +347,8 @@ impl<'a> Survey<'a> {
 
     fn opaque(&mut self, reason: &str) {
         let effect = Effect::Opaque { reason: reason.into() };
-        if !self.effects.iter().rev().take(16).any(|earlier| *earlier == effect) {
-            self.effects.push(effect);
+        if !self.line.effects.iter().rev().take(16).any(|earlier| *earlier == effect) {
+            self.line.effects.push(effect);
         }
     }
 }

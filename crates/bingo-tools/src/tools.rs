@@ -17,6 +17,7 @@ use crate::builtin::Described;
 use crate::fetch::Fetch;
 use crate::files::{self, Edit, Read, Write, changes};
 use crate::paths::Home;
+use crate::screened::ScreenedBash;
 use crate::search::{Glob, Grep, Searcher};
 
 /// The `[tools]` table of the config.
@@ -60,13 +61,19 @@ impl Tools {
         let home = Home(self.env.get("HOME").filter(|home| !home.is_empty()).map(Into::into));
         let searcher = Searcher { home: home.clone(), policy: self.policy.clone() };
         let (timeout_s, jobs) = (self.config.bash_timeout_s, self.jobs.clone());
+        let bash = Arc::new(Described::new(Bash {
+            env: self.env.clone(),
+            home: home.clone(),
+            timeout_s,
+            jobs,
+        }));
         vec![
             Arc::new(Described::new(Read(home.clone()))),
             Arc::new(Described::new(Write(home.clone()))),
             Arc::new(Described::new(Edit(home.clone()))),
             Arc::new(Described::new(Glob(searcher.clone()))),
             Arc::new(Described::new(Grep(searcher))),
-            Arc::new(Described::new(Bash { env: self.env.clone(), home, timeout_s, jobs })),
+            Arc::new(ScreenedBash { bash, policy: self.policy.clone() }),
             Arc::new(Described::new(self.jobs.clone())),
             Arc::new(Described::new(Fetch::new(self.config.fetch_timeout_s))),
             Arc::new(Described::new(Ask)),

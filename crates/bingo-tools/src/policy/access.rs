@@ -37,6 +37,10 @@ impl Access {
         self.deny.iter().find(|rule| rule.hides(path))
     }
 
+    pub(super) fn denies_reads(&self) -> bool {
+        self.deny.iter().any(Bound::is_about_reads)
+    }
+
     pub(super) fn is_secret(&self, path: &Path) -> bool {
         self.guards_secrets
             && (secrets::is_secret(path) || self.secrets.iter().any(|secret| secret == path))

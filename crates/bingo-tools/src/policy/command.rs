@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use bingo_sdk::shared::program_name;
 
+use super::spelling;
 use crate::paths;
 use crate::shell::{self, Wrapped};
 
@@ -39,6 +40,10 @@ impl FromStr for CommandPattern {
 }
 
 impl CommandPattern {
+    pub(super) fn words(&self) -> &[String] {
+        &self.0
+    }
+
     /// `sudo apt *` has to cover the `apt` inside too. `sudo *` covers nothing inside.
     pub(super) fn allows(&self, argv: &[String]) -> bool {
         let mut pattern = &self.0[..];
@@ -55,7 +60,7 @@ impl CommandPattern {
         true
     }
 
-    /// Also `/usr/bin/git -C x push` for `git push *`.
+    /// Also `/usr/bin/git -C x push origin` for `git push`, and `rm -f -r x` for `rm -rf *`.
     pub(super) fn denies(&self, argv: &[String]) -> bool {
         const MAX_LEADING: usize = 16;
 
@@ -63,8 +68,10 @@ impl CommandPattern {
         let has_options = arguments.first().is_some_and(|first| first.starts_with('-'));
         let skips = if has_options { arguments.len().min(MAX_LEADING) } else { 1 };
         let program = [program_name(program).to_lowercase()];
+        let is_covered =
+            |argv: &[String]| matches(&self.0, argv) || spelling::covers(&self.0, argv);
         matches(&self.0, argv)
-            || (0..skips).any(|skip| matches(&self.0, &[&program, &arguments[skip..]].concat()))
+            || (0..skips.max(1)).any(|skip| is_covered(&[&program, &arguments[skip..]].concat()))
     }
 
     pub(super) fn is_hinted_at(&self, text: &str) -> bool {

@@ -1,56 +1,82 @@
 //! Deny rules. They also catch the plain ways around them, such as `cp .env x` or `grep -r`.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bingo_sdk::{Effect, Proposal};
 
+use super::access::Access;
 use super::command::named_paths;
 use super::describe;
 use super::rule::Bound;
+use super::walk::hidden_under;
 use crate::builtin::blocking;
-use crate::{paths, shell};
+use crate::paths;
+use crate::shell::{self, Line};
 
-pub(super) struct Denials {
-    pub(super) rules: Vec<Bound>,
-    pub(super) cwd: PathBuf,
-    pub(super) home: Option<PathBuf>,
+pub(super) struct Denials<'a> {
+    pub(super) access: &'a Arc<Access>,
+    pub(super) call: &'a Proposal,
+    /// Empty unless the call is a shell line.
+    pub(super) line: &'a Line,
+    pub(super) home: Option<&'a Path>,
 }
 
-impl Denials {
+impl Denials<'_> {
     /// Why the call is denied, if it is.
-    pub(super) async fn of(self, call: &Proposal) -> Option<String> {
-        for rule in &self.rules {
-            if rule.names_tool(&call.tool) {
-                return Some(format!("the deny rule `{}` forbids this tool", rule.written));
+    pub(super) async fn reason(self) -> Option<String> {
+        let cwd = &self.call.session.cwd;
+        for rule in &self.access.deny {
+            let forbids = format!("the deny rule `{}` forbids this", rule.written);
+            if rule.names_tool(&self.call.tool) {
+                return Some(format!("{forbids} tool"));
             }
-            if let Some(effect) = call.effects.iter().find(|&effect| self.bars(rule, effect, call))
-            {
-                let what = describe(effect, &self.cwd);
-                return Some(format!("the deny rule `{}` forbids this: {what}", rule.written));
+            if let Some(effect) = self.call.effects.iter().find(|effect| self.bars(rule, effect)) {
+                return Some(format!("{forbids}: {}", describe(effect, cwd)));
+            }
+            if let Some(path) = self.barred_name(rule) {
+                return Some(format!("{forbids}: it names {}", paths::shown(cwd, &path)));
             }
         }
-        if let Some(reason) = self.named_from_elsewhere(call) {
-            return Some(reason);
-        }
-        self.hidden_from_commands(call).await
+        self.swept().await
     }
 
-    /// An effect has a command's words, but not its folder after a `cd` or a wildcard's matches.
-    fn named_from_elsewhere(&self, call: &Proposal) -> Option<String> {
-        let line = call.input["command"].as_str().filter(|_| call.tool == "bash")?;
-        self.rules.iter().find(|rule| rule.is_about_paths())?;
-        shell::placed(line, &self.cwd, self.home.as_deref()).iter().find_map(|command| {
-            self.rules.iter().filter(|rule| rule.is_about_paths()).find_map(|rule| {
-                let path = self.barred_operand(rule, &command.argv, &command.folder)?;
-                let path = paths::shown(&self.cwd, &path);
-                Some(format!("the deny rule `{}` forbids this: it names {path}", rule.written))
-            })
-        })
+    fn bars(&self, rule: &Bound, effect: &Effect) -> bool {
+        let source = self.call.input["command"].as_str();
+        rule.matches(effect)
+            || (self.call.tool == "bash" && rule.confines(effect))
+            || match effect {
+                // An edit shows the lines around it.
+                Effect::Write { path } => rule.hides(path),
+                Effect::Run { argv, read_only: false, .. } => {
+                    self.barred_operand(rule, argv, &self.call.session.cwd).is_some()
+                }
+                Effect::Opaque { .. } => source.is_some_and(|source| rule.is_hinted_at(source)),
+                _ => false,
+            }
+    }
+
+    /// What no effect tells: a command's folder after a `cd`, a wildcard's matches, a file in
+    /// git's history, and a folder whose names are listed.
+    fn barred_name(&self, rule: &Bound) -> Option<PathBuf> {
+        if !rule.is_about_paths() {
+            return None;
+        }
+        let Line { placed, named, listings, .. } = self.line;
+        let mut listed = listings.iter().flat_map(|listing| &listing.places);
+        // Only a rule that hides all that a folder holds can match this name.
+        let hides_all = |folder: &&PathBuf| folder.is_dir() && rule.hides(&folder.join("\0"));
+        (placed.iter().find_map(|it| self.barred_operand(rule, &it.argv, &it.folder)))
+            .or_else(|| named.iter().find(|path| rule.hides(path)).cloned())
+            .or_else(|| listed.find(hides_all).cloned())
     }
 
     fn barred_operand(&self, rule: &Bound, argv: &[String], folder: &Path) -> Option<PathBuf> {
+        if !rule.is_about_paths() {
+            return None;
+        }
         let writes = argv.first().is_some_and(|name| shell::writes_its_operands(name));
-        let named = |words| named_paths(words, folder, self.home.as_deref()).into_iter();
+        let named = |words| named_paths(words, folder, self.home).into_iter();
         let is_barred = |path: &PathBuf| {
             (rule.hides(path) && path.exists())
                 || (writes && rule.matches(&Effect::Write { path: path.clone() }))
@@ -59,46 +85,27 @@ impl Denials {
         named(argv).find(is_barred).or_else(removed)
     }
 
-    pub(super) fn hiding(&self, path: &Path) -> Option<&Bound> {
-        self.rules.iter().find(|rule| rule.hides(path))
-    }
-
-    fn bars(&self, rule: &Bound, effect: &Effect, call: &Proposal) -> bool {
-        rule.matches(effect)
-            || (call.tool == "bash" && rule.confines(effect))
-            || match effect {
-                // An edit shows the lines around it.
-                Effect::Write { path } => rule.hides(path),
-                Effect::Run { argv, read_only: false, .. } => {
-                    self.barred_operand(rule, argv, &self.cwd).is_some()
-                }
-                Effect::Opaque { .. } => {
-                    call.input["command"].as_str().is_some_and(|line| rule.is_hinted_at(line))
-                }
-                _ => false,
-            }
-    }
-
-    /// The search tools skip a hidden file, but a command that reads its folder would not.
-    async fn hidden_from_commands(self, call: &Proposal) -> Option<String> {
-        let runs = call.effects.iter().any(|effect| matches!(effect, Effect::Run { .. }));
-        if !runs || self.rules.iter().all(|rule| rule.read_pattern().is_none()) {
+    /// A command can only be told to skip a file by its name, which other files may share.
+    async fn swept(&self) -> Option<String> {
+        if self.line.sweeps.is_empty() || !self.access.denies_reads() {
             return None;
         }
-        let read = |effect: &Effect| match effect {
-            Effect::Read { path } => Some(path.clone()),
-            _ => None,
-        };
-        let places: Vec<_> = call.effects.iter().filter_map(read).collect();
+        let (access, sweeps) = (self.access.clone(), self.line.sweeps.clone());
+        let cwd = self.call.session.cwd.clone();
         let found = blocking(move |abandoned| {
-            let walk = |place| ignore::WalkBuilder::new(place).standard_filters(false).build();
-            let entries = places.iter().flat_map(walk).flatten();
-            Ok(entries.take_while(|_| !abandoned.is_cancelled()).find_map(|entry| {
+            let is_denied = |file: &Path| access.denying(file).is_some();
+            let first = sweeps.iter().find_map(|sweep| {
+                let under =
+                    |it: &PathBuf| hidden_under(it, &sweep.reach, is_denied, abandoned).next();
+                sweep.folders.iter().find_map(under)
+            });
+            Ok(first.and_then(|file| {
+                let rule = access.denying(&file).or(access.denying(&paths::resolve(&file, ".")))?;
                 Some(format!(
                     "the deny rule `{}` forbids reading {}, which this command would reach; \
                      use the grep tool, which skips it",
-                    self.hiding(entry.path())?.written,
-                    paths::shown(&self.cwd, entry.path()),
+                    rule.written,
+                    paths::shown(&cwd, &file),
                 ))
             }))
         });

@@ -252,6 +252,26 @@ impl Bound {
         matches!(&self.subject, Subject::Read(paths) | Subject::Write(paths) if paths.lies_in(folder))
     }
 
+    pub(super) fn is_about_reads(&self) -> bool {
+        match &self.subject {
+            Subject::Except(kept) => kept.iter().any(|kept| matches!(kept, Subject::Read(_))),
+            subject => matches!(subject, Subject::Read(_)),
+        }
+    }
+
+    /// Whether it is a rule on writing that was written with this file in mind.
+    pub(super) fn names_for_writing(&self, file: &Path) -> bool {
+        matches!(&self.subject, Subject::Write(pattern) if pattern.names(file))
+    }
+
+    /// The words of a rule on a command.
+    pub(super) fn words(&self) -> &[String] {
+        match &self.subject {
+            Subject::Run(pattern) => pattern.words(),
+            _ => &[],
+        }
+    }
+
     pub(super) fn is_about_paths(&self) -> bool {
         matches!(self.subject, Subject::Read(_) | Subject::Write(_))
     }

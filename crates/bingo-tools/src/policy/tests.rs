@@ -1,12 +1,18 @@
+mod git;
+mod secrets;
+
+use std::collections::BTreeMap;
+use std::process::Command;
 use std::sync::Arc;
 
 use bingo_sdk::{Gate, Mode, Proposal, SessionConfig, Verdict};
 use serde_json::{Value, json};
 
 use super::{Policy, Rule};
-use crate::testing::Project;
+use crate::testing::{Project, text};
 
-pub(super) struct Bench(Project);
+/// A project, and the environment that the policy is told of.
+pub(super) struct Bench(Project, BTreeMap<String, String>);
 
 impl Bench {
     pub(super) fn new(mode: Mode, allow: &[&str], deny: &[&str]) -> Self {
@@ -18,7 +24,29 @@ impl Bench {
         let (mode, allow, deny) = (Some(mode), owned(allow), owned(deny));
         let config = SessionConfig { mode, allow, deny, ..SessionConfig::default() };
         project.context.session.config = Arc::new(config);
-        Self(project)
+        let home = project.path("home").display().to_string();
+        let env = [("HOME".into(), home), ("PATH".into(), "/usr/bin:/bin".into())];
+        Self(project, env.into())
+    }
+
+    fn policy(&self, allow: &[&str]) -> Policy {
+        let allow = allow.iter().map(|rule| rule.parse().unwrap()).collect();
+        Policy::new(allow, Vec::new(), Some(self.1["HOME"].clone().into()))
+            .with_env(self.1.clone())
+            .with_own_folders(vec![self.0.path("own")])
+    }
+
+    /// What a script prints when bash runs it with no policy in the way.
+    fn shell(&self, script: &str) -> String {
+        let mut bash = Command::new("bash");
+        bash.args(["-c", script]).current_dir(self.0.path("")).env_clear().envs(&self.1);
+        String::from_utf8(bash.output().unwrap().stdout).unwrap()
+    }
+
+    /// What the model is told of a line that must pass unasked.
+    async fn output(&mut self, line: &str) -> String {
+        assert_eq!(self.judge(&format!("bash: {line}")).await, Verdict::Allow, "{line}");
+        text(&self.0.call("bash", json!({"command": line})).await)
     }
 
     /// A call is a shell line, or `TOOL: ARGUMENT`.
@@ -37,9 +65,7 @@ impl Bench {
         };
         let effects = self.0.effects(tool, input.clone()).await.unwrap();
         let session = self.0.context.session.clone();
-        let allow = rules.iter().map(|rule| rule.parse().unwrap()).collect();
-        let policy = Policy::new(allow, Vec::new(), Some(self.0.path("home")));
-        policy.judge(&Proposal::new(session, tool, input, effects)).await
+        self.policy(rules).judge(&Proposal::new(session, tool, input, effects)).await
     }
 
     pub(super) async fn expect(&self, expected: &str, calls: &[&str]) {
@@ -106,6 +132,31 @@ async fn a_denied_command_is_found_however_it_is_wrapped() {
     ];
     bench.expect("Deny", &wrapped).await;
     bench.expect("Allow", &["echo touch x", "git log push", "mkdir touch"]).await;
+}
+
+#[tokio::test]
+async fn a_denied_command_is_found_with_more_arguments_and_its_options_spelt_otherwise() {
+    let rules = ["bash(git push)", "bash(rm -rf *)", "bash(npm i -g *)", "bash(find * -delete)"];
+    let bench = Bench::new(Mode::Bypass, &[], &rules);
+    let denied = [
+        "git push origin main",
+        "git -c a=b push -u origin",
+        "rm -fr x",
+        "rm -r -f x",
+        "rm -vfR x",
+        "rm x --force --recursive",
+        "rm --rec -f x",
+        "npm i left-pad --global",
+        "find . -delete -print",
+    ];
+    bench.expect("Deny", &denied).await;
+    let others =
+        ["git stash push", "git pushy", "rm -r x", "rm -f -- -r", "npm i x", "find . -depth -ls"];
+    bench.expect("Allow", &others).await;
+
+    let bench = Bench::new(Mode::Bypass, &[], &["bash(git push --force *)", "bash(rm -rf /)"]);
+    bench.expect("Deny", &["git push origin main -f", "rm -fr a /"]).await;
+    bench.expect("Allow", &["git push --force-with-lease", "git push", "rm -rf /tmp/none"]).await;
 }
 
 #[tokio::test]

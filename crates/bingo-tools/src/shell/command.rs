@@ -1,21 +1,20 @@
 //! The effects of one simple command, once its words are known.
 
-use std::iter::repeat_n;
 use std::path::{Path, PathBuf};
 
 use bingo_sdk::Effect;
 use bingo_sdk::shared::without_dots;
 use glob::{MatchOptions, Pattern};
 
-use super::programs::{self, Looks};
 use super::word::Word;
 use super::wrappers::{Wrapped, runs_its_input, wrapped};
 use super::{MAX_DEPTH, Placed, Survey};
 use crate::paths;
 
 impl Survey<'_> {
-    pub(super) fn command(&mut self, words: &[Word]) {
-        let Some((program, arguments)) = words.split_first() else { return };
+    /// Gives whether it is read-only.
+    pub(super) fn command(&mut self, words: &[Word]) -> bool {
+        let Some((program, arguments)) = words.split_first() else { return true };
         let inner = wrapped(words);
         if !inner.is_empty() {
             return self.wrapper(words, inner);
@@ -32,16 +31,19 @@ impl Survey<'_> {
                 self.opaque("which folder it goes to is not known beforehand");
                 None
             }
-            _ => self.reads(program, arguments),
+            _ => self.reads(words),
         };
-        self.run(words, reads.is_some());
-        if reads.is_none() {
+        let read_only = reads.is_some();
+        self.run(words, read_only);
+        self.note_sweeps(words, read_only);
+        if !read_only && self.places {
             self.place(words);
         }
-        self.effects.extend(reads.into_iter().flatten().map(|path| Effect::Read { path }));
+        self.line.effects.extend(reads.into_iter().flatten().map(|path| Effect::Read { path }));
+        read_only
     }
 
-    fn wrapper(&mut self, words: &[Word], inner: Vec<Wrapped>) {
+    fn wrapper(&mut self, words: &[Word], inner: Vec<Wrapped>) -> bool {
         // Each level repeats the words below it, so these count for more than other nesting.
         const LEVEL: usize = 20;
 
@@ -55,13 +57,15 @@ impl Survey<'_> {
         };
         self.run(words, adds_nothing);
         if self.depth >= MAX_DEPTH {
-            return self.opaque("the line is nested too deeply to check");
+            self.opaque("the line is nested too deeply to check");
+            return false;
         }
         self.depth += LEVEL;
         let before = self.folders.clone();
+        let mut read_only = true;
         for started in inner {
             match started {
-                Wrapped::Command { words: range, .. } => self.command(&words[range]),
+                Wrapped::Command { words: range, .. } => read_only &= self.command(&words[range]),
                 Wrapped::Script { words: range, .. } => {
                     if !words[range.clone()].iter().all(Word::is_literal) {
                         self.opaque("the script that it runs is not known beforehand");
@@ -72,17 +76,17 @@ impl Survey<'_> {
         }
         self.maybe_still_in(before);
         self.depth -= LEVEL;
+        read_only
     }
 
     fn run(&mut self, words: &[Word], read_only: bool) {
         let argv = words.iter().map(|word| word.text.clone()).collect();
         let is_elsewhere = !read_only && self.folders != [self.cwd];
         let folders = if is_elsewhere { self.folders.clone() } else { Vec::new() };
-        self.effects.push(Effect::Run { argv, read_only, folders });
+        self.line.effects.push(Effect::Run { argv, read_only, folders });
     }
 
     fn place(&mut self, words: &[Word]) {
-        let Some(mut placed) = self.placed.take() else { return };
         for folder in &self.folders {
             let mut argv = Vec::new();
             for word in words {
@@ -91,55 +95,8 @@ impl Survey<'_> {
                 let found = glob.and_then(|glob| expand(folder, &glob)).unwrap_or_default();
                 argv.extend(found.iter().map(|path| path.to_string_lossy().into_owned()));
             }
-            placed.push(Placed { folder: folder.clone(), argv });
+            self.line.placed.push(Placed { folder: folder.clone(), argv });
         }
-        self.placed = Some(placed);
-    }
-
-    /// What a read-only command reads, or `None` if it is not one.
-    fn reads(&self, program: &Word, arguments: &[Word]) -> Option<Vec<PathBuf>> {
-        // A wildcard may stand for several words, and `uniq` writes to its second.
-        let widened = arguments
-            .iter()
-            .flat_map(|word| repeat_n(word.text.as_str(), if word.has_wildcard { 2 } else { 1 }));
-        let looks = programs::read_only(&program.text, &widened.collect::<Vec<_>>())?;
-        if looks == Looks::AtNoContent {
-            return Some(Vec::new());
-        }
-        // git obeys the config of a bare repository, which is an ordinary file to `write`.
-        let is_bare = |folder: &PathBuf| folder.ancestors().any(|up| up.join("HEAD").is_file());
-        if program.text == "git" && self.folders.iter().any(is_bare) {
-            return None;
-        }
-        let mut reads = Vec::new();
-        if program.text == "git" {
-            // After a `cd` out of the session's folder, it shows another repository's files.
-            let folders = self.folders.iter().map(|folder| paths::resolve(folder, "."));
-            let elsewhere = folders.filter(|folder| !folder.starts_with(self.cwd));
-            reads.extend(elsewhere.map(|folder| folder.join(".git")));
-        }
-        for word in arguments {
-            reads.extend(self.paths(word)?.into_iter().filter(|path| path.exists()));
-            // `--from-file=PATH`, and git's `REVISION:PATH`.
-            if let Some((_, path)) = word.text.split_once(['=', ':']) {
-                let found = self.folders.iter().map(|folder| paths::resolve(folder, path));
-                reads.extend(found.filter(|path| path.is_file()));
-            }
-        }
-        reads.retain(|path| path != Path::new("/dev/null"));
-        // A pattern or an option's value may name a file too, so only the last word is trusted.
-        let names_its_place = matches!(arguments, [.., before, last]
-            if !before.text.starts_with('-') && self.names_something(last));
-        if looks == Looks::IntoOperandsOrHere && !names_its_place {
-            reads.extend(self.folders.iter().map(|folder| paths::resolve(folder, ".")));
-        }
-        reads.sort();
-        reads.dedup();
-        Some(if looks == Looks::AtNoContentAsWritten { Vec::new() } else { reads })
-    }
-
-    fn names_something(&self, word: &Word) -> bool {
-        self.paths(word).is_some_and(|paths| paths.iter().any(|path| path.exists()))
     }
 
     /// Whether the move could be followed.
@@ -181,7 +138,7 @@ impl Survey<'_> {
         Some(found)
     }
 
-    fn with_home(&self, word: &Word, text: &str) -> Option<PathBuf> {
+    pub(super) fn with_home(&self, word: &Word, text: &str) -> Option<PathBuf> {
         if !word.from_home {
             return Some(text.into());
         }
@@ -194,7 +151,7 @@ fn texts(words: &[Word]) -> Vec<&str> {
 }
 
 /// `None` if it is too wide to list, or a match would be taken for an option.
-fn expand(folder: &Path, glob: &Path) -> Option<Vec<PathBuf>> {
+pub(super) fn expand(folder: &Path, glob: &Path) -> Option<Vec<PathBuf>> {
     const MAX_MATCHES: usize = 500;
 
     let glob = glob.to_str()?.replace("**", "*");

@@ -2,7 +2,7 @@
 
 use tree_sitter::Node;
 
-use super::{children, programs, text};
+use super::{children, text, variables};
 
 type Doubt = Option<&'static str>;
 
@@ -44,7 +44,7 @@ pub(super) fn about_node(node: Node, source: &str) -> Doubt {
         }
         "for_statement" => {
             let name = node.child_by_field_name("variable").map(|name| text(name, source));
-            (!name.is_some_and(programs::is_harmless_variable), "it sets a variable in a loop")
+            (!name.is_some_and(variables::is_harmless_to_set), "it sets a variable in a loop")
         }
         _ => return None,
     };

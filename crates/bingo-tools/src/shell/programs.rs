@@ -2,17 +2,19 @@
 
 use bingo_sdk::shared::program_name;
 
+use super::git;
+
 /// What a read-only command looks at.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Looks {
-    /// At nothing, or only at names and sizes, whatever its arguments turn out to be.
-    AtNoContent,
-    /// Likewise, but other arguments would make it change something.
-    AtNoContentAsWritten,
+    /// At no file, whatever its arguments turn out to be.
+    AtNothing,
+    /// At the names and sizes of the files that it names, or of those in the working folder.
+    AtNames,
+    /// At no more than names, but other arguments would make it change something.
+    AtNamesAsWritten,
     /// Into the files that it names.
     IntoOperands,
-    /// Into those, or into the working folder if it names none.
-    IntoOperandsOrHere,
 }
 
 /// `None` unless the command is known to change nothing.
@@ -20,23 +22,32 @@ pub(super) fn read_only(program: &str, arguments: &[&str]) -> Option<Looks> {
     let lacks = |short: &str, long: &[&str]| !has_option(arguments, short, long);
     let operands = arguments.iter().filter(|word| !word.starts_with('-') || **word == "-").count();
     let (is_read_only, looks) = match program {
-        ":" | "basename" | "df" | "dirname" | "echo" | "false" | "id" | "ls" | "nproc" | "pwd"
-        | "readlink" | "realpath" | "seq" | "sleep" | "stat" | "tr" | "true" | "type" | "uname"
-        | "which" | "whoami" => (true, Looks::AtNoContent),
-        "printf" => (is_plain_format(arguments.first()?), Looks::AtNoContent),
-        "command" => (matches!(arguments, ["-v" | "-V", ..]), Looks::AtNoContent),
-        "exit" | "set" => (arguments.iter().all(is_shell_flag), Looks::AtNoContentAsWritten),
-        "test" => (!arguments.iter().any(|word| word.contains('[')), Looks::AtNoContentAsWritten),
-        "date" => {
-            let is_format = |word: &&str| word.starts_with('+') || *word == "-u";
-            (arguments.iter().all(is_format), Looks::AtNoContentAsWritten)
+        ":" | "basename" | "df" | "dirname" | "echo" | "false" | "id" | "nproc" | "pwd" | "seq"
+        | "sleep" | "tr" | "true" | "type" | "uname" | "which" | "whoami" => {
+            (true, Looks::AtNothing)
         }
-        "du" => (lacks("", &["files0-from"]), Looks::AtNoContentAsWritten),
-        "tree" => (lacks("oR", &["fromfile"]), Looks::AtNoContentAsWritten),
+        "printf" => (is_plain_format(arguments.first()?), Looks::AtNothing),
+        "command" => (matches!(arguments, ["-v" | "-V", ..]), Looks::AtNothing),
+        "exit" => (arguments.iter().all(is_shell_flag), Looks::AtNothing),
+        // With no argument it prints every variable.
+        "set" => (!arguments.is_empty() && arguments.iter().all(is_shell_flag), Looks::AtNothing),
+        "date" => {
+            let is_format = |word: &&str| word.starts_with('+') && !word.contains(['$', '`', '{']);
+            (arguments.iter().all(|word| is_format(word) || *word == "-u"), Looks::AtNothing)
+        }
+        "readlink" | "realpath" | "stat" => (true, Looks::AtNames),
+        // A walk that follows links may leave the project.
+        "ls" => (lacks("R", &["recursive"]) || lacks("L", &["dereference"]), Looks::AtNames),
+        "test" => (!arguments.iter().any(|word| word.contains('[')), Looks::AtNamesAsWritten),
+        "du" => (lacks("L", &["files0-from", "dereference"]), Looks::AtNamesAsWritten),
+        "tree" => {
+            let long = ["fromfile", "fromtabfile", "hintro", "houtro", "infofile"];
+            (lacks("loR", &long), Looks::AtNamesAsWritten)
+        }
         "find" => {
-            let acts = ["-delete", "-exec", "-ok", "-fls", "-fprint", "-files0"];
+            let acts = ["-delete", "-exec", "-ok", "-fls", "-fprint", "-files0", "-follow", "-L"];
             let is_act = |word: &&str| acts.iter().any(|act| word.starts_with(act));
-            (!arguments.iter().any(is_act), Looks::AtNoContentAsWritten)
+            (!arguments.iter().any(is_act), Looks::AtNamesAsWritten)
         }
         "cat" | "cmp" | "column" | "comm" | "cut" | "head" | "nl" | "od" | "paste" | "rev"
         | "tac" | "tail" => (true, Looks::IntoOperands),
@@ -51,15 +62,13 @@ pub(super) fn read_only(program: &str, arguments: &[&str]) -> Option<Looks> {
         }
         "sed" => (prints_lines(arguments), Looks::IntoOperands),
         "grep" | "egrep" | "fgrep" => {
-            let recurses = !lacks("rd", &["recursive", "directories"]);
-            let looks = if recurses { Looks::IntoOperandsOrHere } else { Looks::IntoOperands };
-            (lacks("Rf", &["dereference-recursive", "file"]), looks)
+            (lacks("Rf", &["dereference-recursive", "file"]), Looks::IntoOperands)
         }
         "rg" => {
             let long = ["pre", "hostname-bin", "search-zip", "follow", "file"];
-            (lacks("zLf", &long), Looks::IntoOperandsOrHere)
+            (lacks("zLf", &long), Looks::IntoOperands)
         }
-        "git" => (git_only_looks(arguments), Looks::IntoOperands),
+        "git" => (git::only_looks(arguments), Looks::IntoOperands),
         _ => return None,
     };
     is_read_only.then_some(looks)
@@ -81,14 +90,8 @@ pub(crate) fn removing_words(argv: &[String]) -> &[String] {
     }
 }
 
-/// Others, such as `PATH` or `GIT_EXTERNAL_DIFF`, can make any program run another.
-pub(super) fn is_harmless_variable(name: &str) -> bool {
-    let known = "CI COLUMNS FORCE_COLOR LANG LC_ALL NO_COLOR RUST_BACKTRACE RUST_LOG TERM TZ";
-    known.split(' ').any(|known| known == name) || name.chars().all(|c| c.is_ascii_lowercase())
-}
-
 /// Short options may be bundled, and long ones cut to a prefix.
-fn has_option(arguments: &[&str], short: &str, long: &[&str]) -> bool {
+pub(super) fn has_option(arguments: &[&str], short: &str, long: &[&str]) -> bool {
     arguments.iter().any(|word| match (word.strip_prefix("--"), word.strip_prefix('-')) {
         (Some(""), _) | (None, None) => false,
         (Some(option), _) => {
@@ -117,22 +120,4 @@ fn prints_lines(arguments: &[&str]) -> bool {
     let ["-n", script, files @ ..] = arguments else { return false };
     script.chars().all(|letter| letter.is_ascii_digit() || ",;$p".contains(letter))
         && !files.iter().any(|file| file.starts_with('-'))
-}
-
-fn git_only_looks(arguments: &[&str]) -> bool {
-    let lists = |rest: &[&str]| {
-        let flags = ["-a", "-r", "-v", "-vv", "-l", "--all", "--list", "--show-current"];
-        rest.iter().all(|word| flags.contains(word))
-    };
-    match arguments {
-        ["--no-pager", rest @ ..] => git_only_looks(rest),
-        ["branch" | "remote" | "tag", rest @ ..] => lists(rest),
-        ["stash" | "worktree", "list"] => true,
-        [
-            "blame" | "describe" | "diff" | "log" | "ls-files" | "ls-tree" | "merge-base"
-            | "rev-list" | "rev-parse" | "shortlog" | "show" | "status",
-            rest @ ..,
-        ] => !has_option(rest, "", &["output", "ext-diff", "help"]),
-        _ => false,
-    }
 }

@@ -15,6 +15,8 @@ pub(super) struct Word {
     pub(super) from_home: bool,
     /// Only the running shell will know what it stands for.
     pub(super) is_dynamic: bool,
+    /// The byte of its script at which it ends.
+    pub(super) end: usize,
 }
 
 impl AsRef<str> for Word {
@@ -25,9 +27,21 @@ impl AsRef<str> for Word {
 
 impl Word {
     pub(super) fn of(node: Node, source: &str) -> Self {
-        let mut word = Self { from_home: text(node, source).starts_with('~'), ..Self::default() };
+        let from_home = text(node, source).starts_with('~');
+        let mut word = Self { from_home, end: node.end_byte(), ..Self::default() };
         word.add(node, source);
         word
+    }
+
+    /// The word that `glob` would be if it stood in a line with no quotes.
+    pub(super) fn pattern(glob: &str) -> Self {
+        Self {
+            text: glob.into(),
+            glob: glob.into(),
+            has_wildcard: glob.contains(['*', '?', '[']),
+            from_home: glob.starts_with('~'),
+            ..Self::default()
+        }
     }
 
     pub(super) fn is_literal(&self) -> bool {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bingo_sdk::shared::program_name;
 
-use super::programs::is_harmless_variable;
+use super::variables::is_harmless_to_set;
 
 /// What a command starts, as a range of its words.
 pub(crate) enum Wrapped {
@@ -74,7 +74,7 @@ pub(crate) fn wrapped(words: &[impl AsRef<str>]) -> Vec<Wrapped> {
     let end = words.len();
     let assigned: Vec<_> = words.iter().map_while(|word| assigned_name(word)).collect();
     if !assigned.is_empty() {
-        let is_transparent = assigned.iter().all(|name| is_harmless_variable(name));
+        let is_transparent = assigned.iter().all(|name| is_harmless_to_set(name));
         return vec![Wrapped::Command { words: assigned.len()..end, is_transparent }];
     }
     let Some(&program) = words.first() else { return Vec::new() };
@@ -103,15 +103,17 @@ pub(crate) fn wrapped(words: &[impl AsRef<str>]) -> Vec<Wrapped> {
 }
 
 impl Wrapper {
-    fn unwrap(&self, words: &[&str], is_own: bool) -> Option<Wrapped> {
+    fn unwrap(&self, all: &[&str], is_own: bool) -> Option<Wrapped> {
         let (mut at, mut is_transparent) = (1, is_own && self.harmless.is_some());
-        while let Some(option) = words.get(at).filter(|word| word.starts_with('-')) {
+        while let Some(option) = all.get(at).filter(|word| word.starts_with('-')) {
             let harmless = self.harmless.unwrap_or_default();
             is_transparent &= harmless.iter().any(|start| option.starts_with(start));
             at += if self.valued.contains(option) { 2 } else { 1 };
         }
-        let words = at + self.operands..words.len();
-        (!words.is_empty()).then_some(Wrapped::Command { words, is_transparent })
+        let words = at + self.operands..all.len();
+        // With only assignments after it, `env` prints the environment.
+        let starts_one = all.get(words.clone())?.iter().any(|word| assigned_name(word).is_none());
+        starts_one.then_some(Wrapped::Command { words, is_transparent })
     }
 }
 

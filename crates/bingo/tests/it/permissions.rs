@@ -1,11 +1,13 @@
 //! Modes and rules, from the flags to what happens on disk.
 
+mod leaks;
+
 use bingo_sdk::{Event, Question};
 use serde_json::{Value, json};
 
 use self::Fate::{Asked, Denied, Ran};
 use crate::support::rpc::{Rpc, eventually};
-use crate::support::{Sandbox, bash, fold};
+use crate::support::{Run, Sandbox, bash, fold};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fate {
@@ -213,4 +215,51 @@ fn rule_nag_always_saves_only_the_part_that_asked() {
     assert_eq!(saved, format!("[projects.\"{project}\"]\nallow = [\"bash(touch a)\"]\n"));
     let later = ["touch a", "touch b", "mkdir -p d"].map(bash);
     assert_eq!(fates(&sandbox, &later, &[]), [Ran, Asked, Asked]);
+}
+
+#[test]
+fn a_projects_paths_start_at_its_root_and_a_saved_rule_in_its_own_folder() {
+    let mut sandbox = Sandbox::new();
+    let root = sandbox.project.clone();
+    for file in [".git/HEAD", "private/a", "mine/a", "web/private/a", "web/local/a", "../notes"] {
+        sandbox.write(file, "old");
+    }
+    let deny = |rules: &str| format!("[permissions]\ndeny = [{rules}]\n");
+    sandbox.write(".bingo/config.toml", deny("'write(gen/**)', 'read(private/**)'"));
+    sandbox.write("web/.bingo/config.toml", deny("'read(local/**)'"));
+    let saved = format!("[projects.'{}/web']\nallow = ['write(./saved)']\n", root.display());
+    sandbox.configure(&(deny("'read(mine/**)'") + &saved));
+    sandbox.project = root.join("web");
+
+    let table = [
+        (read("../private/a"), Denied),
+        (write("../gen/a"), Denied),
+        (bash("cd .. && cat private/a"), Denied),
+        (read("../mine/a"), Denied),
+        (read("local/a"), Denied),
+        (read("private/a"), Ran),
+        (write("saved"), Ran),
+        (write("../saved"), Asked),
+    ];
+    let calls = table.clone().map(|row| row.0);
+    assert_eq!(fates(&sandbox, &calls, &["--add-dir", ".."]), table.map(|row| row.1));
+}
+
+#[test]
+fn edits_does_not_open_bingos_own_folder_inside_the_project() {
+    let mut sandbox = Sandbox::new();
+    sandbox.bingo_home = sandbox.project.join("state");
+    let calls = [write("state/rules/a.rhai"), write("statement")];
+    assert_eq!(fates(&sandbox, &calls, &["--permission-mode", "edits"]), [Asked, Ran]);
+}
+
+#[test]
+fn the_rule_that_stderr_offers_for_a_secret_file_lifts_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write(".env", "PORT=8080\n");
+    let model = sandbox.script(replies(&[read(".env")]));
+    let refused = sandbox.bingo().args(["--print", "--model", &model, "go"]).ran();
+    let advice = "run again with --allow 'read(./.env)' or --permission-mode bypass\n";
+    assert!(refused.stderr.ends_with(advice), "{}", refused.stderr);
+    assert_eq!(fates(&sandbox, &[read(".env")], &["--allow", "read(./.env)"]), [Ran]);
 }
