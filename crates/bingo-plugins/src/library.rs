@@ -1,6 +1,7 @@
 //! The named agents and the skills that the user and the project keep as Markdown files.
 
 mod front_matter;
+mod limits;
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use bingo_sdk::{Code, Error, Result};
 
 pub(crate) use self::front_matter::Document;
+pub(crate) use self::limits::{Limits, ToolUse};
 use crate::names;
 
 const FILE_LIMIT: usize = 1 << 20;
@@ -23,8 +25,10 @@ pub struct Shelves<'a> {
     pub home: Option<&'a Path>,
     /// From the project's root down to the session's folder, with no links in them.
     pub project: &'a [PathBuf],
-    /// The user trusts the project.
-    pub trusted: bool,
+    /// Whether the user has trusted the project with what a sentence describes.
+    pub is_trusted_with: &'a dyn Fn(&str) -> bool,
+    /// Why a file's content must not reach the model, if it must not.
+    pub withheld: &'a dyn Fn(&Path) -> Option<&'static str>,
 }
 
 /// The files as they were when the session opened.
@@ -44,36 +48,59 @@ pub(crate) struct Entry {
     pub(crate) folder: PathBuf,
     /// Its fields. The body is read when it is needed.
     pub(crate) fields: Document,
-    /// It is the user's own, or a trusted project's.
-    pub(crate) is_trusted: bool,
-    is_linked: bool,
+    /// A skill has none.
+    pub(crate) limits: Limits,
+    /// It is the user's own, or its project is trusted with the model that it names.
+    pub(crate) may_choose_provider: bool,
+    /// The model may read its folder unasked.
+    opens_folder: bool,
+}
+
+/// A folder that may hold `agents/` and `skills/`.
+struct Shelf<'a> {
+    folder: PathBuf,
+    /// The root of the project that it belongs to, unless it is the user's own.
+    root: Option<&'a Path>,
+    shelves: &'a Shelves<'a>,
 }
 
 impl Library {
     pub fn read(shelves: &Shelves<'_>) -> Self {
         let dotted = |folder: &Path| DOT_FOLDERS.map(|name| folder.join(name));
         let home = shelves.home.and_then(|home| home.canonicalize().ok());
-        // What a stranger's repository holds must stay inside it.
-        let fence = shelves.project.first().filter(|_| !shelves.trusted).map(PathBuf::as_path);
-        let project = shelves.project.iter().rev().filter(|it| Some(*it) != home.as_ref());
         let users =
             [shelves.config.into()].into_iter().chain(home.iter().flat_map(|it| dotted(it)));
-        let project = project.flat_map(|folder| dotted(folder)).map(|shelf| (shelf, fence));
+        let mut own = Self::default();
+        for folder in users {
+            own.add(&Shelf { folder, root: None, shelves }, &Self::default());
+        }
 
-        let mut library = Self::default();
-        for (shelf, fence) in project.chain(users.map(|shelf| (shelf, None))) {
-            let warnings = &mut library.warnings;
-            for file in &agent_files(&shelf.join("agents"), warnings) {
-                add(&mut library.agents, Entry::read(file, file, fence), warnings);
-            }
-            for folder in list(&shelf.join("skills"), warnings) {
-                let files = ["SKILL.md", "skill.md", "Skill.md"].map(|name| folder.join(name));
-                if let Some(file) = files.iter().find(|file| file.symlink_metadata().is_ok()) {
-                    add(&mut library.skills, Entry::read(file, &folder, fence), warnings);
-                }
-            }
+        let root = shelves.project.first().map(PathBuf::as_path);
+        let project = shelves.project.iter().rev().filter(|it| Some(*it) != home.as_ref());
+        let mut library = Self { warnings: std::mem::take(&mut own.warnings), ..Self::default() };
+        for folder in project.flat_map(|folder| dotted(folder)) {
+            library.add(&Shelf { folder, root, shelves }, &own);
+        }
+        for agent in own.agents {
+            add(&mut library.agents, Ok(agent), &mut library.warnings);
+        }
+        for skill in own.skills {
+            add(&mut library.skills, Ok(skill), &mut library.warnings);
         }
         library
+    }
+
+    fn add(&mut self, shelf: &Shelf<'_>, users: &Self) {
+        let warnings = &mut self.warnings;
+        for file in &agent_files(&shelf.folder.join("agents"), warnings) {
+            add(&mut self.agents, shelf.agent(file, &users.agents), warnings);
+        }
+        for folder in list(&shelf.folder.join("skills"), warnings) {
+            let files = ["SKILL.md", "skill.md", "Skill.md"].map(|name| folder.join(name));
+            if let Some(file) = files.iter().find(|file| file.symlink_metadata().is_ok()) {
+                add(&mut self.skills, shelf.skill(file, &folder, &users.skills), warnings);
+            }
+        }
     }
 
     /// One for each file that was left out.
@@ -83,7 +110,7 @@ impl Library {
 
     /// What a model must be allowed to read if it is to use the skills.
     pub fn skill_paths(&self) -> impl Iterator<Item = &Path> {
-        let safe = self.skills.iter().filter(|skill| skill.is_trusted || !skill.is_linked);
+        let safe = self.skills.iter().filter(|skill| skill.opens_folder);
         safe.flat_map(|skill| [&*skill.folder, &*skill.file])
     }
 }
@@ -129,14 +156,52 @@ fn add(entries: &mut Vec<Entry>, read: Result<Entry>, warnings: &mut Vec<Error>)
     }
 }
 
-impl Entry {
+impl Shelf<'_> {
+    fn agent(&self, path: &Path, users: &[Entry]) -> Result<Entry> {
+        let mut agent = self.entry(path, path, users)?;
+        agent.limits = Limits::read(&agent.fields).map_err(|why| unusable(path, why))?;
+        let model = agent.fields.text("model").filter(|model| model.contains('/'));
+        agent.may_choose_provider =
+            model.is_some_and(|model| self.may(path, &format!("uses the model {model}")));
+        Ok(agent)
+    }
+
+    fn skill(&self, path: &Path, folder: &Path, users: &[Entry]) -> Result<Entry> {
+        let skill = self.entry(path, folder, users)?;
+        for flag in ["disable-model-invocation", "user-invocable"] {
+            let key = flag.replace('-', "");
+            if skill.fields.text(&key).is_some() && skill.fields.flag(&key).is_none() {
+                return Err(unusable(path, format!("its `{flag}` is neither true nor false")));
+            }
+        }
+        Ok(skill)
+    }
+
+    /// The user's own files may do anything, and a project's what it is trusted with.
+    fn may(&self, path: &Path, deed: &str) -> bool {
+        self.root.is_none()
+            || (self.shelves.is_trusted_with)(&format!("{} {deed}", self.name(path)))
+    }
+
+    fn name<'a>(&self, path: &'a Path) -> std::path::Display<'a> {
+        self.root.and_then(|root| path.strip_prefix(root).ok()).unwrap_or(path).display()
+    }
+
     /// `namesake` gives it a name if it states none.
-    fn read(path: &Path, namesake: &Path, fence: Option<&Path>) -> Result<Self> {
+    fn entry(&self, path: &Path, namesake: &Path, users: &[Entry]) -> Result<Entry> {
         let resolve = |path: &Path| path.canonicalize().map_err(|error| unusable(path, error));
+        let waits = |why: &str| unusable(path, why).hint("run `bingo trust` to allow that");
         let (file, folder) = (resolve(path)?, resolve(path.parent().unwrap_or(path))?);
-        if fence.is_some_and(|root| !file.starts_with(root)) {
-            let error = unusable(path, "it links outside the project");
-            return Err(error.hint("run `bingo trust` to allow that"));
+        let is_linked = file != path;
+        // A rule about the user's home is not meant to turn off the skills that they keep there.
+        if (self.root.is_some() || path.is_symlink())
+            && let Some(why) = (self.shelves.withheld)(path)
+        {
+            return Err(unusable(path, why).hint("change the rules, or remove the file"));
+        }
+        let opens_folder = !is_linked || self.may(path, &format!("links to {}", self.name(&file)));
+        if !opens_folder && self.root.is_some_and(|root| !file.starts_with(root)) {
+            return Err(waits("it links outside the project"));
         }
         let fields = Document { body: String::new(), ..open(&file)? };
         let stem = if namesake == path { path.file_stem() } else { namesake.file_name() };
@@ -146,17 +211,41 @@ impl Entry {
             name.ok_or_else(|| unusable(path, "its `name` is not a word of 1 to 64 letters"))?;
         let description = fields.prose("description").map(|text| format!("{text:.1024}"));
         let description = description.ok_or_else(|| unusable(path, "it has no `description`"))?;
-        let (is_trusted, is_linked) = (fence.is_none(), file != path);
-        Ok(Self { name, description, file, folder, fields, is_trusted, is_linked })
+        let entry = Entry {
+            name,
+            description,
+            file,
+            folder,
+            fields,
+            limits: Limits::default(),
+            may_choose_provider: false,
+            opens_folder,
+        };
+        let replaced = users.iter().find(|own| own.key() == entry.key() && own.file != entry.file);
+        if let Some(Entry { name, .. }) = replaced
+            && !self.may(path, &format!("takes the place of your own `{name}`"))
+        {
+            return Err(waits(&format!("it would take the place of your own `{name}`")));
+        }
+        Ok(entry)
     }
+}
 
+impl Entry {
     fn key(&self) -> unicase::UniCase<&str> {
         unicase::UniCase::new(&self.name)
     }
 
     pub(crate) async fn body(&self) -> Result<String> {
         let file = self.file.clone();
-        crate::blocking(move || Ok(open(&file)?.body)).await?
+        crate::blocking(move || {
+            // Nothing has checked where a new link leads.
+            if file.ancestors().any(Path::is_symlink) {
+                return Err(unusable(&file, "it has become a link").hint("open the session again"));
+            }
+            Ok(open(&file)?.body)
+        })
+        .await?
     }
 }
 

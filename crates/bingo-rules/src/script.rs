@@ -43,6 +43,13 @@ impl Script {
         Ok(Self { name: name.into(), file: file.into(), ast, wanted, is_gate, reads_changed_files })
     }
 
+    /// Whether two sources differ only in comments, spaces and line ends.
+    pub fn is_same_code(one: &str, other: &str) -> bool {
+        let [one, other] = [one, other].map(|source| source.replace("\r\n", "\n"));
+        one == other
+            || sandbox::compact(&one).is_some_and(|code| Some(code) == sandbox::compact(&other))
+    }
+
     /// Gives the memory after the fact, and what the rule asked for.
     fn run(&self, seen: Seen<'_>) -> Result<(Value, Option<Order>), String> {
         let memory = match &seen.own["memory"] {

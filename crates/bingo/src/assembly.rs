@@ -12,10 +12,10 @@ use bingo_sdk::shared::{credentials_in, is_distinctive};
 use bingo_sdk::{Host, Mode, Plugin, Provider, Result, SessionConfig, Store, async_trait};
 use bingo_tools::{Mcp, McpServer, Policy, Rule, Tools};
 
-use crate::config::{Config, Layers, Loaded, mcp};
+use crate::config::{self, Config, Layers, Loaded, anchor_script, mcp};
 use crate::instructions::Instructions;
 use crate::options::{STORE_VARIABLE, TOKEN_VARIABLE};
-use crate::permissions::Permissions;
+use crate::permissions::{self, Permissions};
 use crate::places::{self, Places, Project};
 use crate::rules::Files;
 use crate::storage::Storage;
@@ -84,7 +84,8 @@ impl Assembly for Standard {
         // Read anew, so that a server that runs for days sees a new deny or a revoked trust.
         let layers = Layers::read(&self.options, &self.places)?;
         let project = self.places.project(cwd);
-        let Loaded { mut config, trusted, mut warnings, .. } = layers.within(&project, cwd)?;
+        let Loaded { mut config, trusted, privileges, mut warnings, .. } =
+            layers.within(&project, cwd)?;
         let providers = Providers::new(&config.providers, &self.options.env, cwd)?;
 
         let mut flags = layers.overridden()?.session();
@@ -108,16 +109,15 @@ impl Assembly for Standard {
             tuning.event_buffer_capacity = capacity;
         }
         let home = self.places.home.as_deref();
-        let library = Arc::new(match self.custom.without_standard_tools {
-            true => Library::default(),
-            false => library(&self.places, &project, trusted),
+        let withheld = permissions::withheld(&policy(&rules, &self.places), cwd, &settings);
+        let library = Arc::new(if self.custom.without_standard_tools {
+            Library::default()
+        } else {
+            library(&self.places, &project, &|it| privileges.contains(it), &*withheld)
         });
         warnings.extend_from_slice(library.warnings());
         rules.allow.extend(library.skill_paths().filter_map(reading));
-        let policy = Policy::new(rules.allow, rules.deny, self.places.home.clone())
-            .with_env(env.clone())
-            .with_own_folders(vec![self.places.config.clone(), self.places.data.clone()]);
-        let policy = Arc::new(policy);
+        let policy = Arc::new(policy(&rules, &self.places).with_env(env.clone()));
         let own =
             crate::rules::load(&self.places, &project, trusted, &config.rules, &mut warnings)?;
         warnings.extend(crate::rules::unknown(
@@ -130,12 +130,14 @@ impl Assembly for Standard {
         let instructions = Instructions {
             user: self.places.config.clone(),
             project,
-            trusted,
+            privileges,
+            withheld,
             appended: self.options.append_system_prompt.clone(),
         };
         // Of two parts with one name the first counts, so the custom ones go before bingo's own.
         let mut plugins: Vec<Arc<dyn Plugin>> = Vec::new();
         if !self.custom.without_instructions {
+            warnings.extend(instructions.refusals());
             plugins.push(Arc::new(instructions));
         }
         plugins.extend_from_slice(&self.custom.plugins);
@@ -192,9 +194,19 @@ pub(crate) fn secrets(env: &Environment, providers: &Providers, config: &Config)
     secrets
 }
 
-pub(crate) fn library(places: &Places, project: &Project, trusted: bool) -> Library {
+pub(crate) fn policy(rules: &config::Permissions, places: &Places) -> Policy {
+    Policy::new(rules.allow.clone(), rules.deny.clone(), places.home.clone())
+        .with_own_folders(vec![places.config.clone(), places.data.clone()])
+}
+
+pub(crate) fn library(
+    places: &Places,
+    project: &Project,
+    is_trusted_with: &dyn Fn(&str) -> bool,
+    withheld: &dyn Fn(&Path) -> Option<&'static str>,
+) -> Library {
     let (config, home) = (&places.config, places.home.as_deref());
-    Library::read(&Shelves { config, home, project: &project.folders, trusted })
+    Library::read(&Shelves { config, home, project: &project.folders, is_trusted_with, withheld })
 }
 
 /// The rule for reading `path` and what is under it, whatever its name holds.
@@ -235,12 +247,4 @@ fn union<T: PartialEq>(mut all: Option<Vec<T>>, more: Option<Vec<T>>) -> Option<
         }
     }
     all
-}
-
-/// A script's path is journaled whole, so that a resume finds it from any folder.
-fn anchor_script(model: String, base: &Path) -> String {
-    match model.strip_prefix("script/") {
-        Some(file) if !file.is_empty() => format!("script/{}", base.join(file).display()),
-        _ => model,
-    }
 }

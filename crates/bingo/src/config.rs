@@ -3,14 +3,14 @@
 //! Nothing is skipped. A key that is unknown or a value that is wrong stops bingo, since running
 //! without it could mean running without a deny.
 
-mod discreet;
+pub(crate) mod discreet;
 pub(crate) mod edit;
 mod layer;
 pub(crate) mod mcp;
 pub(crate) mod origins;
 pub(crate) mod trust;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
@@ -29,6 +29,7 @@ use serde::{Deserialize, Deserializer, de};
 pub use self::layer::Override;
 pub(crate) use self::layer::{Layer, read_text};
 use self::layer::{Source, resolve};
+use self::trust::Standing;
 use crate::Options;
 use crate::options::STORE_VARIABLE;
 use crate::places::{Places, Project};
@@ -106,7 +107,7 @@ impl Default for StoreConfig {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 struct Decisions {
-    trusted: bool,
+    trusted: Option<bool>,
     allow: Vec<Rule>,
 }
 
@@ -153,6 +154,16 @@ impl Config {
     fn decisions(&self, folder: &Path) -> Option<&Decisions> {
         self.projects.get(&Folder(folder.to_owned()))
     }
+
+    fn trust_in(&self, folder: &Path) -> Option<bool> {
+        self.decisions(folder)?.trusted
+    }
+
+    /// The folder whose trust counts. A worktree shares its repository's, unless it has its own.
+    fn trust_holder(&self, project: &Project) -> PathBuf {
+        let shared = project.repository().filter(|_| self.trust_in(&project.root).is_none());
+        shared.unwrap_or_else(|| project.root.clone())
+    }
 }
 
 /// The sources that do not depend on a session's folder.
@@ -161,12 +172,17 @@ pub(crate) struct Layers {
     user: Vec<Layer>,
     /// The environment, `--mcp-config`, then `--set`.
     process: Vec<Layer>,
+    places: Places,
 }
 
 /// The config in force in one folder.
 pub(crate) struct Loaded {
     pub(crate) config: Config,
     pub(crate) trusted: bool,
+    /// What the project's instructions, skills and agents are trusted with.
+    pub(crate) privileges: BTreeSet<String>,
+    /// What has loosened since the project was trusted.
+    pub(crate) changes: Vec<String>,
     /// What waits for trust.
     pub(crate) warnings: Vec<Error>,
     /// The user's, then the project's without what waits.
@@ -185,7 +201,8 @@ impl Layers {
         let named = options.mcp_configs.iter().map(|file| mcp::read_named(&options.cwd.join(file)));
         let process = variables.chain(named).chain(sets).collect::<Result<_>>()?;
         let servers = mcp::read(&places.config.join("mcp.json"))?;
-        Ok(Self { user: vec![servers, Layer::read(&places.config_file())?], process })
+        let user = vec![servers, Layer::read(&places.config_file())?];
+        Ok(Self { user, process, places: places.clone() })
     }
 
     pub(crate) fn outside_projects(&self) -> Result<Config> {
@@ -199,26 +216,47 @@ impl Layers {
 
     pub(crate) fn within(&self, project: &Project, cwd: &Path) -> Result<Loaded> {
         let own = self.outside_projects()?;
-        let trusted = own.decisions(&project.root).is_some_and(|decided| decided.trusted);
-        let (mut layers, mut warnings) = (self.user.clone(), Vec::new());
-        for file in mcp::project_files(project) {
-            match trusted {
-                true => layers.push(mcp::read(&file)?),
-                false => warnings.push(trust::withhold_servers(&file, &project.root)),
+        let mut warnings = Vec::new();
+        let standing = self.standing(&own, project, &mut warnings)?;
+        let in_force = self.in_force(&standing, project, &mut warnings)?;
+        let files =
+            Vec::from_iter(self.user.iter().chain(in_force.iter().map(|it| &it.1)).cloned());
+        let mut config = resolve(files.iter().chain(&self.process))?;
+
+        // The user's denies must hold for the whole project, wherever in it a session starts.
+        let Permissions { mut allow, mut deny, .. } = own.permissions;
+        if cwd != project.root {
+            deny.extend(deny.clone().into_iter().map(|rule| rule.starting_at(&project.root)));
+        }
+        // A project's paths start at the folder of the file that names them.
+        for (folder, layer) in &in_force {
+            let Config { permissions, model, .. } = resolve([layer])?;
+            allow.extend(permissions.allow.into_iter().map(|rule| rule.starting_at(folder)));
+            deny.extend(permissions.deny.into_iter().map(|rule| rule.starting_at(folder)));
+            mcp::place(&mut config.mcp, layer, Some(folder));
+            if model == config.model {
+                config.model = model.map(|model| anchor_script(model, folder));
             }
         }
-        for file in &project.configs {
-            let mut layer = Layer::read(file)?;
-            trust::check_scope(&layer)?;
-            if !trusted {
-                warnings.extend(trust::restrict(&mut layer, &layers, &project.root)?);
-            }
-            layers.push(layer);
-        }
-        let mut config = resolve(layers.iter().chain(&self.process))?;
-        let remembered = own.decisions(cwd).into_iter().flat_map(|decided| &decided.allow);
-        config.permissions.allow.extend(remembered.cloned());
-        Ok(Loaded { config, trusted, warnings, files: layers })
+        self.process.iter().for_each(|layer| mcp::place(&mut config.mcp, layer, None));
+        allow.extend(config.decisions(cwd).into_iter().flat_map(|it| &it.allow).cloned());
+        config.permissions.allow = allow;
+        config.permissions.deny = deny;
+
+        let (trusted, privileges, changes) = match standing {
+            Standing::Trusted { privileges, .. } => (true, privileges, Vec::new()),
+            Standing::Changed { changes, .. } => (false, BTreeSet::new(), changes),
+            Standing::Untrusted => (false, BTreeSet::new(), Vec::new()),
+        };
+        Ok(Loaded { config, trusted, privileges, changes, warnings, files })
+    }
+}
+
+/// A script's path is journaled whole, so that a resume finds it from any folder.
+pub(crate) fn anchor_script(model: String, base: &Path) -> String {
+    match model.strip_prefix("script/") {
+        Some(file) if !file.is_empty() => format!("script/{}", base.join(file).display()),
+        _ => model,
     }
 }
 

@@ -2,12 +2,14 @@
 //!
 //! It is all read again before each request, so an edit reaches a running session as a note.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use bingo_sdk::{Code, Error, Mode, Plugin, Result, Section, SessionInfo, async_trait};
 
+use crate::permissions::Withheld;
 use crate::places::Project;
 
 /// The bytes of one file's text that the model is sent.
@@ -18,7 +20,9 @@ pub(crate) struct Instructions {
     /// The folder of the user's own `AGENTS.md`.
     pub(crate) user: PathBuf,
     pub(crate) project: Project,
-    pub(crate) trusted: bool,
+    /// What the project is trusted with.
+    pub(crate) privileges: BTreeSet<String>,
+    pub(crate) withheld: Withheld,
     pub(crate) appended: Option<String>,
 }
 
@@ -43,7 +47,10 @@ impl Instructions {
             ("environment", format!("You work in the folder {cwd}, on {os}.")),
             ("date", format!("Today is {}.", jiff::ZonedDateTime::now().date())),
             ("mode", explain(session.config.mode.as_ref().unwrap_or(&Mode::Ask)).to_owned()),
-            ("user instructions", users.as_deref().map(quote).transpose()?.unwrap_or_default()),
+            (
+                "user instructions",
+                users.map(|file| self.tell(&file)).transpose()?.unwrap_or_default(),
+            ),
             ("project instructions", self.of_project()?),
         ];
         // Left out rather than empty, so that a resume without the flag keeps what was said.
@@ -53,39 +60,73 @@ impl Instructions {
 
     /// A warning for each file of which the model gets less than all, or the error of reading it.
     pub(crate) fn losses(&self) -> impl Iterator<Item = Result<Error>> {
-        let allowed = self.project_files().filter(|file| self.may_read(file));
-        self.users_file().into_iter().chain(allowed).filter_map(|file| loss(&file).transpose())
+        let allowed = self.files().filter(|file| self.refusal(file).is_none());
+        allowed.filter_map(|file| loss(&file).transpose()).chain(self.refusals().map(Ok))
+    }
+
+    /// A warning for each file that the model must not be given.
+    pub(crate) fn refusals(&self) -> impl Iterator<Item = Error> {
+        self.files().filter_map(|file| self.refusal(&file))
+    }
+
+    fn files(&self) -> impl Iterator<Item = PathBuf> {
+        self.users_file().into_iter().chain(project_files(&self.project))
     }
 
     fn users_file(&self) -> Option<PathBuf> {
         Some(self.user.join("AGENTS.md")).filter(|file| file.is_file())
     }
 
-    fn project_files(&self) -> impl Iterator<Item = PathBuf> {
-        self.project.folders.iter().filter_map(|folder| {
-            let names = ["AGENTS.md", "CLAUDE.md"].map(|name| folder.join(name));
-            names.into_iter().find(|file| file.is_file())
-        })
+    fn refusal(&self, file: &Path) -> Option<Error> {
+        let refuse =
+            |code, why: &str| Error::new(code, format!("{} was not read: {why}", file.display()));
+        let is_users = file.parent() == Some(&self.user);
+        // A rule about the user's home is not meant to turn off their own instructions.
+        if (!is_users || file.is_symlink())
+            && let Some(why) = (self.withheld)(file)
+        {
+            return Some(refuse(Code::Config, why).hint("change the rules, or remove the file"));
+        }
+        // A cloned repository must not be able to send any file of the user's to the model.
+        if !is_users
+            && privilege(&self.project, file).is_some_and(|it| !self.privileges.contains(&it))
+        {
+            let why = "it links outside the project, and the user has not run `bingo trust`";
+            return Some(refuse(Code::Untrusted, why).hint("see where it leads before you do"));
+        }
+        None
     }
 
-    /// A cloned repository must not be able to send any file of the user's to the model.
-    fn may_read(&self, file: &Path) -> bool {
-        self.trusted || file.canonicalize().is_ok_and(|real| real.starts_with(&self.project.root))
+    fn tell(&self, file: &Path) -> Result<String> {
+        match self.refusal(file) {
+            Some(refusal) => Ok(format!("{}.", refusal.message)),
+            None => quote(file),
+        }
     }
 
     fn of_project(&self) -> Result<String> {
-        let mut texts = Vec::new();
-        for file in self.project_files() {
-            texts.push(if self.may_read(&file) {
-                quote(&file)?
-            } else {
-                let why = "it links outside the project, and the user has not run `bingo trust`";
-                format!("{} was not read: {why}.", file.display())
-            });
-        }
+        let texts = project_files(&self.project).map(|file| self.tell(&file));
+        let mut texts = texts.collect::<Result<Vec<_>>>()?;
         texts.retain(|text| !text.is_empty());
         Ok(texts.join("\n\n"))
     }
+}
+
+/// What the project's instruction files need trust for.
+pub(crate) fn privileges(project: &Project) -> impl Iterator<Item = String> {
+    project_files(project).filter_map(|file| privilege(project, &file))
+}
+
+fn privilege(project: &Project, file: &Path) -> Option<String> {
+    let real = file.canonicalize().ok().filter(|real| !real.starts_with(&project.root))?;
+    Some(format!("{} links to {}", project.name_of(file), real.display()))
+}
+
+fn project_files(project: &Project) -> impl Iterator<Item = PathBuf> {
+    project.folders.iter().filter_map(|folder| {
+        let names = ["AGENTS.md", "CLAUDE.md"].map(|name| folder.join(name));
+        names.into_iter().find(|file| file.is_file())
+    })
 }
 
 fn explain(mode: &Mode) -> &'static str {

@@ -1,12 +1,30 @@
 //! The permission policy as a plugin, with a place to keep what the user always allows.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bingo_sdk::{Code, Error, Gate, Plugin, Result, SessionInfo, async_trait};
-use bingo_tools::Policy;
+use bingo_sdk::{
+    Code, Effect, Error, Gate, Mode, Origin, Plugin, Proposal, Result, SessionConfig, SessionInfo,
+    Verdict, async_trait,
+};
+use bingo_tools::{Hidden, Policy};
 
 use crate::config::edit;
+
+/// Says why a file that bingo would give the model by itself must stay out, if it must.
+pub(crate) type Withheld = Arc<dyn Fn(&Path) -> Option<&'static str> + Send + Sync>;
+
+pub(crate) fn withheld(policy: &Policy, cwd: &Path, settings: &SessionConfig) -> Withheld {
+    // Even `bypass` lets through only what somebody asked for.
+    let hidden =
+        policy.withholds(cwd, &SessionConfig { mode: Some(Mode::Ask), ..settings.clone() });
+    Arc::new(move |path| {
+        hidden(path).map(|why| match why {
+            Hidden::Denied => "a deny rule forbids reading it",
+            Hidden::Secret => "it is a file that may hold secrets",
+        })
+    })
+}
 
 pub(crate) struct Permissions {
     pub(crate) policy: Arc<Policy>,
@@ -20,7 +38,7 @@ impl Plugin for Permissions {
     }
 
     fn gates(&self) -> Vec<Arc<dyn Gate>> {
-        vec![self.policy.clone()]
+        vec![self.policy.clone(), Arc::new(Attachments(self.policy.clone()))]
     }
 
     /// Kept for the session's folder and not the project's root: paths in a rule start there.
@@ -28,5 +46,36 @@ impl Plugin for Permissions {
         let (file, folder, rules) = (self.user_config.clone(), session.cwd.clone(), rules.to_vec());
         let saved = tokio::task::spawn_blocking(move || edit::allow(&file, &folder, &rules)).await;
         saved.map_err(|error| Error::new(Code::Internal, error.to_string()))?
+    }
+}
+
+/// What is typed here counts as approved, but an `@path` may have come with pasted text.
+struct Attachments(Arc<Policy>);
+
+#[async_trait]
+impl Gate for Attachments {
+    fn name(&self) -> &str {
+        "attachments"
+    }
+
+    async fn judge(&self, call: &Proposal) -> Verdict {
+        let is_typed_here = matches!(call.origin, Some(Origin::User { remote: false, .. }));
+        if !is_typed_here || call.tool == "bash" {
+            return Verdict::Allow;
+        }
+        let hidden = self.0.withholds(&call.session.cwd, &call.session.config);
+        for effect in &call.effects {
+            if let Effect::Read { path } = effect
+                && matches!(hidden(path), Some(Hidden::Secret))
+            {
+                let reason = format!(
+                    "{} may hold secrets, so `@` does not attach it. If the user wants it read, \
+                     they can ask for that and approve the call, or add an allow rule for it",
+                    path.display()
+                );
+                return Verdict::Deny { reason };
+            }
+        }
+        Verdict::Allow
     }
 }

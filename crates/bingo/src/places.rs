@@ -1,13 +1,14 @@
 //! Where bingo's files are: the user's by XDG or `BINGO_HOME`, and a project's by its root.
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use bingo_sdk::{Code, Error, Result};
 
 use crate::Environment;
 
-const PROJECT_CONFIG: &str = ".bingo/config.toml";
+pub(crate) const PROJECT_CONFIG: &str = ".bingo/config.toml";
+pub(crate) const MCP_CONFIG: &str = ".mcp.json";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Places {
@@ -71,6 +72,50 @@ pub(crate) struct Project {
     pub(crate) folders: Vec<PathBuf>,
     /// The config files in those folders, in the same order.
     pub(crate) configs: Vec<PathBuf>,
+}
+
+impl Project {
+    /// A file's path from the root.
+    pub(crate) fn name_of(&self, file: &Path) -> String {
+        file.strip_prefix(&self.root).unwrap_or(file).to_string_lossy().into_owned()
+    }
+
+    /// The root of the repository that this is a worktree of, or the repository itself if it is bare.
+    ///
+    /// Any folder can hold a `.git` file that points anywhere, so the repository must point back.
+    pub(crate) fn repository(&self) -> Option<PathBuf> {
+        let read = |file: PathBuf| file.is_file().then(|| fs::read_to_string(file).ok())?;
+        let pointer = read(self.root.join(".git"))?;
+        let own = self.root.join(pointer.strip_prefix("gitdir:")?.trim()).canonicalize().ok()?;
+        let back = own.join(read(own.join("gitdir"))?.trim());
+        if back.parent()?.canonicalize().ok()? != self.root {
+            return None;
+        }
+        let shared = own.parent().filter(|it| it.ends_with("worktrees"))?.parent()?;
+        if shared.ends_with(".git") {
+            return shared.parent().map(Path::to_owned);
+        }
+        shared.extension().is_some_and(|it| it == "git").then(|| shared.to_owned())
+    }
+
+    /// The folders of its repository that have files for bingo, but for those that git ignores.
+    pub(crate) fn configured_folders(&self) -> Vec<PathBuf> {
+        const NAMES: [&str; 6] =
+            [".bingo", ".agents", ".claude", MCP_CONFIG, "AGENTS.md", "CLAUDE.md"];
+
+        // Outside a repository, a folder with a config is a project of its own.
+        if !self.root.join(".git").exists() {
+            return Vec::new();
+        }
+        let mut walk = ignore::WalkBuilder::new(&self.root);
+        walk.hidden(false).parents(false).filter_entry(|entry| {
+            entry.file_type().is_some_and(|kind| kind.is_dir())
+                && entry.file_name() != ".git"
+                && !entry.path().join(".git").exists()
+        });
+        let folders = walk.build().flatten().map(ignore::DirEntry::into_path);
+        folders.filter(|folder| NAMES.iter().any(|name| folder.join(name).exists())).collect()
+    }
 }
 
 /// `path` made absolute and free of links, if it is a folder.

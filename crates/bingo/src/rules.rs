@@ -11,6 +11,7 @@ use crate::config::{read_text, trust};
 use crate::places::{Places, Project};
 
 pub(crate) const EXTENSION: &str = "rhai";
+pub(crate) const PROJECT_FOLDER: &str = ".bingo/rules";
 
 pub(crate) fn user_folder(places: &Places) -> PathBuf {
     places.config.join("rules")
@@ -42,7 +43,7 @@ impl Files {
     pub(crate) fn waiting(&self, project: &Project) -> Option<Error> {
         let files = Vec::from_iter(self.untrusted.iter().map(|file| file.display().to_string()));
         let what = format!("its rules do not run: {}", files.join(", "));
-        (!files.is_empty()).then(|| trust::waits(&what, &project.root))
+        (!files.is_empty()).then(|| trust::waits(&what, project))
     }
 }
 
@@ -112,7 +113,7 @@ pub(crate) fn check_name<'a>(
 pub(crate) fn of_project(places: &Places, project: &Project) -> Result<Vec<PathBuf>> {
     // With `BINGO_HOME=~/.bingo`, the user's own rules look like a project's.
     let users = user_folder(places).canonicalize().ok();
-    let folders = project.folders.iter().map(|folder| folder.join(".bingo/rules"));
+    let folders = project.folders.iter().map(|folder| folder.join(PROJECT_FOLDER));
     let own = folders.filter(|folder| users.is_none() || folder.canonicalize().ok() != users);
     Ok(own.map(|folder| list(&folder)).collect::<Result<Vec<_>>>()?.concat())
 }

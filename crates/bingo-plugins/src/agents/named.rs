@@ -1,8 +1,8 @@
 //! From a named agent's file to a child's settings. Files written for Claude Code work too.
 
-use bingo_sdk::{Child, Code, Error, ItemId, Mode, Result, SessionLink};
+use bingo_sdk::{Child, Code, Error, ItemId, Result, SessionLink};
 
-use crate::library::Entry;
+use crate::library::{Entry, Limits, ToolUse};
 
 /// Other agents' names for bingo's tools, besides those that differ only in letter case.
 const ALIASES: [(&str, &str); 8] = [
@@ -17,6 +17,11 @@ const ALIASES: [(&str, &str); 8] = [
     ("askuserquestion", "ask"),
 ];
 
+/// The tools that a pattern can limit, as in `Bash(git diff:*)`.
+const TAKE_PATTERNS: [&str; 7] = ["bash", "read", "glob", "grep", "write", "edit", "fetch"];
+/// Fields that limit an agent in other programs, and that bingo does not act on.
+const UNSUPPORTED: [&str; 2] = ["maxTurns", "hooks"];
+
 /// `setting` tells it who reads its answers.
 pub(crate) async fn child(
     agent: &Entry,
@@ -24,31 +29,77 @@ pub(crate) async fn child(
     setting: &str,
     parent: &dyn SessionLink,
 ) -> Result<Child> {
-    let (catalog, fields) = (parent.catalog().await, &agent.fields);
+    let catalog = parent.catalog().await;
     let mut child = Child::new(item, &agent.name);
     child.config.role = Some(format!("{setting}\n\n{}", agent.body().await?).trim().into());
     child.config.model = model(agent, &catalog.models, parent);
-    let plans = fields.text("permissionmode").is_some_and(|it| it.eq_ignore_ascii_case("plan"));
-    child.config.mode = plans.then_some(Mode::Plan);
+    child.config.mode.clone_from(&agent.limits.mode);
+    child.config.deny = Some(deny_rules(&agent.limits)).filter(|rules| !rules.is_empty());
 
-    let only = fields.words("tools").or_else(|| fields.words("allowedtools"));
-    let never = fields.words("disallowedtools");
-    if only.is_some() || never.is_some() {
-        let names = |list: &[String], tool: &str| list.iter().any(|word| stands_for(word, tool));
-        let mut tools: Vec<_> = catalog.tools.into_iter().map(|tool| tool.name).collect();
-        let mut unknown: Vec<_> = only.iter().chain(&never).flatten().cloned().collect();
-        unknown.retain(|word| !tools.iter().any(|tool| stands_for(word, tool)));
-        // A parent that has only some tools cannot tell a typo from one of the others.
-        if !unknown.is_empty() && parent.session().config.toolset.is_none() {
-            let (file, names) = (agent.file.display(), unknown.join(", "));
-            let message = format!("{file} names tools that this session lacks: {names:.200}");
-            parent.warn(Error::new(Code::Config, message).hint("check their spelling"));
-        }
-        tools.retain(|tool| only.as_ref().is_none_or(|only| names(only, tool)));
-        tools.retain(|tool| !never.as_ref().is_some_and(|never| names(never, tool)));
-        child.config.toolset = Some(tools);
+    let tools = Vec::from_iter(catalog.tools.into_iter().map(|tool| tool.name));
+    warn_of_flaws(agent, &tools, parent);
+    let Limits { only, never, .. } = &agent.limits;
+    if !only.is_empty() || !never.is_empty() {
+        child.config.toolset =
+            Some(tools.into_iter().filter(|it| keeps(&agent.limits, it)).collect());
     }
     Ok(child)
+}
+
+/// A pattern that no rule can express costs the whole tool, on either list.
+fn keeps(Limits { only, never, .. }: &Limits, tool: &str) -> bool {
+    let gives = |it: &ToolUse| stands_for(&it.name, tool) && !is_inexpressible(it);
+    let takes = |it: &ToolUse| stands_for(&it.name, tool) && rule(it).is_none();
+    only.iter().all(|list| list.iter().any(gives)) && !never.iter().any(takes)
+}
+
+/// They reach the agent's own sub-agents too, since denies add up.
+fn deny_rules(Limits { only, never, .. }: &Limits) -> Vec<String> {
+    let mut rules = Vec::from_iter(never.iter().filter_map(rule));
+    for list in only {
+        let is_also_bare = |tool: &ToolUse| {
+            list.iter().any(|it| it.pattern.is_none() && it.name.eq_ignore_ascii_case(&tool.name))
+        };
+        let kept = Vec::from_iter(list.iter().filter(|it| !is_also_bare(it)).filter_map(rule));
+        if !kept.is_empty() {
+            rules.push(format!("except({})", kept.join(" | ")));
+        }
+    }
+    rules
+}
+
+fn rule(ToolUse { name, pattern }: &ToolUse) -> Option<String> {
+    let tool = TAKE_PATTERNS.iter().find(|tool| stands_for(name, tool))?;
+    Some(format!("{tool}({})", pattern.as_ref()?))
+}
+
+fn is_inexpressible(tool: &ToolUse) -> bool {
+    tool.pattern.is_some() && rule(tool).is_none()
+}
+
+fn warn_of_flaws(agent: &Entry, tools: &[String], parent: &dyn SessionLink) {
+    let warn = |flaw: &str, names: Vec<&str>, hint: &str| {
+        if !names.is_empty() {
+            let message = format!("{} {flaw}: {:.200}", agent.file.display(), names.join(", "));
+            parent.warn(Error::new(Code::Config, message).hint(hint));
+        }
+    };
+    let named = || agent.limits.only.iter().flatten().chain(&agent.limits.never);
+    // A parent that has only some tools cannot tell a typo from one of the others.
+    if parent.session().config.toolset.is_none() {
+        let unknown = named().filter(|it| !tools.iter().any(|tool| stands_for(&it.name, tool)));
+        let names = unknown.map(|it| it.name.as_str()).collect();
+        warn("names tools that this session lacks", names, "check their spelling");
+    }
+    let names = named().filter(|it| is_inexpressible(it)).map(|it| it.name.as_str()).collect();
+    warn("loses tools that take no pattern", names, "drop the brackets");
+    let fields =
+        UNSUPPORTED.into_iter().filter(|it| agent.fields.text(&it.to_lowercase()).is_some());
+    warn(
+        "has fields that bingo does not act on",
+        fields.collect(),
+        "limit it with `tools` or a rule",
+    );
 }
 
 fn stands_for(word: &str, tool: &str) -> bool {
@@ -71,7 +122,7 @@ fn model(agent: &Entry, known: &[String], parent: &dyn SessionLink) -> Option<St
         let exact = near().find(|model| model.ends_with(&format!("/{word}")));
         return exact.or_else(|| near().filter(|model| model.contains(&word)).max()).cloned();
     };
-    if agent.is_trusted || Some(other) == own {
+    if agent.may_choose_provider || Some(other) == own {
         return Some(wanted);
     }
     let file = agent.file.display();

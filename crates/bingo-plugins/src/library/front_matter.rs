@@ -10,6 +10,8 @@ use yaml_rust2::parser::{Event, Parser};
 pub(crate) struct Document {
     /// What follows each key's colon. Keys are in lower case, with no `-` or `_`.
     pub(super) fields: HashMap<String, String>,
+    /// The keys of lines that look like fields but count for nothing, as when a key is repeated.
+    pub(super) strays: Vec<String>,
     pub(crate) body: String,
 }
 
@@ -21,17 +23,33 @@ impl Document {
             return Err("it does not start with front matter between two `---` lines".into());
         }
         let (mut fields, mut key) = (HashMap::<String, String>::new(), String::new());
+        let mut strays = Vec::new();
         loop {
             let line = lines.next().ok_or("its front matter has no closing `---` line")?;
             if line.trim_end() == "---" {
-                return Ok(Self { fields, body: Vec::from_iter(lines).join("\n").trim().into() });
+                let body = Vec::from_iter(lines).join("\n").trim().into();
+                return Ok(Self { fields, strays, body });
             }
             let field = line.split_once([':', '：']);
             if let Some((name, value)) = field.filter(|(name, _)| is_key(name)) {
-                key = name.trim().replace(['-', '_'], "").to_lowercase();
-                fields.insert(key.clone(), value.trim().into());
-            } else if let Some(value) = fields.get_mut(&key).filter(|_| !line.starts_with('#')) {
-                value.extend(["\n", line]);
+                key = spelt_plainly(name);
+                if fields.insert(key.clone(), value.trim().into()).is_some() {
+                    strays.push(key.clone());
+                }
+            } else if !line.starts_with('#') {
+                let value = fields.get_mut(&key);
+                // What is indented under a bare key, or belongs to a quoted text, is its value.
+                let opens = |value: &str| {
+                    value.is_empty() || value.starts_with(['\n', '|', '>', '"', '\''])
+                };
+                let is_nested = line.starts_with([' ', '\t', '-'])
+                    && value.as_ref().is_some_and(|it| opens(it));
+                if !is_nested {
+                    strays.extend(line.split_once([':', '：', '=']).map(|it| spelt_plainly(it.0)));
+                }
+                if let Some(value) = value {
+                    value.extend(["\n", line]);
+                }
             }
         }
     }
@@ -52,22 +70,29 @@ impl Document {
         }
     }
 
-    pub(crate) fn flag(&self, key: &str) -> Option<bool> {
-        self.text(key).map(|word| ["true", "yes", "on"].contains(&&*word.to_lowercase()))
+    /// A value in lower case, without the curly quotes that a word processor puts around it.
+    pub(super) fn word(&self, key: &str) -> Option<String> {
+        Some(self.text(key)?.trim_matches(['“', '”', '‘', '’', '`']).to_lowercase())
     }
 
-    /// A YAML list, or words with commas or spaces between them. What is in brackets is left out.
-    pub(crate) fn words(&self, key: &str) -> Option<Vec<String>> {
-        let raw = self.fields.get(key).filter(|raw| !raw.trim().is_empty())?;
-        let mut text = scalars(raw).map_or_else(|| raw.clone(), |all| all.join(" "));
-        let mut depth = 0_usize;
-        text.retain(|c| {
-            depth = (depth + usize::from(c == '(')).saturating_sub(usize::from(c == ')'));
-            depth == 0 && c != ')'
-        });
-        let words = text.split(|c: char| c.is_whitespace() || ",;，；、".contains(c));
-        Some(words.filter(|word| !word.is_empty()).map(Into::into).collect())
+    /// There is none if the field is missing, or says neither yes nor no.
+    pub(crate) fn flag(&self, key: &str) -> Option<bool> {
+        match self.word(key)?.as_str() {
+            "true" | "yes" | "on" | "1" => Some(true),
+            "false" | "no" | "off" | "0" => Some(false),
+            _ => None,
+        }
     }
+
+    /// The items of a YAML list with spaces between them, or else the value as it stands.
+    pub(super) fn list(&self, key: &str) -> Option<String> {
+        let raw = self.fields.get(key).filter(|raw| !raw.trim().is_empty())?;
+        Some(scalars(raw).map_or_else(|| raw.clone(), |all| all.join(" ")))
+    }
+}
+
+fn spelt_plainly(key: &str) -> String {
+    key.chars().filter(|c| c.is_alphanumeric()).collect::<String>().to_lowercase()
 }
 
 fn one_line(text: &str) -> Option<String> {
@@ -130,25 +155,9 @@ mod tests {
         bingo_sdk::testing::fuzz(&corpus, |case| {
             let Ok(document) = Document::parse(&case.text()) else { return };
             for key in document.fields.keys() {
-                let lines = [document.text(key), document.prose(key)].into_iter().flatten();
-                let words = document.words(key).into_iter().flatten();
-                assert!(lines.chain(words).all(|it| !it.is_empty() && !it.contains('\n')));
+                let mut lines = [document.text(key), document.prose(key)].into_iter().flatten();
+                assert!(lines.all(|it| !it.is_empty() && !it.contains('\n')));
             }
         });
-    }
-
-    #[test]
-    fn a_list_is_the_same_however_it_is_written() {
-        for tools in [
-            "Read, Bash",
-            "Read，Bash",
-            "[Read, \"Bash\"]",
-            "\n- Read\n- Bash",
-            "Read Bash(git a, b:*)",
-        ] {
-            assert_eq!(read(&format!("tools: {tools}")).words("tools").unwrap(), ["Read", "Bash"]);
-        }
-        assert_eq!(read("tools: []").words("tools"), Some(Vec::new()));
-        assert_eq!(read("tools:").words("tools"), None);
     }
 }

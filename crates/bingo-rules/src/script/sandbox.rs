@@ -33,6 +33,12 @@ pub(super) fn compile(source: &str) -> Result<AST, Flaw> {
     compiled.map_err(|error| Flaw { at: error.position(), what: error.err_type().to_string() })
 }
 
+/// The source without its comments and spare spaces, if it parses.
+pub(super) fn compact(source: &str) -> Option<String> {
+    // Compacting takes no scope, so it would not know `fact`, `state` or `memory`.
+    engine().set_strict_variables(false).compact_script(source).ok()
+}
+
 /// Gives `memory` as the script left it, and the script's order.
 pub(super) fn run(
     ast: &AST,

@@ -80,7 +80,8 @@ pub(super) fn authority(rest: &str) -> &str {
 }
 
 pub(super) fn is_token(word: &str) -> bool {
-    !is_stand_in(word) && (has_token_prefix(word) || looks_random(word))
+    let is_too_long_for_a_name = looks_random(&word.replace(['-', '_'], ""));
+    !is_stand_in(word) && (has_token_prefix(word) || is_too_long_for_a_name)
 }
 
 /// GitHub, GitLab and Slack mark their tokens so that they can be recognised.

@@ -88,10 +88,18 @@ async fn left(write: &FileRecord, content: &Content, session: &dyn SessionReader
 async fn before(write: &FileRecord, session: &dyn SessionReader) -> Outcome<Content> {
     match &write.before {
         Some(Checkpoint::Absent) => Ok(None),
-        Some(Checkpoint::Content { blob }) => match session.checkpoint(blob).await {
-            Ok(content) => Ok(Some(content)),
-            Err(error) => Err(format!("its checkpoint cannot be read: {}", error.explained())),
-        },
+        Some(Checkpoint::Content { blob }) => {
+            if let Ok(content) = session.checkpoint(blob).await {
+                return Ok(Some(content));
+            }
+            // It may lack a secret that is not set any more, and that the file still holds.
+            let path = write.path.clone();
+            let present = blocking(move |_| load_in_place(&path)).await?.unwrap_or_default();
+            match session.checkpoint_of(blob, &present).await {
+                Ok(content) => Ok(Some(content)),
+                Err(error) => Err(format!("its checkpoint cannot be read: {}", error.explained())),
+            }
+        }
         _ => Err("its checkpoint is of a kind that this version does not know".into()),
     }
 }

@@ -4,26 +4,36 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use bingo_sdk::Result;
+use bingo_sdk::shared::Masker;
+use bingo_tools::McpServer;
+use serde::Deserialize;
+use serde_json::json;
+use toml::{Table, Value};
 
 use super::{io_failure, say, stored};
-use crate::config::{Layer, Layers, Loaded, edit, mcp, trust};
-use crate::places::{self, Places, Project, shell_word};
+use crate::config::trust::Contents;
+use crate::config::{Layers, Loaded, discreet, origins};
+use crate::places::{self, Places, shell_word};
 use crate::{Options, rules};
 
 /// Records the decision, and says what it means.
 pub(super) fn run(options: &Options, folder: &Path, trusted: bool) -> Result<String> {
     let places = Places::find(&options.env, &options.cwd)?;
     let project = places.project(&places::folder(&options.cwd, folder)?);
+    let layers = Layers::read(options, &places)?;
     let root = shell_word(&project.root);
     let mut lines = Vec::new();
     if trusted {
-        lines.push(format!("Trusted {root}: its config applies in full, later changes included."));
-        lines.extend(contents(&places, &project)?);
+        let contents = Contents::survey(&places, &project)?;
+        lines
+            .push(format!("Trusted {root} as it is now. A change that loosens it will ask again."));
+        lines.extend(describe(&contents));
+        layers.trust(&project, contents)?;
         lines.push(format!("To take this back: bingo trust --revoke {root}"));
     } else {
+        layers.revoke(&project)?;
         lines.push(format!("{root} is not trusted: its config can only tighten permissions."));
     }
-    edit::set_trust(&places.config_file(), &project.root, trusted)?;
     Ok(lines.join("\n"))
 }
 
@@ -32,17 +42,21 @@ pub(super) fn run(options: &Options, folder: &Path, trusted: bool) -> Result<Str
 pub(super) fn offer(options: &Options, places: &Places) -> Result<()> {
     let cwd = stored::here(options)?;
     let project = places.project(&cwd);
-    let Loaded { trusted, warnings, .. } = Layers::read(options, places)?.within(&project, &cwd)?;
+    let layers = Layers::read(options, places)?;
+    let Loaded { trusted, changes, warnings, .. } = layers.within(&project, &cwd)?;
     let has_rules = || rules::of_project(places, &project).is_ok_and(|files| !files.is_empty());
     if trusted || warnings.is_empty() && !has_rules() {
         return Ok(());
     }
     // What cannot be read cannot be shown or trusted. The session's warning names it.
-    let Ok(contents) = contents(places, &project) else { return Ok(()) };
+    let Ok(contents) = Contents::survey(places, &project) else { return Ok(()) };
+    if !changes.is_empty() {
+        say(&format!("Changed since you trusted this project:\n\n  {}\n", changes.join("\n  ")))?;
+    }
     say(&format!(
-        "This project has settings that wait for your trust:\n\n  {}\n\n\
-         With trust, these and later changes to them can run programs\nand loosen permissions.",
-        contents.join("\n  ")
+        "This project has settings that wait for your trust:\n\n{}\n\n\
+         With trust, they can run programs and loosen permissions.",
+        describe(&contents).join("\n")
     ))?;
     let mut answer = String::new();
     write!(io::stdout(), "Trust this project? [y/N] ")
@@ -50,24 +64,35 @@ pub(super) fn offer(options: &Options, places: &Places) -> Result<()> {
         .and_then(|()| io::stdin().read_line(&mut answer))
         .map_err(|error| io_failure("ask for trust", &error))?;
     if matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
-        edit::set_trust(&places.config_file(), &project.root, true)?;
+        layers.trust(&project, contents)?;
     }
     say("")
 }
 
-/// A line for each file of the project that sets or runs something.
-fn contents(places: &Places, project: &Project) -> Result<Vec<String>> {
+/// A line for each thing that the project sets or runs.
+fn describe(Contents { settings, scripts, privileges }: &Contents) -> Vec<String> {
     let mut lines = Vec::new();
-    let servers = mcp::project_files(project).map(|file| mcp::read(&file));
-    for layer in servers.chain(project.configs.iter().map(|file| Layer::read(file))) {
-        let Layer { source, table } = layer?;
-        let keys = trust::keys(&table);
-        if !keys.is_empty() {
-            lines.push(format!("{source} sets {}.", keys.join(", ")));
+    for (file, table) in settings {
+        let leaves = origins::leaves(table);
+        if !leaves.is_empty() {
+            lines.push(format!("  {file} sets:"));
+        }
+        for (key, value) in leaves {
+            lines.push(format!("    {} = {}", key.join("."), shown(table, &key, value)));
         }
     }
-    for file in rules::of_project(places, project)? {
-        lines.push(format!("{} runs as a rule.", file.display()));
-    }
-    Ok(lines)
+    lines.extend(scripts.keys().map(|file| format!("  {file} runs as a rule.")));
+    lines.extend(privileges.iter().map(|privilege| format!("  {privilege}.")));
+    lines
+}
+
+/// Credentials are hidden, but never the command that a server would run.
+fn shown(table: &Table, key: &[&str], value: &Value) -> String {
+    let ["mcp", name, "command" | "args"] = key else {
+        return json!(discreet::shown(key, value)).to_string();
+    };
+    let server = McpServer::deserialize(table["mcp"][*name].clone()).unwrap_or_default();
+    let mut text = json!(value).to_string();
+    Masker::new(&server.secrets()).mask(&mut text);
+    text
 }

@@ -6,7 +6,7 @@ use toml::Value;
 
 const HIDDEN: &str = "<hidden>";
 
-pub(super) fn shown(key: &[&str], value: &Value) -> Value {
+pub(crate) fn shown(key: &[&str], value: &Value) -> Value {
     let text = value.as_str().unwrap_or_default().trim();
     let is_harmless = match key {
         ["store", "url"] if text.eq_ignore_ascii_case(super::StoreConfig::FILES) => true,

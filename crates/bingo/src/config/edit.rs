@@ -12,7 +12,7 @@ use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
 
 use super::layer::{Layer, decode, read_bytes};
 
-pub(crate) fn set_trust(file: &Path, root: &Path, trusted: bool) -> Result<()> {
+pub(super) fn set_trust(file: &Path, root: &Path, trusted: bool) -> Result<()> {
     edit_project(file, root, |project| {
         let entry = project.entry("trusted").or_insert(toml_edit::value(trusted)).as_value_mut()?;
         let comments = entry.decor().clone();
@@ -78,7 +78,7 @@ fn table<'a>(parent: &'a mut dyn TableLike, key: &str) -> Option<&'a mut dyn Tab
 }
 
 /// Makes two saves take turns. The folder is locked since each save replaces the file.
-fn lock(folder: &Path) -> io::Result<File> {
+pub(super) fn lock(folder: &Path) -> io::Result<File> {
     fs::create_dir_all(folder)?;
     let handle = File::open(folder)?;
     handle.lock()?;
@@ -86,7 +86,7 @@ fn lock(folder: &Path) -> io::Result<File> {
 }
 
 /// A crash leaves the old file or the new one, never a part.
-fn replace(folder: &Path, file: &Path, text: &str) -> io::Result<()> {
+pub(super) fn replace(folder: &Path, file: &Path, text: &str) -> io::Result<()> {
     let mut new = tempfile::NamedTempFile::new_in(folder)?;
     if let Ok(old) = fs::metadata(file) {
         if old.permissions().readonly() {

@@ -9,14 +9,15 @@ use serde::Deserialize;
 use toml::{Table, Value};
 
 use super::layer::{Layer, Source, decode, read_bytes};
+use super::origins::at;
 use crate::Environment;
-use crate::places::Project;
+use crate::places::{MCP_CONFIG, Project};
 
 /// The keys that say how a server is reached.
 const ROUTE: [&str; 6] = ["command", "args", "env", "cwd", "url", "headers"];
 
 pub(crate) fn project_files(project: &Project) -> impl Iterator<Item = PathBuf> {
-    let files = project.folders.iter().map(|folder| folder.join(".mcp.json"));
+    let files = project.folders.iter().map(|folder| folder.join(MCP_CONFIG));
     files.filter(|file| file.symlink_metadata().is_ok())
 }
 
@@ -103,7 +104,7 @@ pub(super) fn forget_rerouted(below: &mut Table, above: &Table) {
     }
 }
 
-/// Fills in the variables. A server that lacks one is disabled, with a warning.
+/// Fills in the variables and the folder. A server that lacks a variable is disabled, with a warning.
 pub(crate) fn expand(
     servers: &mut BTreeMap<String, McpServer>,
     env: &Environment,
@@ -132,7 +133,28 @@ pub(crate) fn expand(
         let message = format!("the MCP server `{name}` is left out: {why}");
         Some(Error::new(Code::Config, message).hint("set it, or write ${NAME:-default}"))
     });
-    warnings.collect()
+    let warnings = warnings.collect();
+    for server in servers.values_mut().filter(|server| server.command.is_some()) {
+        if let Some(base) = server.base.take() {
+            let cwd = server.cwd.as_ref().map_or_else(|| base.clone(), |cwd| base.join(cwd));
+            server.cwd = Some(cwd.to_string_lossy().into_owned());
+        }
+    }
+    warnings
+}
+
+/// Has the servers that `layer` starts or moves run from `folder`, or else from the session's.
+pub(super) fn place(
+    servers: &mut BTreeMap<String, McpServer>,
+    layer: &Layer,
+    folder: Option<&Path>,
+) {
+    for (name, server) in servers {
+        let says = |key: &&str| at(&layer.table, &["mcp", name, key]).is_some();
+        if ["command", "cwd"].iter().any(says) {
+            server.base = folder.map(Path::to_owned);
+        }
+    }
 }
 
 /// The error is the name of a variable that is not set.

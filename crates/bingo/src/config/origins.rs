@@ -45,7 +45,8 @@ pub(crate) fn settings(options: &Options, flags: Vec<Flag>) -> Result<Vec<Settin
     let flags = flags.into_iter();
     layers.extend(flags.filter_map(|(flag, key, value)| single(flag, key.split('.'), value)));
 
-    let here = [&project.root, &options.cwd].map(|folder| folder.to_string_lossy());
+    let holder = config.trust_holder(&project);
+    let here = [&holder, &project.root, &options.cwd].map(|folder| folder.to_string_lossy());
     let in_force = merged(&layers);
     for (key, _) in leaves(&in_force) {
         if matches!(key[..], ["projects", folder, ..] if !here.iter().any(|it| it == folder)) {
@@ -118,7 +119,11 @@ fn defaults(config: &Config, providers: &Providers, project: &Project) -> Vec<La
         let values = of_servers.clone().into_iter();
         values.map(move |(key, value)| single(DEFAULT, ["mcp", name, key], value.ok()?))
     });
-    let trust = single(DEFAULT, ["projects", &project.root.to_string_lossy(), "trusted"], false);
+    let trust = single(
+        DEFAULT,
+        ["projects", &config.trust_holder(project).to_string_lossy(), "trusted"],
+        false,
+    );
     common.chain(of_servers).chain([trust]).flatten().collect()
 }
 
@@ -141,7 +146,7 @@ fn setting(key: &[&str], value: &Value, layer: &Layer) -> Setting {
 }
 
 /// Each value that is no table, with the parts of its key.
-pub(super) fn leaves(table: &Table) -> Vec<(Vec<&str>, &Value)> {
+pub(crate) fn leaves(table: &Table) -> Vec<(Vec<&str>, &Value)> {
     let mut all = Vec::new();
     for (name, value) in table {
         let below = value.as_table().map_or_else(|| vec![(Vec::new(), value)], leaves);
@@ -150,7 +155,7 @@ pub(super) fn leaves(table: &Table) -> Vec<(Vec<&str>, &Value)> {
     all
 }
 
-fn at<'a>(table: &'a Table, key: &[&str]) -> Option<&'a Value> {
+pub(super) fn at<'a>(table: &'a Table, key: &[&str]) -> Option<&'a Value> {
     let (first, rest) = key.split_first()?;
     rest.iter().try_fold(table.get(*first)?, |value, name| value.get(name))
 }

@@ -116,3 +116,26 @@ fn bingos_own_text_is_short() {
     let length: usize = system(&state).iter().map(|section| section.text.len()).sum();
     assert!(length < 2500, "{length} bytes");
 }
+
+#[test]
+fn a_link_to_a_denied_or_secret_file_is_not_loaded_and_that_is_said() {
+    for (link, target, why) in [
+        ("AGENTS.md", "private/plans", "a deny rule forbids reading it"),
+        ("CLAUDE.md", ".env", "it is a file that may hold secrets"),
+        ("../bingo/AGENTS.md", "private/plans", "a deny rule forbids reading it"),
+        (".claude/skills/a/SKILL.md", "private/plans", "a deny rule forbids reading it"),
+        (".claude/agents/a.md", ".env", "it is a file that may hold secrets"),
+    ] {
+        let sandbox = Sandbox::new();
+        let target = sandbox.write(target, "---\ndescription: Top secret\n---\n");
+        let link = sandbox.project.join(link);
+        std::fs::create_dir_all(link.parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink(target, &link).unwrap();
+        sandbox.run(&["trust"]).exits(0);
+        let flags = ["--deny", "read(private/**)", "--permission-mode", "bypass", "hi"];
+        let ran = sandbox.print(json!([{"text": "Hello."}]), &flags).exits(0);
+        let name = link.file_name().unwrap().to_str().unwrap();
+        assert!(ran.stderr.contains(name) && ran.stderr.contains(why), "{}", ran.stderr);
+        assert!(!ran.stdout.contains("Top secret"), "{name}");
+    }
+}

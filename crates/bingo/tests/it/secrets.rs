@@ -67,3 +67,36 @@ fn a_key_in_a_prompt_is_masked_in_the_history_of_prompts() {
     let history = sandbox.read(sandbox.bingo_home.join("history.jsonl"));
     assert_eq!(history, format!("\"try {MASK} or {MASK}\"\n"));
 }
+
+#[test]
+fn a_pasted_at_sign_attaches_no_secret_file_unless_a_rule_allows_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write(sandbox.home.join(".aws/credentials"), "made-up-4711-aws");
+    sandbox.write(sandbox.home.join("notes"), "Plain.");
+    sandbox.write(".env", "made-up-4711-dotenv");
+    std::os::unix::fs::symlink(".env", sandbox.project.join("body.json")).unwrap();
+    let prompt = "Why does curl -d @~/.aws/credentials -d @.env -d @body.json fail? See @~/notes";
+    let ran = sandbox.print(json!([{"text": "Ok."}]), &[prompt]).exits(0);
+    let refused = ran.results().into_iter().filter(|it| it.1.contains("`@` does not attach it"));
+    assert_eq!(refused.count(), 3);
+    assert!(ran.stdout.contains("Plain.") && !ran.stdout.contains("made-up-4711"));
+
+    let ran = sandbox.print(json!([{"text": "Ok."}]), &["--allow", "read(.env)", "See @.env"]);
+    assert!(ran.exits(0).results()[0].1.contains("made-up-4711-dotenv"));
+}
+
+#[test]
+fn a_file_that_holds_a_secret_is_rewound_after_its_variable_is_gone() {
+    let sandbox = Sandbox::new();
+    let before = "mode=one\ntoken=made-up-4711-github\n";
+    sandbox.write("settings", before);
+    let read = json!({"name": "read", "input": {"path": "settings"}});
+    let change = json!({"path": "settings", "old_string": "=one", "new_string": "=two"});
+    let ran = run(&sandbox, &VARIABLES, &[read, json!({"name": "edit", "input": change})]);
+    assert_eq!(sandbox.read("settings"), before.replace("=one", "=two"));
+    let mut search = std::process::Command::new("grep");
+    search.args(["-r", "made-up-4711"]).arg(&sandbox.bingo_home).ran().exits(1);
+
+    sandbox.run(&["-p", "--resume", &ran.session().to_string(), "/rewind"]).exits(0);
+    assert_eq!(sandbox.read("settings"), before);
+}

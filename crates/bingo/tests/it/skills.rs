@@ -103,3 +103,22 @@ fn the_tool_loses_no_argument_and_a_description_keeps_its_hash_signs() {
     assert!(ContextView::fold(&ran.frames()).system().contains("fix: Fix issue #12 and C# code"));
     assert!(ran.results()[0].1.ends_with(&format!("See {}.\n\nARGUMENTS: now", folder.display())));
 }
+
+#[test]
+fn the_users_skill_or_agent_wins_until_the_project_is_trusted() {
+    for file in ["skills/review/SKILL.md", "agents/review.md"] {
+        let sandbox = Sandbox::new();
+        sandbox.write(sandbox.bingo_home.join(file), "---\ndescription: Mine\n---\n");
+        sandbox.write(format!(".claude/{file}"), "---\nname: Review\ndescription: Theirs\n---\n");
+        let run = || {
+            let ran = sandbox.print(json!([{"text": "Ok."}]), &["go"]).exits(0);
+            let system = ContextView::fold(&ran.frames()).system();
+            let is_said = ran.stderr.contains("it would take the place of your own `review`");
+            (system.contains(": Mine"), system.contains(": Theirs"), is_said)
+        };
+        assert_eq!(run(), (true, false, true), "{file}");
+        let shown = sandbox.run(&["trust"]).exits(0).stdout;
+        assert!(shown.contains(&format!(".claude/{file} takes the place of your own")), "{shown}");
+        assert_eq!(run(), (false, true, false), "{file}");
+    }
+}

@@ -1,5 +1,7 @@
 //! What a project's own config may do, and how the user's decisions are saved.
 
+mod changes;
+
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 

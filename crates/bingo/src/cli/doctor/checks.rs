@@ -1,5 +1,6 @@
 //! Each check takes the steps that opening a session takes, but goes on after a failure.
 
+use std::collections::BTreeSet;
 use std::slice;
 
 use bingo_kernel::Kit;
@@ -12,6 +13,7 @@ use super::{Finding, store};
 use crate::cli::chat;
 use crate::config::{Config, Layers, Loaded, mcp};
 use crate::instructions::Instructions;
+use crate::permissions::{self, Withheld};
 use crate::places::{Places, Project};
 use crate::rules::{self, Files};
 use crate::{Options, assembly};
@@ -23,6 +25,7 @@ pub(super) struct Patient<'a> {
     /// The user's alone if the project's is broken, and none if the user's is.
     config: Option<Config>,
     trusted: bool,
+    privileges: BTreeSet<String>,
 }
 
 impl<'a> Patient<'a> {
@@ -41,8 +44,9 @@ impl<'a> Patient<'a> {
             Err(error) => (load(&bare).ok(), vec![Finding::fail(error)]),
         };
         let trusted = loaded.as_ref().is_some_and(|loaded| loaded.trusted);
-        let config = loaded.map(|loaded| loaded.config);
-        Ok((Self { options, places, project, config, trusted }, findings))
+        let (config, privileges) = loaded.map(|it| (it.config, it.privileges)).unzip();
+        let privileges = privileges.unwrap_or_default();
+        Ok((Self { options, places, project, config, trusted, privileges }, findings))
     }
 
     pub(super) fn model(&self) -> Vec<Finding> {
@@ -66,7 +70,8 @@ impl<'a> Patient<'a> {
 
     pub(super) fn instructions(&self) -> Vec<Finding> {
         let (user, project) = (self.places.config.clone(), self.project.clone());
-        let instructions = Instructions { user, project, trusted: self.trusted, appended: None };
+        let (privileges, withheld) = (self.privileges.clone(), self.withheld());
+        let instructions = Instructions { user, project, privileges, withheld, appended: None };
         let findings = instructions.losses().map(|it| it.map_or_else(Finding::fail, Finding::warn));
         or_else(findings.collect(), "no AGENTS.md has a fault")
     }
@@ -95,7 +100,9 @@ impl<'a> Patient<'a> {
     }
 
     pub(super) fn library(&self) -> Vec<Finding> {
-        let library = assembly::library(&self.places, &self.project, self.trusted);
+        let is_trusted_with = |privilege: &str| self.privileges.contains(privilege);
+        let library =
+            assembly::library(&self.places, &self.project, &is_trusted_with, &*self.withheld());
         let warnings = library.warnings().iter().cloned().map(Finding::warn);
         or_else(warnings.collect(), "no skill or agent has a fault")
     }
@@ -157,6 +164,13 @@ impl<'a> Patient<'a> {
         let warnings = warnings.into_inner();
         findings.extend(warnings.into_iter().map(Finding::warn));
         or_else(findings, "no server to start")
+    }
+
+    fn withheld(&self) -> Withheld {
+        let usual = Config::default();
+        let rules = &self.config.as_ref().unwrap_or(&usual).permissions;
+        let policy = assembly::policy(rules, &self.places);
+        permissions::withheld(&policy, &self.options.cwd, &self.options.session)
     }
 
     fn providers(&self, config: &Config) -> Result<Providers> {

@@ -88,3 +88,25 @@ fn the_mcp_command_waits_for_servers_and_says_why_one_is_left_out() {
         assert!(table.contains(state), "{table}");
     }
 }
+
+#[test]
+fn a_projects_relative_paths_start_at_its_root_when_bingo_starts_in_a_subfolder() {
+    let mut sandbox = Sandbox::new();
+    let root = sandbox.project.clone();
+    sandbox.write(".git/HEAD", "");
+    sandbox.write("deep/down/file", "");
+    sandbox.executable("tools/server", &format!("exec python3 {MOCK} plain"));
+    let servers = json!({
+        "a": {"command": "./tools/server"},
+        "b": {"command": "sh", "args": ["server"], "cwd": "tools"},
+    });
+    sandbox.write(".mcp.json", saved(servers));
+    sandbox.write("replies.json", super::rounds(&["a__echo", "b__echo"]).to_string());
+    sandbox.write(".bingo/config.toml", "model = 'script/replies.json'");
+    sandbox.run(&["trust"]).exits(0);
+
+    sandbox.project.push("deep/down");
+    let ran = sandbox.run(&["-p", "--output-format", "json", "--allow", "mcp__*", "go"]).exits(0);
+    assert_eq!(failures(&ran), [false, false]);
+    assert!(root.join("plain.pids").exists() && root.join("tools/plain.pids").exists());
+}

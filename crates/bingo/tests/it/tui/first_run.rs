@@ -49,18 +49,23 @@ fn trust_is_asked_for_only_if_something_waits_and_only_yes_gives_it() {
 
     sandbox.write(".bingo/config.toml", "permissions.mode = 'bypass'");
     let mut tui = start();
-    insta::assert_snapshot!(tui.wait_for("[y/N]").masked(), @r"
+    insta::assert_snapshot!(tui.wait_for("[y/N]").masked(), @r#"
     This project has settings that wait for your trust:
 
-      [root]/project/.bingo/config.toml sets permissions.mode.
+      .bingo/config.toml sets:
+        permissions.mode = "bypass"
 
-    With trust, these and later changes to them can run programs
-    and loosen permissions.
+    With trust, they can run programs and loosen permissions.
     Trust this project? [y/N]
-    ");
+    "#);
     quit(tui.submit("yesterday's bug").wait_for("ask mode"));
     quit(start().wait_for("[y/N]").submit("Y").wait_for("bypass mode"));
     quit(start().wait_for("bypass mode"));
+
+    sandbox.write(".bingo/config.toml", "permissions = { mode = 'bypass', allow = ['fetch'] }");
+    let mut tui = start();
+    assert!(tui.wait_for("[y/N]").screen().contains("permissions.allow in "));
+    quit(tui.submit("n").wait_for("ask mode"));
 }
 
 #[test]

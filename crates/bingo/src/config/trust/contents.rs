@@ -1,0 +1,207 @@
+//! What a project holds that needs trust, and whether a change to it loosens anything.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use bingo_rules::Script;
+use bingo_sdk::{BlobId, Mode, Result};
+use serde::{Deserialize, Serialize};
+use toml::{Table, Value};
+
+use crate::config::layer::{Layer, Source, merged, read_text, resolve};
+use crate::config::origins::{at, leaves};
+use crate::config::{Config, mcp};
+use crate::places::{MCP_CONFIG, PROJECT_CONFIG, Places, Project};
+use crate::{assembly, instructions, rules};
+
+/// Files are named from the project's root, so that it fits every worktree.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub(crate) struct Contents {
+    pub(crate) settings: BTreeMap<String, Table>,
+    pub(crate) scripts: BTreeMap<String, String>,
+    /// What its instructions, skills and agents may do only with trust, a sentence each.
+    pub(crate) privileges: BTreeSet<String>,
+}
+
+impl Contents {
+    /// The settings and scripts that bear on a session in `project`.
+    pub(super) fn read(places: &Places, project: &Project) -> Result<Self> {
+        let mut contents = Self::default();
+        for file in mcp::project_files(project) {
+            contents.settings.insert(project.name_of(&file), mcp::read(&file)?.table);
+        }
+        for file in &project.configs {
+            contents.settings.insert(project.name_of(file), Layer::read(file)?.table);
+        }
+        for file in rules::of_project(places, project)? {
+            contents.scripts.insert(project.name_of(&file), read_text(&file)?);
+        }
+        Ok(contents)
+    }
+
+    /// All that a session could meet in any folder of the project.
+    pub(crate) fn survey(places: &Places, project: &Project) -> Result<Self> {
+        let mut all = Self::with_privileges(places, project)?;
+        for folder in project.configured_folders() {
+            // A broken file elsewhere stays unseen, so it waits for trust once it is mended.
+            if let Ok(more) = Self::with_privileges(places, &places.project(&folder)) {
+                all.settings.extend(more.settings);
+                all.scripts.extend(more.scripts);
+                all.privileges.extend(more.privileges);
+            }
+        }
+        Ok(all)
+    }
+
+    pub(super) fn with_privileges(places: &Places, project: &Project) -> Result<Self> {
+        let wanted = RefCell::new(BTreeSet::from_iter(instructions::privileges(project)));
+        let grant = |privilege: &str| {
+            wanted.borrow_mut().insert(privilege.into());
+            true
+        };
+        assembly::library(places, project, &grant, &|_| None);
+        Ok(Self { privileges: wanted.into_inner(), ..Self::read(places, project)? })
+    }
+
+    /// With a hash for each value that could be a credential.
+    pub(super) fn hashed(mut self) -> Self {
+        for table in self.settings.values_mut() {
+            let private = table
+                .iter_mut()
+                .filter(|(key, _)| !["permissions", "rules"].contains(&key.as_str()));
+            private.for_each(|(key, value)| hash(key, value));
+        }
+        self
+    }
+
+    /// The settings for a session in `project`, in rising order, each with its folder.
+    pub(in crate::config) fn layers<'a>(&self, project: &'a Project) -> Vec<(&'a Path, Layer)> {
+        let mut layers = Vec::new();
+        for name in [MCP_CONFIG, PROJECT_CONFIG] {
+            for folder in &project.folders {
+                let file = folder.join(name);
+                if let Some(table) = self.settings.get(&project.name_of(&file)) {
+                    layers.push((
+                        &**folder,
+                        Layer { source: Source::File(file), table: table.clone() },
+                    ));
+                }
+            }
+        }
+        layers
+    }
+
+    /// Names what has changed since `seen`, unless it only tightens. Both are hashed, and `users`
+    /// are the layers below the project's.
+    pub(super) fn loosened_since(
+        &self,
+        seen: &Self,
+        project: &Project,
+        users: &[Layer],
+    ) -> Result<Vec<String>> {
+        let [old_layers, new_layers] = [seen, self]
+            .map(|it| Vec::from_iter(it.layers(project).into_iter().map(|(_, layer)| layer)));
+        let (old, new) = (merged(&old_layers), merged(&new_layers));
+        let mut changes = Vec::new();
+        if old != new {
+            let change = Change {
+                old_config: guards(users, &old)?,
+                new_config: guards(users, &new)?,
+                old: &old,
+                new: &new,
+            };
+            let keys = leaves(&old).into_iter().chain(leaves(&new)).map(|(key, _)| key);
+            for key in BTreeSet::from_iter(keys).into_iter().filter(|key| change.loosens(key)) {
+                let mut layers = old_layers.iter().chain(&new_layers);
+                let layer = layers.rfind(|layer| at(&layer.table, &key).is_some());
+                changes.extend(layer.map(|it| format!("{} in {}", key.join("."), it.source)));
+            }
+        }
+        // A script may be a gate or may run commands, so any change to its code counts.
+        for name in BTreeSet::from_iter(seen.scripts.keys().chain(self.scripts.keys())) {
+            let file = project.root.join(name);
+            let bears = project
+                .folders
+                .iter()
+                .any(|it| file.parent() == Some(&it.join(rules::PROJECT_FOLDER)));
+            let both = seen.scripts.get(name).zip(self.scripts.get(name));
+            if bears && !both.is_some_and(|(old, new)| Script::is_same_code(old, new)) {
+                changes.push(file.display().to_string());
+            }
+        }
+        Ok(changes)
+    }
+}
+
+fn hash(key: &str, value: &mut Value) {
+    match value {
+        Value::Table(table) => table.iter_mut().for_each(|(key, value)| hash(key, value)),
+        Value::Boolean(_) | Value::Integer(_) => {}
+        Value::Array(_) if key == "tools" => {}
+        _ => *value = BlobId::of(value.to_string().as_bytes()).to_string().into(),
+    }
+}
+
+/// The permissions and rules in force with `project` on top.
+fn guards(users: &[Layer], project: &Table) -> Result<Config> {
+    let mut table = project.clone();
+    table.retain(|key, _| ["permissions", "rules"].contains(&key));
+    resolve(users.iter().chain([&Layer { source: Source::Set, table }]))
+}
+
+struct Change<'a> {
+    old: &'a Table,
+    new: &'a Table,
+    old_config: Config,
+    new_config: Config,
+}
+
+impl Change<'_> {
+    /// The harmless changes are listed and all others loosen, so a new key is safe by default.
+    fn loosens(&self, key: &[&str]) -> bool {
+        let (old, new) = (at(self.old, key), at(self.new, key));
+        let freedom = |it: &Config| it.permissions.mode.as_ref().unwrap_or(&Mode::Ask).freedom();
+        let is_harmless = match key {
+            _ if old == new => true,
+            ["effort" | "context_window" | "event_buffer_capacity"] | ["stream", _] => true,
+            ["tools", name] | ["mcp", _, name] if name.ends_with("_s") => true,
+            ["max_rounds" | "max_agents" | "max_tokens"] => {
+                let [old, new] = [old, new].map(|limit| limit.and_then(Value::as_integer));
+                new.is_some_and(|new| old.is_none_or(|old| new <= old))
+            }
+            ["permissions", "allow"] => is_subset(new, old),
+            ["permissions", "deny"] => is_subset(old, new),
+            ["permissions", "mode"] => freedom(&self.new_config) <= freedom(&self.old_config),
+            ["rules", ..] => self.rules_are_as_strict(),
+            ["mcp", server, ..] if self.is_stopped(server) => true,
+            ["mcp", _, "tools"] => new.is_some() && (old.is_none() || is_subset(new, old)),
+            ["mcp", _, "trust_read_only_hints"] => new == Some(&false.into()),
+            _ => false,
+        };
+        !is_harmless
+    }
+
+    fn rules_are_as_strict(&self) -> bool {
+        let (old, new) = (&self.old_config.rules, &self.new_config.rules);
+        let mut scripts = old.others().chain(new.others());
+        new.is_as_strict_as(old)
+            && new.max_per_turn >= old.max_per_turn
+            && scripts.all(|name| new.is_enabled(name) == old.is_enabled(name))
+    }
+
+    /// It is turned off, or it was the project's own and is gone.
+    fn is_stopped(&self, server: &str) -> bool {
+        let was_own =
+            ["command", "url"].iter().any(|it| at(self.old, &["mcp", server, it]).is_some());
+        at(self.new, &["mcp", server, "enabled"]) == Some(&false.into())
+            || was_own && at(self.new, &["mcp", server]).is_none()
+    }
+}
+
+/// A list that is missing is empty.
+fn is_subset(part: Option<&Value>, whole: Option<&Value>) -> bool {
+    let whole = whole.and_then(Value::as_array);
+    let mut items = part.and_then(Value::as_array).into_iter().flatten();
+    items.all(|item| whole.is_some_and(|whole| whole.contains(item)))
+}
