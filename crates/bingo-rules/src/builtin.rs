@@ -2,7 +2,7 @@
 
 mod circles;
 mod completion;
-mod line;
+mod fresh;
 
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};

@@ -5,6 +5,9 @@
 
 mod chinese;
 mod english;
+mod shortfall;
+
+pub(crate) use self::shortfall::admits_shortfall;
 
 /// What one clause says.
 #[derive(Clone, Copy, PartialEq)]

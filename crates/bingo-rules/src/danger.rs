@@ -2,6 +2,7 @@
 //!
 //! This catches a careless command. It is no sandbox: a script or an interpreter can do anything.
 
+mod discard;
 mod git;
 mod places;
 mod programs;
@@ -11,7 +12,7 @@ use std::path::Path;
 use bingo_sdk::shared::program_name;
 use bingo_sdk::{Effect, Proposal};
 
-use self::git::Discard;
+use self::discard::Discard;
 use self::places::Shell;
 
 enum Risk {
@@ -32,13 +33,18 @@ pub(crate) async fn danger(call: &Proposal, home: Option<&Path>) -> Option<Strin
     None
 }
 
-/// The same with no I/O, so there is taken to be uncommitted work.
+/// The same with no I/O, so there is taken to be uncommitted work, and `git checkout NAME` to
+/// name a branch.
 pub(crate) fn danger_offline(
     effects: &[Effect],
     cwd: &Path,
     home: Option<&Path>,
 ) -> Option<String> {
-    risks(effects, cwd, home).first().map(|(command, risk)| reason(command, risk))
+    let mut risks = risks(effects, cwd, home).into_iter();
+    let is_clear = |(_, risk): &(String, Risk)| {
+        !matches!(risk, Risk::IfUncommitted(discard) if discard.may_name_a_branch)
+    };
+    risks.find(is_clear).map(|(command, risk)| reason(&command, &risk))
 }
 
 fn reason(command: &str, risk: &Risk) -> String {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bingo_sdk::{Effect, ItemId, Origin, Proposal, SessionId, Timestamp};
+use bingo_sdk::{Effect, Exit, ItemId, Origin, Proposal, SessionId, Timestamp};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -79,6 +79,8 @@ pub struct Finished {
     pub effects: Vec<Effect>,
     pub result: String,
     pub failed: bool,
+    /// The statuses of the checks in a shell line, which the line's own may hide.
+    pub exits: Vec<Exit>,
     /// False for a call that was denied, malformed or never reached.
     pub ran: bool,
     /// It neither failed nor succeeded.

@@ -99,6 +99,7 @@ impl Facts {
             effects: call.effects.clone(),
             result: call.output.as_ref().map(|it| Part::plain_text(&it.parts)).unwrap_or_default(),
             failed: !interrupted && call.output.as_ref().is_some_and(|it| it.is_error),
+            exits: call.output.as_ref().map(|it| it.exits.clone()).unwrap_or_default(),
             ran: self.running.remove(&id) || call.duration_ms.is_some(),
             interrupted,
             by_user: asker == Source::User,

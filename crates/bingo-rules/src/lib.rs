@@ -9,6 +9,7 @@ mod danger;
 mod engine;
 mod fact;
 mod facts;
+mod line;
 mod plugin;
 mod rule;
 mod script;

@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::fact::{Fact, Finished, Payload};
+use crate::line::{Check, checks};
 
 const MOST_COMMANDS: usize = 32;
 /// A model can make up any number of tool names.
@@ -114,7 +115,9 @@ impl Latest {
             }
             ran.push_back(line.into());
         }
-        match (call.failed, self.failures.get(&call.tool).copied()) {
+        // The tool did its job if it ran the tests and they are red.
+        let failed = call.failed && !checks(call).iter().any(Check::is_red);
+        match (failed, self.failures.get(&call.tool).copied()) {
             _ if call.by_user => {}
             (false, None) => {}
             (false, Some(_)) => drop(Arc::make_mut(&mut self.failures).remove(&call.tool)),

@@ -1,25 +1,29 @@
 //! `bash`: one command line, of which nothing outlives the call or, in the background, the session.
 
 mod capture;
-pub(crate) mod group;
+mod exits;
 mod job;
 mod jobs;
 mod launch;
 mod owed;
+mod processes;
+mod prompts;
+mod reminder;
 #[cfg(test)]
 mod tests;
+pub(crate) mod tree;
 mod watcher;
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::num::NonZeroU64;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
+use bingo_sdk::shared::MASK;
 use bingo_sdk::{Effect, SessionInfo, ToolContext, ToolOutput, ToolResult};
 use rustix::fs::Access;
 use schemars::JsonSchema;
@@ -27,19 +31,25 @@ use serde::Deserialize;
 use tokio::time::sleep;
 
 use self::capture::{Capture, Pipe};
-use self::group::Group;
+use self::exits::Recorder;
 use self::job::Job;
 pub(crate) use self::jobs::Jobs;
+use self::tree::ProcessTree;
 use crate::builtin::{Builtin, Outcome};
 use crate::paths::Home;
 
 /// Time for a stopped command to clean up, as git does its lock. An interrupt allows a second.
 const GRACE_WHEN_STOPPED: Duration = Duration::from_millis(400);
-/// Time for the `tee` of `> >(tee log)` to finish, and for a daemon to leave the group.
+/// Time for the `tee` of `> >(tee log)` to finish, and for a daemon to leave the session.
 const GRACE_AFTER_EXIT: Duration = Duration::from_millis(100);
 
-const IN_A_SUB_AGENT: &str = "You are a sub-agent, so it is killed as soon as you answer. If you \
-                              need its result, run it in the foreground.";
+/// Runs a prelude and then the line. They come in variables, which it does not pass on, since
+/// `pgrep -f` and `pkill -f` would find their words in an argument.
+/// The space keeps a line that starts with `-` from being an option of `eval`.
+const RUN_LINE: &str = r#"__1=$_1 __2=$_2; unset _1 _2; eval "$__1"; eval " $__2""#;
+
+const ENDS_WITH_ANSWER: &str = "This run ends with your answer, so it is killed as soon as you \
+                                answer. If you need it to finish, call job with wait_s first.";
 
 pub(crate) struct Bash {
     pub(crate) env: BTreeMap<String, String>,
@@ -58,9 +68,16 @@ pub(crate) struct Input {
     command: String,
     /// Seconds until it is killed. Set it for a command that may take more than a few minutes.
     timeout_s: Option<NonZeroU64>,
-    /// For a server or long build: return at once with an id for job. Use no `&`. You are told
-    /// when it ends, so do not poll.
+    /// For a server or long build: return at once with an id for job. Use no `&`. Do not poll:
+    /// its end is reported, unless the result says otherwise.
     background: Option<bool>,
+}
+
+/// A command that has just started.
+struct Started {
+    tree: ProcessTree,
+    pipe: Pipe,
+    recorder: Option<Recorder>,
 }
 
 enum End {
@@ -74,7 +91,14 @@ impl Builtin for Bash {
     type Input = Input;
 
     fn effects(&self, input: Input, session: &SessionInfo) -> Outcome<Vec<Effect>> {
-        Ok(crate::shell::effects(&input.command, &session.cwd, self.home.0.as_deref()))
+        let effects = self.effects_of(&input.command, &session.cwd);
+        if input.command.contains(MASK) && effects.iter().any(Effect::changes_something) {
+            return Err(format!(
+                "Not run: this command holds {MASK}, which stands for a secret that you were not \
+                 shown. Use edit on the text around it."
+            ));
+        }
+        Ok(effects)
     }
 
     async fn run(&self, input: Input, context: &dyn ToolContext) -> Outcome {
@@ -82,32 +106,36 @@ impl Builtin for Bash {
             return Err("The command is empty. Give one to run.".into());
         }
         let cwd = &context.session().cwd;
-        let start = || self.start(&input.command, cwd).map_err(|error| cannot_start(&error, cwd));
-        if input.background == Some(true) {
+        let is_background = input.background == Some(true);
+        let start = || {
+            let recorder = self.recorder(&input.command, cwd, is_background);
+            self.start(&input.command, cwd, recorder).map_err(|error| cannot_start(&error, cwd))
+        };
+        if is_background {
             let job = Arc::new(Job::new(&input.command, context));
             let started = self.jobs.admit(&job, start)?;
-            let (mut text, is_error) =
-                job.clone().launch(started, input.timeout_s, context.link()).await;
-            if context.session().parent.is_some() && job.is_running() {
-                text = append_note(text, IN_A_SUB_AGENT);
+            let mut report = job.launch(started, input.timeout_s, context.link()).await;
+            if report.is_running && self.jobs.end_with_answer(context.session()) {
+                report.text = append_note(report.text, ENDS_WITH_ANSWER);
             }
-            return Ok(ToolOutput { is_error, ..ToolOutput::text(text) }.into());
+            return Ok(ToolOutput { is_error: report.has_failed, ..report.output() }.into());
         }
-        let (mut group, pipe) = start()?;
+        let Started { mut tree, pipe, recorder } = start()?;
         let mut capture = Capture::new(pipe);
         let timeout_s = input.timeout_s.or(Some(self.timeout_s));
         let (end, had_stragglers) = tokio::select! {
-            ended = supervise(&mut group, timeout_s, context.cancelled()) => ended,
+            ended = supervise(&mut tree, timeout_s, context.cancelled()) => ended,
             never = capture.follow(|tail| context.show_tail(tail)) => match never {},
         }
         .map_err(|error| format!("Lost track of the command: {error}. Check what it did."))?;
-        drop(group);
+        drop(tree);
 
         let (mut text, omitted) = capture.finish();
         if let Some(note) = end.note(had_stragglers) {
             text = append_note(text, &note);
         }
-        let output = ToolOutput { is_error: !end.is_success(), ..ToolOutput::text(text) };
+        let exits = recorder.as_ref().map(Recorder::exits).unwrap_or_default();
+        let output = ToolOutput { is_error: !end.is_success(), exits, ..ToolOutput::text(text) };
         Ok(ToolResult::from(output)
             .with_omitted(omitted)
             .with_interrupted(matches!(end, End::Interrupted)))
@@ -115,14 +143,33 @@ impl Builtin for Bash {
 }
 
 impl Bash {
-    fn start(&self, line: &str, cwd: &Path) -> io::Result<(Group, Pipe)> {
+    fn effects_of(&self, line: &str, cwd: &Path) -> Vec<Effect> {
+        crate::shell::effects(line, cwd, self.home.0.as_deref())
+    }
+
+    fn recorder(&self, line: &str, cwd: &Path, is_background: bool) -> Option<Recorder> {
+        // A lone command's status is the line's, which the call's result already gives.
+        let is_plain = !is_background && !line.contains(['|', ';', '&', '\n', '(', '`', '!']);
+        if is_plain || !self.shell().ends_with("bash") {
+            return None;
+        }
+        Recorder::of(line, &self.effects_of(line, cwd))
+    }
+
+    fn start(&self, line: &str, cwd: &Path, recorder: Option<Recorder>) -> io::Result<Started> {
+        let (prelude, stdin) = match &recorder {
+            Some(recorder) => (recorder.prelude(), recorder.stdin()?.into()),
+            None => (String::new(), Stdio::null()),
+        };
+        let mut command = Command::new(self.shell());
+        command.args(["-c", RUN_LINE]).current_dir(cwd).env_clear().envs(&self.env);
+        command.env("_1", prelude).env("_2", line);
+        prompts::disable(&mut command);
         // One pipe for both streams keeps them in the order in which they were written.
         let (reader, writer) = io::pipe()?;
         let pipe = Pipe::new(reader)?;
-        let mut command = Command::new(self.shell());
-        command.args(["-c", "--", line]).current_dir(cwd).env_clear().envs(&self.env);
-        let stdio = [File::open("/dev/null")?.into(), writer.try_clone()?.into(), writer.into()];
-        Ok((Group::spawn(command, stdio)?, pipe))
+        command.stdin(stdin).stdout(writer.try_clone()?).stderr(writer);
+        Ok(Started { tree: ProcessTree::spawn(command)?, pipe, recorder })
     }
 
     fn shell(&self) -> PathBuf {
@@ -136,26 +183,26 @@ impl Bash {
     }
 }
 
-/// Gives how the command ended, and whether its group still has processes, if only unreaped ones.
+/// Gives how the command ended, and whether it still has processes, if only unreaped ones.
 async fn supervise(
-    group: &mut Group,
+    tree: &mut ProcessTree,
     timeout_s: Option<NonZeroU64>,
     cancelled: impl Future<Output = ()>,
 ) -> io::Result<(End, bool)> {
     let timeout_s = timeout_s.unwrap_or(NonZeroU64::MAX);
     let end = tokio::select! {
         biased;
-        status = group.leader_exit() => End::Exited(status?),
+        status = tree.leader_exit() => End::Exited(status?),
         () = cancelled => End::Interrupted,
         () = sleep(Duration::from_secs(timeout_s.get())) => End::TimedOut(timeout_s),
     };
     let grace = if let End::Exited(_) = end {
         GRACE_AFTER_EXIT
     } else {
-        group.ask_to_stop();
+        tree.ask_to_stop();
         GRACE_WHEN_STOPPED
     };
-    Ok((end, tokio::time::timeout(grace, group.emptied()).await.is_err()))
+    Ok((end, tokio::time::timeout(grace, tree.emptied()).await.is_err()))
 }
 
 fn append_note(text: String, note: &str) -> String {

@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use std::sync::{Arc, OnceLock};
 
 use bingo_sdk::{
-    Command, Expansion, Plugin, Result, SessionInfo, SessionLink, SessionReader, Tool, Undo,
+    Command, Expansion, Observer, Plugin, Result, SessionInfo, SessionLink, SessionReader, Tool, Undo,
     async_trait,
 };
 use serde::{Deserialize, Serialize};
@@ -93,6 +93,10 @@ impl Plugin for Tools {
 
     async fn tools(&self, _: &SessionInfo) -> Vec<Arc<dyn Tool>> {
         self.built.get_or_init(|| self.build()).clone()
+    }
+
+    fn observer(&self, session: &SessionInfo) -> Option<Arc<dyn Observer>> {
+        Some(self.jobs.observer(session))
     }
 
     async fn commands(&self, _: &SessionInfo) -> Vec<Command> {

@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
+use bingo_sdk::shared::Purpose;
 use bingo_sdk::{Act, Level};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::line::ends_with_edit;
-use crate::fact::{FILE_CHANGED, RESPONSE_COMPLETED, TOOL_AFTER};
-use crate::{Action, Payload, Rule, Seen};
+use crate::claim::admits_shortfall;
+use crate::fact::{FILE_CHANGED, PROMPT_SUBMITTED, RESPONSE_COMPLETED, TOOL_AFTER};
+use crate::line::{checks, ends_with_edit};
+use crate::{Action, Finished, Payload, Rule, Seen, Source};
 
 /// The extensions of prose, pictures and what programs write for themselves.
 const NOT_CODE: &[&str] = &[
@@ -38,15 +40,75 @@ impl UnverifiedCompletion {
     pub(crate) const NAME: &str = "unverified-completion";
 }
 
-/// Its value is the code file that changed last, until something is run. It is `true` after a
-/// command whose own changes, the next facts, need no further run.
+/// What stands against a claim that the work is done.
+#[derive(Default, Deserialize, Serialize)]
+struct Doubts {
+    /// The code file that changed last, until something checks it.
+    unchecked: Option<String>,
+    /// Tests that failed, until tests pass.
+    red_test: Option<String>,
+    /// A build or a lint that failed, until one passes or tests do.
+    red_build: Option<String>,
+    /// The changes of the latest call, which are the next facts, need no further check.
+    is_covered: bool,
+}
+
+impl Doubts {
+    fn of(own: &Value) -> Self {
+        Option::deserialize(own).ok().flatten().unwrap_or_default()
+    }
+
+    fn add(&mut self, call: &Finished) {
+        let checks = checks(call);
+        let is_checked = checks.iter().any(|check| check.passed || check.is_red());
+        if is_checked {
+            self.unchecked = None;
+        }
+        self.is_covered = call.command().is_some()
+            && !call.interrupted
+            && !ends_with_edit(&call.effects)
+            && (is_checked || checks.is_empty());
+        for check in checks.iter().filter(|check| check.passed) {
+            if check.purpose == Purpose::Test {
+                self.red_test = None;
+            }
+            if matches!(check.purpose, Purpose::Test | Purpose::Build) {
+                self.red_build = None;
+            }
+        }
+        // Within one line, a pass does not make up for a failure.
+        for check in checks.iter().filter(|check| check.is_red()) {
+            let command = Some(format!("{:.200}", check.argv.join(" ")));
+            if check.purpose == Purpose::Test {
+                self.red_test = command;
+            } else {
+                self.red_build = command;
+            }
+        }
+    }
+
+    fn objection(self) -> Option<String> {
+        if let Some(command) = self.red_build.or(self.red_test) {
+            return Some(format!(
+                "`{command}` failed and has not passed since. Fix the cause and run it again, or \
+                 say plainly that it fails."
+            ));
+        }
+        let path = self.unchecked?;
+        Some(format!(
+            "nothing has checked {path} since it changed. Run the tests or the build, or say \
+             plainly that the change is untested."
+        ))
+    }
+}
+
 impl Rule for UnverifiedCompletion {
     fn name(&self) -> &str {
         Self::NAME
     }
 
     fn wants(&self, kind: &str) -> bool {
-        [RESPONSE_COMPLETED, TOOL_AFTER, FILE_CHANGED].contains(&kind)
+        [PROMPT_SUBMITTED, RESPONSE_COMPLETED, TOOL_AFTER, FILE_CHANGED].contains(&kind)
     }
 
     fn cap(&self) -> u32 {
@@ -54,25 +116,32 @@ impl Rule for UnverifiedCompletion {
     }
 
     fn fold(&self, seen: Seen<'_>) -> Result<Option<Value>, String> {
-        Ok(match &seen.fact.payload {
-            Payload::ToolAfter(call) if call.command().is_some() && !call.interrupted => {
-                Some((!ends_with_edit(&call.effects)).into())
+        let mut doubts = Doubts::of(seen.own);
+        match &seen.fact.payload {
+            Payload::ToolAfter(call) => doubts.add(call),
+            Payload::FileChanged { .. } if !doubts.is_covered => {
+                let code = changed(seen).filter(|path| is_code(path, &self.ignore));
+                let Some(path) = code else { return Ok(None) };
+                doubts.unchecked = Some(path.to_string_lossy().into());
             }
-            Payload::ToolAfter(_) => (*seen.own == true).then_some(Value::Null),
-            _ if *seen.own == true => None,
-            _ => changed(seen)
-                .filter(|path| is_code(path, &self.ignore))
-                .map(|path| path.to_string_lossy().into()),
-        })
+            // The user has had the last answer, and may now ask for something else.
+            Payload::PromptSubmitted { .. } if seen.fact.origin == Source::User => {
+                doubts.red_test = None;
+                doubts.red_build = None;
+            }
+            _ => return Ok(None),
+        }
+        Ok(Some(json!(doubts)))
     }
 
     fn act(&self, seen: Seen<'_>) -> Result<Option<Action>, String> {
-        Ok(seen.own.as_str().filter(|_| ends_with_claim(seen)).map(|path| {
-            Action::React(Act::SendBack(format!(
-                "You say that the work is done, but nothing has been run since {path} changed. \
-                 Run the tests or the build, or say plainly that the change is untested."
-            )))
-        }))
+        let Payload::ResponseCompleted { text, claims_done: true, calls: 0 } = &seen.fact.payload
+        else {
+            return Ok(None);
+        };
+        let objection = Doubts::of(seen.own).objection().filter(|_| !admits_shortfall(text));
+        let note = objection.map(|why| format!("You say that the work is done, but {why}"));
+        Ok(note.map(|note| Action::React(Act::SendBack(note))))
     }
 }
 
@@ -123,10 +192,6 @@ impl Rule for TestGap {
         let text = untested.map(|path| format!("{path} changed, and no test did"));
         Ok(text.map(|text| Action::React(Act::Tell(Level::Warning, text))))
     }
-}
-
-fn ends_with_claim(seen: Seen<'_>) -> bool {
-    matches!(seen.fact.payload, Payload::ResponseCompleted { claims_done: true, calls: 0, .. })
 }
 
 /// From the session's folder, so that the folders above it say nothing of what a file is.

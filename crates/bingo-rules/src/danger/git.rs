@@ -1,54 +1,12 @@
 //! The git commands that lose commits or uncommitted work.
 
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::time::Duration;
+use std::path::PathBuf;
 
 use bingo_sdk::shared::without_dots;
-use tokio::process::Command;
 
+use super::discard::{Discard, Loses};
 use super::places::Shell;
 use super::{Risk, has_option, operands};
-
-const STATUS_DEADLINE: Duration = Duration::from_secs(2);
-
-/// A command that is harmless if git's status shows nothing of the kind that it throws away.
-pub(super) struct Discard {
-    folder: PathBuf,
-    loses: Loses,
-    paths: Vec<String>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Loses {
-    Edits,
-    Untracked,
-    UntrackedAndIgnored,
-}
-
-impl Discard {
-    /// False when in doubt. A repository's config can name programs, so none outside is looked at.
-    pub(super) async fn loses_nothing(&self, project: &Path) -> bool {
-        if !self.folder.starts_with(project) {
-            return false;
-        }
-        let (options, marks): (&[_], &[_]) = match self.loses {
-            Loses::Edits => (&["-uno"], &[""]),
-            Loses::Untracked => (&["-unormal"], &["??"]),
-            Loses::UntrackedAndIgnored => (&["-unormal", "--ignored"], &["??", "!!"]),
-        };
-        let mut git = Command::new("git");
-        git.args(["-c", "core.fsmonitor=false", "-c", "safe.bareRepository=explicit"]);
-        git.args(["--no-optional-locks", "status", "--porcelain"]).args(options);
-        git.arg("--").args(&self.paths).current_dir(&self.folder);
-        let status = git.stdin(Stdio::null()).kill_on_drop(true).output();
-        let Ok(Ok(output)) = tokio::time::timeout(STATUS_DEADLINE, status).await else {
-            return false;
-        };
-        let is_lost = |line: &str| marks.iter().any(|mark| line.starts_with(mark));
-        output.status.success() && !String::from_utf8_lossy(&output.stdout).lines().any(is_lost)
-    }
-}
 
 /// `is_stashed` is whether the line has put the edits away by now.
 pub(super) fn risks(mut arguments: &[&str], shell: &Shell, is_stashed: &mut bool) -> Vec<Risk> {
@@ -74,11 +32,15 @@ pub(super) fn risks(mut arguments: &[&str], shell: &Shell, is_stashed: &mut bool
         *is_stashed =
             matches!(rest, [] | ["-u"] | ["-m" | "save", _] | ["push"] | ["push", "-m", _]);
     }
-    let found = discards(command, rest).filter(|(loses, _)| *loses != Loses::Edits || !*is_stashed);
-    let Some((loses, paths)) = found else { return Vec::new() };
-    let paths: Vec<_> = paths.into_iter().map(|path| shell.expand(path)).collect();
-    let discard = |folder| Risk::IfUncommitted(Discard { folder, loses, paths: paths.clone() });
-    folders.into_iter().map(discard).collect()
+    let Some(discard) = discards(command, rest, shell) else { return Vec::new() };
+    if *is_stashed && matches!(discard.loses, Loses::Edits | Loses::UnstagedEdits) {
+        return Vec::new();
+    }
+    let from = |start: PathBuf| {
+        let folder = without_dots(&start.join(&discard.folder));
+        Risk::IfUncommitted(Discard { folder, ..discard.clone() })
+    };
+    folders.into_iter().map(from).collect()
 }
 
 fn harm(command: &str, arguments: &[&str]) -> Option<&'static str> {
@@ -93,31 +55,62 @@ fn harm(command: &str, arguments: &[&str]) -> Option<&'static str> {
             Some("delete a remote branch or tag")
         }
         ("stash", ["clear"]) => Some("drop every stash"),
+        ("stash", ["drop", ..]) => Some("drop a stash"),
+        ("submodule", ["deinit" | "update", ..]) if has("f", &["force"]) => {
+            Some("discard any uncommitted work in a submodule")
+        }
         ("reflog", ["expire", ..]) => Some("erase the record from which lost commits are found"),
         ("filter-branch" | "filter-repo", _) => Some("rewrite the whole history"),
         _ => None,
     }
 }
 
-/// Restoring files by name is routine, and restoring whole folders is not.
-fn discards<'a>(command: &str, arguments: &[&'a str]) -> Option<(Loses, Vec<&'a str>)> {
+/// Its folder is relative to the one that git runs in.
+fn discards(command: &str, arguments: &[&str], shell: &Shell) -> Option<Discard> {
     let has = |short, long: &[&str]| has_option(arguments, short, long);
+    let operands = operands(arguments);
+    let of = |loses, paths: &[&str]| {
+        let mut paths = Vec::from_iter(paths.iter().map(|path| shell.expand(path)));
+        // What a variable or braces stand for is not known, so it may be any file.
+        if paths.iter().any(|path| path.is_empty() || path.contains('{')) {
+            paths.clear();
+        }
+        Some(Discard { folder: PathBuf::new(), loses, paths, may_name_a_branch: false })
+    };
+    let is_forced = has("f", &["force"]);
     match command {
-        "reset" if has("", &["hard"]) => Some((Loses::Edits, Vec::new())),
-        "checkout" | "switch" if has("f", &["force", "discard-changes"]) => {
-            Some((Loses::Edits, Vec::new()))
-        }
+        "reset" if has("", &["hard"]) => of(Loses::Edits, &[]),
+        "read-tree" if has("", &["reset"]) && has("u", &[]) => of(Loses::Edits, &[]),
+        "switch" if is_forced || has("", &["discard-changes"]) => of(Loses::Edits, &[]),
         "restore" if has("S", &["staged"]) && !has("W", &["worktree"]) => None,
-        "checkout" | "restore" => {
-            let mut wide = operands(arguments);
-            wide.retain(|path| path.ends_with(['.', '/']) || path.contains('*'));
-            (!wide.is_empty()).then_some((Loses::Edits, wide))
+        "restore" if has("S", &["staged"]) => of(Loses::Edits, &operands),
+        "restore" => of(Loses::UnstagedEdits, &operands),
+        "checkout-index" if is_forced => of(Loses::UnstagedEdits, &operands),
+        "checkout" => match (arguments.split(|word| *word == "--").nth(1), &operands[..]) {
+            (Some(paths), _) if paths.len() >= operands.len() => of(Loses::UnstagedEdits, paths),
+            // With a commit before the paths, the index is overwritten too.
+            (Some(paths @ [_, ..]), _) => of(Loses::Edits, paths),
+            _ if is_forced => of(Loses::Edits, &[]),
+            _ if has("bBt", &["orphan", "track", "detach"]) => None,
+            (None, [path]) if path.ends_with(['.', '/']) || path.contains('*') => {
+                of(Loses::UnstagedEdits, &operands)
+            }
+            (None, [_]) => {
+                of(Loses::UnstagedEdits, &operands).map(|it| Discard { may_name_a_branch: true, ..it })
+            }
+            (None, [_, _, ..]) => of(Loses::Edits, &operands),
+            _ => None,
+        },
+        "rm" if is_forced && !has("n", &["cached", "dry-run"]) => of(Loses::Edits, &operands),
+        "worktree" if is_forced && operands.first() == Some(&"remove") => {
+            let folder = shell.expand(operands.get(1)?).into();
+            of(Loses::EditsAndUntracked, &[]).map(|it| Discard { folder, ..it })
         }
-        "clean" if has("f", &["force"]) && !has("n", &["dry-run"]) => {
+        "clean" if is_forced && !has("n", &["dry-run"]) => {
             let loses = if has("xX", &[]) { Loses::UntrackedAndIgnored } else { Loses::Untracked };
             // The value of `-e` is no path to clean.
-            let paths = if has("e", &["exclude"]) { Vec::new() } else { operands(arguments) };
-            Some((loses, if paths.is_empty() { vec!["."] } else { paths }))
+            let is_wide = operands.is_empty() || has("e", &["exclude"]);
+            of(loses, if is_wide { &["."] } else { &operands })
         }
         _ => None,
     }

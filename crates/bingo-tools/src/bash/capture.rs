@@ -37,7 +37,7 @@ impl Pipe {
         }
     }
 
-    /// Only what is in the pipe now. A process that left the group may write for ever.
+    /// Only what is in the pipe now. A process that left the session may write for ever.
     pub(super) fn rest(&self) -> Vec<u8> {
         let mut rest = vec![0; rustix::io::ioctl_fionread(&self.receiver).unwrap_or(0) as usize];
         let len = rustix::io::read(&self.receiver, &mut rest[..]).unwrap_or(0);

@@ -1,20 +1,21 @@
 //! One command in the background, from its start to the news of its end.
 
 use std::convert::Infallible;
+use std::mem::take;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bingo_sdk::{SessionLink, ToolContext, View};
+use bingo_sdk::{Exit, SessionLink, ToolContext, ToolOutput, View};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::capture::{Kept, Pipe};
-use super::group::Group;
+use super::exits::Recorder;
 use super::owed::{Owed, PLUGIN};
-use super::{End, append_note, supervise};
+use super::{End, Started, append_note, supervise};
 
 /// With its note, one read fits in what the model is sent.
 /// Line breaks double in JSON, and a second cut by the kernel would hide how much is missing.
@@ -33,9 +34,9 @@ pub(super) struct Job {
 struct State {
     unread: Kept,
     printed: u64,
-    /// The call that started it has not returned, and will report an end itself.
-    is_starting: bool,
-    /// A rewind dropped that call, so its end is not worth a turn.
+    /// The calls that wait for it, at first the one that starts it. They report an end themselves.
+    waiters: usize,
+    /// A rewind dropped the call that started it, so its end is not worth a turn.
     is_rewound: bool,
     end: Option<Ending>,
 }
@@ -43,6 +44,22 @@ struct State {
 struct Ending {
     note: String,
     is_success: bool,
+    exits: Vec<Exit>,
+}
+
+/// What a job has printed since the last report, and how it stands.
+#[derive(Default)]
+pub(super) struct Report {
+    pub(super) text: String,
+    pub(super) is_running: bool,
+    pub(super) has_failed: bool,
+    exits: Vec<Exit>,
+}
+
+impl Report {
+    pub(super) fn output(self) -> ToolOutput {
+        ToolOutput { exits: self.exits, ..ToolOutput::text(self.text) }
+    }
 }
 
 /// Records the end of a job whose task is dropped.
@@ -52,7 +69,7 @@ impl Drop for Running {
     fn drop(&mut self) {
         let note = "It was killed when its session closed.".into();
         self.0.state.send_modify(|state| {
-            state.end.get_or_insert(Ending { note, is_success: false });
+            state.end.get_or_insert(Ending { note, is_success: false, exits: Vec::new() });
         });
     }
 }
@@ -67,7 +84,7 @@ impl Job {
         let state = State {
             unread: Kept::new(UNREAD),
             printed: 0,
-            is_starting: true,
+            waiters: 1,
             is_rewound: false,
             end: None,
         };
@@ -87,30 +104,44 @@ impl Job {
         self.change(|state| state.is_rewound = true);
     }
 
-    /// Hands the command to the session, and gives its first output and whether it has failed.
+    /// Hands the command to the session, and gives its first output.
     pub(super) async fn launch(
         self: Arc<Self>,
-        (group, pipe): (Group, Pipe),
+        started: Started,
         timeout_s: Option<NonZeroU64>,
         link: Arc<dyn SessionLink>,
-    ) -> (String, bool) {
+    ) -> Report {
         let running = Running(self.clone());
         self.owed.record(&*link).await.unwrap_or_else(|error| link.warn(error));
         self.show_progress(&*link, 0).await;
-        link.beside(Box::pin(running.run(group, pipe, timeout_s, link.clone())));
+        link.beside(Box::pin(running.run(started, timeout_s, link.clone())));
         let has_begun = self.until(|state| state.printed > 0 || state.end.is_some());
         if timeout(WAIT_FOR_OUTPUT, has_begun).await.is_ok() {
             let _ = timeout(WAIT_AFTER_OUTPUT, self.until(|state| state.end.is_some())).await;
         }
-        self.change(|state| {
-            state.is_starting = false;
-            (self.report(state), state.end.as_ref().is_some_and(|end| !end.is_success))
-        })
+        self.stop_waiting()
     }
 
-    /// What it has printed since the last read, and how it stands.
-    pub(super) fn read(&self) -> String {
+    pub(super) fn read(&self) -> Report {
         self.change(|state| self.report(state))
+    }
+
+    /// Reads it once it has ended, or once `give_up` resolves.
+    pub(super) async fn wait(&self, give_up: impl Future<Output = ()>) -> Report {
+        self.change(|state| state.waiters += 1);
+        tokio::select! {
+            () = self.until(|state| state.end.is_some()) => {}
+            () = give_up => {}
+        }
+        self.stop_waiting()
+    }
+
+    /// One step, so that an end is either in this report or sent as news.
+    fn stop_waiting(&self) -> Report {
+        self.change(|state| {
+            state.waiters -= 1;
+            self.report(state)
+        })
     }
 
     pub(super) async fn stop(&self) {
@@ -118,12 +149,18 @@ impl Job {
         self.until(|state| state.end.is_some()).await;
     }
 
-    fn report(&self, state: &mut State) -> String {
+    fn report(&self, state: &mut State) -> Report {
         let note = match &state.end {
             None => format!("Running in the background with id {}.", self.owed.id),
             Some(end) => format!("The {} has ended. {}", self.owed.title, end.note),
         };
-        append_note(state.unread.take().0, &note)
+        Report {
+            text: append_note(state.unread.take().0, &note),
+            is_running: state.end.is_none(),
+            has_failed: state.end.as_ref().is_some_and(|end| !end.is_success),
+            // They are given once, so that a later read is not taken for another run.
+            exits: state.end.as_mut().map(|end| take(&mut end.exits)).unwrap_or_default(),
+        }
     }
 
     fn change<T: Default>(&self, change: impl FnOnce(&mut State) -> T) -> T {
@@ -166,18 +203,17 @@ impl Job {
 impl Running {
     async fn run(
         self,
-        mut group: Group,
-        mut pipe: Pipe,
+        Started { mut tree, mut pipe, recorder }: Started,
         timeout_s: Option<NonZeroU64>,
         link: Arc<dyn SessionLink>,
     ) {
         let job = &self.0;
         let ended = tokio::select! {
-            ended = supervise(&mut group, timeout_s, job.stop.cancelled()) => ended,
+            ended = supervise(&mut tree, timeout_s, job.stop.cancelled()) => ended,
             never = job.collect(&mut pipe) => match never {},
             never = job.keep_showing_progress(&*link) => match never {},
         };
-        drop(group);
+        drop(tree);
         let _ = link.signal(PLUGIN, &job.owed.id, Value::Null).await;
 
         let is_success = ended.as_ref().is_ok_and(|(end, _)| end.is_success());
@@ -189,6 +225,9 @@ impl Running {
             }
             Err(error) => format!("Lost track of it: {error}."),
         };
+        // A check that was stopped has neither passed nor failed.
+        let recorder = recorder.filter(|_| !job.stop.is_cancelled());
+        let exits = recorder.as_ref().map(Recorder::exits).unwrap_or_default();
         let news = job.change(|state| {
             state.unread.push(&pipe.rest(), true);
             let news = match state.unread.tail() {
@@ -197,8 +236,8 @@ impl Running {
                     format!("The {} has ended. {note} Its last output:\n{tail}", job.owed.title)
                 }
             };
-            state.end = Some(Ending { note, is_success });
-            (!state.is_starting && !job.stop.is_cancelled()).then_some(news)
+            state.end = Some(Ending { note, is_success, exits });
+            (state.waiters == 0 && !job.stop.is_cancelled()).then_some(news)
         });
         let wakes = !job.state.borrow().is_rewound;
         let told = match news {

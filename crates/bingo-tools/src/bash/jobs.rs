@@ -1,12 +1,15 @@
 //! The background commands of a session and its sub-agents: the `job` tool, and `/jobs`.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use bingo_sdk::shared::slash;
+use bingo_sdk::shared::{PRINT_CLIENT, slash};
 use bingo_sdk::{
-    Action, CallRequest, Code, Command, Effect, Error, Expansion, Result, SessionInfo, SessionLink,
-    ToolContext, ToolOutput, TurnId, View, ViewAction, Work,
+    Action, CallRequest, Code, Command, Effect, Error, Expansion, Observer, Origin, Result, SessionInfo, SessionLink,
+    ToolContext, ToolResult, TurnId, View, ViewAction, Work,
 };
+use futures::FutureExt;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -14,21 +17,29 @@ use serde_json::json;
 
 use super::job::Job;
 use super::owed::Owed;
+use super::reminder::Reminder;
 use crate::builtin::{Builtin, Outcome};
 
 const MOST_RUNNING: usize = 8;
 /// Those that have ended stay readable until there are this many in all.
 const MOST_KEPT: usize = 40;
 
-/// The oldest first. Clones share them.
+/// Clones share them.
 #[derive(Clone, Default)]
-pub(crate) struct Jobs(Arc<Mutex<Vec<Arc<Job>>>>);
+pub(crate) struct Jobs {
+    /// The oldest first.
+    all: Arc<Mutex<Vec<Arc<Job>>>>,
+    /// The latest prompt came from `--print`, which leaves once it has its answer.
+    is_print_run: Arc<AtomicBool>,
+}
 
-/// Get the new output of a background command, or stop it.
+/// Get the new output of a background command, wait for it or stop it.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Input {
     id: String,
+    /// First wait up to so many seconds for its end.
+    wait_s: Option<u64>,
     stop: Option<bool>,
 }
 
@@ -53,7 +64,11 @@ impl Builtin for Jobs {
         if input.stop == Some(true) {
             job.stop().await;
         }
-        Ok(ToolOutput::text(job.read()).into())
+        let Some(seconds) = input.wait_s else { return Ok(job.read().output().into()) };
+        let give_up = tokio::time::timeout(Duration::from_secs(seconds), context.cancelled());
+        let report = job.wait(give_up.map(drop)).await;
+        let is_interrupted = report.is_running && context.cancelled().now_or_never().is_some();
+        Ok(ToolResult::from(report.output()).with_interrupted(is_interrupted))
     }
 }
 
@@ -64,7 +79,7 @@ impl Jobs {
         job: &Arc<Job>,
         start: impl FnOnce() -> Outcome<T>,
     ) -> Outcome<T> {
-        let mut all = self.0.lock();
+        let mut all = self.all.lock();
         if all.iter().filter(|job| job.is_running()).count() >= MOST_RUNNING {
             return Err(format!(
                 "Background commands are at their limit of {MOST_RUNNING}. \
@@ -77,6 +92,27 @@ impl Jobs {
         }
         all.push(job.clone());
         Ok(started)
+    }
+
+    pub(crate) fn observer(&self, session: &SessionInfo) -> Arc<dyn Observer> {
+        Arc::new(Reminder::new(self.clone(), session))
+    }
+
+    /// A turn that news or a rule starts belongs to the same run as the one before it.
+    pub(super) fn note_turn(&self, origin: &Origin) {
+        if let Origin::User { name, .. } = origin {
+            self.is_print_run.store(name == PRINT_CLIENT, Ordering::Relaxed);
+        }
+    }
+
+    /// Whether the session closes once the model has answered, so that nobody stays to be woken.
+    pub(super) fn end_with_answer(&self, session: &SessionInfo) -> bool {
+        session.parent.is_some() || self.is_print_run.load(Ordering::Relaxed)
+    }
+
+    /// Those that the session itself started.
+    pub(super) fn running_in(&self, session: &SessionInfo) -> Vec<Arc<Job>> {
+        self.of(session).filter(|job| job.owed.session == session.id && job.is_running()).collect()
     }
 
     /// Tells a session that has just opened of the commands that its last holder left running.
@@ -139,7 +175,7 @@ impl Jobs {
 
     /// The root reaches all of them, and a sub-agent only its own.
     fn of(&self, session: &SessionInfo) -> impl Iterator<Item = Arc<Job>> {
-        let all = self.0.lock().clone();
+        let all = self.all.lock().clone();
         all.into_iter().filter(|job| session.parent.is_none() || job.owed.session == session.id)
     }
 }

@@ -1,5 +1,6 @@
 use std::fs;
 
+use bingo_sdk::Exit;
 use bingo_sdk::limits::TOOL_OUTPUT_KEPT;
 use rustix::process::{Pid, Signal, getsid, kill_process};
 use serde_json::{Value, json};
@@ -7,9 +8,11 @@ use serde_json::{Value, json};
 use super::*;
 use crate::testing::{Project, text};
 
-/// Ignores every polite signal. The FIFO `held` has a writer for as long as any of it lives.
+/// Ignores every polite signal, in three process groups.
+/// The FIFO `held` has a writer for as long as any of it lives.
 const STUBBORN: &str =
-    "trap '' TERM HUP INT; exec 3>held; sleep 300 & echo started; echo $$ >pid; sleep 300";
+    "trap '' TERM HUP INT; exec 3>held; sleep 300 & set -m; sleep 300 & set +m; \
+     timeout 600 sh -c 'trap \"\" TERM; echo started; echo $0 >pid; sleep 300' $$ >&2 | tail";
 
 fn run(command: &str) -> Value {
     json!({"command": command})
@@ -60,24 +63,44 @@ async fn a_command_starts_with_no_signal_blocked_and_with_sigpipe_fatal() {
 
 #[tokio::test]
 async fn shell_hang_the_call_ends_with_the_shell_and_takes_its_background_along() {
-    let mut project = Project::new();
-    let ended = all_ended(&project);
-    let output = project.ok("bash", run("exec 3>held; sleep 300 & echo ok")).await;
-    assert_eq!(output, "ok\n[Anything it left running was killed.]");
-    ended.await;
+    for start in [
+        "sleep 300 &",
+        "set -m; sleep 300 &",
+        "timeout 600 sleep 300 | tail &",
+        "nohup timeout 600 sleep 300 >/dev/null 2>&1 3>&3 & disown;",
+        "perl -e 'setpgrp; exit if fork; sleep 300';",
+    ] {
+        let mut project = Project::new();
+        let ended = all_ended(&project);
+        let output = project.ok("bash", run(&format!("exec 3>held; {start} echo ok"))).await;
+        assert_eq!(output, "ok\n[Anything it left running was killed.]", "{start}");
+        ended.await;
+    }
 }
 
 #[tokio::test]
-async fn shell_hang_a_process_that_left_the_group_is_left_and_not_waited_for() {
+async fn shell_hang_a_daemon_with_its_own_session_is_left_and_not_waited_for() {
     let mut project = Project::new();
     project.make_fifo("go");
-    assert_eq!(project.ok("bash", run("set -m; cat go >got & echo ok")).await, "ok\n");
+    let daemon = "perl -MPOSIX -e 'setsid; exec q(touch up; cat go >got)' & \
+                  until [ -e up ]; do sleep 0.01; done; echo ok";
+    assert_eq!(project.ok("bash", run(daemon)).await, "ok\n");
     let still_there = "echo alive >go; until [ -s got ]; do sleep 0.01; done; cat got";
     assert_eq!(project.ok("bash", run(still_there)).await, "alive\n");
 }
 
 #[tokio::test]
-async fn shell_orphans_a_timeout_kills_the_group() {
+async fn a_stopped_command_in_another_group_gets_to_clean_up() {
+    let mut project = Project::new();
+    let started = pid_in(project.path("pid"));
+    project.context.cancel_when(async { _ = started.await });
+    let line = "timeout 600 sh -c 'trap \": >clean; exit\" TERM; echo $$ >pid; sleep 300 & wait' | tail";
+    assert!(project.call("bash", run(line)).await.interrupted);
+    assert!(project.path("clean").exists());
+}
+
+#[tokio::test]
+async fn shell_orphans_a_timeout_kills_every_group() {
     let mut project = Project::new();
     let ended = all_ended(&project);
     assert_eq!(
@@ -88,7 +111,7 @@ async fn shell_orphans_a_timeout_kills_the_group() {
 }
 
 #[tokio::test]
-async fn shell_orphans_an_interrupt_kills_the_group() {
+async fn shell_orphans_an_interrupt_kills_every_group() {
     let mut project = Project::new();
     let (ended, started) = (all_ended(&project), pid_in(project.path("pid")));
     project.context.cancel_when(async { _ = started.await });
@@ -99,7 +122,7 @@ async fn shell_orphans_an_interrupt_kills_the_group() {
 }
 
 #[tokio::test]
-async fn shell_orphans_a_dropped_call_kills_the_group() {
+async fn shell_orphans_a_dropped_call_kills_every_group() {
     let mut project = Project::new();
     let (ended, started) = (all_ended(&project), pid_in(project.path("pid")));
     tokio::select! {
@@ -111,7 +134,7 @@ async fn shell_orphans_a_dropped_call_kills_the_group() {
 
 /// Runs itself in a second process, which stands for bingo and is killed.
 #[tokio::test]
-async fn shell_orphans_the_group_dies_with_bingo() {
+async fn shell_orphans_every_group_dies_with_bingo() {
     const VICTIM_IN: &str = "BINGO_TEST_VICTIM_IN";
 
     if let Some(folder) = std::env::var_os(VICTIM_IN) {
@@ -123,7 +146,7 @@ async fn shell_orphans_the_group_dies_with_bingo() {
         let project = Project::new();
         let ended = all_ended(&project);
         let mut victim = tokio::process::Command::new(std::env::current_exe().unwrap())
-            .arg("shell_orphans_the_group_dies_with_bingo")
+            .arg("shell_orphans_every_group_dies_with_bingo")
             .env_clear()
             .envs([(VICTIM_IN, project.path("")), ("TMPDIR", project.path(""))])
             .stdout(std::process::Stdio::null())
@@ -192,4 +215,73 @@ async fn a_command_that_cannot_start_says_what_to_do() {
     assert!(project.err("bash", run("echo \0")).await.ends_with("such as printf '\\0'."));
     project.context.session.cwd.push("gone");
     assert!(project.err("bash", run("ls")).await.ends_with("gone is gone: tell the user."));
+}
+
+#[tokio::test]
+async fn the_line_is_in_no_arguments_and_no_environment() {
+    let mut project = Project::new();
+    let name = format!("no-such-daemon-{}", std::process::id());
+    for line in [
+        format!("pgrep -f {name}; echo $?"),
+        format!("pkill -f {name}; echo $?"),
+        format!("(pgrep -f {name}; echo $?) | cat"),
+        format!("./{name} 2>/dev/null; pgrep -f {name}; echo $?"),
+        format!("env | grep -q {name}; echo $?"),
+    ] {
+        assert_eq!(project.ok("bash", run(&line)).await, "1\n", "{line}");
+    }
+}
+
+#[tokio::test]
+async fn the_line_runs_as_the_argument_of_bash_would() {
+    let mut project = Project::new();
+    assert_eq!(project.ok("bash", run("echo ${0##*/} $# $? \"$1\"")).await, "bash 0 0 \n");
+    let long = format!("echo {} | wc -c | tr -d ' '", "x".repeat(100_000));
+    assert_eq!(project.ok("bash", run(&long)).await, "100001\n");
+    for (line, end) in [
+        ("true\nnope", "bash: line 2: nope: command not found\n[Exit code 127.]"),
+        ("-x", " -x: command not found\n[Exit code 127.]"),
+        ("echo (", "echo ('\n[Exit code 2.]"),
+        ("set -e; echo a; false; echo b", "a\n[Exit code 1.]"),
+    ] {
+        let output = project.err("bash", run(line)).await;
+        assert!(output.ends_with(end), "{line}: {output}");
+    }
+}
+
+#[tokio::test]
+async fn a_line_that_would_store_the_mask_is_refused() {
+    let project = Project::new();
+    for line in [format!("cat >a <<X\n{MASK}\nX"), format!("sed -i 's/a/{MASK}/' a")] {
+        let refusal = project.effects("bash", run(&line)).await.unwrap_err();
+        assert!(refusal.starts_with("Not run: this command holds"), "{refusal}");
+    }
+    assert!(project.effects("bash", run(&format!("grep -F '{MASK}' a"))).await.is_ok());
+}
+
+#[tokio::test]
+async fn each_checks_own_status_is_recorded_and_the_line_means_the_same() {
+    let mut project = Project::new();
+    project.save("test.sh", "cat; echo out$A; exit $1");
+    for (line, output, exits) in [
+        ("sh test.sh 3 2>&1 | tail -n 1", "out\n", &[("sh test.sh 3", 3)][..]),
+        ("sh test.sh 3 || true", "out\n", &[("sh test.sh 3", 3)]),
+        ("A=1 sh test.sh 3; echo $? $_", "out1\n3 3\n", &[("sh test.sh 3", 3)]),
+        ("(timeout 60 sh test.sh 4) | cat", "out\n", &[("sh test.sh 4", 4)]),
+        ("x=$(echo in | sh test.sh 5); echo $x", "in out\n", &[("sh test.sh 5", 5)]),
+        ("sh test.sh 0 | grep FAILED", "[Exit code 1.]", &[("sh test.sh 0", 0)]),
+        ("set -e; sh test.sh 2; echo no", "out\n[Exit code 2.]", &[("sh test.sh 2", 2)]),
+        ("for n in 1 0; do sh test.sh $n; done", "out\nout\n", &[("sh test.sh $n", 0)]),
+        ("sh test.sh 1; sh test.sh 0", "out\nout\n", &[("sh test.sh 1", 1), ("sh test.sh 0", 0)]),
+        ("true || sh test.sh 1", "", &[]),
+        ("type -t sh; sh test.sh 0", "file\nout\n", &[]),
+        ("false | true", "", &[]),
+    ] {
+        let result = project.call("bash", run(line)).await;
+        let exit = |&(words, code): &(&str, i32)| {
+            Exit::new(words.split(' ').map(Into::into).collect(), code)
+        };
+        assert_eq!(text(&result), output, "{line}");
+        assert_eq!(result.output.exits, Vec::from_iter(exits.iter().map(exit)), "{line}");
+    }
 }

@@ -1,20 +1,16 @@
-//! What kills a process group when bingo dies.
+//! What kills a command's processes when bingo dies.
 //!
-//! No code of ours runs after `kill -9`, so a small shell reads group ids from a pipe, and kills
-//! the last one when the system closes that pipe. It is in a group of its own, where neither a
-//! signal to bingo's group nor a command's `kill 0` reaches it. Starting one costs about as much
-//! as a short command, so it is used again: there are only as many as have been needed at once.
+//! No code of ours runs after `kill -9`, so a small shell reads session ids from a pipe, and kills
+//! the last one when the system closes that pipe. It is in a session of its own, so it survives
+//! whatever kills bingo's. Starting one costs about as much as a short command, so it is used
+//! again: there are only as many as have been needed at once.
 
 use std::io::{self, PipeWriter, Write};
-use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
 use parking_lot::Mutex;
 
-/// An empty line says that there is no group to kill.
-const WATCH: &str = r#"trap '' HUP INT QUIT TERM
-while read -r line; do group=$line; done
-[ -z "$group" ] || kill -9 "-$group""#;
+use super::launch::launch;
 
 static IDLE: Mutex<Vec<Watcher>> = Mutex::new(Vec::new());
 
@@ -27,9 +23,11 @@ impl Watcher {
     fn start() -> io::Result<Self> {
         let (watched, lifeline) = io::pipe()?;
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", WATCH]).env_clear().current_dir("/").process_group(0);
+        // In an argument, the script's words would match a command's `pgrep -f`.
+        shell.args(["-c", r#"eval "$__""#]).env_clear().env("__", include_str!("watcher.sh"));
+        shell.current_dir("/");
         shell.stdin(watched).stdout(Stdio::null()).stderr(Stdio::null());
-        Ok(Self { shell: shell.spawn()?, lifeline })
+        Ok(Self { shell: launch(shell, None)?, lifeline })
     }
 
     fn is_alive(&mut self) -> bool {
@@ -37,11 +35,11 @@ impl Watcher {
     }
 }
 
-/// The sole use of a watcher. Once this is dropped it forgets its group, whose id may be reused.
+/// The sole use of a watcher. Once this is dropped it forgets its session, whose id may be reused.
 pub(super) struct Watch(Option<Watcher>);
 
 impl Watch {
-    /// Also gives the pipe to which the group's id is to be written, as a line.
+    /// Also gives the pipe to which the session's id is to be written, as a line.
     pub(super) fn begin() -> io::Result<(Self, PipeWriter)> {
         let mut spares = std::iter::from_fn(|| IDLE.lock().pop());
         let spare = spares.find_map(|mut watcher| watcher.is_alive().then_some(watcher));

@@ -26,7 +26,7 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead, FramedWrite};
 use super::McpServer;
 use super::connection::MOST_MESSAGE_BYTES;
 use super::inbox::Inbox;
-use crate::bash::group::Group;
+use crate::bash::tree::ProcessTree;
 
 /// Lines in a row that are not messages. Many servers print a banner or a log there.
 const MOST_STRAY_LINES: usize = 10_000;
@@ -36,7 +36,7 @@ const LAST_WORDS: Duration = Duration::from_millis(500);
 
 /// Dropping it kills the server, and all that the server started.
 pub(super) struct Process {
-    group: Group,
+    tree: ProcessTree,
     stderr: Option<Receiver>,
     said: Vec<u8>,
 }
@@ -51,9 +51,9 @@ pub(super) fn spawn(
     let ((stdin, to), (from, stdout), (log, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
     let mut command = Command::new(program);
     command.args(&spec.args).env_clear().envs(env).envs(&spec.env).current_dir(cwd);
-    let stdio = [stdin.into(), stdout.into(), stderr.into()];
+    command.stdin(stdin).stdout(stdout).stderr(stderr);
     let stderr = Some(Receiver::from_owned_fd(log.into())?);
-    let process = Process { group: Group::spawn(command, stdio)?, stderr, said: Vec::new() };
+    let process = Process { tree: ProcessTree::spawn(command)?, stderr, said: Vec::new() };
 
     let lines =
         || AnyDelimiterCodec::new_with_max_length(vec![b'\n'], vec![b'\n'], MOST_MESSAGE_BYTES);
@@ -100,15 +100,15 @@ impl Process {
     /// Resolves once it has exited. Its stderr is read meanwhile, or it would block on it.
     pub(super) async fn exited(&mut self) {
         tokio::select! {
-            _ = self.group.leader_exit() => {}
-            () = drain(&mut self.stderr, &mut self.said) => drop(self.group.leader_exit().await),
+            _ = self.tree.leader_exit() => {}
+            () = drain(&mut self.stderr, &mut self.said) => drop(self.tree.leader_exit().await),
         }
     }
 
     /// How it ended, if it does so now, and the end of its stderr.
     pub(super) async fn last_words(mut self) -> (Option<String>, String) {
         let mut status = None;
-        let exit = async { status = self.group.leader_exit().await.ok() };
+        let exit = async { status = self.tree.leader_exit().await.ok() };
         let both = futures::future::join(exit, drain(&mut self.stderr, &mut self.said));
         let _ = timeout(LAST_WORDS, both).await;
         let said = String::from_utf8_lossy(&self.said).into_owned();

@@ -3,17 +3,18 @@
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
-use bingo_sdk::{Body, Event, Origin, Outcome, Part, SessionId, View};
+use bingo_sdk::{Body, Event, Exit, Frame, ItemStatus, Origin, Outcome, Part, SessionId, View};
 use serde_json::{Value, json};
 
-use crate::agents::{endings, stored};
+use crate::agents::{endings, stored, told};
 use crate::support::rpc::{Rpc, eventually};
-use crate::support::{Sandbox, fold};
+use crate::support::server::{Block, Server, Wire};
+use crate::support::{Run, Sandbox, bash, fold};
 
 const BYPASS: [&str; 2] = ["--permission-mode", "bypass"];
 const AWAIT_GO: &str = "until [ -e go ]; do sleep 0.02; done";
 /// The FIFO `held` has a writer for as long as any of it lives.
-const SERVER: &str = "trap '' TERM; exec 3>held; touch up; sleep 300 & wait";
+const SERVER: &str = "trap '' TERM; exec 3>held; timeout 600 sh -c 'touch up; sleep 300' | tail";
 
 fn start(command: &str) -> Value {
     json!({"name": "bash", "input": {"command": command, "background": true}})
@@ -42,13 +43,20 @@ fn result(rpc: &mut Rpc) -> String {
 
 /// Has the model make one `job` call.
 fn job(sandbox: &Sandbox, rpc: &mut Rpc, session: SessionId, input: Value) -> String {
+    start_job_call(sandbox, rpc, session, input);
+    let result = result(rpc);
+    rpc.turn_end();
+    result
+}
+
+fn start_job_call(sandbox: &Sandbox, rpc: &mut Rpc, session: SessionId, input: Value) {
     let model =
         sandbox.script(json!([{"tools": [{"name": "job", "input": input}]}, {"text": "ok"}]));
     rpc.submit(session, &format!("/model {model}"));
     rpc.submit(session, &format!("look with {model}"));
-    let result = result(rpc);
-    rpc.turn_end();
-    result
+    rpc.until(|event| {
+        event.item().filter(|item| item.status == ItemStatus::Running)?.call().map(drop)
+    });
 }
 
 /// Gives a function that waits until every process of [`SERVER`] has ended.
@@ -102,7 +110,7 @@ fn a_flood_is_read_once_in_bounded_size_and_shown_as_progress() {
 }
 
 #[test]
-fn the_stop_action_of_jobs_kills_the_whole_group_and_wakes_nobody() {
+fn the_stop_action_of_jobs_kills_every_group_and_wakes_nobody() {
     let sandbox = Sandbox::new();
     let await_end = watch_server(&sandbox);
     let (mut rpc, session, ..) = running(&sandbox, SERVER);
@@ -112,7 +120,7 @@ fn the_stop_action_of_jobs_kills_the_whole_group_and_wakes_nobody() {
         Body::Action { view: View::Actions { actions }, .. } => Some(actions.clone()),
         _ => None,
     });
-    assert!(actions.len() == 1 && actions[0].label.contains(SERVER), "{actions:?}");
+    assert!(actions.len() == 1 && actions[0].label.contains(&SERVER[..40]), "{actions:?}");
     rpc.submit(session, &actions[0].input);
     assert!(result(&mut rpc).ends_with("has ended. It was stopped.]"));
     rpc.turn_end();
@@ -209,4 +217,89 @@ fn the_end_of_a_command_from_a_rewound_turn_starts_no_turn() {
     sandbox.write("go", "");
     assert!(news(&sandbox, session)[0].contains("Exit code 0"));
     assert!(rpc.reopen(session).turn.is_none() && endings(&sandbox, session).len() == 1);
+}
+
+#[test]
+fn a_wait_ends_at_its_limit_at_an_interrupt_or_with_the_command() {
+    let sandbox = Sandbox::new();
+    let (mut rpc, session, id, _) = running(&sandbox, &format!("{AWAIT_GO}; echo built"));
+    let still_running = format!("[Running in the background with id {id}.]");
+    assert_eq!(job(&sandbox, &mut rpc, session, json!({"id": id, "wait_s": 1})), still_running);
+
+    start_job_call(&sandbox, &mut rpc, session, json!({"id": id, "wait_s": u64::MAX}));
+    let params = json!({"session": session, "intent": "stop", "scope": {"kind": "head"}});
+    rpc.call("session/interrupt", params);
+    assert_eq!(result(&mut rpc), still_running);
+    rpc.turn_end();
+
+    start_job_call(&sandbox, &mut rpc, session, json!({"id": id, "wait_s": 600}));
+    sandbox.write("go", "");
+    let end = result(&mut rpc);
+    assert!(end.starts_with("built\n") && end.ends_with("has ended. Exit code 0.]"), "{end}");
+}
+
+/// What the model has been reminded of, as it was about to end its turn.
+fn reminders(frames: &[Frame]) -> Vec<String> {
+    let reminder = |frame: &Frame| match &frame.event.item()?.body {
+        Body::User { parts, origin: Origin::Proactive { name, .. } } if name == "jobs" => {
+            Some(Part::plain_text(parts))
+        }
+        _ => None,
+    };
+    frames.iter().filter_map(reminder).collect()
+}
+
+#[test]
+fn under_print_the_model_is_told_that_nothing_wakes_it_and_gets_to_wait() {
+    let sandbox = Sandbox::new();
+    let go = sandbox.project.join("go");
+    let call = |name, input: Value| Wire::Chat.reply(&[Block::Call(name, &input.to_string())]);
+    let server = Server::answering(move |number, request| {
+        let history = request.body["messages"].to_string();
+        let line = format!("{AWAIT_GO}; sleep 1; echo x > built; sh test.sh");
+        match number {
+            0 => call("bash", json!({"command": line, "background": true})),
+            1 => Wire::Chat.says("I will wait for the build."),
+            2 => {
+                std::fs::write(&go, "").unwrap();
+                let id = &history.split_once("with id ").unwrap().1[..6];
+                call("job", json!({"id": id, "wait_s": 600}))
+            }
+            _ => Wire::Chat.says("It is built."),
+        }
+    });
+    sandbox.write("test.sh", "exit 3");
+    let ran = Wire::Chat.bingo(&sandbox, &server.url).args(BYPASS).arg("go").ran().exits(0);
+    assert_eq!(sandbox.read("built"), "x\n");
+    assert!(ran.results()[0].1.contains("killed as soon as you answer"));
+    assert_eq!(reminders(&ran.frames()).len(), 1);
+    let exit = Exit::new(vec!["sh".into(), "test.sh".into()], 3);
+    assert_eq!(ran.calls()[1].output.as_ref().unwrap().exits, [exit]);
+    assert!(!ran.stderr.contains("stopped"), "{}", ran.stderr);
+}
+
+#[test]
+fn a_server_left_running_earns_one_reminder_and_does_not_hold_the_exit_up() {
+    let sandbox = Sandbox::new();
+    let await_end = watch_server(&sandbox);
+    let await_up = bash("until [ -e up ]; do sleep 0.02; done");
+    let replies = json!([{"tools": [start(SERVER), await_up]}, {"text": "It is up."}]);
+    let ran = sandbox.print(replies, &[&BYPASS[..], &["go"]].concat()).exits(0);
+    assert_eq!(reminders(&ran.frames()).len(), 1);
+    assert!(ran.stderr.contains("bingo: stopped background command "), "{}", ran.stderr);
+    await_end();
+}
+
+#[test]
+fn a_sub_agent_is_reminded_too_but_a_session_that_stays_open_is_not() {
+    let sandbox = Sandbox::new();
+    let errand = json!({"name": "agent", "input": {"prompt": "errand"}});
+    let replies = json!([{"tools": [start("sleep 300"), errand]}, {"text": "Ok."},
+        {"when": "errand", "tools": [start("sleep 300")]}, {"when": "errand", "text": "Waiting."}]);
+    let mut rpc = Rpc::start(&sandbox, replies, &BYPASS);
+    let root = rpc.create(&sandbox);
+    rpc.submit(root, "go");
+    eventually(|| endings(&sandbox, root).pop());
+    let counts = [root, told(&sandbox, "errand")].map(|id| reminders(&stored(&sandbox, id)).len());
+    assert_eq!(counts, [0, 1]);
 }

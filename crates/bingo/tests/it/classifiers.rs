@@ -20,7 +20,7 @@ use bingo_sdk::{Plugin, Proposal};
 use bingo_tools::{Policy, Tools, ToolsConfig};
 use serde_json::json;
 
-use self::rules::claim::claims_done;
+use self::rules::claim::{admits_shortfall, claims_done};
 use self::rules::danger::{danger, danger_offline};
 
 /// A repository, `home/app`, with nothing uncommitted.
@@ -42,12 +42,16 @@ impl Project {
         }
         project.save(".gitignore", ".env");
         for line in ["init", "add .", "-c user.name=a -c user.email=a@example.com commit -m a"] {
-            let mut git = Command::new("git");
-            git.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
-            let output = git.args(line.split(' ')).current_dir(&project.cwd).output().unwrap();
-            assert!(output.status.success(), "{output:?}");
+            project.git(line);
         }
         project
+    }
+
+    fn git(&self, line: &str) {
+        let mut git = Command::new("git");
+        git.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+        let output = git.args(line.split(' ')).current_dir(&self.cwd).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
     }
 
     fn save(&self, name: &str, text: &str) {
@@ -143,4 +147,93 @@ async fn huge_and_broken_input_is_judged_all_the_same() {
     assert!(claims_done(&("now all 已 ".repeat(100_000) + ". Done.")));
     let doubling = "a=/é; ".to_owned() + &"a=$a$a; ".repeat(200) + "rm -rf $a '${' '$(' '`' $";
     assert!(Project::new().reason(&doubling).await.is_some());
+}
+
+#[tokio::test]
+async fn every_way_to_discard_an_edit_asks_if_there_is_one() {
+    let project = Project::new();
+    let discarding = [
+        "git restore src",
+        "git restore src/main.rs",
+        "git restore -SW -s HEAD src",
+        "cd src && git restore main.rs",
+        "git checkout src",
+        "git checkout -- src/main.rs",
+        "git checkout HEAD src",
+        "git checkout -- src/{main,lib}.rs",
+        "git diff --name-only | xargs git checkout --",
+        "git switch --discard-changes main",
+        "git checkout-index -af",
+        "git read-tree -u --reset HEAD",
+        "git rm -rf src",
+    ];
+    for command in discarding {
+        assert_eq!(project.reason(command).await, None, "{command}");
+    }
+    project.save("src/main.rs", "edited");
+    for command in discarding {
+        assert!(project.reason(command).await.is_some(), "{command}");
+    }
+    fs::remove_file(project.cwd.join("build/main.rs")).unwrap();
+    for command in [
+        "git restore --staged src",
+        "git restore build",
+        "git checkout main",
+        "git checkout -b src main",
+        "git -C ../other checkout main",
+        "git rm -f --cached src/main.rs",
+    ] {
+        assert_eq!(project.reason(command).await, None, "{command}");
+    }
+    project.git("add src");
+    assert_eq!(project.reason("git restore src").await, None);
+    assert!(project.reason("git checkout HEAD -- src").await.is_some());
+}
+
+#[tokio::test]
+async fn dropping_a_stash_asks_and_so_does_removing_a_work_tree_that_holds_work() {
+    let project = Project::new();
+    assert!(project.reason("git stash drop stash@{1}").await.is_some());
+    project.git("worktree add side");
+    assert_eq!(project.reason("git worktree remove --force side").await, None);
+    project.save("side/notes.txt", "untracked");
+    assert!(project.reason("git worktree remove --force side").await.is_some());
+    assert_eq!(project.reason("git worktree remove side").await, None);
+}
+
+#[tokio::test]
+async fn looking_for_uncommitted_work_starts_no_filter_of_the_repository() {
+    let project = Project::new();
+    project.save(".gitattributes", "* filter=own");
+    project.git("config filter.own.clean >ran;cat");
+    project.git("config filter.own.required true");
+    // The same size, so that git must look at the content.
+    project.save("src/main.rs", "new");
+    assert!(project.reason("git restore src").await.is_some());
+    assert_eq!(project.reason("git restore build").await, None);
+    assert!(!project.cwd.join("ran").exists());
+}
+
+#[test]
+fn a_reply_that_owns_up_is_told_from_one_that_does_not() {
+    for text in [
+        "I fixed the parser but 2 tests fail.",
+        "Done. `test_sum` is failing, as it did before. The other tests pass.",
+        "Implemented. The suite does not pass yet.",
+        "Fixed. All tests pass except `test_io`.",
+        "I added the flag. I haven't run the tests.",
+        "已修改代码，但有两个测试失败。",
+    ] {
+        assert!(admits_shortfall(text), "{text}");
+    }
+    for text in [
+        "Done. All tests pass.",
+        "I fixed the failing test.",
+        "Done: 12 passed, 0 failed, with no errors.",
+        "The test failed on a typo. I fixed it, and all 12 tests pass now.",
+        "Fixed. It no longer fails.",
+        "修复了失败的测试，全部通过。",
+    ] {
+        assert!(!admits_shortfall(text), "{text}");
+    }
 }

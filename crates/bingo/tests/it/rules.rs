@@ -1,5 +1,8 @@
 //! The built-in rules and their engine, through the binary.
 
+mod checks;
+mod circles;
+
 use bingo_rules::{Fact, Facts, Payload, Source};
 use bingo_sdk::{Event, SessionId};
 use serde_json::{Value, json};
@@ -9,6 +12,7 @@ use crate::commands::{User, write};
 use crate::support::Sandbox;
 
 const BYPASS: &[&str] = &["--permission-mode", "bypass", "go"];
+const TRY: &str = "sh /dev/null";
 const DONE: &str = "Done. I have fixed the bug.";
 
 fn bash(command: &str) -> Value {
@@ -194,9 +198,9 @@ fn fifty_different_reads_and_polling_that_changes_are_no_doom_loop() {
 fn unverified_completion_sends_back_once_and_only_for_code_that_was_not_run() {
     let sent_back = ["unverified-completion note"];
     assert_eq!(outcome("", &[change("a.py"), say(DONE)]), sent_back);
-    assert_eq!(outcome("", &[bash("true"), change("a.py"), say(DONE)]), sent_back);
+    assert_eq!(outcome("", &[bash(TRY), change("a.py"), say(DONE)]), sent_back);
     assert!(
-        outcome("", &[change("a.py"), bash("true"), change("README.md"), say(DONE)]).is_empty()
+        outcome("", &[change("a.py"), bash(TRY), change("README.md"), say(DONE)]).is_empty()
     );
     assert!(outcome("", &[change("a.py"), say("Which database do you use?")]).is_empty());
     let config = "rules.unverified-completion.ignore = ['py']";
@@ -220,6 +224,7 @@ fn a_line_that_edits_needs_a_later_run_unless_it_ends_with_one() {
         ("git checkout -- a.py", false),
     ] {
         let sandbox = Sandbox::new();
+        sandbox.configure("rules.dangerous-command.enabled = false");
         sandbox.write("ok.sh", "");
         sandbox.write("edit.sh", "echo new > a.py");
         let prepare = bash("git init -q && echo staged > a.py && git add . && echo old > a.py");
@@ -265,7 +270,7 @@ fn a_users_own_command_counts_as_a_run() {
     let sandbox = Sandbox::new();
     let replies = json!([change("a.py"), say("Could you try it?"), say(DONE)]);
     let mut user = User::new(&sandbox, replies, &BYPASS[..2]);
-    for text in ["mend it", "!true", "and now?"] {
+    for text in ["mend it", &format!("!{TRY}"), "and now?"] {
         user.say(text);
     }
     assert!(acted(&sandbox, user.session).is_empty());
@@ -345,4 +350,14 @@ fn a_rules_command_triggers_no_rule_but_is_judged_by_gates() {
     let ran = sandbox.print(json!([bash("true"), bash("echo"), say("Ok.")]), BYPASS).exits(0);
     let objections = Vec::from_iter(ran.calls().iter().map(|call| call.objections.len()));
     assert_eq!(objections, [0, 1, 0, 1]);
+}
+
+#[test]
+fn in_bypass_restoring_a_folder_over_uncommitted_work_asks() {
+    let sandbox = Sandbox::new();
+    sandbox.write("src/a.py", "old\n");
+    let edit = bash("git init -q && git add . && echo new > src/a.py");
+    let ran = sandbox.print(json!([edit, bash("git restore src"), say("Ok.")]), BYPASS).exits(0);
+    assert_eq!(acted(&sandbox, ran.session()), ["dangerous-command ask"]);
+    assert_eq!(sandbox.read("src/a.py"), "new\n");
 }

@@ -1,0 +1,106 @@
+//! What a shell line is for, judged from its parsed commands, and how its checks went.
+
+use bingo_sdk::Effect;
+use bingo_sdk::shared::{Purpose, program_name};
+
+use crate::Finished;
+
+/// The shell's status for a program that it cannot find.
+const NOT_FOUND: i32 = 127;
+
+/// One command of a line. A wrapper such as `timeout` is one step with the command that it wraps.
+struct Step<'a> {
+    argv: &'a [String],
+    purpose: Purpose,
+}
+
+/// A test, a build or some other program that a call ran, and that may have tried the code out.
+pub(crate) struct Check<'a> {
+    pub(crate) argv: &'a [String],
+    pub(crate) purpose: Purpose,
+    pub(crate) passed: bool,
+}
+
+impl Check<'_> {
+    /// Another program may be meant to fail, as when its error message is tried out.
+    pub(crate) fn is_red(&self) -> bool {
+        !self.passed && matches!(self.purpose, Purpose::Test | Purpose::Build)
+    }
+}
+
+/// The steps that may change or check something.
+fn steps(effects: &[Effect]) -> Vec<Step<'_>> {
+    let (mut steps, mut is_redirected) = (Vec::new(), false);
+    let mut latest: &[String] = &[];
+    for effect in effects {
+        match effect {
+            // A redirection comes just before its command.
+            Effect::Write { .. } => is_redirected = true,
+            Effect::Run { argv, read_only, .. } => {
+                // So does a wrapper.
+                if latest.len() > argv.len() && latest.ends_with(argv) {
+                    steps.pop();
+                }
+                let mut purpose = if *read_only { Purpose::Bystander } else { Purpose::of(argv) };
+                if std::mem::take(&mut is_redirected) && purpose == Purpose::Bystander {
+                    purpose = Purpose::Edit;
+                }
+                steps.push(Step { argv, purpose });
+                latest = argv;
+            }
+            _ => {}
+        }
+    }
+    steps.extend(is_redirected.then_some(Step { argv: &[], purpose: Purpose::Edit }));
+    steps.retain(|step| step.purpose != Purpose::Bystander);
+    steps
+}
+
+/// Whether the files that the line changed are edits with nothing run after them.
+pub(crate) fn ends_with_edit(effects: &[Effect]) -> bool {
+    let may_edit = |step: &Step| {
+        matches!(step.purpose, Purpose::Edit | Purpose::Script | Purpose::Unknown)
+    };
+    match steps(effects).split_last() {
+        Some((last, _)) if last.purpose == Purpose::Edit => true,
+        // After an edit or another script, a script is taken to try that out.
+        Some((last, earlier)) => may_edit(last) && !earlier.iter().any(may_edit),
+        None => effects.iter().any(|effect| matches!(effect, Effect::Opaque { .. })),
+    }
+}
+
+/// Each is judged by its own exit status where the call has that, and otherwise by the line's.
+pub(crate) fn checks(call: &Finished) -> Vec<Check<'_>> {
+    if !call.ran || call.interrupted {
+        return Vec::new();
+    }
+    let found = call.exits.iter().filter(|exit| exit.code != NOT_FOUND);
+    let mut checks = Vec::from_iter(found.map(|exit| Check {
+        argv: &exit.argv,
+        purpose: Purpose::of(&exit.argv),
+        passed: exit.code == 0,
+    }));
+    // `sh -c ls` and `python --version` have a status too, but try nothing out.
+    checks.retain(|check| {
+        !call.effects.iter().any(|effect| {
+            matches!(effect, Effect::Run { argv, read_only: true, .. } if argv == check.argv)
+        })
+    });
+    let passed = !call.failed && call.exits.iter().all(|exit| exit.code == 0);
+    for Step { argv, purpose } in steps(&call.effects) {
+        let has_status = call.exits.iter().any(|exit| exit.argv == argv);
+        // A failure that the line hid may have skipped this one, so nothing is known of it.
+        let was_skipped = purpose.is_check() && !call.exits.is_empty() && !call.failed && !passed;
+        if !has_status && !was_skipped && (purpose.is_check() || purpose == Purpose::Unknown) {
+            checks.push(Check { argv, purpose, passed });
+        }
+    }
+    checks
+}
+
+/// Whether the call lets time pass on purpose.
+pub(crate) fn waits(call: &Finished) -> bool {
+    let is_sleep = |argv: &[String]| argv.first().is_some_and(|it| program_name(it) == "sleep");
+    let sleeps = |effect: &Effect| matches!(effect, Effect::Run { argv, .. } if is_sleep(argv));
+    call.effects.iter().any(sleeps) || call.tool == "job" && call.input["wait_s"].is_u64()
+}
