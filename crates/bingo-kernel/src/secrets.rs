@@ -39,7 +39,7 @@ impl Secrets {
             let mut lengths = (1..secret.len().min(text.len() + 1)).rev();
             lengths.find(|&len| secret.get(..len).is_some_and(|start| text.ends_with(start)))
         };
-        self.0.iter().filter_map(longest).max().unwrap_or(0)
+        self.0.secrets().iter().filter_map(longest).max().unwrap_or(0)
     }
 
     /// Masks a window on a longer text, whose edges may cut through a secret.

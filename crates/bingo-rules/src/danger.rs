@@ -41,9 +41,7 @@ pub(crate) fn danger_offline(
     home: Option<&Path>,
 ) -> Option<String> {
     let mut risks = risks(effects, cwd, home).into_iter();
-    let is_clear = |(_, risk): &(String, Risk)| {
-        !matches!(risk, Risk::IfUncommitted(discard) if discard.may_name_a_branch)
-    };
+    let is_clear = |(_, risk): &(String, Risk)| !matches!(risk, Risk::IfUncommitted(discard) if discard.may_name_a_branch);
     risks.find(is_clear).map(|(command, risk)| reason(&command, &risk))
 }
 

@@ -58,9 +58,8 @@ fn steps(effects: &[Effect]) -> Vec<Step<'_>> {
 
 /// Whether the files that the line changed are edits with nothing run after them.
 pub(crate) fn ends_with_edit(effects: &[Effect]) -> bool {
-    let may_edit = |step: &Step| {
-        matches!(step.purpose, Purpose::Edit | Purpose::Script | Purpose::Unknown)
-    };
+    let may_edit =
+        |step: &Step| matches!(step.purpose, Purpose::Edit | Purpose::Script | Purpose::Unknown);
     match steps(effects).split_last() {
         Some((last, _)) if last.purpose == Purpose::Edit => true,
         // After an edit or another script, a script is taken to try that out.

@@ -74,6 +74,26 @@ pub struct ToolOutput {
     /// A better way to show it to people, such as a diff.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub view: Option<View>,
+    /// How the checks in a shell line ended, which the line's own status may hide.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exits: Vec<Exit>,
+}
+
+/// How one command of a shell line ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Exit {
+    /// Its words, as the line has them.
+    pub argv: Vec<String>,
+    /// Its exit status.
+    pub code: i32,
+}
+
+impl Exit {
+    /// Takes the fields in their order.
+    pub fn new(argv: Vec<String>, code: i32) -> Self {
+        Self { argv, code }
+    }
 }
 
 impl ToolOutput {

@@ -1,18 +1,20 @@
 //! What several of bingo's own crates must agree on, and so is written once. It is no promise.
 
 mod credentials;
+mod guarded;
 mod masker;
 mod network;
+mod purpose;
 mod settings;
 mod shell;
 mod text;
 mod typed;
 
-use std::path::Path;
-
 pub use self::credentials::{credentials_in, credentials_named, is_distinctive, looks_random};
+pub use self::guarded::{GUARDED, is_guarded};
 pub use self::masker::Masker;
 pub use self::network::{is_loopback, root_cause};
+pub use self::purpose::Purpose;
 pub use self::settings::seconds;
 pub use self::shell::{program_name, without_dots};
 pub use self::text::{escape_html, fenced, one_line, subject};
@@ -24,19 +26,15 @@ pub const ROOMS: &str = "rooms";
 /// Its signal that holds the `seq` up to which a room's posts have woken whom they will.
 pub const HEARD: &str = "heard";
 
+/// The name under which `--print` opens a session.
+pub const PRINT_CLIENT: &str = "print";
+
 /// What the kernel shows in the place of a secret. Tools keep it out of files.
 pub const MASK: &str = "[secret masked by bingo]";
 
 /// A holder's frames stay below the next multiple of this, unless it syncs one that says otherwise.
 /// So the next holder, or a repair, can skip whatever `seq`s were published but are not stored.
 pub const EPOCH: Seq = 1 << 32;
-
-/// Whether the mode `edits` still asks before a write to this path within a project.
-/// What is in these places decides which programs run and what is allowed.
-pub fn is_guarded(inside: &Path) -> bool {
-    const GUARDED: [&str; 3] = [".git", ".bingo", ".mcp.json"];
-    inside.iter().any(|name| GUARDED.iter().any(|it| name.eq_ignore_ascii_case(it)))
-}
 
 /// An id that no other intent has.
 pub fn mint() -> IntentId {

@@ -5,8 +5,8 @@ use std::num::NonZeroU64;
 use std::sync::{Arc, OnceLock};
 
 use bingo_sdk::{
-    Command, Expansion, Observer, Plugin, Result, SessionInfo, SessionLink, SessionReader, Tool, Undo,
-    async_trait,
+    Command, Expansion, Observer, Plugin, Result, SessionInfo, SessionLink, SessionReader, Tool,
+    Undo, async_trait,
 };
 use serde::{Deserialize, Serialize};
 

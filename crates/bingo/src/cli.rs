@@ -172,7 +172,7 @@ async fn print_on(
     main: &Main,
     cwd: PathBuf,
 ) -> Result<Ending> {
-    let mut open = OpenOptions::new(Origin::user("print"));
+    let mut open = OpenOptions::new(Origin::user(bingo_sdk::shared::PRINT_CLIENT));
     open.fallback_cwd = Some(cwd);
     let mut signals = signals::listen_with_deadline()?;
     let (input, skipped) = tokio::select! {

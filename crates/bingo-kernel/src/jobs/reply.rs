@@ -67,7 +67,8 @@ impl<'a> Relay<'a> {
                 }
                 self.close(*block, out);
             }
-            ModelEvent::Finish(_) => {
+            ModelEvent::Finish(finish) => {
+                self.shop.secrets.mask(&mut finish.raw);
                 let texts = mem::take(&mut self.texts).into_iter();
                 out.extend(texts.filter_map(|(block, text)| text.rest(block)));
             }

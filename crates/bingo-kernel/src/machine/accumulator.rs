@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
-use bingo_sdk::limits::{MESSAGE, check_nesting, check_values};
+use bingo_sdk::limits::{MESSAGE, REPLY_BLOCKS, check_nesting, check_values};
 use bingo_sdk::{
     BlockKind, Body, Code, DeltaKind, Error, Event, Finish, Item, ItemId, ItemStatus, Meta,
     ModelEvent, Result, ToolCall,
@@ -12,9 +12,6 @@ use bingo_sdk::{
 use serde_json::{Map, Value};
 
 use super::Machine;
-
-/// Far more than any model writes in one reply.
-const MOST_BLOCKS: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct Accumulator {
@@ -110,11 +107,11 @@ impl Accumulator {
     }
 
     fn check_size(&self) -> Result<()> {
-        if self.bytes <= MESSAGE && self.blocks <= MOST_BLOCKS {
+        if self.bytes <= MESSAGE && self.blocks <= REPLY_BLOCKS {
             return Ok(());
         }
         let mib = MESSAGE >> 20;
-        let message = format!("the reply is past the limit of {mib} MiB and {MOST_BLOCKS} blocks");
+        let message = format!("the reply is past the limit of {mib} MiB and {REPLY_BLOCKS} blocks");
         Err(Error::new(Code::Limit, message).hint("try again, or use another model"))
     }
 

@@ -99,6 +99,11 @@ impl Machine {
 
     fn finish(&mut self, request: Request, finish: Finish) {
         let reason = finish.reason;
+        if reason == FinishReason::Unknown {
+            let message =
+                format!("the reply ended with `{}`, a reason that bingo does not know", finish.raw);
+            self.warn(Error::new(Code::Provider, message).hint("check that it is whole"));
+        }
         self.report_usage(&request, finish);
         let has_calls = self.record.open_items().next().is_some();
         let is_empty = !has_calls && !request.reply.has_text();

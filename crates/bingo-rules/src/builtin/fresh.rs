@@ -63,9 +63,10 @@ fn is_time(word: &str) -> bool {
     let whole = word.split('.').next().unwrap_or(word);
     let is_epoch =
         is_number(word) && [10, 13, 16, 19].contains(&whole.len()) && ("17".."23").contains(&whole);
-    let is_duration = TIME_UNITS.iter().filter_map(|unit| word.strip_suffix(unit)).any(|amount| {
-        amount.split(['h', 'm']).all(is_number)
-    });
+    let is_duration = TIME_UNITS
+        .iter()
+        .filter_map(|unit| word.strip_suffix(unit))
+        .any(|amount| amount.split(['h', 'm']).all(is_number));
     is_clock || is_epoch || is_duration
 }
 

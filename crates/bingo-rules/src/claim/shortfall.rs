@@ -17,9 +17,11 @@ const CHINESE_ALL_WELL: &[&str] = &["全部通过", "全部通過", "所有测�
 
 /// The last word on the matter counts: "It failed. I fixed it, and all tests pass" admits nothing.
 pub(crate) fn admits_shortfall(text: &str) -> bool {
-    let prose = prose(text).replace(" but ", ",").replace(" and ", ",").replace(" except ", ", except ");
+    let prose =
+        prose(text).replace(" but ", ",").replace(" and ", ",").replace(" except ", ", except ");
     let mut admits = false;
-    for clause in prose.split(['.', '!', '?', '\n', ',', ';', ':', '—', '(', '。', '，', '；']) {
+    for clause in prose.split(['.', '!', '?', '\n', ',', ';', ':', '—', '(', '。', '，', '；'])
+    {
         let words = clause.split(|it: char| !it.is_ascii_alphanumeric() && it != '\'');
         let words = Vec::from_iter(words.filter(|word| !word.is_empty()));
         if admits_in_english(&words) || admits_in_chinese(clause) {

@@ -95,9 +95,8 @@ fn discards(command: &str, arguments: &[&str], shell: &Shell) -> Option<Discard>
             (None, [path]) if path.ends_with(['.', '/']) || path.contains('*') => {
                 of(Loses::UnstagedEdits, &operands)
             }
-            (None, [_]) => {
-                of(Loses::UnstagedEdits, &operands).map(|it| Discard { may_name_a_branch: true, ..it })
-            }
+            (None, [_]) => of(Loses::UnstagedEdits, &operands)
+                .map(|it| Discard { may_name_a_branch: true, ..it }),
             (None, [_, _, ..]) => of(Loses::Edits, &operands),
             _ => None,
         },

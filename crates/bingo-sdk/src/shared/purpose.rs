@@ -68,7 +68,8 @@ impl Purpose {
             return Self::Bystander;
         }
         // A word with a space in it is a script or a message, and names nothing.
-        let names = argv.iter().take(4).filter(|word| !word.starts_with('-') && !word.contains(' '));
+        let names =
+            argv.iter().take(4).filter(|word| !word.starts_with('-') && !word.contains(' '));
         let named = Vec::from_iter(names.filter_map(|word| Self::named(program_name(word))));
         let unversioned = name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.');
         match named[..] {

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use bingo_sdk::shared::{PRINT_CLIENT, slash};
 use bingo_sdk::{
-    Action, CallRequest, Code, Command, Effect, Error, Expansion, Observer, Origin, Result, SessionInfo, SessionLink,
-    ToolContext, ToolResult, TurnId, View, ViewAction, Work,
+    Action, CallRequest, Code, Command, Effect, Error, Expansion, Observer, Origin, Result,
+    SessionInfo, SessionLink, ToolContext, ToolResult, TurnId, View, ViewAction, Work,
 };
 use futures::FutureExt;
 use parking_lot::Mutex;

@@ -28,7 +28,9 @@ impl Observer for Reminder {
     }
 
     fn see(&self, frame: &Frame) {
-        if let Event::TurnStarted { origin, .. } = &frame.event && self.is_root {
+        if let Event::TurnStarted { origin, .. } = &frame.event
+            && self.is_root
+        {
             self.jobs.note_turn(origin);
         }
     }

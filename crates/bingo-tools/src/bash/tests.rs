@@ -10,8 +10,7 @@ use crate::testing::{Project, text};
 
 /// Ignores every polite signal, in three process groups.
 /// The FIFO `held` has a writer for as long as any of it lives.
-const STUBBORN: &str =
-    "trap '' TERM HUP INT; exec 3>held; sleep 300 & set -m; sleep 300 & set +m; \
+const STUBBORN: &str = "trap '' TERM HUP INT; exec 3>held; sleep 300 & set -m; sleep 300 & set +m; \
      timeout 600 sh -c 'trap \"\" TERM; echo started; echo $0 >pid; sleep 300' $$ >&2 | tail";
 
 fn run(command: &str) -> Value {
@@ -94,7 +93,8 @@ async fn a_stopped_command_in_another_group_gets_to_clean_up() {
     let mut project = Project::new();
     let started = pid_in(project.path("pid"));
     project.context.cancel_when(async { _ = started.await });
-    let line = "timeout 600 sh -c 'trap \": >clean; exit\" TERM; echo $$ >pid; sleep 300 & wait' | tail";
+    let line =
+        "timeout 600 sh -c 'trap \": >clean; exit\" TERM; echo $$ >pid; sleep 300 & wait' | tail";
     assert!(project.call("bash", run(line)).await.interrupted);
     assert!(project.path("clean").exists());
 }

@@ -6,9 +6,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-#[path = "../../../bingo-sdk/src/shared/guarded.rs"]
-mod names;
-use names::{GUARDED, is_guarded};
+use bingo_sdk::shared::{GUARDED, is_guarded};
 use parking_lot::Mutex;
 
 use super::Policy;

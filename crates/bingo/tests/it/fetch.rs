@@ -118,11 +118,11 @@ fn an_answer_covers_a_redirect_within_the_server() {
 #[test]
 fn html_that_reopens_180_tags_a_million_times_fits_in_memory() {
     let unclosed = String::from_iter((0..180).map(|number| format!("<b id={number}>")));
-    let as_html = "[The page is too large or too deep to convert, so this is its HTML.]\n<p><b id=0>";
-    for (paragraphs, fetches, start) in [
-        (1_000_000, 10, as_html),
-        (10_000_000, 1, "The response is past the limit of 8 MiB."),
-    ] {
+    let as_html =
+        "[The page is too large or too deep to convert, so this is its HTML.]\n<p><b id=0>";
+    for (paragraphs, fetches, start) in
+        [(1_000_000, 10, as_html), (10_000_000, 1, "The response is past the limit of 8 MiB.")]
+    {
         let site = Site::serving(format!("<p>{unclosed}{}", "<p>y".repeat(paragraphs)));
         let sandbox = Sandbox::new();
         sandbox.configure("tools.fetch_timeout_s = 600");

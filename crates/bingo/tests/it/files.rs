@@ -169,7 +169,8 @@ fn reads_of_a_63_mib_file_side_by_side_fit_in_memory() {
     let line = "x".repeat(1023) + "\n";
     sandbox.write("f", line.repeat(63 << 10));
     let ran = side_by_side(&sandbox, (1..=24).map(|page| read("f", 20 * page, 20)).collect());
-    let shown = ran.results().iter().map(|(_, text)| text.matches(&line).count()).collect::<Vec<_>>();
+    let shown =
+        ran.results().iter().map(|(_, text)| text.matches(&line).count()).collect::<Vec<_>>();
     assert_eq!(shown, [20; 24]);
 }
 
@@ -189,9 +190,7 @@ fn ten_times_as_many_reads_fit_and_a_file_ten_times_as_large_is_refused() {
 fn searches_of_one_63_mib_line_side_by_side_fit_in_memory() {
     let sandbox = Sandbox::new();
     sandbox.write("f", "x".repeat(63 * MIB) + "needle");
-    let grep = |number| {
-        json!({"name": "grep", "input": {"pattern": "needle", "context": number, "files_only": true}})
-    };
+    let grep = |number| json!({"name": "grep", "input": {"pattern": "needle", "context": number, "files_only": true}});
     let ran = side_by_side(&sandbox, (0..24).map(grep).collect());
     assert_eq!(ran.results(), vec![(false, "f\n".into()); 24]);
 }

@@ -199,9 +199,7 @@ fn unverified_completion_sends_back_once_and_only_for_code_that_was_not_run() {
     let sent_back = ["unverified-completion note"];
     assert_eq!(outcome("", &[change("a.py"), say(DONE)]), sent_back);
     assert_eq!(outcome("", &[bash(TRY), change("a.py"), say(DONE)]), sent_back);
-    assert!(
-        outcome("", &[change("a.py"), bash(TRY), change("README.md"), say(DONE)]).is_empty()
-    );
+    assert!(outcome("", &[change("a.py"), bash(TRY), change("README.md"), say(DONE)]).is_empty());
     assert!(outcome("", &[change("a.py"), say("Which database do you use?")]).is_empty());
     let config = "rules.unverified-completion.ignore = ['py']";
     assert!(outcome(config, &[change("a.py"), say(DONE)]).is_empty());

@@ -51,7 +51,8 @@ fn looking_and_tidying_verify_nothing() {
 
 #[test]
 fn another_failure_beside_passing_tests_is_no_objection() {
-    for line in ["./cargo test | grep FAILED", "./cargo test; grep no a.py", "./cargo test; sh no"] {
+    for line in ["./cargo test | grep FAILED", "./cargo test; grep no a.py", "./cargo test; sh no"]
+    {
         assert!(after(&["touch fixed", line], ALL_PASS).is_empty(), "{line}");
     }
 }

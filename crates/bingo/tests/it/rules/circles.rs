@@ -40,7 +40,11 @@ fn failures_with_a_success_between_them_or_in_one_reply_are_not() {
     let missing = |n| json!({"name": "read", "input": {"path": format!("{n}.txt")}});
     let mut replies = vec![json!({"tools": Vec::from_iter((0..40).map(missing))})];
     for n in 0..40 {
-        replies.push(if n % 10 == 0 { bash(&format!("echo {n}")) } else { json!({"tools": [missing(n)]}) });
+        replies.push(if n % 10 == 0 {
+            bash(&format!("echo {n}"))
+        } else {
+            json!({"tools": [missing(n)]})
+        });
     }
     replies.push(say("Ok."));
     let sandbox = Sandbox::new();
