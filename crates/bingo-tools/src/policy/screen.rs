@@ -54,8 +54,8 @@ impl Screen {
     async fn under(&self, folders: Vec<PathBuf>, reach: Reach) -> Outcome<BTreeSet<PathBuf>> {
         let screen = self.clone();
         blocking(move |abandoned| {
-            let under = |it: &PathBuf| hidden_under(it, &reach, |it| screen.hides(it), abandoned);
-            Ok(folders.iter().flat_map(under).collect())
+            let hides = |file: &Path| screen.hides(file);
+            Ok(folders.iter().flat_map(|it| hidden_under(it, &reach, hides, abandoned)).collect())
         })
         .await
     }
