@@ -144,6 +144,7 @@ pub(crate) fn remark(status: &TurnStatus) -> Option<String> {
             "the reply was cut off at the model's length limit".into()
         }
         TurnStatus::Completed { stop: Stop::Refusal } => "the model refused to answer".into(),
+        TurnStatus::Completed { stop: Stop::Empty } => "the model stopped without an answer".into(),
         TurnStatus::Completed { stop } => format!("the model stopped: {stop}"),
         TurnStatus::Interrupted => "interrupted".into(),
         TurnStatus::Failed { code, message, .. } => failure(code, message),

@@ -62,7 +62,7 @@ impl Call {
         // A reader of frames keeps a case that it does not know. A server must refuse one.
         let (field, choices) = match &call {
             Self::Interrupt(InterruptParams { scope: Scope::Unknown(_), .. }) => {
-                ("scope.kind", "head, all".into())
+                ("scope.kind", "head, all, pause".into())
             }
             Self::Answer(AnswerParams { answer: Answer::Unknown(_), .. }) => {
                 ("answer.kind", "allowOnce, allowSession, allowAlways, deny, text".into())

@@ -134,6 +134,8 @@ impl Builtin for Bash {
         if let Some(note) = end.note(had_stragglers) {
             text = append_note(text, &note);
         }
+        // A check that was stopped has neither passed nor failed.
+        let recorder = recorder.filter(|_| !matches!(end, End::Interrupted));
         let exits = recorder.as_ref().map(Recorder::exits).unwrap_or_default();
         let output = ToolOutput { is_error: !end.is_success(), exits, ..ToolOutput::text(text) };
         Ok(ToolResult::from(output)

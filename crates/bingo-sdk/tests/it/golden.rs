@@ -33,7 +33,10 @@ fn it_holds_every_durable_event_and_every_body() {
     let frames = golden();
     let events = || frames.iter().map(|frame| &frame.event);
     let bodies = || events().filter_map(Event::item).map(|item| &item.body);
-    assert_eq!(missing("type", events()), ["itemDelta", "notice", "signal", "lagged"]);
+    // The durable ones came after this journal was written. The `bingo` crate's golden one has them.
+    let absent =
+        ["itemDelta", "textStored", "queuePaused", "queueResumed", "notice", "signal", "lagged"];
+    assert_eq!(missing("type", events()), absent);
     assert_eq!(missing("kind", bodies()), [""; 0]);
     assert!(events().all(Event::is_durable));
     assert_eq!(events().filter(|event| matches!(event, Event::Unknown(_))).count(), 1);

@@ -78,6 +78,8 @@ impl ProcessTree {
 
     /// A process may make a new group while the others are killed, so it looks until it finds none.
     fn kill(&self) {
+        // The shell goes first, or it would report the others' deaths and run its next command.
+        let _ = kill_process_group(self.leader, Signal::KILL);
         let mut killed = HashSet::new();
         loop {
             let groups = self.groups();

@@ -1,8 +1,13 @@
 //! The pattern of a `fetch(…)` rule: a host, or the start of an address if it has a scheme.
 
+use std::path::Path;
+
+use bingo_sdk::shared::without_dots;
+use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::command::wildcard;
+use super::rule::Side;
 
 /// Spelt as the `fetch` tool spells an address, whatever the letter case or script.
 pub(super) fn address(pattern: &str) -> Result<String, String> {
@@ -15,7 +20,7 @@ pub(super) fn address(pattern: &str) -> Result<String, String> {
     parsed.map_err(|_| "give a host such as *.example.com, or a whole address".into())
 }
 
-pub(super) fn reaches(pattern: &str, url: &str) -> bool {
+pub(super) fn reaches(pattern: &str, url: &str, side: Side) -> bool {
     let Ok(url) = Url::parse(url) else { return false };
     let host = url.host_str().unwrap_or_default().trim_end_matches('.');
     match Url::parse(pattern).ok().filter(|_| pattern.contains("://")) {
@@ -23,8 +28,28 @@ pub(super) fn reaches(pattern: &str, url: &str) -> bool {
         Some(wanted) => {
             (wanted.scheme(), wanted.port()) == (url.scheme(), url.port())
                 && wildcard(wanted.host_str().unwrap_or_default(), host)
-                && wildcard(&format!("{}*", wanted.path()), url.path())
+                && is_under(wanted.path(), url.path(), side)
         }
         None => wildcard(pattern, host),
     }
+}
+
+/// Some servers take a path as it is written, and others decode it first. A deny rule must hold for
+/// either reading, and an allow rule for both.
+fn is_under(wanted: &str, path: &str, side: Side) -> bool {
+    let as_written = wildcard(&format!("{wanted}*"), path);
+    let as_decoded = wildcard(&format!("{}*", decoded(wanted)), &decoded(path));
+    match side {
+        Side::Allow => as_written && as_decoded,
+        Side::Deny => as_written || as_decoded,
+    }
+}
+
+fn decoded(path: &str) -> String {
+    let path = percent_decode_str(path).decode_utf8_lossy();
+    let mut plain = without_dots(Path::new(&*path)).to_string_lossy().into_owned();
+    if path.ends_with('/') && !plain.ends_with('/') {
+        plain.push('/');
+    }
+    plain
 }

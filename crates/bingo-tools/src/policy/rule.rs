@@ -207,7 +207,7 @@ impl Subject<PathPattern> {
             },
             (Self::Read(pattern), Effect::Read { path })
             | (Self::Write(pattern), Effect::Write { path }) => pattern.matches(path),
-            (Self::Fetch(pattern), Effect::Fetch { url }) => reaches(pattern, url),
+            (Self::Fetch(pattern), Effect::Fetch { url }) => reaches(pattern, url, side),
             (Self::Except(kept), _) => {
                 let verdicts = kept.iter().filter_map(|kept| kept.matches(effect, Side::Allow));
                 !verdicts.reduce(|one, other| one || other)?

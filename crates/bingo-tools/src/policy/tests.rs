@@ -170,7 +170,8 @@ async fn a_hidden_file_cannot_be_reached_by_another_way() {
     bench.expect("Deny", &["write: src/b.rs", "rm src/b.rs", "echo > src/c.rs"]).await;
     bench.expect("Allow", &["ls -a", "cat *.rs", "grep -r KEY src", "echo .env >> x"]).await;
     let found = bench.0.ok("grep", json!({"pattern": "KEY"})).await;
-    assert_eq!(found, "a.rs:1:KEY=1\nsrc/b.rs:1:KEY=1\n");
+    let skipped = "[Skipped paths that a deny rule forbids reading: 3.]";
+    assert_eq!(found, format!("a.rs:1:KEY=1\nsrc/b.rs:1:KEY=1\n{skipped}"));
 }
 
 #[tokio::test]

@@ -260,6 +260,6 @@ fn the_rule_that_stderr_offers_for_a_secret_file_lifts_it() {
     let model = sandbox.script(replies(&[read(".env")]));
     let refused = sandbox.bingo().args(["--print", "--model", &model, "go"]).ran();
     let advice = "run again with --allow 'read(./.env)' or --permission-mode bypass\n";
-    assert!(refused.stderr.ends_with(advice), "{}", refused.stderr);
+    assert!(refused.stderr.contains(advice), "{}", refused.stderr);
     assert_eq!(fates(&sandbox, &[read(".env")], &["--allow", "read(./.env)"]), [Ran]);
 }

@@ -28,7 +28,7 @@ async fn git_runs_unasked_and_leaves_out_denied_and_secret_files() {
         ("git --no-pager diff HEAD~1 -- . | cat", "+open-2"),
         ("cd src && git diff", "+open-2"),
         ("git diff --stat -p --line-prefix=x", "+open-2"),
-        ("git diff --name-only -s -p", "+open-2"),
+        ("git diff --stat -s -p", "+open-2"),
         ("git diff '*'", "+open-2"),
         ("git log -p", "+KEY=1"),
         ("git log --oneline --graph -u -5 --invert-grep --grep -s", "+KEY=1"),

@@ -18,11 +18,11 @@ fn assert_from(world: &dyn World, request: &Request, who: Who, text: &str) {
 }
 
 pub(super) fn chat_busy(world: &dyn World) {
-    let endless = WIRE.unfinished(&[Block::Text("Working on it")], &[]).stalled();
+    let endless = WIRE.unfinished(&[Block::Text("Still at work.")], &[]).stalled();
     let model = Server::start([endless, WIRE.says("Your turn now.")]);
     let bot = Bot::served(world, &model);
     world.say(Ann, Group, "a long job");
-    bot.shows(Group, "Working on it");
+    bot.shows(Group, "Still at work.");
 
     world.say(Bob, Group, "a short job");
     let joins = |it: &Event| matches!(it, Event::QueueChanged { joined, .. } if !joined.is_empty());

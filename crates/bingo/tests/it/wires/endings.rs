@@ -128,7 +128,7 @@ fn whatever_a_wire_keeps_of_an_endless_reply_stops_at_the_limit_under_a_gibibyte
     let long = "x".repeat(30_000);
     let detail = |detail: Value| vec![chunk(json!({"reasoning_details": [detail]}))];
     let calls = |calls: Value| vec![chunk(json!({"tool_calls": calls}))];
-    let named = |name: &str| json!({"id": format!("{name}{long}"), "function": {"name": name}});
+    let named = |name: &str| json!({"function": {"name": format!("{name}{long}")}});
     let start = |block: Value| vec![json!({"type": "content_block_start", "content_block": block})];
     let item = |step: &str, item: Value| {
         vec![json!({"type": format!("response.output_item.{step}"), "item": item})]
