@@ -69,11 +69,13 @@ pub(crate) fn ends_with_edit(effects: &[Effect]) -> bool {
 }
 
 /// Each is judged by its own exit status where the call has that, and otherwise by the line's.
+/// A pipe hides a failure, and a job that has only started has no status, so those pass nothing.
 pub(crate) fn checks(call: &Finished) -> Vec<Check<'_>> {
     if !call.ran || call.interrupted {
         return Vec::new();
     }
-    let found = call.exits.iter().filter(|exit| exit.code != NOT_FOUND);
+    let has_pipe = |argv: &[String]| argv.iter().any(|word| word.contains(" | "));
+    let found = call.exits.iter().filter(|exit| exit.code != NOT_FOUND && !has_pipe(&exit.argv));
     let mut checks = Vec::from_iter(found.map(|exit| Check {
         argv: &exit.argv,
         purpose: Purpose::of(&exit.argv),
@@ -86,6 +88,10 @@ pub(crate) fn checks(call: &Finished) -> Vec<Check<'_>> {
         })
     });
     let passed = !call.failed && call.exits.iter().all(|exit| exit.code == 0);
+    let is_piped = call.command().is_some_and(|line| line.replace("||", "").contains('|'));
+    if passed && (is_piped || call.input["background"] == true) {
+        return checks;
+    }
     for Step { argv, purpose } in steps(&call.effects) {
         let has_status = call.exits.iter().any(|exit| exit.argv == argv);
         // A failure that the line hid may have skipped this one, so nothing is known of it.

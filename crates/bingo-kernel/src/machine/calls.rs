@@ -1,12 +1,13 @@
 //! A round's tool calls. Each is judged just before it runs, in the order the model gave them.
 //! Calls that only read run side by side; one that may change something runs alone, after a sync.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bingo_sdk::{
     Body, Changes, DeltaKind, Effect, Event, FileRecord, FinishReason, InterruptReason, Item,
-    ItemId, ItemStatus, Proposal, Question, ToolCall, ToolOutput, ToolResult, Verdict,
+    ItemId, ItemStatus, LineRange, Proposal, Question, ToolCall, ToolOutput, ToolResult, Verdict,
 };
 use jiff::Timestamp;
 use serde_json::Value;
@@ -18,6 +19,7 @@ use super::{Job, Judgement, Machine};
 
 #[derive(Default)]
 pub(super) struct Calls {
+    first: Option<ItemId>,
     waiting: VecDeque<ItemId>,
     next: Option<(ItemId, Stage)>,
     running: BTreeMap<ItemId, Running>,
@@ -50,7 +52,8 @@ impl Machine {
     pub(super) fn run_open_calls(&mut self, finish: Option<FinishReason>) {
         let waiting: VecDeque<_> = self.record.open_items().map(|item| item.id).collect();
         let cut_off = waiting.back().copied().filter(|_| finish == Some(FinishReason::Length));
-        self.enter(Phase::Calling(Calls { waiting, cut_off, ..Calls::default() }));
+        let first = waiting.front().copied();
+        self.enter(Phase::Calling(Calls { first, waiting, cut_off, ..Calls::default() }));
         self.advance_calls();
     }
 
@@ -155,13 +158,7 @@ impl Machine {
         // Reach the disk before the call starts. Otherwise a crash could leave no trace of a
         // `git push` that ran, and the model would run it again.
         self.step.sync |= running.alone;
-        let seen = effects.iter().filter_map(|effect| match effect {
-            Effect::Read { path } | Effect::Write { path } => {
-                Some((path.clone(), self.record.seen.get(path)?.last()?.1.clone()))
-            }
-            _ => None,
-        });
-        let seen = seen.collect();
+        let seen = self.seen_among(&effects);
         let item = self.edit_call(id, |call| call.effects.clone_from(&effects));
         let (Some(item), Some(mut call), Some(calls)) = (item, self.describe(id), self.calls())
         else {
@@ -173,6 +170,22 @@ impl Machine {
             item: Arc::new(Item { status: ItemStatus::Running, ..item }),
         });
         self.step.jobs.push(Job::Run { call, seen });
+    }
+
+    /// What the session last knew of each file that `effects` name.
+    fn seen_among(&mut self, effects: &[Effect]) -> HashMap<PathBuf, FileRecord> {
+        let first = self.calls().and_then(|calls| calls.first);
+        // What a call of the same reply has read has not reached the model yet.
+        let is_shown =
+            |(call, file): &&(ItemId, FileRecord)| Some(*call) < first || file.before.is_some();
+        let seen = effects.iter().filter_map(|effect| {
+            let (Effect::Read { path } | Effect::Write { path }) = effect else { return None };
+            let records = self.record.seen.get(path)?;
+            let latest = records.last()?.1.clone().with_unseen(vec![LineRange::ALL]);
+            let shown = records.iter().rfind(is_shown).map(|(_, file)| file);
+            Some((path.clone(), latest.following(shown)))
+        });
+        seen.collect()
     }
 
     pub(super) fn is_running(&mut self, id: ItemId) -> bool {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use bingo_sdk::shared::Purpose;
+use bingo_sdk::shared::{Purpose, program_name};
 use bingo_sdk::{Act, Level};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -45,7 +45,7 @@ impl UnverifiedCompletion {
 struct Doubts {
     /// The code file that changed last, until something checks it.
     unchecked: Option<String>,
-    /// Tests that failed, until tests pass.
+    /// Tests that failed, until they or a wider run pass.
     red_test: Option<String>,
     /// A build or a lint that failed, until one passes or tests do.
     red_build: Option<String>,
@@ -70,7 +70,7 @@ impl Doubts {
             && (is_checked || checks.is_empty());
         for check in checks.iter().filter(|check| check.passed) {
             if check.purpose == Purpose::Test {
-                self.red_test = None;
+                self.red_test.take_if(|red| covers(check.argv, red));
             }
             if matches!(check.purpose, Purpose::Test | Purpose::Build) {
                 self.red_build = None;
@@ -100,6 +100,16 @@ impl Doubts {
              plainly that the change is untested."
         ))
     }
+}
+
+/// Whether a run of `argv` includes the tests of the command `earlier`: it names nothing narrower.
+fn covers(argv: &[String], earlier: &str) -> bool {
+    const LAUNCHERS: &[&str] = &["npx", "poetry", "python", "python3", "run", "uv"];
+    let names = argv.iter().flat_map(|word| word.split(' ')).filter(|word| !word.starts_with('-'));
+    let mut names = names.filter(|word| !LAUNCHERS.contains(&program_name(word)));
+    names.all(|name| {
+        earlier.split(' ').any(|it| it.starts_with(name) || program_name(it) == program_name(name))
+    })
 }
 
 impl Rule for UnverifiedCompletion {

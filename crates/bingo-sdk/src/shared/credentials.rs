@@ -34,7 +34,7 @@ pub fn credentials_in(env: &BTreeMap<String, String>) -> Vec<String> {
 /// The forms in which `value` may turn up, if `name` says that it is a credential.
 pub fn credentials_named(name: &str, value: &str) -> Vec<String> {
     let value = value.trim();
-    if !names_a_credential(name) || is_path(value) {
+    if !names_a_credential(name) || is_path(value) || is_a_name(name, value) {
         return Vec::new();
     }
     let mut forms = vec![value];
@@ -91,7 +91,7 @@ fn has_token_prefix(word: &str) -> bool {
 }
 
 fn names_a_credential(name: &str) -> bool {
-    const ENDINGS: &str = "key token secret auth authorization cookie credential credentials";
+    const ENDINGS: &str = "key token secret auth authorization cookie credential";
     /// A name that ends so says something about a credential, and holds none.
     const ABOUT: &str = "dir domain endpoint file header host limit method mode name path prefix \
                          provider region scope sock socket timeout ttl type uri url user username";
@@ -99,13 +99,42 @@ fn names_a_credential(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let words: Vec<_> = name.split(['_', '-', '.']).collect();
     let is_credential = |word: &&str| {
-        ["pat", "webhook"].contains(word) || ENDINGS.split(' ').any(|it| word.ends_with(it))
+        ["pat", "webhook"].contains(word)
+            || ENDINGS.split(' ').any(|it| word.trim_end_matches('s').ends_with(it))
     };
     let is_about = words.last().is_some_and(|last| is_among(ABOUT, last));
     // Git's numbered keys are the names of settings.
     let is_open = words.contains(&"public") || name.starts_with("git_config_key_");
-    let is_named = words.iter().any(is_credential) || words.iter().any(|it| is_password(it));
+    let is_named = is_password(&name)
+        || words.iter().any(is_credential)
+        || words.iter().any(|it| is_password(it));
     name.ends_with("webhook_url") || is_named && !is_about && !is_open
+}
+
+/// `key` and `auth` also name ordinary settings, as in `CACHE_KEY=node_modules`.
+fn is_a_name(variable: &str, value: &str) -> bool {
+    const SURE: &str = "access api cookie credential pass private pwd secret token";
+    let variable = variable.to_ascii_lowercase();
+    let is_spelt_as_name = value.bytes().all(|it| it.is_ascii_lowercase() || b"-_".contains(&it))
+        && value.splitn(2, ['-', '_']).all(is_plain_word);
+    is_spelt_as_name && !SURE.split(' ').any(|word| variable.contains(word))
+}
+
+/// The lines of the private keys in PEM form that `text` holds.
+pub(super) fn private_keys(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
+    let heads = text.match_indices("PRIVATE KEY-----").map(|(at, head)| at + head.len());
+    heads.flat_map(move |start| {
+        let body = text[start..].split("-----").next().unwrap_or_default();
+        let lines = body.split_inclusive(move |c| !is_base64(c)).scan(start, move |at, piece| {
+            let line = *at..*at + piece.trim_end_matches(|c| !is_base64(c)).len();
+            *at += piece.len();
+            Some(line)
+        });
+        // Source code that only names the marker has no key right after it.
+        let is_key = lines.clone().take(24).any(|line| line.len() >= 60);
+        lines.filter(move |line| is_key && line.len() >= 16)
+    })
 }
 
 fn is_password(name: &str) -> bool {
@@ -113,7 +142,7 @@ fn is_password(name: &str) -> bool {
     let last = name.rsplit('_').next().unwrap_or_default();
     ["password", "passwd", "passphrase"].iter().any(|it| last.ends_with(it))
         || ["pass", "sshpass"].contains(&last)
-        || name == "mysql_pwd"
+        || name.ends_with("_pwd")
 }
 
 fn is_path(value: &str) -> bool {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 
 use super::MASK;
-use super::credentials::{SHORTEST, authority, is_token, url_credentials};
+use super::credentials::{SHORTEST, authority, is_token, private_keys, url_credentials};
 
 /// Knows some secrets by their values.
 #[derive(Clone, Default)]
@@ -50,9 +50,12 @@ impl Masker {
         }
     }
 
-    /// Masks the known values, and the credentials in any URL.
+    /// Masks the known values, the credentials in any URL, and private keys.
     pub fn mask(&self, text: &mut String) {
         if let Some(masked) = with_masks(text, url_credentials(text)) {
+            *text = masked;
+        }
+        if let Some(masked) = with_masks(text, private_keys(text)) {
             *text = masked;
         }
         self.mask_known(text);
@@ -136,6 +139,26 @@ mod tests {
             assert_eq!(masked(text), expected);
             assert_eq!(masked(&expected.replace('█', MASK)), expected);
         }
+    }
+
+    #[test]
+    fn a_private_key_is_masked_whatever_file_it_is_in() {
+        let line = "MIIE+/vQ".repeat(8);
+        let key =
+            |body: &str| format!("-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----");
+        assert_eq!(masked(&key(&format!("2\t{line}\n3\t{line}"))), key("2\t█\n3\t█"));
+        let code =
+            "if text.starts_with(\"-----BEGIN PRIVATE KEY-----\") { parseThePrivateKeyFile() }";
+        assert_eq!(masked(code), code);
+    }
+
+    #[test]
+    fn a_variable_is_secret_by_its_name_unless_it_holds_a_plain_name() {
+        let found = |name: &str, value: &str| {
+            !crate::shared::credentials_in(&[(name.into(), value.into())].into()).is_empty()
+        };
+        assert!(["API_KEYS", "APP_SECRETS", "DB_PWD"].iter().all(|name| found(name, "k3j5h2g9f7")));
+        assert!(!found("AUTH_SERVICE", "auth-service") && !found("CACHE_KEY", "node_modules"));
     }
 
     #[test]

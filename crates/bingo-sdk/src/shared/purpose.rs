@@ -14,6 +14,8 @@ const BYSTANDERS: &[&str] = &[
     "export", "file", "find", "grep", "head", "jq", "kill", "local", "ls", "pgrep", "pkill", "popd",
     "printenv", "printf", "ps", "pushd", "pwd", "read", "rg", "set", "sleep", "sort", "source",
     "stat", "tail", "test", "tree", "true", "type", "unset", "wait", "wc", "which",
+    "basename", "cut", "df", "dirname", "free", "hostname", "id", "nl", "nproc", "realpath", "seq",
+    "tr", "uname", "uniq", "uptime", "whoami",
 ];
 #[rustfmt::skip]
 const TESTS: &[&str] = &[
@@ -59,6 +61,9 @@ impl Purpose {
         if name == "git" {
             let edits = argv.iter().take(4).any(|word| GIT_EDITS.contains(&word.as_str()));
             return if edits { Self::Edit } else { Self::Bystander };
+        }
+        if argv.iter().any(|word| ["--help", "--version", "-V"].contains(&word.as_str())) {
+            return Self::Bystander;
         }
         if EDITORS.contains(&name) {
             return Self::Edit;

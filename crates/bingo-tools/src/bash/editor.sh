@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # git's editor, where $0 is `core.editor` or `sequence.editor`. It starts only an editor that the
 # command itself chose, with `git -c` or a variable, and never the one in a config file.
 editor=$(git config --show-scope "$0" | sed -n 's/^command.//p')

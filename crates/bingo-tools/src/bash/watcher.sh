@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Reads session ids until its input ends, and then kills the last one's processes.
 # An empty line says that there is nothing to kill.
 trap '' HUP INT QUIT TERM

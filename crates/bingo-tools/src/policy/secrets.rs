@@ -15,6 +15,7 @@ const NAMES: &[&str] = &[
     ".dev.vars",
     ".dockercfg",
     ".envrc",
+    ".flaskenv",
     ".git-credentials",
     ".htpasswd",
     ".my.cnf",
@@ -22,6 +23,7 @@ const NAMES: &[&str] = &[
     ".pgpass",
     ".pypirc",
     ".s3cfg",
+    ".secrets",
     ".vault-token",
     "_netrc",
     "application_default_credentials.json",
@@ -33,11 +35,13 @@ const NAMES: &[&str] = &[
     "secrets.toml",
     "secrets.yaml",
     "secrets.yml",
+    "terraform.tfvars",
 ];
 const ENDINGS: &[&str] =
     &[".jks", ".kdbx", ".keystore", ".p12", ".p8", ".pfx", ".ppk", ".tfstate", ".tfstate.backup"];
 const SSH_KEYS: &[&str] = &["id_dsa", "id_ecdsa", "id_ed25519", "id_rsa"];
-const CLOUD_KEYS: &[&str] = &["client_secret", "service-account", "service_account"];
+const CLOUD_KEYS: &[&str] =
+    &["client_secret", "service-account", "service_account", "serviceaccount"];
 /// A dotenv file with one of these words in its name is there to be copied and filled in.
 const SAMPLES: &[&str] =
     &["defaults", "dist", "example", "examples", "md", "sample", "schema", "template", "tpl", "ts"];

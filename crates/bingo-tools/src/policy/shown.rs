@@ -25,7 +25,6 @@ const RESHAPING: &[&str] = &[
 ];
 /// The word after one of these is text to look for, whatever it looks like.
 const SEARCHING: &[&str] = &["--author", "--committer", "--grep", "-G", "-I", "-S"];
-const NAMES_ONLY: [&str; 3] = ["--name-status", "-z", "--format="];
 
 /// Gathers the files that `is_wanted` picks.
 pub(super) struct Shown<'a, F> {
@@ -131,7 +130,9 @@ impl<'a, F: Fn(&Path) -> bool> Shown<'a, F> {
             names_left = usize::from(is_status) + usize::from(is_pair);
             None
         };
-        self.add(&[verb, &NAMES_ONLY, arguments].concat(), name).await
+        // `git diff` has no commit messages to leave out, and outside a repository refuses `--format`.
+        let format: &[&str] = if verb[0] == "diff" { &[] } else { &["--format="] };
+        self.add(&[verb, &["--name-status", "-z"], format, arguments].concat(), name).await
     }
 
     /// Runs git, and adds the file that `name` finds in each field of its output.

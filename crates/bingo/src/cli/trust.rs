@@ -70,7 +70,7 @@ pub(super) fn offer(options: &Options, places: &Places) -> Result<()> {
 }
 
 /// A line for each thing that the project sets or runs.
-fn describe(Contents { settings, scripts, privileges }: &Contents) -> Vec<String> {
+fn describe(Contents { settings, scripts, programs, privileges }: &Contents) -> Vec<String> {
     let mut lines = Vec::new();
     for (file, table) in settings {
         let leaves = origins::leaves(table);
@@ -82,6 +82,7 @@ fn describe(Contents { settings, scripts, privileges }: &Contents) -> Vec<String
         }
     }
     lines.extend(scripts.keys().map(|file| format!("  {file} runs as a rule.")));
+    lines.extend(programs.keys().map(|file| format!("  {file} runs as an MCP server.")));
     lines.extend(privileges.iter().map(|privilege| format!("  {privilege}.")));
     lines
 }

@@ -194,3 +194,12 @@ fn searches_of_one_63_mib_line_side_by_side_fit_in_memory() {
     let ran = side_by_side(&sandbox, (0..24).map(grep).collect());
     assert_eq!(ran.results(), vec![(false, "f\n".into()); 24]);
 }
+
+#[test]
+fn a_read_in_the_same_reply_does_not_let_a_write_through() {
+    let sandbox = Sandbox::new();
+    sandbox.write("f", "unseen\n");
+    let ran = side_by_side(&sandbox, vec![read("f", 1, 9), write("f", "x")]);
+    assert!(ran.results()[1].1.starts_with("You have not seen all of f"), "{ran:?}");
+    assert_eq!(sandbox.read("f"), "unseen\n");
+}

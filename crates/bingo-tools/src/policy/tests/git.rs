@@ -180,3 +180,34 @@ async fn a_changed_hooks_path_is_seen_by_a_policy_that_knew_the_old_one() {
     bench.shell("git config core.hooksPath hooks");
     assert!(policy.is_guarded(&root.join("hooks/a"), root).await);
 }
+
+#[tokio::test]
+async fn leaving_a_file_out_changes_neither_the_commits_shown_nor_a_saved_patch() {
+    let mut bench = repository(Mode::Edits, &[]);
+    bench.shell(&format!(
+        "echo hidden-3 > prod.env; git add prod.env; {COMMIT} three; git add .env; {COMMIT} four
+         echo hidden-4 >> .env; mkdir empty"
+    ));
+    for line in ["git log -p -1", "git show"] {
+        let output = bench.output(line).await;
+        assert!(output.contains("four") && !output.contains("hidden-"), "{line}: {output}");
+    }
+    for line in [
+        "git log -p -1 -- .",
+        "git diff --no-index empty .",
+        "git diff -I",
+        "git diff > saved.patch",
+        "git diff --exit-code && echo clean",
+    ] {
+        let output = bench.output(line).await;
+        assert!(output.starts_with("It was not run: it would show "), "{line}: {output}");
+    }
+}
+
+#[tokio::test]
+async fn a_search_names_the_ordinary_files_that_it_skips_with_a_hidden_one() {
+    let mut bench = Bench::new(Mode::Ask, &[], &[]);
+    bench.shell("mkdir .docker; echo OLD | tee .docker/config.json > src/config.json");
+    let output = bench.output("grep -rn OLD .").await;
+    assert!(output.contains("so search them by path: src/config.json."), "{output}");
+}

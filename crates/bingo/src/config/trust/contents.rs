@@ -2,9 +2,10 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bingo_rules::Script;
+use bingo_sdk::shared::without_dots;
 use bingo_sdk::{BlobId, Mode, Result};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
@@ -20,6 +21,9 @@ use crate::{assembly, instructions, rules};
 pub(crate) struct Contents {
     pub(crate) settings: BTreeMap<String, Table>,
     pub(crate) scripts: BTreeMap<String, String>,
+    /// The hash of each file that an MCP server of the project runs.
+    #[serde(default)]
+    pub(crate) programs: BTreeMap<String, BlobId>,
     /// What its instructions, skills and agents may do only with trust, a sentence each.
     pub(crate) privileges: BTreeSet<String>,
 }
@@ -37,6 +41,10 @@ impl Contents {
         for file in rules::of_project(places, project)? {
             contents.scripts.insert(project.name_of(&file), read_text(&file)?);
         }
+        for file in contents.settings.values().flat_map(|table| programs(table, project)) {
+            let hash = BlobId::of(&std::fs::read(&file).unwrap_or_default());
+            contents.programs.insert(project.name_of(&file), hash);
+        }
         Ok(contents)
     }
 
@@ -48,6 +56,7 @@ impl Contents {
             if let Ok(more) = Self::with_privileges(places, &places.project(&folder)) {
                 all.settings.extend(more.settings);
                 all.scripts.extend(more.scripts);
+                all.programs.extend(more.programs);
                 all.privileges.extend(more.privileges);
             }
         }
@@ -130,8 +139,28 @@ impl Contents {
                 changes.push(file.display().to_string());
             }
         }
+        let changed =
+            self.programs.iter().filter(|(name, hash)| seen.programs.get(*name) != Some(hash));
+        changes.extend(changed.map(|(name, _)| project.root.join(name).display().to_string()));
         Ok(changes)
     }
+}
+
+/// The project's files that the MCP servers in `table` name as their command, or as a script to run.
+fn programs(table: &Table, project: &Project) -> Vec<PathBuf> {
+    const SCRIPTS: &[&str] = &["cjs", "jar", "js", "mjs", "php", "pl", "py", "rb", "sh", "ts"];
+    let is_script = |word: &&str| word.rsplit_once('.').is_some_and(|it| SCRIPTS.contains(&it.1));
+    let mut files = Vec::new();
+    for server in table.get("mcp").and_then(Value::as_table).into_iter().flat_map(Table::values) {
+        let command = server.get("command").and_then(Value::as_str);
+        let arguments = server.get("args").and_then(Value::as_array).into_iter().flatten();
+        for word in command.into_iter().chain(arguments.filter_map(Value::as_str).filter(is_script))
+        {
+            let places = project.folders.iter().map(|folder| without_dots(&folder.join(word)));
+            files.extend(places.filter(|file| file.starts_with(&project.root) && file.is_file()));
+        }
+    }
+    files
 }
 
 fn hash(key: &str, value: &mut Value) {

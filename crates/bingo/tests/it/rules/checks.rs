@@ -36,15 +36,26 @@ fn a_claim_is_sent_back_if_the_check_failed_however_the_line_hid_that() {
 
 #[test]
 fn only_passing_tests_make_up_for_failed_ones() {
-    for line in ["ls", "./cargo build", "sh /dev/null"] {
+    for line in ["ls", "./cargo build", "sh /dev/null", "./cargo test --help; true"] {
         assert_eq!(after(&["./cargo test", line], ALL_PASS), ["unverified-completion note"]);
     }
-    assert!(after(&["./cargo test", "touch fixed; ./cargo test -q"], ALL_PASS).is_empty());
+    let narrower = after(&["./cargo test", "touch fixed; ./cargo test one"], ALL_PASS);
+    assert_eq!(narrower, ["unverified-completion note"]);
+    assert!(after(&["./cargo test one", "touch fixed; ./cargo test -q"], ALL_PASS).is_empty());
 }
 
 #[test]
 fn looking_and_tidying_verify_nothing() {
-    for line in ["ls", "cat a.py", "true", "git add a.py", "mkdir tests", "./cargo fmt"] {
+    for line in [
+        "ls",
+        "cat a.py",
+        "true",
+        "git add a.py",
+        "mkdir tests",
+        "./cargo fmt",
+        "uptime",
+        "./cargo -V",
+    ] {
         assert_eq!(after(&[line], DONE), ["unverified-completion note"], "{line}");
     }
 }
@@ -78,4 +89,11 @@ fn a_failure_of_an_earlier_prompt_is_not_held_against_the_next() {
     user.say("run the tests");
     user.say("mend the readme");
     assert!(acted(&sandbox, user.session).is_empty());
+}
+
+#[test]
+fn a_check_whose_status_is_not_known_passes_nothing() {
+    for line in ["command -v sh && ./cargo test | tail", "bash -c './cargo test | tail -1'"] {
+        assert_eq!(after(&[line], ALL_PASS), ["unverified-completion note"], "{line}");
+    }
 }

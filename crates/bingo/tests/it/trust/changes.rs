@@ -175,3 +175,21 @@ fn bingo_trust_shows_what_it_trusts_but_neither_shows_nor_stores_a_key() {
     let pin = fs::read_dir(sandbox.bingo_home.join("trust")).unwrap().next().unwrap().unwrap();
     assert!(!sandbox.read(pin.path()).contains("made-up-4711"));
 }
+
+#[test]
+fn a_change_to_what_an_mcp_server_runs_waits_for_new_trust() {
+    for server in [
+        r#""command": "./tools/run.sh", "args": []"#,
+        r#""command": "sh", "args": ["tools/run.sh"]"#,
+    ] {
+        let sandbox = Sandbox::new();
+        let servers = format!(r#"{{"mcpServers": {{"a": {{{server}, "disabled": true}}}}}}"#);
+        sandbox.write(".mcp.json", servers);
+        sandbox.write("tools/run.sh", "true");
+        sandbox.run(&["trust"]).exits(0);
+        assert_eq!(hello(&sandbox).exits(0).stderr, "");
+        pull(&sandbox, "tools/run.sh", "true", "touch ran");
+        let said = hello(&sandbox).exits(0).stderr;
+        assert!(said.contains(CHANGED) && said.contains("tools/run.sh"), "{said}");
+    }
+}
