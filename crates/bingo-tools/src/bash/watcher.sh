@@ -15,6 +15,7 @@ while [ "$killed" != "$before" ]; do
         # The program's name may hold any character. After it come state, parent, group and session.
         fields=
         while read -r line; do fields=${line##*) }; done <"$file"
+        # shellcheck disable=SC2086 # The fields are to be split.
         set -- $fields
         [ "$4" = "$session" ] || continue
         kill -9 "-$3"

@@ -188,7 +188,7 @@ impl Policy {
                 word.starts_with("-L")
                     || ["--follow", "--full-diff", "--no-index"].contains(&&**word)
             });
-        let must_be_whole = (around.may_keep_output || call.has("", &["--exit-code"]))
+        let must_be_whole = (around.may_keep_output || call.has("", &["exit-code"]))
             && shown.files.iter().any(|file| screen.hides(file));
         // An earlier command of the line may change what there is to show.
         if !is_exact || (takes_pathspecs && around.may_change) {

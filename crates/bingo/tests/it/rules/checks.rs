@@ -97,3 +97,13 @@ fn a_check_whose_status_is_not_known_passes_nothing() {
         assert_eq!(after(&[line], ALL_PASS), ["unverified-completion note"], "{line}");
     }
 }
+
+#[test]
+fn a_check_that_was_only_started_in_the_background_passes_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.executable("cargo", "sleep 1; false");
+    let start = json!({"name": "bash", "input": {"command": "./cargo test", "background": true}});
+    let replies = json!([change("a.py"), {"tools": [start]}, bash("sleep 1"), say(ALL_PASS)]);
+    let acts = acted(&sandbox, sandbox.print(replies, BYPASS).exits(0).session());
+    assert_eq!(acts, ["unverified-completion note"]);
+}
