@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
 use bingo_sdk::testing::PNG;
-use bingo_sdk::{BlobId, SessionId};
+use bingo_sdk::{BlobId, SessionId, Store};
 use bingo_store::testing::Postgres;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -72,7 +72,9 @@ fn queue_an_image(sandbox: &Sandbox, session: SessionId) {
     let entry = json!({"intent": "late", "input": input, "origin": bingo_sdk::Origin::user("me")});
     let event = json!({"type": "queueChanged", "joined": [entry], "left": []});
     (frame.seq, frame.event) = (frame.seq + 1, serde_json::from_value(event).unwrap());
-    sandbox.write(&path, sandbox.read(&path) + &serde_json::to_string(&frame).unwrap() + "\n");
+    let store = bingo_store::FileStore::new(sandbox.bingo_home.clone(), false);
+    let append = async { store.hold(session).await?.append(&[frame.into()]).await };
+    tokio::runtime::Runtime::new().unwrap().block_on(append).unwrap();
 }
 
 #[test]

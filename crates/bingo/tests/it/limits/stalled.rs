@@ -13,8 +13,9 @@ fn write_past_a_stalled_client(writes: usize, follows_tree: bool) {
     let sandbox = Sandbox::new();
     let content = format!("{}\n", "x".repeat(999)).repeat(1000);
     let write = json!({"name": "write", "input": {"path": "big.txt", "content": content}});
-    // The same reply serves as the summary, which keeps the history itself small.
-    let model = sandbox.script(json!([{"text": "Again.", "tools": [write], "finish": "stop"}]));
+    // Compaction keeps the history itself small.
+    let summary = json!({"when": "<conversation>", "text": "Again."});
+    let model = sandbox.script(json!([summary, {"tools": [write]}]));
     let mut bingo = sandbox.bingo();
     bingo.args(["serve", "--stdio", "--model", &model, "--permission-mode", "edits"]);
     bingo.args(["--max-rounds", &writes.to_string(), "--set", "store.sync=false"]);
