@@ -22,15 +22,67 @@ rust_files() {
     find "$1" \( -name '.?*' -o -path "$1/target" \) -prune -o -type f -name '*.rs' -print | sort
 }
 
-# Only `bingo` sees the others. Each of them depends on `bingo-sdk` alone.
+# The crates of ours that one may use. Only `bingo` sees them all.
+allowed_for() {
+    case $1 in
+    bingo-surface-* | bingo-plugins | bingo-join) echo "bingo-sdk and bingo-client" ;;
+    *) echo "bingo-sdk" ;;
+    esac
+}
+
 check_dependencies() {
-    local crate=$1 reached other
+    local crate=$1 allowed reached other
+    allowed=$(allowed_for "$crate")
     reached=$(crates --package "$crate") || exit 2
     while read -r other _; do
-        if [[ $other != "$crate" && $other != bingo-sdk ]] && grep -q "^$other " <<<"$reached"; then
-            echo "$crate depends on $other: of our crates, it may depend on bingo-sdk alone"
+        if [[ " $crate $allowed " != *" $other "* ]] && grep -q "^$other " <<<"$reached"; then
+            echo "$crate depends on $other: of our crates, it may depend on $allowed alone"
         fi
     done <<<"$members"
+}
+
+# A file's code, without its comments and its unit tests.
+code_of() {
+    case $1 in
+    */tests.rs | */tests/* | */fuzz.rs | */testing.rs | */testing/*) ;;
+    *) sed -E '/^mod tests \{/,$d; s|^[[:space:]]*//.*||' "$1" ;;
+    esac
+}
+
+# A call's label and preview say all that a surface needs. Words such as "read" have other uses, so
+# this looks for one that is compared, or is a pattern.
+check_tool_names() {
+    local file line
+    local name='"(read|write|edit|glob|grep|bash|job|fetch|ask|agent|room|skill|tasks)"'
+    local tested="[=!]= *$name|$name *(=>|[=!]=|\|)|^ *\($name,.*=>|matches!\(.*$name"
+    rust_files "$1/src" | while read -r file; do
+        code_of "$file" | { grep -En "$tested" || true; } | while IFS=: read -r line _; do
+            echo "${file#"$root"/}:$line knows a built-in tool by name: use the call's label"
+        done
+    done
+}
+
+# Prints "A B" for each use of the top-level module B in the module A.
+module_uses() {
+    local file module used
+    rust_files "$1" | while read -r file; do
+        module=${file#"$1"/}
+        module=${module%%[/.]*}
+        code_of "$file" | tr '\n' ' ' | { grep -Eo 'crate::(\{[^;]*\}|[a-z_]+)' || true; } |
+            tr -cs 'a-zA-Z_' '\n' | while read -r used; do
+            if [[ -f $1/$used.rs || -d $1/$used ]] && [[ $module != lib && -n $used ]]; then
+                echo "$module $used"
+            fi
+        done
+    done
+}
+
+check_module_order() {
+    local circle
+    if ! circle=$(module_uses "$2/src" | sort -u | tsort 2>&1 >/dev/null); then
+        circle=$(sed -En 's/^tsort: ([a-z_]+)$/\1/p' <<<"$circle" | sort -u | xargs)
+        echo "$1 has modules that import each other in a circle: $circle"
+    fi
 }
 
 # A surface draws the sdk's events. One of its own would be a second vocabulary.
@@ -59,8 +111,12 @@ check_lengths() {
 check_all() {
     local crate folder
     while read -r crate _ folder; do
+        folder=${folder:1:${#folder}-2}
         [[ $crate == bingo ]] || check_dependencies "$crate"
-        [[ $crate != bingo-surface-* ]] || check_event_types "${folder:1:${#folder}-2}"
+        # The sdk is one vocabulary, whose types name each other.
+        [[ $crate == bingo-sdk ]] || check_module_order "$crate" "$folder"
+        [[ $crate != bingo-surface-* ]] || check_event_types "$folder"
+        [[ $crate != bingo-surface-* ]] || check_tool_names "$folder"
     done <<<"$members"
     check_lengths
 }

@@ -5,97 +5,71 @@ mod trace;
 
 use std::sync::Arc;
 
-use bingo_sdk::{Event, Frame, Frames, Journal, Result, Seq, SessionId, SessionInfo, SessionState};
+use bingo_sdk::{Attachment, Event, Frame, Journal, Result, SessionInfo};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot::Sender;
 
-use crate::attendance::{Attendance, Role};
-use crate::handle::{Address, Client};
-use crate::jobs::{Jobs, Workshop};
-use crate::machine::{Machine, Message, Step};
-use crate::plugin_state::Change;
-use crate::subscribers::{ClientId, Subscribers};
-use crate::tree::{Adoption, Follower, Member};
-
-/// A reply that is dropped unanswered says that the session has ended.
-pub(crate) enum Mail {
-    Machine(Message),
-    Attach {
-        role: Role,
-        reply: Sender<Attached>,
-    },
-    Resubscribe(ClientId, Sender<(Cut, Frames)>),
-    Cut(Sender<Cut>),
-    Detach(ClientId, Sender<()>),
-    Set(Change, Sender<Result<()>>),
-    /// A child is opening. It is refused if the session is stopping.
-    Adopt(SessionId, Address, Sender<Option<Adoption>>),
-    Release(SessionId),
-    /// This process is leaving. A root passes that on to its tree.
-    Retire,
-    /// The plugins are done with a post.
-    Delivered,
-    Look(Box<dyn FnOnce(&Machine) + Send>),
-    Inspect(Sender<(SessionInfo, Arc<Workshop>)>),
-}
-
-impl Mail {
-    pub(crate) fn look<T: Send + 'static>(
-        at: impl FnOnce(&Machine) -> T + Send + 'static,
-        reply: Sender<T>,
-    ) -> Self {
-        Self::Look(Box::new(move |machine| drop(reply.send(at(machine)))))
-    }
-}
-
-pub(crate) struct Attached {
-    pub(crate) client: Client,
-    pub(crate) snapshot: SessionState,
-    pub(crate) frames: Frames,
-}
-
-/// The session at one moment: its journal up to a frame, and all that the journal lacks.
-pub(crate) struct Cut {
-    pub(crate) last_stored: Seq,
-    pub(crate) unstored: Vec<Arc<Frame>>,
-}
+use crate::answerers::{Answerers, Applicant, ClientId};
+use crate::guests::Guests;
+use crate::handle::{self, Client};
+use crate::jobs::Jobs;
+use crate::machine::{Control, Machine, Message, Step};
+use crate::mail::{CatchUp, Mail};
+use crate::secrets::Masked;
+use crate::services::Services;
+use crate::subscribers::Subscribers;
+use crate::tree::{Follower, Member, Subtree};
+use crate::world::World;
 
 pub(crate) struct Actor {
     machine: Machine,
     journal: Box<dyn Journal>,
-    shop: Arc<Workshop>,
+    services: Arc<Services>,
     jobs: Jobs,
     subscribers: Subscribers,
-    attendance: Attendance,
+    answerers: Answerers,
     last_client: ClientId,
-    presence: Presence,
+    end_guard: EndGuard,
+    world: Arc<dyn World>,
+    guests: Guests,
 }
 
 /// Ends what the tree knows of the session, however the actor ends.
-struct Presence(Arc<Member>, Arc<Workshop>);
+struct EndGuard {
+    member: Arc<Member>,
+    subtree: Arc<Subtree>,
+}
 
-impl Drop for Presence {
+impl Drop for EndGuard {
     fn drop(&mut self) {
-        self.0.end();
-        self.1.branch.end_with(None);
+        self.member.end();
+        self.subtree.end_with(None);
     }
 }
 
 impl Actor {
-    pub(crate) fn new(machine: Machine, journal: Box<dyn Journal>, shop: Arc<Workshop>) -> Self {
-        let member = Arc::new(Member::new(shop.address.clone(), machine.last_stored()));
+    pub(crate) fn new(
+        machine: Machine,
+        journal: Box<dyn Journal>,
+        services: Arc<Services>,
+        world: Arc<dyn World>,
+        guests: Guests,
+    ) -> Self {
+        let member = Arc::new(Member::new(services.node.address.clone(), machine.last_stored()));
         let id = machine.state().summary.id;
         tracing::info!(session = %id, "session opened");
-        shop.lineage().for_each(|above| above.branch.enrol(id, member.clone()));
+        services.node.lineage().for_each(|above| above.subtree.enrol(id, member.clone()));
         Self {
             machine,
             journal,
-            jobs: Jobs::new(shop.clone()),
-            subscribers: Subscribers::new(shop.kit.tuning.event_buffer_capacity),
-            attendance: Attendance::default(),
+            jobs: Jobs::new(services.clone()),
+            subscribers: Subscribers::new(services.kit.tuning.event_buffer_capacity),
+            answerers: Answerers::default(),
             last_client: 0,
-            presence: Presence(member, shop.clone()),
-            shop,
+            end_guard: EndGuard { member, subtree: services.node.subtree.clone() },
+            world,
+            guests,
+            services,
         }
     }
 
@@ -104,8 +78,8 @@ impl Actor {
     }
 
     pub(crate) async fn run(mut self, mailbox: &mut UnboundedReceiver<Mail>) {
-        let shop = self.shop.clone();
-        let served = shop.while_leased(self.serve(mailbox)).await;
+        let services = self.services.clone();
+        let served = services.lease.while_held(self.serve(mailbox)).await;
         // Descendants that wait for a reply must hear that none will come.
         mailbox.close();
         while mailbox.try_recv().is_ok() {}
@@ -121,14 +95,14 @@ impl Actor {
             // It was not the last to leave an idle session, so there is nothing to wait for.
             if let Some((client, reply)) = leaving.take() {
                 self.subscribers.detach(client);
-                self.shop.branch.detach(client);
-                if self.attendance.detach(client) {
-                    self.tell_attendance();
+                self.services.node.subtree.detach(client);
+                if self.answerers.detach(client) {
+                    self.tell_of_answerers();
                 }
                 reply.send(()).ok();
             }
             if self.is_stranded() {
-                self.shop.report(Message::Stop);
+                self.services.mailbox().post(Mail::Control(Control::Stop));
             }
             match mailbox.recv().await {
                 None => break,
@@ -142,40 +116,47 @@ impl Actor {
     /// An error is the store's.
     async fn read(&mut self, mail: Mail) -> Result<()> {
         match mail {
-            Mail::Machine(message) => self.step(message).await?,
-            Mail::Attach { role, reply } => {
-                let attached = self.attach(role);
-                self.tell_attendance();
-                drop(reply.send(attached));
+            Mail::Machine(message) => self.masked_step(message).await?,
+            Mail::Control(control) => self.step(Message::Control(control)).await?,
+            Mail::Leave if self.machine.state().summary.parent.is_some() => {}
+            Mail::Leave if self.has_guests() => {
+                self.answerers.keep_guests();
+                self.tell_of_answerers();
+                self.step(Message::Control(Control::Retire)).await?;
+            }
+            Mail::Leave => self.step(Message::Control(Control::Stop)).await?,
+            Mail::Attach(applicant, reply) => {
+                let attachment = self.attach(*applicant);
+                self.tell_of_answerers();
+                reply.send(attachment).ok();
             }
             Mail::Resubscribe(client, reply) => {
-                drop(reply.send((self.cut(), self.subscribers.subscribe(client))));
+                reply.send((self.catch_up(), self.subscribers.subscribe(client))).ok();
             }
-            Mail::Cut(reply) => drop(reply.send(self.cut())),
+            Mail::CatchUp(reply) => {
+                reply.send(self.catch_up()).ok();
+            }
             Mail::Detach(..) => {}
             Mail::Set(change, reply) => {
-                match change.admit(self.machine.state(), &self.shop.secrets) {
-                    Ok(event) => drop(reply.send(Ok(self.step(Message::Publish(event)).await?))),
-                    Err(refusal) => drop(reply.send(Err(refusal))),
+                let admitted = match change.admit(self.machine.state()) {
+                    Ok(event) => Ok(self.step(Message::Publish(event)).await?),
+                    Err(refusal) => Err(refusal),
+                };
+                reply.send(admitted).ok();
+            }
+            Mail::AddChild(child, address, reply) => {
+                let is_accepted = !self.machine.is_stopping();
+                if is_accepted {
+                    self.step(Message::Sync).await?;
+                    self.jobs.children.insert(child, address);
                 }
+                reply.send(is_accepted).ok();
             }
-            Mail::Adopt(.., reply) if self.machine.is_stopping() => drop(reply.send(None)),
-            Mail::Adopt(child, address, reply) => {
-                self.step(Message::Sync).await?;
-                self.jobs.children.insert(child, address);
-                drop(reply.send(Some(Adoption::new(self.shop.clone(), child))));
+            Mail::RemoveChild(child) => {
+                self.jobs.children.remove(&child);
             }
-            Mail::Release(child) => drop(self.jobs.children.remove(&child)),
-            Mail::Retire if self.machine.state().summary.parent.is_some() => {}
-            Mail::Retire if self.has_guests() => {
-                self.attendance.keep_guests();
-                self.tell_attendance();
-                self.step(Message::Retire).await?;
-            }
-            Mail::Retire => self.step(Message::Stop).await?,
             Mail::Delivered => self.jobs.posts -= 1,
             Mail::Look(at) => at(&self.machine),
-            Mail::Inspect(reply) => drop(reply.send((self.info(), self.shop.clone()))),
         }
         Ok(())
     }
@@ -186,7 +167,7 @@ impl Actor {
     }
 
     fn has_guests(&self) -> bool {
-        self.shop.kernel.has_guests(self.machine.state().summary.id)
+        self.guests.are_in(self.machine.state().summary.id)
     }
 
     fn has_question(&self) -> bool {
@@ -198,63 +179,78 @@ impl Actor {
         self.machine.is_retiring() && self.has_question() && !self.has_guests()
     }
 
-    fn attendance_notice(&mut self) -> Option<Arc<Frame>> {
-        let notice = self.has_question().then(|| self.attendance.notice())??;
+    fn answerers_notice(&mut self) -> Option<Arc<Frame>> {
+        let notice = self.has_question().then(|| self.answerers.notice())??;
         Some(self.machine.aside(notice))
     }
 
-    fn tell_attendance(&mut self) {
-        if let Some(notice) = self.attendance_notice() {
+    fn tell_of_answerers(&mut self) {
+        if let Some(notice) = self.answerers_notice() {
             self.publish(&[notice]);
         }
     }
 
     fn publish(&mut self, frames: &[Arc<Frame>]) {
         self.subscribers.publish(frames, |event| self.machine.aside(event));
-        self.shop.lineage().for_each(|above| above.branch.publish(frames));
+        self.services.node.lineage().for_each(|above| above.subtree.publish(frames));
     }
 
-    pub(crate) fn attach(&mut self, role: Role) -> Attached {
+    pub(crate) fn attach(&mut self, applicant: Applicant) -> Attachment {
         self.last_client += 1;
-        let (id, snapshot, shop) = (self.last_client, self.machine.state().clone(), &self.shop);
+        let (id, snapshot, services) =
+            (self.last_client, self.machine.state().clone(), &self.services);
         self.subscribers.attach(id);
-        let follower = role.children.then(|| {
-            Follower::new(snapshot.summary.id, id, shop.branch.clone(), shop.store.clone())
+        let follower = applicant.options.children.then(|| {
+            Follower::new(
+                snapshot.summary.id,
+                id,
+                services.node.subtree.clone(),
+                services.store.clone(),
+            )
         });
         let frames = match &follower {
             Some(follower) => follower.after_snapshot(snapshot.seq),
             None => self.subscribers.subscribe(id),
         };
-        let client =
-            Client { id, address: shop.address.clone(), member: self.presence.0.clone(), follower };
-        self.attendance.attach(id, role);
-        Attached { client, snapshot, frames }
+        let client = Client {
+            id,
+            address: services.node.address.clone(),
+            member: self.end_guard.member.clone(),
+            follower,
+        };
+        self.answerers.attach(id, &applicant);
+        let session = handle::new(snapshot.summary.id, client, applicant, services.store.clone());
+        Attachment { session, snapshot, frames }
     }
 
-    fn cut(&mut self) -> Cut {
+    fn catch_up(&mut self) -> CatchUp {
         let mut unstored = self.machine.unstored();
-        unstored.extend(self.attendance_notice());
-        Cut { last_stored: self.machine.last_stored(), unstored }
+        unstored.extend(self.answerers_notice());
+        CatchUp { last_stored: self.machine.last_stored(), unstored }
     }
 
     pub(crate) async fn step(&mut self, message: Message) -> Result<()> {
-        let now = self.shop.kernel.world.now();
+        self.masked_step(self.services.secrets().masked(message)).await
+    }
+
+    async fn masked_step(&mut self, message: Masked<Message>) -> Result<()> {
+        let now = self.world.now();
         let Step { frames, sync, jobs } =
-            self.machine.step(message, now, &mut self.shop.commons.spent());
+            self.machine.step(message, now, &mut self.services.node.limits.spent());
         let durable: Vec<Arc<Frame>> =
             frames.iter().filter(|frame| frame.event.is_durable()).cloned().collect();
         if !durable.is_empty() {
             self.journal.append(&durable).await?;
         }
-        if sync && self.shop.kit.tuning.sync {
+        if sync && self.services.kit.tuning.sync {
             self.journal.sync().await?;
         }
-        self.presence.0.told(self.machine.last_stored());
+        self.end_guard.member.told(self.machine.last_stored());
         durable.iter().for_each(|frame| trace::stored(frame));
-        self.shop.observers.leave(&durable);
+        self.services.observers.enqueue(&durable);
         self.publish(&frames);
         if frames.iter().any(|frame| matches!(frame.event, Event::InteractionOpened { .. })) {
-            self.tell_attendance();
+            self.tell_of_answerers();
         }
         jobs.into_iter().for_each(|job| self.jobs.start(job));
         Ok(())

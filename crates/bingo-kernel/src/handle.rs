@@ -4,51 +4,23 @@ use std::sync::Arc;
 
 use bingo_sdk::limits::{MESSAGE, encoded_len};
 use bingo_sdk::{
-    Attachment, Code, Cursors, Error, Frames, Intent, IntentId, Origin, Part, Result, Seq, Session,
-    SessionId, SessionState, Store, async_trait, image,
+    Code, Cursors, Error, Frames, Intent, IntentId, Origin, Part, Result, Seq, Session, SessionId,
+    SessionState, Store, async_trait, image,
 };
 use futures::future::ready;
 use futures::{StreamExt, stream};
 use serde_json::Value;
-use tokio::sync::mpsc::UnboundedSender;
-use tokio::sync::oneshot::{self, Sender};
+use tokio::sync::oneshot::{self};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::actor::{Attached, Cut, Mail};
-use crate::intake::Letter;
-use crate::kernel::Visit;
-use crate::machine::Message;
-use crate::subscribers::ClientId;
+use crate::answerers::{Applicant, ClientId};
+use crate::guests::Guest;
+use crate::mail::{Address, CatchUp, Inbound, Mail};
+use crate::plugin_state::Change;
 use crate::tree::{Follower, Member};
 
 /// The bytes of one client's input that may wait for the intake, as while the store is slow.
 const MOST_UNDECIDED: usize = 2 * MESSAGE;
-
-/// Leads to a session's intake, so all that one client sends stays in order.
-#[derive(Clone)]
-pub(crate) struct Address(pub(crate) UnboundedSender<Letter>);
-
-impl Address {
-    pub(crate) fn send(&self, mail: Mail) {
-        self.0.send(Letter::Mail(mail)).ok();
-    }
-
-    /// There is no answer if the session ends first. By then it can be opened again.
-    pub(crate) async fn ask<T>(&self, mail: impl FnOnce(Sender<T>) -> Mail) -> Option<T> {
-        let (reply, answer) = oneshot::channel();
-        self.send(mail(reply));
-        let answer = answer.await.ok();
-        if answer.is_none() {
-            self.0.closed().await;
-        }
-        answer
-    }
-
-    pub(crate) async fn stop(&self) {
-        self.send(Mail::Machine(Message::Stop));
-        self.0.closed().await;
-    }
-}
 
 /// A place among a session's subscribers. Dropping it gives up that place and no other.
 pub(crate) struct Client {
@@ -68,7 +40,7 @@ impl Drop for Client {
 struct Handle {
     session: SessionId,
     /// Dropped before the client, so that the session no longer counts it when that detaches.
-    _visit: Option<Visit>,
+    _guest: Option<Guest>,
     client: Client,
     origin: Origin,
     store: Arc<dyn Store>,
@@ -81,6 +53,7 @@ impl Handle {
         let bytes = match intent {
             Intent::Submit(input) => encoded_len(input),
             Intent::Answer { answer, .. } => encoded_len(answer),
+            Intent::Compact { focus } => encoded_len(focus),
             _ => 0,
         };
         // The intake has better words for an input that is too large by itself.
@@ -92,23 +65,15 @@ impl Handle {
     }
 }
 
-pub(crate) fn attachment(
-    attached: Attached,
-    origin: Origin,
+pub(crate) fn new(
+    session: SessionId,
+    client: Client,
+    applicant: Applicant,
     store: Arc<dyn Store>,
-    visit: Option<Visit>,
-) -> Attachment {
-    let Attached { client, snapshot, frames } = attached;
+) -> Arc<dyn Session> {
+    let Applicant { options, guest } = applicant;
     let undecided = Arc::new(Semaphore::new(MOST_UNDECIDED));
-    let session = Arc::new(Handle {
-        session: snapshot.summary.id,
-        _visit: visit,
-        client,
-        origin,
-        store,
-        undecided,
-    });
-    Attachment { session, snapshot, frames }
+    Arc::new(Handle { session, _guest: guest, client, origin: options.origin, store, undecided })
 }
 
 #[async_trait]
@@ -119,7 +84,11 @@ impl Session for Handle {
 
     fn send(&self, id: IntentId, intent: Intent) {
         let intent = self.reserve(&intent).map(|place| (intent, place));
-        self.client.address.0.send(Letter::Intent { id, intent, origin: self.origin.clone() }).ok();
+        self.client
+            .address
+            .0
+            .send(Inbound::Intent { id, intent, origin: self.origin.clone() })
+            .ok();
     }
 
     fn events_since(&self, since: Seq) -> Frames {
@@ -132,7 +101,8 @@ impl Session for Handle {
             (self.store.clone(), self.session, self.client.member.clone());
         let frames = async move {
             let ended = |_| (member.ended(), stream::empty().boxed());
-            let (Cut { last_stored, unstored }, live) = resubscribed.await.unwrap_or_else(ended);
+            let (CatchUp { last_stored, unstored }, live) =
+                resubscribed.await.unwrap_or_else(ended);
             let frames = stream::iter(unstored).chain(live);
             let stored = store
                 .read(session, since)
@@ -160,11 +130,11 @@ impl Session for Handle {
     }
 
     async fn extend(&self, plugin: &str, kind: &str, payload: Value) -> Result<()> {
-        self.client.address.extend(plugin, kind, payload).await
+        self.client.address.set(Change::extension(plugin, kind, payload)).await
     }
 
     async fn signal(&self, plugin: &str, kind: &str, payload: Value) -> Result<()> {
-        self.client.address.signal(plugin, kind, payload).await
+        self.client.address.set(Change::signal(plugin, kind, payload)).await
     }
 
     async fn store_image(&self, bytes: Vec<u8>) -> Result<Part> {

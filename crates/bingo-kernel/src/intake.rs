@@ -5,89 +5,99 @@ use std::sync::Arc;
 
 use bingo_sdk::limits::{PLUGIN_PAYLOAD, PROMPT, encoded_len};
 use bingo_sdk::{
-    Action, Answer, Code, Error, Expansion, Input, Intent, IntentId, Origin, Part, Result,
-    SessionInfo, View, Work, image,
+    Action, Code, Effort, Error, Expansion, Input, Intent, IntentId, Mode, Part, Result,
+    SessionConfig, SessionInfo, Settings, View, Work, image,
 };
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use crate::actor::Mail;
-use crate::jobs::{Workshop, in_time};
-use crate::machine::{Message, Order};
-
-/// What reaches a session from outside.
-#[allow(clippy::large_enum_variant, reason = "neither kind is rare")]
-pub(crate) enum Letter {
-    Intent {
-        id: IntentId,
-        /// With its place among the sender's undecided intents, or the reason why it got none.
-        intent: Result<(Intent, OwnedSemaphorePermit)>,
-        origin: Origin,
-    },
-    /// A plugin has something to tell the model.
-    News {
-        id: IntentId,
-        origin: Origin,
-        parts: Vec<Part>,
-        wakes: bool,
-    },
-    Mail(Mail),
-}
+use crate::contain::in_time;
+use crate::link::PluginLink;
+use crate::machine::{CheckedIntent, Message};
+use crate::mail::Inbound;
+use crate::services::Services;
 
 pub(crate) struct Intake<'a> {
-    pub(crate) shop: &'a Arc<Workshop>,
+    pub(crate) services: &'a Arc<Services>,
 }
 
 impl Intake<'_> {
-    pub(crate) async fn run(&self, inbox: &mut UnboundedReceiver<Letter>) {
-        while let Some(letter) = inbox.recv().await {
-            let (id, origin, order) = match letter {
-                Letter::Mail(mail) => {
-                    self.shop.post(mail);
-                    continue;
+    pub(crate) async fn run(&self, inbox: &mut UnboundedReceiver<Inbound>) {
+        while let Some(inbound) = inbox.recv().await {
+            match inbound {
+                Inbound::Mail(mail) => self.services.mailbox().post(mail),
+                Inbound::Intent { id, intent: Err(refusal), origin } => {
+                    self.services.mailbox().report(Message::Intent {
+                        id,
+                        intent: Err(refusal),
+                        origin,
+                    });
                 }
-                Letter::Intent { id, intent: Err(refusal), origin } => (id, origin, Err(refusal)),
-                Letter::Intent { id, intent: Ok((intent, _place)), origin } => {
-                    (id.clone(), origin, self.order(&id, intent).await)
+                Inbound::Intent { id, intent: Ok((intent, _place)), origin } => {
+                    let intent = self.check(&id, intent).await;
+                    self.services.mailbox().report(Message::Intent { id, intent, origin });
                 }
-                Letter::News { id, origin, parts, wakes } => {
-                    let mut order =
-                        self.submit(id.clone(), Input::Parts { parts, steer: true }).await;
-                    if let (Ok(Order::Submit { work, .. }), false) = (&mut order, wakes) {
+                Inbound::News { id, origin, parts, wakes } => {
+                    let input = Input::Parts { parts, steer: true };
+                    let mut intent = self.check(&id, Intent::Submit(input)).await;
+                    if let (Ok(CheckedIntent::Submit { work, .. }), false) = (&mut intent, wakes) {
                         *work = Some(Work::Note);
                     }
-                    (id, origin, order)
+                    self.services.mailbox().report(Message::Intent { id, intent, origin });
                 }
-            };
-            let order = order.map_err(|error| self.shop.mask_error(error));
-            self.shop.report(Message::Intent { id, order, origin });
+            }
         }
     }
 
-    async fn order(&self, id: &IntentId, intent: Intent) -> Result<Order> {
+    async fn check(&self, id: &IntentId, intent: Intent) -> Result<CheckedIntent> {
         match intent {
-            Intent::Submit(input) => self.submit(id.clone(), input).await,
-            Intent::Interrupt(scope) => Ok(Order::Interrupt(scope)),
-            Intent::Withdraw(queued) => Ok(Order::Withdraw(queued)),
-            Intent::Answer { interaction, mut answer, activation } => {
-                if let Answer::Text { text } | Answer::Deny { reason: Some(text) } = &mut answer {
-                    check_size(text)?;
-                    self.shop.secrets.mask(text);
-                }
-                Ok(Order::Answer { interaction, answer, activation })
+            Intent::Interrupt(scope) => return Ok(CheckedIntent::Interrupt(scope)),
+            Intent::Withdraw(queued) => return Ok(CheckedIntent::Withdraw(queued)),
+            Intent::Answer { interaction, answer, activation } => {
+                check_size(&answer)?;
+                return Ok(CheckedIntent::Answer { interaction, answer, activation });
+            }
+            _ => {}
+        }
+        let id = id.clone();
+        let state =
+            self.services.mailbox().look(move |it| (it.outcome(&id).is_some(), it.state().info()));
+        let (is_repeat, session) = state.await?;
+        match intent {
+            // The machine answers a repeat with its first outcome, so no plugin need see it again.
+            _ if is_repeat => Err(Error::new(Code::InvalidInput, "that intent was sent before")),
+            Intent::Submit(input) => self.submit(input, session).await,
+            Intent::Configure(settings) => self.configure(settings, &session),
+            _ if session.is_room() => Err(not_in_a_room()),
+            Intent::Rewind { turn } => Ok(CheckedIntent::Rewind(turn)),
+            Intent::Compact { focus } => {
+                check_size(&focus)?;
+                let input =
+                    Input::Parts { parts: vec![Part::text("Compact the history")], steer: false };
+                Ok(CheckedIntent::Submit { input, work: Some(Work::Compact { focus }) })
             }
             _ => Err(Error::new(Code::InvalidInput, "this kernel does not know that intent")),
         }
     }
 
-    async fn submit(&self, id: IntentId, mut input: Input) -> Result<Order> {
-        let session = self.shop.look(move |it| (!it.has_seen(&id)).then(|| it.state().info()));
-        // The machine answers a repeat with its outcome, whatever comes with it.
-        let session = session.await?.ok_or_else(|| Error::new(Code::Internal, "a repeat"))?;
+    fn configure(&self, settings: Settings, session: &SessionInfo) -> Result<CheckedIntent> {
+        let Settings { model, effort, mode } = settings;
+        if let Some(Effort::Unknown(_)) = effort {
+            return Err(unknown("effort", &Effort::WORDS.join(", ")));
+        } else if let Some(Mode::Unknown(_)) = mode {
+            return Err(unknown("mode", &Mode::WORDS.join(", ")));
+        } else if model.is_some() && session.is_room() {
+            return Err(not_in_a_room());
+        } else if model.is_some() {
+            self.services.kit.check_model(model.as_deref())?;
+        }
+        Ok(CheckedIntent::Configure(SessionConfig { model, effort, mode, ..Default::default() }))
+    }
+
+    async fn submit(&self, mut input: Input, session: SessionInfo) -> Result<CheckedIntent> {
         let expansion = match &mut input {
             Input::Text { text, .. } => {
                 check_size(text)?;
-                self.shop.secrets.mask(text);
+                self.services.secrets().mask(text);
                 check_not_blank(text)?;
                 self.expand(text, session.clone()).await?
             }
@@ -97,7 +107,7 @@ impl Intake<'_> {
                 None
             }
             Input::Mixed { text, steer, .. } => {
-                self.shop.secrets.mask(text);
+                self.services.secrets().mask(text);
                 let (typed, steer) = (text.clone(), *steer);
                 let mut parts = input.to_parts();
                 self.check_parts(&mut parts, &session).await?;
@@ -109,27 +119,27 @@ impl Intake<'_> {
         };
         let expansion = if session.is_room() { Some(in_a_room(expansion)?) } else { expansion };
         Ok(match expansion {
-            None => Order::Submit { input, work: None },
+            None => CheckedIntent::Submit { input, work: None },
             Some(Expansion::Work(mut work)) => {
                 if let Work::Prompt { more, .. } = &mut work {
                     self.check_parts(more, &session).await?;
                 }
-                Order::Submit { input, work: Some(work) }
+                CheckedIntent::Submit { input, work: Some(work) }
             }
-            Some(Expansion::Action(action)) => self.action(action)?,
-            Some(Expansion::Rewind(turn)) => Order::Rewind(turn),
+            Some(Expansion::Action(action)) => checked_action(action)?,
+            Some(Expansion::Rewind(turn)) => CheckedIntent::Rewind(turn),
             Some(Expansion::NewSession) => {
-                let new = self.shop.kernel.fork_empty(&session).await?;
+                let new = self.services.sessions.successor(&session).await?;
                 let action = Action::new("new", View::text(format!("Started session {new}.")));
-                Order::Act { action: Box::new(action), session: Some(new) }
+                CheckedIntent::Act { action: Box::new(action), session: Some(new) }
             }
             Some(_) => return Err(Error::new(Code::Internal, "that expansion is not known")),
         })
     }
 
     async fn expand(&self, text: &str, session: SessionInfo) -> Result<Option<Expansion>> {
-        let reader = self.shop.link(session);
-        for plugin in &self.shop.kit.plugins {
+        let reader = PluginLink::new(self.services, session);
+        for plugin in &self.services.kit.plugins {
             let who = format!("the plugin `{}`", plugin.name());
             if let Some(expansion) = in_time(&who, plugin.expand(text, &reader)).await?? {
                 return Ok(Some(expansion));
@@ -138,30 +148,17 @@ impl Intake<'_> {
         Ok(None)
     }
 
-    fn action(&self, mut action: Action) -> Result<Order> {
-        let too_large = || {
-            let limit = PLUGIN_PAYLOAD >> 20;
-            Error::new(
-                Code::Limit,
-                format!("the command's output is past the limit of {limit} MiB"),
-            )
-        };
-        let view = Some(action.view).filter(|view| encoded_len(view) <= PLUGIN_PAYLOAD);
-        action.view = view.and_then(|view| self.shop.secrets.masked(view)).ok_or_else(too_large)?;
-        Ok(Order::Act { action: Box::new(action), session: None })
-    }
-
     /// An image must be sound, and must last as long as this session even if another stored it.
     async fn check_parts(&self, parts: &mut [Part], session: &SessionInfo) -> Result<()> {
         check_size(parts)?;
-        self.shop.secrets.mask_parts(parts);
+        self.services.secrets().mask_parts(parts);
         for part in parts {
             match part {
                 Part::Text { .. } => {}
                 Part::Image { blob, media_type } => {
-                    let bytes = self.shop.store.blob(blob).await?;
+                    let bytes = self.services.store.blob(blob).await?;
                     *media_type = image::check(&bytes)?.to_owned();
-                    self.shop.store.put_blob(session.id, bytes).await?;
+                    self.services.store.put_blob(session.id, bytes).await?;
                 }
                 _ => return Err(unknown("part", "`text` or `image`")),
             }
@@ -188,9 +185,22 @@ fn in_a_room(expansion: Option<Expansion>) -> Result<Expansion> {
         Some(Expansion::Action(action)) if action.config.model.is_none() => {
             Ok(Expansion::Action(action))
         }
-        Some(_) => Err(Error::new(Code::InvalidInput, "a room has no model, tools or turns")
-            .hint("post a message, or do this in another session")),
+        Some(_) => Err(not_in_a_room()),
     }
+}
+
+fn not_in_a_room() -> Error {
+    Error::new(Code::InvalidInput, "a room has no model, tools or turns")
+        .hint("post a message, or do this in another session")
+}
+
+fn checked_action(action: Action) -> Result<CheckedIntent> {
+    if encoded_len(&action.view) > PLUGIN_PAYLOAD {
+        let message =
+            format!("the command's output is past the limit of {} MiB", PLUGIN_PAYLOAD >> 20);
+        return Err(Error::new(Code::Limit, message));
+    }
+    Ok(CheckedIntent::Act { action: Box::new(action), session: None })
 }
 
 fn check_size(input: &(impl serde::Serialize + ?Sized)) -> Result<()> {

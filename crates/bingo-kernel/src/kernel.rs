@@ -1,5 +1,7 @@
 //! The `Host` that runs sessions in this process.
 
+mod fork;
+mod opening;
 mod sharing;
 
 use std::collections::BTreeMap;
@@ -7,45 +9,44 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Attachment, BlobId, Catalog, Child, Code, Error, History, Host, ItemId, Listing, OpenOptions,
-    Result, Selector, SessionId, SessionInfo, Store, ToolDefinition, TurnId, async_trait,
+    Attachment, BlobId, Catalog, Child, Code, Error, History, Host, ItemId, Listing, LocalHost,
+    OpenOptions, Result, Selector, SessionId, SessionInfo, Store, TurnId, async_trait,
 };
 use futures::future::join_all;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{mpsc, oneshot};
 
-pub(crate) use self::sharing::Visit;
-use crate::actor::{Attached, Mail};
-use crate::attendance::Role;
-use crate::handle::{self, Address};
-use crate::intake::Letter;
-use crate::jobs::closed;
-use crate::opening::{Delivery, Launch, Resume, Start};
-use crate::world::{RealWorld, ulid};
-use crate::{Assembly, Opening, World, history};
+use self::opening::{Launch, Opened, Resume, Start};
+use crate::answerers::Applicant;
+use crate::guests::Guests;
+use crate::history;
+use crate::kit::{Assembly, Opening};
+use crate::mail::{Address, Inbound, Mail, closed};
+use crate::services::{Services, Sessions};
+use crate::world::{RealWorld, World, ulid};
 
 /// Clones share their sessions.
 #[derive(Clone)]
 pub struct Kernel {
-    pub(crate) store: Arc<dyn Store>,
-    pub(crate) assembly: Arc<dyn Assembly>,
-    pub(crate) world: Arc<dyn World>,
-    sessions: Arc<Mutex<Sessions>>,
-    latest_tools: Arc<Mutex<Arc<[ToolDefinition]>>>,
+    store: Arc<dyn Store>,
+    assembly: Arc<dyn Assembly>,
+    world: Arc<dyn World>,
+    registry: Arc<Mutex<Registry>>,
+    guests: Guests,
     keyed_creations: Arc<tokio::sync::Mutex<()>>,
 }
 
 #[derive(Default)]
-struct Sessions {
+struct Registry {
     live: BTreeMap<SessionId, Address>,
-    /// How many clients of other processes each root has in its tree.
-    guests: BTreeMap<SessionId, usize>,
+    /// Of those that have finished loading.
+    services: BTreeMap<SessionId, Arc<Services>>,
     shut_down: bool,
 }
 
 enum Found {
     Live(Address),
-    Launched(oneshot::Receiver<Delivery>),
+    Launched(oneshot::Receiver<Result<Opened>>),
 }
 
 /// Takes a session off the list when its task ends, however it ends.
@@ -53,14 +54,19 @@ struct Registration(Kernel, SessionId);
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.0.sessions().live.remove(&self.1);
+        let mut registry = self.0.registry();
+        registry.live.remove(&self.1);
+        let services = registry.services.remove(&self.1);
+        // Dropping them runs the plugins' code, which may call the kernel.
+        drop(registry);
+        drop(services);
     }
 }
 
 /// Keeps whoever opens a session waiting until it is dropped.
-pub(crate) struct Reservation {
+struct Reservation {
     _registration: Registration,
-    _inbox: mpsc::UnboundedReceiver<Letter>,
+    _inbox: mpsc::UnboundedReceiver<Inbound>,
 }
 
 impl Kernel {
@@ -73,93 +79,80 @@ impl Kernel {
         assembly: Arc<dyn Assembly>,
         world: Arc<dyn World>,
     ) -> Self {
-        let (sessions, latest_tools, keyed_creations) = Default::default();
-        Self { store, assembly, world, sessions, latest_tools, keyed_creations }
+        Self {
+            store,
+            assembly,
+            world,
+            registry: Arc::default(),
+            guests: Guests::default(),
+            keyed_creations: Arc::default(),
+        }
     }
 
-    pub(crate) fn new_session_id(&self) -> SessionId {
+    fn new_session_id(&self) -> SessionId {
         ulid(self.world.now(), self.world.random()).into()
     }
 
-    /// Most sessions have the same tools, whose schemas would be much of what each one holds.
-    pub(crate) fn share(&self, tools: Vec<ToolDefinition>) -> Arc<[ToolDefinition]> {
-        let mut latest = self.latest_tools.lock();
-        if **latest != *tools {
-            *latest = tools.into();
-        }
-        latest.clone()
+    fn registry(&self) -> MutexGuard<'_, Registry> {
+        self.registry.lock()
     }
 
-    fn sessions(&self) -> MutexGuard<'_, Sessions> {
-        self.sessions.lock()
+    fn services(&self, id: SessionId) -> Option<Arc<Services>> {
+        self.registry().services.get(&id).cloned()
     }
 
-    pub(crate) fn reserve(&self, id: SessionId) -> Reservation {
+    fn reserve(&self, id: SessionId) -> Reservation {
         let (address, _inbox) = mpsc::unbounded_channel();
-        self.sessions().live.insert(id, Address(address));
+        self.registry().live.insert(id, Address(address));
         Reservation { _registration: Registration(self.clone(), id), _inbox }
     }
 
     fn live(&self, id: SessionId) -> Option<Address> {
-        self.sessions().live.get(&id).cloned()
+        self.registry().live.get(&id).cloned()
     }
 
-    fn find_or_launch(&self, id: SessionId, start: Start, role: Role) -> Result<Found> {
+    fn find_or_launch(&self, id: SessionId, start: Start, applicant: Applicant) -> Result<Found> {
         let (address, mut inbox) = mpsc::unbounded_channel();
         let address = Address(address);
         {
-            let mut sessions = self.sessions();
-            if sessions.shut_down {
+            let mut registry = self.registry();
+            if registry.shut_down {
                 return Err(Error::new(Code::Closed, "bingo is shutting down"));
             }
-            if let Some(live) = sessions.live.get(&id) {
+            if let Some(live) = registry.live.get(&id) {
                 return Ok(Found::Live(live.clone()));
             }
-            sessions.live.insert(id, address.clone());
+            registry.live.insert(id, address.clone());
         }
-        let (opener, delivery) = oneshot::channel();
-        let launch = Launch { kernel: self.clone(), id, address, role, opener };
+        let (opener, opened) = oneshot::channel();
+        let launch = Launch { kernel: self.clone(), id, address, applicant, opener };
         let registration = Registration(self.clone(), id);
         tokio::spawn(async move {
             launch.run(start, &mut inbox).await;
             // Those who wait for the inbox to close must find the session gone.
             drop(registration);
         });
-        Ok(Found::Launched(delivery))
+        Ok(Found::Launched(opened))
     }
 
     /// There is none if the session was just closing.
-    pub(crate) async fn attach(
+    async fn attach(
         &self,
         id: SessionId,
         start: Start,
-        role: Role,
-    ) -> Result<Option<Attached>> {
-        match self.find_or_launch(id, start, role.clone())? {
-            Found::Live(address) => Ok(address.ask(|reply| Mail::Attach { role, reply }).await),
-            Found::Launched(delivery) => {
+        applicant: Applicant,
+    ) -> Result<Option<Attachment>> {
+        match self.find_or_launch(id, start, applicant.clone())? {
+            Found::Live(address) => {
+                Ok(address.ask(|reply| Mail::Attach(Box::new(applicant), reply)).await)
+            }
+            Found::Launched(opened) => {
                 let lost = |_| Error::new(Code::Internal, "the session ended while it was opening");
-                let (attached, receipt) = delivery.await.map_err(lost)??;
+                let Opened { attachment, receipt } = opened.await.map_err(lost)??;
                 receipt.send(()).ok();
-                Ok(Some(attached))
+                Ok(Some(attachment))
             }
         }
-    }
-
-    pub(crate) async fn spawn(
-        &self,
-        parent: Address,
-        child: Child,
-        options: OpenOptions,
-    ) -> Result<Attachment> {
-        let start = Start::Spawn { parent, child: Box::new(child) };
-        let attached = self.attach(self.new_session_id(), start, Role::of(&options)).await?;
-        Ok(handle::attachment(
-            attached.ok_or_else(closed)?,
-            options.origin,
-            self.store.clone(),
-            None,
-        ))
     }
 
     async fn resolve(
@@ -191,12 +184,29 @@ impl Kernel {
 }
 
 #[async_trait]
+impl Sessions for Kernel {
+    async fn spawn(
+        &self,
+        parent: Arc<Services>,
+        child: Child,
+        options: OpenOptions,
+    ) -> Result<Attachment> {
+        let start = Start::Spawn { parent, child: Box::new(child) };
+        self.attach(self.new_session_id(), start, options.into()).await?.ok_or_else(closed)
+    }
+
+    async fn successor(&self, of: &SessionInfo) -> Result<SessionId> {
+        self.fork_empty(of).await
+    }
+}
+
+#[async_trait]
 impl Host for Kernel {
     async fn open(&self, selector: Selector, options: OpenOptions) -> Result<Attachment> {
         loop {
             let (id, start) = self.resolve(selector.clone(), &options).await?;
-            if let Some(attached) = self.attach(id, start, Role::of(&options)).await? {
-                return Ok(handle::attachment(attached, options.origin, self.store.clone(), None));
+            if let Some(attachment) = self.attach(id, start, options.clone().into()).await? {
+                return Ok(attachment);
             }
         }
     }
@@ -238,15 +248,16 @@ impl Host for Kernel {
         let closed =
             || Error::new(Code::Closed, format!("session {id} is not open")).hint("open it");
         let address = self.live(id).ok_or_else(closed)?;
-        let (session, shop) = address.ask(Mail::Inspect).await.ok_or_else(closed)?;
-        Ok(shop.kit.catalog(&shop.confine(session).await?).await)
+        let info = address.ask(|reply| Mail::look(|machine| machine.state().info(), reply)).await;
+        let (session, services) = info.zip(self.services(id)).ok_or_else(closed)?;
+        Ok(services.kit.catalog(&services.node.confine(session).await?).await)
     }
 
     async fn shutdown(&self) {
         let live: Vec<Address> = {
-            let mut sessions = self.sessions();
-            sessions.shut_down = true;
-            sessions.live.values().cloned().collect()
+            let mut registry = self.registry();
+            registry.shut_down = true;
+            registry.live.values().cloned().collect()
         };
         join_all(live.iter().map(Address::stop)).await;
     }

@@ -90,7 +90,7 @@ impl Kit {
     pub(crate) async fn tool(&self, name: &str, session: &SessionInfo) -> Option<Arc<dyn Tool>> {
         for plugin in self.plugins.iter().filter(|_| may_use(session, name)) {
             let mut tools = plugin.tools(session).await.into_iter();
-            if let Some(tool) = tools.find(|tool| tool.definition().name == name) {
+            if let Some(tool) = tools.find(|tool| tool.name() == name) {
                 return Some(tool);
             }
         }

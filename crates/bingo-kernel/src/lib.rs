@@ -5,24 +5,39 @@
 //! the journal, publishes them to the `subscribers`, and only then starts the `jobs`, whose results
 //! come back as further messages.
 //!
+//! The modules are listed by floor, from the top. Each uses only those below it.
+//!
 //! This crate is internal, and any release may change it. Depend on `bingo` or `bingo-sdk`.
 
+mod kernel;
+
 mod actor;
-mod attendance;
-mod fork;
-mod handle;
-mod history;
+
 mod intake;
 mod jobs;
-mod kernel;
-mod kit;
+
 mod link;
-mod machine;
-mod opening;
-mod plugin_state;
-mod secrets;
-mod subscribers;
+
+mod services;
+
+mod handle;
+mod observers;
+
 mod tree;
+
+mod mail;
+
+mod machine;
+mod plugin_state;
+mod subscribers;
+
+mod answerers;
+mod contain;
+mod guests;
+mod history;
+mod kit;
+mod lease;
+mod secrets;
 mod weight;
 mod world;
 

@@ -13,17 +13,22 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, TryStreamExt};
 use serde_json::Value;
 
-use crate::actor::Mail;
-use crate::intake::Letter;
-use crate::jobs::{Workshop, closed, guarded};
+use crate::contain::guarded;
 use crate::machine::{Limit, Machine, Message};
+use crate::mail::{Inbound, Mail, closed};
+use crate::plugin_state::Change;
+use crate::services::Services;
 
-pub(crate) struct Link {
-    pub(crate) shop: Arc<Workshop>,
+pub(crate) struct PluginLink {
+    pub(crate) services: Arc<Services>,
     pub(crate) session: SessionInfo,
 }
 
-impl Link {
+impl PluginLink {
+    pub(crate) fn new(services: &Arc<Services>, session: SessionInfo) -> Self {
+        Self { services: services.clone(), session }
+    }
+
     async fn tell(
         &self,
         id: IntentId,
@@ -31,8 +36,8 @@ impl Link {
         parts: Vec<Part>,
         wakes: bool,
     ) -> Result<()> {
-        let address = &self.shop.address;
-        address.0.send(Letter::News { id: id.clone(), origin, parts, wakes }).ok();
+        let address = &self.services.node.address;
+        address.0.send(Inbound::News { id: id.clone(), origin, parts, wakes }).ok();
         let outcome = |reply| Mail::look(move |machine| machine.outcome(&id).cloned(), reply);
         match address.ask(outcome).await.ok_or_else(closed)? {
             Some(Outcome::Rejected { code, message }) => Err(Error::new(code, message)),
@@ -45,7 +50,7 @@ impl Link {
     pub(crate) async fn events(&self, mut see: impl FnMut(&Event, bool)) -> Result<()> {
         let mut calls = BTreeMap::new();
         for Summary { id, .. } in self.descendants().await? {
-            let mut frames = self.shop.store.read(id, 0);
+            let mut frames = self.services.store.read(id, 0);
             while let Some(frame) = frames.try_next().await? {
                 let Some(item) = frame.event.item().cloned() else { continue };
                 calls.remove(&item.id);
@@ -70,21 +75,21 @@ impl Link {
 }
 
 #[async_trait]
-impl SessionReader for Link {
+impl SessionReader for PluginLink {
     fn session(&self) -> &SessionInfo {
         &self.session
     }
 
     async fn snapshot(&self) -> Result<SessionState> {
-        self.shop.look(|machine| machine.state().clone()).await
+        self.services.mailbox().look(|machine| machine.state().clone()).await
     }
 
     async fn context(&self) -> Result<Arc<ContextView>> {
-        self.shop.look(Machine::context).await
+        self.services.mailbox().look(Machine::context).await
     }
 
     fn journal(&self, after: Seq) -> BoxStream<'static, Result<Frame>> {
-        self.shop.store.read(self.session.id, after)
+        self.services.store.read(self.session.id, after)
     }
 
     async fn outline(&self) -> Result<Outline> {
@@ -94,11 +99,11 @@ impl SessionReader for Link {
     }
 
     async fn descendants(&self) -> Result<Vec<Summary>> {
-        self.shop.store.descendants(self.session.id).await
+        self.services.store.descendants(self.session.id).await
     }
 
     async fn catalog(&self) -> Catalog {
-        self.shop.kit.catalog(&self.session).await
+        self.services.kit.catalog(&self.session).await
     }
 
     async fn checkpoint(&self, blob: &BlobId) -> Result<Vec<u8>> {
@@ -106,17 +111,17 @@ impl SessionReader for Link {
     }
 
     async fn checkpoint_of(&self, blob: &BlobId, present: &[u8]) -> Result<Vec<u8>> {
-        self.shop.secrets.unseal(self.shop.store.blob(blob).await?, present)
+        self.services.secrets().unseal(self.services.store.blob(blob).await?, present)
     }
 
     fn model(&self, model: &str) -> Result<ModelInfo> {
-        let (provider, name) = self.shop.kit.model(Some(model))?;
+        let (provider, name) = self.services.kit.model(Some(model))?;
         provider.model(name)
     }
 }
 
 #[async_trait]
-impl SessionLink for Link {
+impl SessionLink for PluginLink {
     async fn wake(&self, id: IntentId, from: Origin, parts: Vec<Part>) -> Result<()> {
         self.tell(id, from, parts, true).await
     }
@@ -126,40 +131,46 @@ impl SessionLink for Link {
     }
 
     async fn extend(&self, plugin: &str, kind: &str, payload: Value) -> Result<()> {
-        self.shop.address.extend(plugin, kind, payload).await
+        self.services.node.address.set(Change::extension(plugin, kind, payload)).await
     }
 
     async fn signal(&self, plugin: &str, kind: &str, payload: Value) -> Result<()> {
-        self.shop.address.signal(plugin, kind, payload).await
+        self.services.node.address.set(Change::signal(plugin, kind, payload)).await
     }
 
     fn warn(&self, warning: Error) {
-        self.shop.warn(warning);
+        self.services.mailbox().warn(warning);
     }
 
     fn catalog_changed(&self, kind: &str) {
-        self.shop.report(Message::Publish(Event::CatalogChanged { kind: kind.into() }));
+        self.services
+            .mailbox()
+            .report(Message::Publish(Event::CatalogChanged { kind: kind.into() }));
     }
 
     fn beside(&self, work: BoxFuture<'static, ()>) {
-        let shop = self.shop.clone();
-        let work = async move { guarded("a plugin", work).await.map_err(|panic| shop.warn(panic)) };
-        tokio::spawn(self.shop.ended.clone().run_until_cancelled_owned(work).map(drop));
+        let services = self.services.clone();
+        let work = async move {
+            guarded("a plugin", work).await.map_err(|panic| services.mailbox().warn(panic))
+        };
+        tokio::spawn(self.services.ended.clone().run_until_cancelled_owned(work).map(drop));
     }
 
     async fn spawn(&self, child: Child, options: OpenOptions) -> Result<Attachment> {
-        let shop = &self.shop;
+        let services = &self.services;
         loop {
             let spawned =
-                shop.kernel.spawn(shop.address.clone(), child.clone(), options.clone()).await;
+                services.sessions.spawn(services.clone(), child.clone(), options.clone()).await;
             let is_at_limit = spawned.as_ref().is_err_and(|error| error.code == Code::MaxAgents);
-            if !is_at_limit || !shop.may_go_past(Limit::Agents, child.item).await {
+            if !is_at_limit
+                || !services.node.may_go_past(Limit::Agents, child.item, &services.kit.tuning).await
+            {
                 return spawned;
             }
         }
     }
 
     fn host(&self) -> Arc<dyn Host> {
-        Arc::new(self.shop.kernel.clone())
+        self.services.sessions.clone()
     }
 }

@@ -1,13 +1,8 @@
-//! Extensions and signals on their way in: masked, and within the limits.
+//! Extensions and signals on their way in, which must be within the limits.
 
 use bingo_sdk::limits::{PLUGIN_PAYLOAD, PLUGIN_STATE, encoded_len};
 use bingo_sdk::{Code, Error, Event, Result, SessionState};
 use serde_json::Value;
-
-use crate::actor::Mail;
-use crate::handle::Address;
-use crate::jobs::closed;
-use crate::secrets::Secrets;
 
 const LONGEST_NAME: usize = 200;
 
@@ -18,25 +13,17 @@ pub(crate) struct Change {
     is_durable: bool,
 }
 
-impl Address {
-    pub(crate) async fn extend(&self, plugin: &str, kind: &str, payload: Value) -> Result<()> {
-        self.set(Change { plugin: plugin.into(), kind: kind.into(), payload, is_durable: true })
-            .await
-    }
-
-    pub(crate) async fn signal(&self, plugin: &str, kind: &str, payload: Value) -> Result<()> {
-        self.set(Change { plugin: plugin.into(), kind: kind.into(), payload, is_durable: false })
-            .await
-    }
-
-    async fn set(&self, change: Change) -> Result<()> {
-        self.ask(|reply| Mail::Set(change, reply)).await.ok_or_else(closed)?
-    }
-}
-
 impl Change {
-    pub(crate) fn admit(self, state: &SessionState, secrets: &Secrets) -> Result<Event> {
-        let Self { mut plugin, mut kind, mut payload, is_durable } = self;
+    pub(crate) fn extension(plugin: &str, kind: &str, payload: Value) -> Self {
+        Self { plugin: plugin.into(), kind: kind.into(), payload, is_durable: true }
+    }
+
+    pub(crate) fn signal(plugin: &str, kind: &str, payload: Value) -> Self {
+        Self { is_durable: false, ..Self::extension(plugin, kind, payload) }
+    }
+
+    pub(crate) fn admit(self, state: &SessionState) -> Result<Event> {
+        let Self { plugin, kind, payload, is_durable } = self;
         if [&plugin, &kind].iter().any(|name| name.is_empty() || name.len() > LONGEST_NAME) {
             let message = format!("`plugin` and `kind` must each have 1 to {LONGEST_NAME} bytes");
             return Err(Error::new(Code::InvalidInput, message));
@@ -57,9 +44,6 @@ impl Change {
         {
             return past("the session's plugin state would be", PLUGIN_STATE);
         }
-        secrets.mask(&mut plugin);
-        secrets.mask(&mut kind);
-        secrets.mask_json(&mut payload);
         Ok(match is_durable {
             true => Event::Extension { plugin, kind, payload },
             false => Event::Signal { plugin, kind, payload },

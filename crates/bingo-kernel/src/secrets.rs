@@ -1,23 +1,55 @@
 //! Keeps credentials out of frames and blobs.
 
-use std::collections::{HashMap, HashSet};
+mod output;
+mod reply;
 
-use bingo_sdk::shared::Masker;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use bingo_sdk::secrets::Masker;
 use bingo_sdk::{BlobId, Code, Error, Part, Result};
 use memchr::memmem;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub(crate) use self::reply::ReplyMasker;
+
 /// Starts a seal, which goes on with a hash and ends with a NUL.
 const SEAL: &[u8] = b"\0bingo-secret:";
 
-#[derive(Default)]
-pub(crate) struct Secrets(Masker);
+/// A value with no secret left in it. Only this module can make one.
+pub(crate) struct Masked<T>(T);
+
+impl<T> Masked<T> {
+    pub(crate) fn into_inner(self) -> T {
+        self.0
+    }
+}
+
+/// Something that holds text from outside the kernel.
+pub(crate) trait Mask {
+    fn mask(&mut self, secrets: &Secrets);
+}
+
+impl Mask for Error {
+    fn mask(&mut self, secrets: &Secrets) {
+        secrets.mask(&mut self.message);
+        self.hint.iter_mut().for_each(|hint| secrets.mask(hint));
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Secrets(Arc<Masker>);
 
 impl Secrets {
     pub(crate) fn new(secrets: &[String]) -> Self {
-        Self(Masker::new(secrets))
+        Self(Arc::new(Masker::new(secrets)))
+    }
+
+    pub(crate) fn masked<T: Mask>(&self, mut value: T) -> Masked<T> {
+        value.mask(self);
+        Masked(value)
     }
 
     /// For what a person typed, and for bingo's own words. URLs stay as they are.
@@ -34,7 +66,7 @@ impl Secrets {
     }
 
     /// The length of the longest end of `text` that could be the start of a secret.
-    pub(crate) fn unfinished_len(&self, text: &str) -> usize {
+    fn unfinished_len(&self, text: &str) -> usize {
         let longest = |secret: &String| {
             let mut lengths = (1..secret.len().min(text.len() + 1)).rev();
             lengths.find(|&len| secret.get(..len).is_some_and(|start| text.ends_with(start)))
@@ -43,15 +75,18 @@ impl Secrets {
     }
 
     /// Masks a window on a longer text, whose edges may cut through a secret.
-    pub(crate) fn mask_window(&self, text: &mut String) {
-        self.0.mask_window(text);
+    pub(crate) fn masked_window(&self, mut text: String) -> Masked<String> {
+        self.0.mask_window(&mut text);
+        Masked(text)
     }
 
-    /// Masks every string in `value`. There is none if that leaves it unreadable.
-    pub(crate) fn masked<T: Serialize + DeserializeOwned>(&self, value: T) -> Option<T> {
-        let mut json = serde_json::to_value(value).ok()?;
+    /// Masks every string in `value`, unless that would spoil its form, as a secret tag would.
+    pub(crate) fn mask_fields<T: Serialize + DeserializeOwned>(&self, value: &mut T) {
+        let mut json = serde_json::to_value(&*value).unwrap_or_default();
         self.mask_json(&mut json);
-        serde_json::from_value(json).ok()
+        if let Ok(masked) = serde_json::from_value(json) {
+            *value = masked;
+        }
     }
 
     pub(crate) fn mask_json(&self, json: &mut Value) {

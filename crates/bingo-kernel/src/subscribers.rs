@@ -12,9 +12,8 @@ use futures::{StreamExt, stream};
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::{self, Sender};
 
+use crate::answerers::ClientId;
 use crate::weight::weight;
-
-pub(crate) type ClientId = u64;
 
 pub(crate) struct Subscribers {
     capacity: usize,

@@ -1,41 +1,164 @@
-//! A session's place in its tree: what it shares with the others, and who follows it whole.
+//! A session's place in its tree: its ancestors, and what it shares with the others.
 //!
 //! A child keeps its parent open, so a root's `sessionClosed` is the last frame of its tree.
 
+mod budget;
 mod follower;
 mod replay;
+mod subtree;
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
+use std::iter;
 use std::num::NonZeroUsize;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use bingo_sdk::limits::{TREE_DEPTH, TREE_RUNNING};
-use bingo_sdk::{Code, Error, Frame, Frames, Result, Seq, SessionId};
-use futures::{StreamExt, stream};
+use bingo_sdk::{
+    Answer, Asker, Code, Error, ItemId, Question, Result, SessionConfig, SessionId, SessionInfo,
+    Summary,
+};
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 pub(crate) use self::follower::Follower;
-use crate::actor::{Cut, Mail};
-use crate::handle::Address;
-use crate::jobs::Workshop;
-use crate::machine::Spent;
-use crate::subscribers::{ClientId, Subscribers};
+pub(crate) use self::subtree::{Member, Subtree};
+use crate::machine::{AskId, Message, Spent};
+use crate::mail::{Address, Mail, Mailbox};
 
-/// What all the sessions of a tree draw on.
-pub(crate) struct Commons {
-    spent: Mutex<Spent>,
-    seats: Arc<Semaphore>,
-    /// Held while a person is asked whether to go on.
-    pub(crate) budget_question: tokio::sync::Mutex<()>,
+pub(crate) struct Node {
+    pub(crate) address: Address,
+    pub(crate) mailbox: Mailbox,
+    pub(crate) subtree: Arc<Subtree>,
+    pub(crate) limits: Arc<TreeLimits>,
+    parent: Option<Arc<Self>>,
+    /// How its questions are labelled on the root.
+    label: Asker,
+    asks: Mutex<Asks>,
 }
 
-impl Commons {
-    pub(crate) fn new() -> Self {
+#[derive(Default)]
+struct Asks {
+    last: AskId,
+    waiting: HashMap<AskId, oneshot::Sender<Answer>>,
+}
+
+/// Takes a question back unless it has been answered.
+struct Asking<'a>(&'a Node, AskId);
+
+impl Drop for Asking<'_> {
+    fn drop(&mut self) {
+        if self.0.asks.lock().waiting.remove(&self.1).is_some() {
+            self.0.mailbox.report(Message::Unasked(self.1));
+        }
+    }
+}
+
+impl Node {
+    /// `capacity` is that of a subscription to its subtree.
+    pub(crate) fn new(
+        summary: &Summary,
+        address: Address,
+        mailbox: Mailbox,
+        parent: Option<Arc<Self>>,
+        capacity: NonZeroUsize,
+    ) -> Self {
+        Self {
+            address,
+            mailbox,
+            subtree: Arc::new(Subtree::new(capacity)),
+            limits: parent
+                .as_ref()
+                .map_or_else(|| TreeLimits::new().into(), |it| it.limits.clone()),
+            parent,
+            label: Asker { session: summary.id, name: summary.title.clone().unwrap_or_default() },
+            asks: Mutex::default(),
+        }
+    }
+
+    /// This session, its parent, and so on to the root.
+    pub(crate) fn lineage(&self) -> impl Iterator<Item = &Self> + Send {
+        iter::successors(Some(self), Self::parent)
+    }
+
+    fn parent<'a>(node: &&'a Self) -> Option<&'a Self> {
+        node.parent.as_deref()
+    }
+
+    /// The session with the permission that its ancestors leave it at this moment.
+    pub(crate) async fn confine(&self, mut session: SessionInfo) -> Result<SessionInfo> {
+        let mut configs = vec![session.config.clone()];
+        for ancestor in self.lineage().skip(1).collect::<Vec<_>>() {
+            configs.push(ancestor.mailbox.look(|machine| machine.state().config.clone()).await?);
+        }
+        let within =
+            |parent: Arc<SessionConfig>, own: Arc<SessionConfig>| own.within(&parent).into();
+        session.config = configs.into_iter().rev().reduce(within).unwrap_or_default();
+        Ok(session)
+    }
+
+    /// Puts a question to the clients of the root.
+    pub(crate) async fn ask(&self, item: ItemId, question: Question) -> Answer {
+        let root = self.lineage().last().unwrap_or(self);
+        let (reply, answer) = oneshot::channel();
+        let ask = {
+            let mut asks = root.asks.lock();
+            asks.last += 1;
+            let ask = asks.last;
+            asks.waiting.insert(ask, reply);
+            ask
+        };
+        let _asking = Asking(root, ask);
+        let asker = self.parent.is_some().then(|| self.label.clone());
+        root.mailbox.report(Message::Asked { item, asker, ask, question });
+        answer.await.unwrap_or(Answer::Deny { reason: None })
+    }
+
+    pub(crate) fn reply(&self, ask: AskId, answer: Answer) {
+        if let Some(waiting) = self.asks.lock().waiting.remove(&ask) {
+            waiting.send(answer).ok();
+        }
+    }
+
+    /// Keeps this session open for a child. There is no hold if it is closing.
+    pub(crate) async fn hold_for(
+        self: &Arc<Self>,
+        child: SessionId,
+        address: Address,
+    ) -> Result<Option<ParentHold>> {
+        if self.lineage().count() > TREE_DEPTH {
+            let message = format!("sub-agents are at their limit of {TREE_DEPTH} levels deep");
+            return Err(Error::new(Code::Limit, message).hint("do this work yourself"));
+        }
+        let _slot = self.limits.slots.clone().try_acquire_owned().map_err(|_| {
+            let message = format!("the tree is at its limit of {TREE_RUNNING} running sub-agents");
+            Error::new(Code::Limit, message).hint("wait for one to end")
+        })?;
+        let hold = ParentHold { parent: self.clone(), child, _slot };
+        let (reply, is_accepted) = oneshot::channel();
+        self.mailbox.post(Mail::AddChild(child, address, reply));
+        if is_accepted.await == Ok(true) {
+            return Ok(Some(hold));
+        }
+        drop(hold);
+        // It can be opened again once it has stopped.
+        self.address.0.closed().await;
+        Ok(None)
+    }
+}
+
+/// What all the sessions of a tree draw on.
+pub(crate) struct TreeLimits {
+    spent: Mutex<Spent>,
+    slots: Arc<Semaphore>,
+    /// Held while a person is asked whether to go on.
+    budget_question: tokio::sync::Mutex<()>,
+}
+
+impl TreeLimits {
+    fn new() -> Self {
         Self {
             spent: Mutex::default(),
-            seats: Arc::new(Semaphore::new(TREE_RUNNING)),
+            slots: Arc::new(Semaphore::new(TREE_RUNNING)),
             budget_question: tokio::sync::Mutex::default(),
         }
     }
@@ -46,128 +169,14 @@ impl Commons {
 }
 
 /// A child's hold on its parent.
-pub(crate) struct Adoption {
-    pub(crate) parent: Arc<Workshop>,
+pub(crate) struct ParentHold {
+    pub(crate) parent: Arc<Node>,
     child: SessionId,
-    seat: Option<OwnedSemaphorePermit>,
+    _slot: OwnedSemaphorePermit,
 }
 
-impl Adoption {
-    pub(crate) fn new(parent: Arc<Workshop>, child: SessionId) -> Self {
-        Self { parent, child, seat: None }
-    }
-
-    pub(crate) fn within_limits(mut self) -> Result<Self> {
-        if self.parent.lineage().count() > TREE_DEPTH {
-            let message = format!("sub-agents are at their limit of {TREE_DEPTH} levels deep");
-            return Err(Error::new(Code::Limit, message).hint("do this work yourself"));
-        }
-        self.seat = Some(self.parent.commons.seats.clone().try_acquire_owned().map_err(|_| {
-            let message = format!("the tree is at its limit of {TREE_RUNNING} running sub-agents");
-            Error::new(Code::Limit, message).hint("wait for one to end")
-        })?);
-        Ok(self)
-    }
-}
-
-impl Drop for Adoption {
+impl Drop for ParentHold {
     fn drop(&mut self) {
-        self.parent.post(Mail::Release(self.child));
-    }
-}
-
-/// One life of a session in this process.
-pub(crate) struct Member {
-    address: Mutex<Option<Address>>,
-    /// The last durable frame that clients may see. A failed step can leave more in the journal.
-    last_told: AtomicU64,
-    /// Its `sessionLost`, which no journal has, for followers that were behind.
-    loss: OnceLock<Arc<Frame>>,
-}
-
-impl Member {
-    pub(crate) fn new(address: Address, last_stored: Seq) -> Self {
-        let loss = OnceLock::new();
-        Self { address: Mutex::new(Some(address)), last_told: last_stored.into(), loss }
-    }
-
-    /// None once it has ended.
-    fn address(&self) -> MutexGuard<'_, Option<Address>> {
-        self.address.lock()
-    }
-
-    /// A session that has ended has nothing but its journal.
-    pub(crate) fn ended(&self) -> Cut {
-        Cut { last_stored: self.last_told.load(Ordering::Acquire), unstored: Vec::new() }
-    }
-
-    pub(crate) fn lost(&self, notice: Arc<Frame>) {
-        self.loss.get_or_init(|| notice);
-    }
-
-    pub(crate) fn told(&self, seq: Seq) {
-        self.last_told.store(seq, Ordering::Release);
-    }
-
-    pub(crate) fn end(&self) {
-        self.address().take();
-    }
-}
-
-type Members = BTreeMap<SessionId, Arc<Member>>;
-
-/// A session with all below it. They publish to one subscription for each follower, which
-/// therefore has every cause before its effect.
-pub(crate) struct Branch(Mutex<Twigs>);
-
-struct Twigs {
-    followers: Subscribers,
-    members: Members,
-    has_ended: bool,
-}
-
-impl Branch {
-    pub(crate) fn new(capacity: NonZeroUsize) -> Self {
-        let followers = Subscribers::new(capacity);
-        Self(Mutex::new(Twigs { followers, members: Members::new(), has_ended: false }))
-    }
-
-    pub(crate) fn enrol(&self, session: SessionId, member: Arc<Member>) {
-        self.0.lock().members.insert(session, member);
-    }
-
-    fn member(&self, session: SessionId) -> Option<Arc<Member>> {
-        self.0.lock().members.get(&session).cloned()
-    }
-
-    pub(crate) fn attach(&self, client: ClientId) {
-        self.0.lock().followers.attach(client);
-    }
-
-    pub(crate) fn detach(&self, client: ClientId) {
-        self.0.lock().followers.detach(client);
-    }
-
-    /// A session that is not among these members has all of its new frames in the subscription.
-    fn subscribe(&self, client: ClientId) -> Option<(Frames, Members)> {
-        let mut twigs = self.0.lock();
-        let frames = match twigs.has_ended {
-            true => stream::empty().boxed(),
-            false => twigs.followers.subscribe(client),
-        };
-        twigs.followers.has(client).then(|| (frames, twigs.members.clone()))
-    }
-
-    pub(crate) fn publish(&self, frames: &[Arc<Frame>]) {
-        let Some(first) = frames.first() else { return };
-        // The follower heals at this marker and never passes it on, so it needs no `seq`.
-        let marker = |event| Arc::new(Frame { cause: None, event, ..**first });
-        self.0.lock().followers.publish(frames, marker);
-    }
-
-    pub(crate) fn end_with(&self, last: Option<&Arc<Frame>>) {
-        let mut twigs = self.0.lock();
-        twigs.has_ended = true;
-        twigs.followers.end_with(last);
+        self.parent.mailbox.post(Mail::RemoveChild(self.child));
     }
 }

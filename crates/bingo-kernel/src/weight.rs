@@ -3,7 +3,7 @@
 //! Every frame is weighed, so the parts that can be large are measured without being encoded.
 
 use bingo_sdk::limits::encoded_len;
-use bingo_sdk::{Body, Event, Frame, Item};
+use bingo_sdk::{BlockKind, Body, Event, Frame, Item, ModelEvent};
 use serde_json::Value;
 
 pub(crate) fn weight(frame: &Frame) -> usize {
@@ -34,4 +34,16 @@ fn of_json(json: &Value) -> usize {
         _ => 0,
     };
     size_of::<Value>() + content
+}
+
+pub(crate) fn event_weight(event: &ModelEvent) -> usize {
+    let content = match event {
+        ModelEvent::Start { kind: BlockKind::ToolInput { call_id, name }, .. } => {
+            call_id.len() + name.len()
+        }
+        ModelEvent::Delta { data, .. } => data.len(),
+        ModelEvent::End { meta, .. } => encoded_len(meta),
+        _ => 0,
+    };
+    size_of::<ModelEvent>() + content
 }

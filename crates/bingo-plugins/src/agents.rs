@@ -2,9 +2,9 @@
 
 mod background;
 mod call;
-mod crew;
 pub(crate) mod named;
 mod rewound;
+mod working;
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use bingo_sdk::{
     Tool, View, async_trait,
 };
 
-use self::crew::Crew;
+use self::working::Working;
 use crate::library::{self, Library};
 
 const PLUGIN: &str = "agents";
@@ -24,18 +24,18 @@ const MOST_LISTED: usize = 200;
 #[derive(Clone)]
 pub struct Agents {
     library: Arc<Library>,
-    crew: Crew,
+    working: Working,
 }
 
 impl Agents {
     pub fn new(library: Arc<Library>) -> Self {
-        Self { library, crew: Crew::default() }
+        Self { library, working: Working::default() }
     }
 
     async fn report(&self, session: &dyn SessionReader) -> Result<View> {
         let started = session.descendants().await?;
         let started = started.iter().skip(started.len().saturating_sub(MOST_LISTED)).map(|child| {
-            let state = if self.crew.has(child.id) { "working" } else { "idle" };
+            let state = if self.working.has(child.id) { "working" } else { "idle" };
             let name = child.title.clone().unwrap_or_default();
             vec![name, state.into(), format!("{}, {} tokens", child.id, child.usage.total())]
         });
@@ -59,7 +59,7 @@ impl Plugin for Agents {
     }
 
     async fn run(&self, session: Arc<dyn SessionLink>) {
-        let noted = background::note_the_lost(&*session, &self.crew).await;
+        let noted = background::note_the_lost(&*session, &self.working).await;
         noted.unwrap_or_else(|error| session.warn(error));
     }
 

@@ -9,7 +9,8 @@ mod slash;
 
 use std::path::{Path, PathBuf};
 
-use bingo_sdk::shared::shell_command;
+use bingo_sdk::syntax::shell_command;
+use bingo_sdk::syntax::unindented;
 use bingo_sdk::{
     CallRequest, Command, Expansion, Plugin, Result, SessionInfo, SessionReader, Work, async_trait,
 };
@@ -50,7 +51,7 @@ impl Plugin for Commands {
     }
 
     async fn expand(&self, text: &str, session: &dyn SessionReader) -> Result<Option<Expansion>> {
-        let text = text.trim_start_matches('\u{feff}').trim_start();
+        let text = unindented(text);
         if let Some(command) = shell_command(text) {
             return run(command).map(Some);
         }

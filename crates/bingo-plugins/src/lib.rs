@@ -4,7 +4,7 @@
 
 mod agents;
 mod commands;
-mod errand;
+mod delegation;
 mod library;
 mod names;
 mod rooms;
@@ -12,12 +12,12 @@ mod skills;
 mod tasks;
 mod tool;
 
-use bingo_sdk::shared::slash;
+use bingo_sdk::syntax::slash;
 use bingo_sdk::{Code, Command, Error, Result, SessionInfo};
 
 pub use crate::agents::Agents;
 pub use crate::commands::Commands;
-pub use crate::library::{Library, Shelves};
+pub use crate::library::{Library, SearchPaths};
 pub use crate::rooms::Rooms;
 pub use crate::skills::Skills;
 pub use crate::tasks::Tasks;

@@ -7,6 +7,7 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
+use bingo_sdk::text::decode;
 use bingo_sdk::{Code, Error, Result};
 
 pub(crate) use self::front_matter::Document;
@@ -19,7 +20,7 @@ const LISTING_LIMIT: usize = 16 << 10;
 const DOT_FOLDERS: [&str; 3] = [".bingo", ".agents", ".claude"];
 
 /// Where to look. Of two files with one name, the one nearer to the session's folder counts.
-pub struct Shelves<'a> {
+pub struct SearchPaths<'a> {
     /// bingo's config folder.
     pub config: &'a Path,
     pub home: Option<&'a Path>,
@@ -57,29 +58,28 @@ pub(crate) struct Entry {
 }
 
 /// A folder that may hold `agents/` and `skills/`.
-struct Shelf<'a> {
+struct Source<'a> {
     folder: PathBuf,
     /// The root of the project that it belongs to, unless it is the user's own.
     root: Option<&'a Path>,
-    shelves: &'a Shelves<'a>,
+    paths: &'a SearchPaths<'a>,
 }
 
 impl Library {
-    pub fn read(shelves: &Shelves<'_>) -> Self {
+    pub fn read(paths: &SearchPaths<'_>) -> Self {
         let dotted = |folder: &Path| DOT_FOLDERS.map(|name| folder.join(name));
-        let home = shelves.home.and_then(|home| home.canonicalize().ok());
-        let users =
-            [shelves.config.into()].into_iter().chain(home.iter().flat_map(|it| dotted(it)));
+        let home = paths.home.and_then(|home| home.canonicalize().ok());
+        let users = [paths.config.into()].into_iter().chain(home.iter().flat_map(|it| dotted(it)));
         let mut own = Self::default();
         for folder in users {
-            own.add(&Shelf { folder, root: None, shelves }, &Self::default());
+            own.add(&Source { folder, root: None, paths }, &Self::default());
         }
 
-        let root = shelves.project.first().map(PathBuf::as_path);
-        let project = shelves.project.iter().rev().filter(|it| Some(*it) != home.as_ref());
+        let root = paths.project.first().map(PathBuf::as_path);
+        let project = paths.project.iter().rev().filter(|it| Some(*it) != home.as_ref());
         let mut library = Self { warnings: std::mem::take(&mut own.warnings), ..Self::default() };
         for folder in project.flat_map(|folder| dotted(folder)) {
-            library.add(&Shelf { folder, root, shelves }, &own);
+            library.add(&Source { folder, root, paths }, &own);
         }
         for agent in own.agents {
             add(&mut library.agents, Ok(agent), &mut library.warnings);
@@ -90,15 +90,15 @@ impl Library {
         library
     }
 
-    fn add(&mut self, shelf: &Shelf<'_>, users: &Self) {
+    fn add(&mut self, source: &Source<'_>, users: &Self) {
         let warnings = &mut self.warnings;
-        for file in &agent_files(&shelf.folder.join("agents"), warnings) {
-            add(&mut self.agents, shelf.agent(file, &users.agents), warnings);
+        for file in &agent_files(&source.folder.join("agents"), warnings) {
+            add(&mut self.agents, source.agent(file, &users.agents), warnings);
         }
-        for folder in list(&shelf.folder.join("skills"), warnings) {
+        for folder in list(&source.folder.join("skills"), warnings) {
             let files = ["SKILL.md", "skill.md", "Skill.md"].map(|name| folder.join(name));
             if let Some(file) = files.iter().find(|file| file.symlink_metadata().is_ok()) {
-                add(&mut self.skills, shelf.skill(file, &folder, &users.skills), warnings);
+                add(&mut self.skills, source.skill(file, &folder, &users.skills), warnings);
             }
         }
     }
@@ -156,7 +156,7 @@ fn add(entries: &mut Vec<Entry>, read: Result<Entry>, warnings: &mut Vec<Error>)
     }
 }
 
-impl Shelf<'_> {
+impl Source<'_> {
     fn agent(&self, path: &Path, users: &[Entry]) -> Result<Entry> {
         let mut agent = self.entry(path, path, users)?;
         agent.limits = Limits::read(&agent.fields).map_err(|why| unusable(path, why))?;
@@ -178,9 +178,8 @@ impl Shelf<'_> {
     }
 
     /// The user's own files may do anything, and a project's what it is trusted with.
-    fn may(&self, path: &Path, deed: &str) -> bool {
-        self.root.is_none()
-            || (self.shelves.is_trusted_with)(&format!("{} {deed}", self.name(path)))
+    fn may(&self, path: &Path, act: &str) -> bool {
+        self.root.is_none() || (self.paths.is_trusted_with)(&format!("{} {act}", self.name(path)))
     }
 
     fn name<'a>(&self, path: &'a Path) -> std::path::Display<'a> {
@@ -195,7 +194,7 @@ impl Shelf<'_> {
         let is_linked = file != path;
         // A rule about the user's home is not meant to turn off the skills that they keep there.
         if (self.root.is_some() || path.is_symlink())
-            && let Some(why) = (self.shelves.withheld)(path)
+            && let Some(why) = (self.paths.withheld)(path)
         {
             return Err(unusable(path, why).hint("change the rules, or remove the file"));
         }
@@ -261,13 +260,8 @@ fn open(file: &Path) -> Result<Document> {
     if bytes.len() > FILE_LIMIT {
         return Err(unusable(file, format!("it is past the limit of {} MiB", FILE_LIMIT >> 20)));
     }
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, ..) if text.contains('\0') => {
-            Err(unusable(file, "it has a NUL, as UTF-16 with no BOM does").hint("save it as UTF-8"))
-        }
-        (text, _, false) => Document::parse(&text).map_err(|why| unusable(file, why)),
-        _ => Err(unusable(file, "it is not UTF-8").hint("save it as UTF-8")),
-    }
+    let text = decode(&bytes).map_err(|why| unusable(file, why).hint("save it as UTF-8"))?;
+    Document::parse(&text).map_err(|why| unusable(file, why))
 }
 
 fn unusable(file: &Path, why: impl std::fmt::Display) -> Error {

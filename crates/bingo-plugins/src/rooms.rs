@@ -2,13 +2,13 @@
 
 mod answers;
 mod call;
+mod dispatcher;
 mod post;
 mod roster;
-mod usher;
 
 use std::sync::Arc;
 
-use bingo_sdk::shared::{HEARD, ROOMS as PLUGIN};
+use bingo_client::room::{HEARD, PLUGIN};
 use bingo_sdk::{
     Code, Command, Error, Expansion, Frame, Item, Plugin, Result, SessionInfo, SessionLink,
     SessionReader, Tool, Work, async_trait,
@@ -17,20 +17,20 @@ use futures::TryStreamExt;
 use futures::future::ready;
 use tokio::sync::Mutex;
 
+use self::dispatcher::Dispatcher;
 use self::post::{Meaning, Post};
 use self::roster::{MOST_MEMBERS, Roster};
-use self::usher::Usher;
 use crate::invalid;
 use crate::library::{self, Library};
 
 /// The `room` tool, and what runs a room. Each root session needs its own.
 pub struct Rooms {
     library: Arc<Library>,
-    desk: Mutex<Desk>,
+    state: Mutex<RoomState>,
 }
 
 #[derive(Default)]
-struct Desk {
+struct RoomState {
     is_recovered: bool,
     /// Ahead of the stored one by the posts that changed nothing.
     roster: Option<Roster>,
@@ -38,28 +38,28 @@ struct Desk {
 
 impl Rooms {
     pub fn new(library: Arc<Library>) -> Self {
-        Self { library, desk: Mutex::default() }
+        Self { library, state: Mutex::default() }
     }
 
     /// Ends with a signal, by which a client knows that its post has woken whom it will.
     async fn attend(&self, room: &Arc<dyn SessionLink>) -> Result<()> {
-        let mut desk = self.desk.lock().await;
+        let mut state = self.state.lock().await;
         let seq = room.snapshot().await?.seq;
-        let caught_up = self.catch_up(room, &mut desk).await;
+        let caught_up = self.catch_up(room, &mut state).await;
         caught_up.and(room.signal(PLUGIN, HEARD, seq.into()).await)
     }
 
-    async fn catch_up(&self, room: &Arc<dyn SessionLink>, desk: &mut Desk) -> Result<()> {
-        if !desk.is_recovered {
+    async fn catch_up(&self, room: &Arc<dyn SessionLink>, state: &mut RoomState) -> Result<()> {
+        if !state.is_recovered {
             answers::recover(&**room, &room.snapshot().await?).await?;
-            desk.is_recovered = true;
+            state.is_recovered = true;
         }
         // Taken out, so that after a failure the stored one counts again.
-        let roster = match desk.roster.take() {
+        let roster = match state.roster.take() {
             Some(roster) => roster,
             None => Roster::of(&room.snapshot().await?),
         };
-        desk.roster = Some(Usher { room, library: &self.library, roster }.catch_up().await?);
+        state.roster = Some(Dispatcher { room, library: &self.library, roster }.catch_up().await?);
         Ok(())
     }
 }

@@ -4,11 +4,12 @@ mod template;
 
 use std::sync::Arc;
 
-use bingo_sdk::shared::slash;
+use bingo_sdk::syntax::slash;
 use bingo_sdk::{
-    Command, Effect, Expansion, Part, Plugin, Result, Section, SessionInfo, SessionReader, Tool,
-    ToolContext, ToolDefinition, ToolResult, Work, async_trait,
+    CallKind, Command, Effect, Expansion, Label, Part, Plugin, Result, Section, SessionInfo,
+    SessionReader, Tool, ToolContext, ToolDefinition, ToolResult, TypedTool, Work, async_trait,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -21,9 +22,10 @@ const NAME: &str = "skill";
 #[derive(Clone)]
 pub struct Skills(Arc<Library>);
 
-#[derive(Deserialize)]
+/// Load a skill's instructions.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Input {
+pub struct Input {
     name: String,
     arguments: Option<String>,
 }
@@ -43,10 +45,9 @@ impl Skills {
         skills.filter(|skill| skill.fields.flag("userinvocable") != Some(false))
     }
 
-    fn asked_for(&self, input: &Value) -> Result<(&Entry, String)> {
-        let Input { name, arguments } = tool::parse(input)?;
-        let skill = library::find(self.for_the_model(), NAME, name.trim().trim_start_matches('/'))?;
-        Ok((skill, arguments.unwrap_or_default()))
+    fn asked_for(&self, input: &Input) -> Result<&Entry, String> {
+        let name = input.name.trim().trim_start_matches('/');
+        library::find(self.for_the_model(), NAME, name).map_err(|error| error.explained())
     }
 }
 
@@ -92,22 +93,20 @@ impl Plugin for Skills {
     }
 }
 
-#[async_trait]
-impl Tool for Skills {
-    fn definition(&self) -> ToolDefinition {
-        let fields = json!({"name": {"type": "string"}, "arguments": {"type": "string"}});
-        tool::define(NAME, "Load a skill's instructions.", fields, &["name"])
+impl TypedTool for Skills {
+    const NAME: &str = NAME;
+    type Input = Input;
+
+    fn label(&self, input: Input) -> Label {
+        Label::new(CallKind::Read, input.name)
     }
 
-    fn effects(&self, input: &Value, _: &SessionInfo) -> Result<Vec<Effect>, String> {
-        let (skill, _) = self.asked_for(input).map_err(|error| error.explained())?;
-        Ok(vec![Effect::Read { path: skill.file.clone() }])
+    fn effects(&self, input: Input, _: &SessionInfo) -> Result<Vec<Effect>, String> {
+        Ok(vec![Effect::Read { path: self.asked_for(&input)?.file.clone() }])
     }
 
-    async fn run(&self, input: Value, _: &dyn ToolContext) -> ToolResult {
-        tool::result(match self.asked_for(&input) {
-            Ok((skill, arguments)) => load(skill, &arguments).await,
-            Err(error) => Err(error),
-        })
+    async fn run(&self, input: Input, _: &dyn ToolContext) -> Result<ToolResult, String> {
+        let skill = self.asked_for(&input)?;
+        Ok(tool::result(load(skill, &input.arguments.unwrap_or_default()).await))
     }
 }

@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use bingo_sdk::shared::one_line;
+use bingo_sdk::text::one_line;
 use bingo_sdk::{
-    Action, Code, Command, Effect, Error, Event, Expansion, Plugin, Result, Section, SessionInfo,
-    SessionLink, SessionReader, Tool, ToolContext, ToolDefinition, ToolOutput, ToolResult, Undo,
-    View, async_trait,
+    Action, CallKind, Code, Command, Effect, Error, Event, Expansion, Label, Plugin, Result,
+    Section, SessionInfo, SessionLink, SessionReader, Tool, ToolContext, ToolDefinition,
+    ToolOutput, ToolResult, TypedTool, Undo, View, async_trait,
 };
 use futures::TryStreamExt;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{invalid, tool};
+use crate::invalid;
 
 const NAME: &str = "tasks";
 const KIND: &str = "list";
@@ -22,19 +23,21 @@ const LONGEST_TASK: usize = 500;
 /// The `tasks` tool and `/tasks`.
 pub struct Tasks;
 
-#[derive(Deserialize)]
-struct List {
+/// Replace your task list, which the user sees. Use it for work of many steps, and keep it current.
+#[derive(Deserialize, JsonSchema)]
+pub struct List {
     tasks: Vec<Task>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("required" = ["text", "status"]))]
 struct Task {
     text: String,
     #[serde(default)]
     status: Status,
 }
 
-#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[derive(Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Status {
     #[default]
@@ -47,17 +50,16 @@ enum Status {
 }
 
 impl List {
-    fn given(input: &Value) -> Result<Self> {
-        let list: Self = tool::parse(input)?;
+    fn checked(self) -> Result<Self> {
         let is_long = |task: &Task| task.text.chars().count() > LONGEST_TASK;
-        if list.tasks.len() > MOST_TASKS || list.tasks.iter().any(is_long) {
+        if self.tasks.len() > MOST_TASKS || self.tasks.iter().any(is_long) {
             let limit = format!("{MOST_TASKS} tasks of {LONGEST_TASK} characters");
             let error = Error::new(Code::Limit, format!("the list is past the limit of {limit}"));
             return Err(error.hint("shorten it"));
-        } else if list.tasks.iter().any(|task| task.text.trim().is_empty()) {
+        } else if self.tasks.iter().any(|task| task.text.trim().is_empty()) {
             return Err(invalid("a task has no text").hint("say what it is, or leave it out"));
         }
-        Ok(list)
+        Ok(self)
     }
 
     async fn stored(session: &dyn SessionReader) -> Result<Option<Self>> {
@@ -145,23 +147,20 @@ impl Plugin for Tasks {
     }
 }
 
-#[async_trait]
-impl Tool for Tasks {
-    fn definition(&self) -> ToolDefinition {
-        let status = json!({"type": "string", "enum": ["todo", "doing", "done"]});
-        let fields = json!({"text": {"type": "string"}, "status": status});
-        let task = json!({"type": "object", "properties": fields, "required": ["text", "status"]});
-        let description = "Replace your task list, which the user sees. Use it for work of many \
-                           steps, and keep it current.";
-        tool::define(NAME, description, json!({NAME: {"type": "array", "items": task}}), &[NAME])
+impl TypedTool for Tasks {
+    const NAME: &str = NAME;
+    type Input = List;
+
+    fn label(&self, _: List) -> Label {
+        Label::new(CallKind::Plan, "")
     }
 
-    fn effects(&self, _: &Value, _: &SessionInfo) -> Result<Vec<Effect>, String> {
+    fn effects(&self, _: List, _: &SessionInfo) -> Result<Vec<Effect>, String> {
         Ok(Vec::new())
     }
 
-    async fn run(&self, input: Value, context: &dyn ToolContext) -> ToolResult {
-        let stored = async { List::given(&input)?.store(&*context.link()).await }.await;
-        stored.unwrap_or_else(|error| ToolOutput::error(error.explained())).into()
+    async fn run(&self, list: List, context: &dyn ToolContext) -> Result<ToolResult, String> {
+        let stored = async { list.checked()?.store(&*context.link()).await };
+        stored.await.map(ToolResult::from).map_err(|error| error.explained())
     }
 }

@@ -3,7 +3,7 @@
 //! A value written in the user's table wins over the vendor's variable, which other programs
 //! share. No error here quotes a key, a header's value or a URL.
 
-use bingo_sdk::shared::is_loopback;
+use bingo_sdk::net::is_loopback;
 use bingo_sdk::{Code, Error, Result};
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use url::Url;

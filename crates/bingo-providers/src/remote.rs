@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bingo_sdk::shared::root_cause;
+use bingo_sdk::net::root_cause;
 use bingo_sdk::{
     Code, Error, ModelError, ModelEvent, ModelInfo, ModelStream, Provider, Request, Result,
 };

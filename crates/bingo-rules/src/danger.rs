@@ -9,7 +9,7 @@ mod programs;
 
 use std::path::Path;
 
-use bingo_sdk::shared::program_name;
+use bingo_sdk::shell::program_name;
 use bingo_sdk::{Effect, Proposal};
 
 use self::discard::Discard;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bingo_sdk::{Effect, Exit, ItemId, Origin, Proposal, SessionId, Timestamp};
+use bingo_sdk::{Effect, Exit, ItemId, Label, Origin, Proposal, SessionId, Timestamp};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -75,6 +75,8 @@ pub enum Payload {
 #[non_exhaustive]
 pub struct Finished {
     pub tool: String,
+    #[serde(skip)]
+    pub label: Label,
     pub input: Value,
     pub effects: Vec<Effect>,
     pub result: String,
@@ -92,7 +94,7 @@ pub struct Finished {
 impl Finished {
     /// The shell line, if it ran one.
     pub fn command(&self) -> Option<&str> {
-        self.input["command"].as_str().filter(|_| self.ran && self.tool == "bash")
+        self.label.command().filter(|_| self.ran)
     }
 }
 

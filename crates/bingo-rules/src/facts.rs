@@ -94,6 +94,7 @@ impl Facts {
         self.announced.remove(&id);
         let interrupted = item.status == ItemStatus::Interrupted;
         let finished = Finished {
+            label: call.label().into_owned(),
             tool: call.name.clone(),
             input: call.input.clone(),
             effects: call.effects.clone(),

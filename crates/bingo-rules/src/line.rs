@@ -1,7 +1,7 @@
 //! What a shell line is for, judged from its parsed commands, and how its checks went.
 
-use bingo_sdk::Effect;
-use bingo_sdk::shared::{Purpose, program_name};
+use bingo_sdk::shell::{Purpose, program_name};
+use bingo_sdk::{CallKind, Effect};
 
 use crate::Finished;
 
@@ -107,5 +107,5 @@ pub(crate) fn checks(call: &Finished) -> Vec<Check<'_>> {
 pub(crate) fn waits(call: &Finished) -> bool {
     let is_sleep = |argv: &[String]| argv.first().is_some_and(|it| program_name(it) == "sleep");
     let sleeps = |effect: &Effect| matches!(effect, Effect::Run { argv, .. } if is_sleep(argv));
-    call.effects.iter().any(sleeps) || call.tool == "job" && call.input["wait_s"].is_u64()
+    call.effects.iter().any(sleeps) || call.label.kind == CallKind::Wait
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Act, Changes, Event, Frame, Gate, Level, Moment, Observer, Plugin, Proposal, Reaction,
+    Act, Changes, Event, Frame, Gate, Level, Moment, Observer, Plugin, Proposal, Reaction, Remedy,
     SessionInfo, Verdict, async_trait,
 };
 use futures::future::BoxFuture;
@@ -99,7 +99,7 @@ impl Observer for Session {
                 Ok(Action::React(act)) => act,
                 Err(_) if cause.kind() == TOOL_BEFORE && has_asked(&rule) => return None,
                 Err(why) if reported.insert(rule.clone()) => {
-                    Act::Tell(Level::Warning, failure(&rule, &why))
+                    Act::Tell(Level::Warning, format!("the rule `{rule}` failed: {why}"))
                 }
                 _ => return None,
             };
@@ -125,17 +125,20 @@ impl Gate for RuleGate {
             Some(inspection) => Ok(inspection.await),
             None => self.memory.lock().engine.judge(&*self.rule, call),
         };
-        let signed = |reason| format!("{reason} (rule `{}`)", self.name());
-        let ask = |reason| Verdict::Ask { reason, rules: Vec::new() };
-        match action {
-            Ok(Some(Action::Ask(reason))) => ask(signed(reason)),
-            Ok(Some(Action::Deny(reason))) => Verdict::Deny { reason: signed(reason) },
-            Ok(_) => Verdict::Allow,
-            Err(why) => ask(failure(self.name(), &why)),
+        let reason = match action {
+            Ok(Some(Action::Deny(reason))) => return Verdict::Deny { reason },
+            Ok(Some(Action::Ask(reason))) => reason,
+            Ok(_) => return Verdict::Allow,
+            Err(why) => format!("a rule failed: {why}"),
+        };
+        if call.is_typed_here() {
+            Verdict::Allow
+        } else {
+            Verdict::Ask { reason, rules: Vec::new() }
         }
     }
-}
 
-fn failure(rule: &str, why: &str) -> String {
-    format!("the rule `{rule}` failed: {why}")
+    async fn remedies(&self, _: &Proposal) -> Vec<Remedy> {
+        vec![Remedy::DisableRule { name: self.name().into() }]
+    }
 }

@@ -55,7 +55,7 @@ impl Watcher {
         let cwd = call.session.cwd.clone();
         let root = cwd.ancestors().find(|folder| is_work_tree(folder))?.to_owned();
         let runs = |effect: &Effect| matches!(effect, Effect::Run { .. });
-        if call.tool != "bash" && !call.effects.iter().any(runs) {
+        if call.label.command().is_none() && !call.effects.iter().any(runs) {
             return self.watch_writes(&call.effects);
         }
         let running = self.enter(Does::RunsIn(root.clone()));

@@ -1,5 +1,6 @@
 //! A tool call as the journal keeps it: what was asked, what it gave and which files it touched.
 
+use std::borrow::Cow;
 use std::ops::Not;
 use std::path::PathBuf;
 
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::open::tagged;
-use crate::{BlobId, Effect, Origin, Part, View};
+use crate::{BlobId, Effect, Label, Objection, Origin, Part, View};
 
 /// A call, from the request for it to its result.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,6 +21,9 @@ pub struct ToolCall {
     pub name: String,
     /// An object, or else the text that could not be used as one.
     pub input: Value,
+    /// It is filled in when the call is judged. [`Self::label`] has one for every call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<Label>,
     /// Who asked for the call, when the model did not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,
@@ -32,6 +36,9 @@ pub struct ToolCall {
     /// What the observers' gates had against it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objections: Vec<Objection>,
+    /// What kept it from running: a gate's denial, or the objection of a question that got a no.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub denial: Option<Objection>,
     /// The paths that it did change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changed: Vec<PathBuf>,
@@ -49,15 +56,14 @@ pub struct ToolCall {
     pub duration_ms: Option<u64>,
 }
 
-/// What one gate had against a call.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Objection {
-    /// Its [`Gate::name`](crate::Gate::name).
-    pub gate: String,
-    /// Otherwise it wanted the user asked.
-    pub denies: bool,
-    /// As the gate's verdict gave it.
-    pub reason: String,
+impl ToolCall {
+    /// What its tool says of it, or else what its input and effects suggest.
+    pub fn label(&self) -> Cow<'_, Label> {
+        match &self.label {
+            Some(label) => Cow::Borrowed(label),
+            None => Cow::Owned(Label::infer(&self.input, &self.effects)),
+        }
+    }
 }
 
 /// What a call gave, for the model and for people.

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
 use crate::open::words;
@@ -64,6 +65,12 @@ impl SessionConfig {
             };
         }
         for_each_setting!(replace);
+    }
+
+    /// These settings alone, without the system prompt and the tools that were journaled with them.
+    #[must_use]
+    pub fn settings(&self) -> Self {
+        Self { system: None, tools: None, ..self.clone() }
     }
 
     /// The part of this change that would alter `current`.
@@ -182,6 +189,23 @@ impl ToolDefinition {
     }
 }
 
+/// What a session does with its input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SessionKind {
+    /// A model works on it, in turns.
+    Agent,
+    /// Each input is a post, for the room's members to read.
+    Room,
+}
+
+impl SessionKind {
+    /// A journal does not store the kind, since a room is the session that has no model.
+    pub(crate) fn of(model: Option<&str>) -> Self {
+        if model.is_some() { Self::Agent } else { Self::Room }
+    }
+}
+
 /// The session that a tool, gate or plugin is working for, as it stands.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -202,8 +226,18 @@ impl SessionInfo {
         Self { id, cwd, config, parent: None }
     }
 
-    /// Whether it has no model, so that each input is a post.
+    /// Whether it is a room, so that each input is a post.
     pub fn is_room(&self) -> bool {
-        self.config.model.is_none()
+        SessionKind::of(self.config.model.as_deref()) == SessionKind::Room
+    }
+}
+
+/// A `Duration`, or an `Option` of one, from a number of seconds. More than a year counts as a year.
+pub fn seconds<'de, D: Deserializer<'de>, T: From<Duration>>(from: D) -> Result<T, D::Error> {
+    const YEAR: f64 = 365.0 * 24.0 * 3600.0;
+
+    match f64::deserialize(from)? {
+        seconds if seconds > 0.0 => Ok(Duration::from_secs_f64(seconds.min(YEAR)).into()),
+        _ => Err(de::Error::custom("expected more than 0 seconds")),
     }
 }

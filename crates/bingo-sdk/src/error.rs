@@ -35,6 +35,11 @@ impl Error {
         self
     }
 
+    /// Whether the same request may succeed a little later.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.code, Code::Io | Code::Closed | Code::Locked | Code::Busy | Code::SessionLost)
+    }
+
     /// The message and the hint as one text, for places that have room for one.
     pub fn explained(&self) -> String {
         match &self.hint {

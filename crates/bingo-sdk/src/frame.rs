@@ -12,7 +12,8 @@ use serde_json::Value;
 use crate::open::{tagged, words};
 use crate::{
     Answer, Code, ContextUsage, IntentId, Interaction, InteractionId, InterruptReason, Item,
-    ItemId, Level, Origin, Outcome, QueueEntry, Seq, SessionConfig, SessionId, TurnId, Usage,
+    ItemId, Level, Origin, Outcome, QueueEntry, Seq, SessionConfig, SessionId, SessionKind, TurnId,
+    Usage,
 };
 
 /// One event, with its place in a session's stream.
@@ -184,6 +185,16 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// What it does with its input.
+    pub fn kind(&self) -> SessionKind {
+        SessionKind::of(self.model.as_deref())
+    }
+
+    /// Whether its [`Self::kind`] is a room.
+    pub fn is_room(&self) -> bool {
+        self.kind() == SessionKind::Room
+    }
+
     /// A session with no key, title, model or parent, that has spent nothing.
     pub fn new(id: SessionId, cwd: PathBuf) -> Self {
         Self { id, key: None, title: None, cwd, model: None, parent: None, usage: Usage::default() }

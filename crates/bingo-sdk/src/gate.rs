@@ -1,9 +1,14 @@
 //! Gates judge what a call would do, before it runs. The strictest verdict wins.
 
+use std::fmt;
+
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Effect, ItemId, Origin, SessionInfo};
+use crate::open::tagged;
+use crate::{Effect, ItemId, Label, Mode, Origin, SessionInfo};
 
 /// A gate that panics or overruns its deadline counts as asking, under its name.
 #[async_trait]
@@ -13,6 +18,11 @@ pub trait Gate: Send + Sync {
 
     /// A gate with no opinion allows.
     async fn judge(&self, call: &Proposal) -> Verdict;
+
+    /// Asked once it has objected: what else than its verdict's rules would get such a call past it.
+    async fn remedies(&self, _call: &Proposal) -> Vec<Remedy> {
+        Vec::new()
+    }
 }
 
 /// A call that waits to be judged.
@@ -27,6 +37,8 @@ pub struct Proposal {
     pub input: Value,
     /// What the tool says that the call would do.
     pub effects: Vec<Effect>,
+    /// What the tool calls it.
+    pub label: Label,
     /// The call's own item.
     pub item: ItemId,
     /// Who asked for the call, when the model did not.
@@ -36,7 +48,14 @@ pub struct Proposal {
 impl Proposal {
     /// A call of the model's that is in no journal, as for a test.
     pub fn new(session: SessionInfo, tool: &str, input: Value, effects: Vec<Effect>) -> Self {
-        Self { session, tool: tool.into(), input, effects, item: 0.into(), origin: None }
+        let label = Label::infer(&input, &effects);
+        Self { session, tool: tool.into(), input, effects, label, item: 0.into(), origin: None }
+    }
+
+    /// Whether a person on this machine typed the call. To ask them would only be to ask whether
+    /// they meant it, so bingo's own gates allow such a call unless they deny it.
+    pub fn is_typed_here(&self) -> bool {
+        matches!(self.origin, Some(Origin::User { remote: false, .. }))
     }
 }
 
@@ -57,6 +76,49 @@ pub enum Verdict {
         /// Say what to do instead.
         reason: String,
     },
+}
+
+/// What one gate has against a call. `Display` gives the reason, and names a rule that gave it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Objection {
+    /// Its [`Gate::name`].
+    pub gate: String,
+    /// Otherwise it wants the user asked.
+    pub denies: bool,
+    /// As the gate's verdict gave it.
+    pub reason: String,
+    /// Any one of them would get such a call past this gate.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remedies: Vec<Remedy>,
+}
+
+tagged! {
+    /// A change of settings that lifts an objection.
+    pub enum Remedy by "kind" {
+        /// Add these allow rules.
+        Allow { rules: Vec<String> },
+        /// Use this permission mode.
+        Mode { mode: Mode },
+        /// Switch this rule off.
+        DisableRule { name: String },
+    }
+}
+
+impl Objection {
+    /// The rule that objects, if it is one.
+    pub fn rule(&self) -> Option<&str> {
+        self.remedies.iter().find_map(|remedy| match remedy {
+            Remedy::DisableRule { name } => Some(name.as_str()),
+            _ => None,
+        })
+    }
+}
+
+impl fmt::Display for Objection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.reason)?;
+        self.rule().map_or(Ok(()), |name| write!(f, " (rule `{name}`)"))
+    }
 }
 
 impl Verdict {

@@ -92,6 +92,11 @@ ulid_id!(
 pub struct IntentId(String);
 
 impl IntentId {
+    /// An id that no other intent has.
+    pub fn generate() -> Self {
+        Self(Ulid::generate().to_string())
+    }
+
     /// The name as the client gave it.
     pub fn as_str(&self) -> &str {
         &self.0

@@ -6,7 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::open::tagged;
-use crate::{Activation, Answer, Code, Error, IntentId, InteractionId, Origin, Part, TurnId, Work};
+use crate::{
+    Activation, Answer, Code, Effort, Error, IntentId, InteractionId, Mode, Origin, Part, TurnId,
+    Work,
+};
 
 /// One write. It returns nothing: its outcome comes as an `intentAck` frame.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +24,27 @@ pub enum Intent {
     Answer { interaction: InteractionId, answer: Answer, activation: Activation },
     /// Takes back the queued input that was submitted under this id.
     Withdraw(IntentId),
+    /// Changes settings at once, even during a turn.
+    Configure(Settings),
+    /// Drops this turn and all after it. It is rejected during a turn.
+    Rewind { turn: TurnId },
+    /// Summarises the history, dwelling on `focus`. It waits for a running turn.
+    Compact { focus: Option<String> },
+}
+
+/// The settings that a client may change. One that is absent stays as it is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// `PROVIDER/NAME`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// How hard the model thinks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effort: Option<Effort>,
+    /// The permission mode.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
 }
 
 tagged! {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::open::{tagged, words};
-use crate::{Effect, InteractionId, ItemId, SessionId};
+use crate::{Effect, InteractionId, ItemId, Label, Objection, Preview, SessionId};
 
 /// An open question, which any attached client may answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,10 +39,20 @@ tagged! {
             tool: String,
             input: Value,
             effects: Vec<Effect>,
-            reason: String,
-            /// The allow rules that `allowSession` and `allowAlways` would add. When there are
+            /// The reasons of the objections, as one text.
+reason: String,
+/// The allow rules that `allowSession` and `allowAlways` would add. When there are
             /// none, those answers allow this call alone.
             rules: Vec<String>,
+            /// Those of every gate that asks.
+            #[serde(default, skip_serializing_if = "Vec::is_empty")]
+            objections: Vec<Objection>,
+            /// As in the call's item.
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            label: Option<Label>,
+            /// Where the tool makes none, show [`Preview::of_input`].
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            preview: Option<Box<Preview>>,
         },
         /// A tool asks the user something. Answer `text`, or `deny` to decline.
         Question { text: String, choices: Vec<String> },

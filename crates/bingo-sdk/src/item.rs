@@ -187,6 +187,9 @@ tagged! {
 }
 
 impl Origin {
+    /// The user's name in a headless run, which leaves once it has its answer.
+    pub const HEADLESS: &str = "print";
+
     /// A user on the machine that runs the session.
     pub fn user(name: impl Into<String>) -> Self {
         Self::User { name: name.into(), remote: false }

@@ -24,6 +24,7 @@
 
 #![warn(missing_docs)]
 
+mod backoff;
 mod call;
 mod command;
 mod config;
@@ -37,32 +38,37 @@ pub mod image;
 mod intent;
 mod interaction;
 mod item;
+mod label;
 pub mod limits;
 mod link;
 mod message;
+pub mod net;
 mod observer;
 mod open;
 mod outline;
 mod plugin;
 mod provider;
-#[doc(hidden)]
-pub mod shared;
+pub mod secrets;
+mod sharing;
+pub mod shell;
 mod state;
 mod store;
-#[doc(hidden)]
-pub mod terminal;
+pub mod syntax;
 #[cfg(any(test, feature = "testing"))]
 #[allow(missing_docs, reason = "it is no promise")]
 pub mod testing;
+pub mod text;
 mod tool;
 mod transcript;
 mod tree;
+mod typed_tool;
 mod usage;
 mod view;
 
 pub use async_trait::async_trait;
 pub use jiff::Timestamp;
 
+pub use crate::backoff::*;
 pub use crate::call::*;
 pub use crate::command::*;
 pub use crate::config::*;
@@ -75,6 +81,7 @@ pub use crate::id::*;
 pub use crate::intent::*;
 pub use crate::interaction::*;
 pub use crate::item::*;
+pub use crate::label::*;
 pub use crate::link::*;
 pub use crate::message::*;
 pub use crate::observer::*;
@@ -82,10 +89,12 @@ pub use crate::open::{Unknown, UnknownWord};
 pub use crate::outline::*;
 pub use crate::plugin::*;
 pub use crate::provider::*;
+pub use crate::sharing::*;
 pub use crate::state::*;
 pub use crate::store::*;
 pub use crate::tool::*;
 pub use crate::transcript::*;
 pub use crate::tree::*;
+pub use crate::typed_tool::*;
 pub use crate::usage::*;
 pub use crate::view::*;

@@ -4,7 +4,7 @@ use std::io;
 
 use serde::Serialize;
 
-use crate::{Code, Error, Result};
+use crate::{Code, Error, Result, Seq};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -45,6 +45,10 @@ pub const TOOL_OUTPUT: usize = 32 * KIB;
 pub const TOOL_OUTPUT_KEPT: usize = 64 * MIB;
 /// The finished items in a snapshot or in a page of history.
 pub const SNAPSHOT_ITEMS: usize = 4 * MIB;
+
+/// A holder's frames stay below the next multiple of this, unless it syncs one that says otherwise.
+/// So the next holder, or a repair, can skip whatever `seq`s were published but are not stored.
+pub const EPOCH: Seq = 1 << 32;
 
 /// The length of `value` as JSON, found without building it.
 #[doc(hidden)]

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{BlobId, Error, Event, Frame, Result, Seq, SessionId, Summary, descendants};
+use crate::{BlobId, Cluster, Error, Event, Frame, Result, Seq, SessionId, Summary, descendants};
 
 /// Keeps journals, and lets one process at a time write to each.
 #[async_trait]
@@ -69,6 +69,11 @@ pub trait Store: Blobs {
 
     /// The session that has this key.
     async fn find(&self, key: &str) -> Result<Option<SessionId>>;
+
+    /// Only a store whose sessions are held by leases has one.
+    fn cluster(&self) -> Option<&dyn Cluster> {
+        None
+    }
 
     /// Deletes a session that nobody holds, and the blobs that no other session has.
     async fn delete(&self, session: SessionId) -> Result<()>;

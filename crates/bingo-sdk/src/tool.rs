@@ -1,5 +1,6 @@
 //! Tools. One first says what a call would do, and does it only once the gates agree.
 
+use std::borrow::Cow;
 use std::ops::Not;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,8 +10,8 @@ use serde_json::Value;
 
 use crate::open::tagged;
 use crate::{
-    Answer, BlobId, FileRecord, ItemId, LineRange, Result, SessionInfo, SessionLink,
-    ToolDefinition, ToolOutput,
+    Answer, BlobId, FileRecord, ItemId, Label, LineRange, Preview, Result, SessionInfo,
+    SessionLink, ToolDefinition, ToolOutput,
 };
 
 /// Something that a model can call.
@@ -19,9 +20,29 @@ pub trait Tool: Send + Sync {
     /// Its name, and what the model is told of it.
     fn definition(&self) -> ToolDefinition;
 
+    /// The name in its definition. Implement it where that is costly to make.
+    fn name(&self) -> Cow<'_, str> {
+        self.definition().name.into()
+    }
+
+    /// The call's kind and subject. Without one, they are [inferred](Label::infer).
+    fn label(&self, _input: &Value) -> Option<Label> {
+        None
+    }
+
     /// What the call would do, judged just before it runs. It must change nothing and be quick.
     /// An error goes to the model as the call's result, so it says what to do instead.
     fn effects(&self, input: &Value, session: &SessionInfo) -> Result<Vec<Effect>, String>;
+
+    /// What to show the person who is asked about the call. It must change nothing. An error says
+    /// that the call cannot succeed: it becomes the call's result, and nobody is asked.
+    async fn preview(
+        &self,
+        _input: &Value,
+        _context: &dyn ToolContext,
+    ) -> Result<Option<Preview>, String> {
+        Ok(None)
+    }
 
     /// The kernel masks secrets in the result and cuts it down to what the model is sent.
     async fn run(&self, input: Value, context: &dyn ToolContext) -> ToolResult;

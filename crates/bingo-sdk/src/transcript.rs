@@ -24,6 +24,11 @@ impl Transcript {
         self.items.get(&id)
     }
 
+    /// Whether any item still waits for its `itemCompleted`.
+    pub fn has_open(&self) -> bool {
+        self.items.len() > self.finished_sizes.len()
+    }
+
     /// The oldest first.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Arc<Item>> + ExactSizeIterator {
         self.items.values()

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Code, Event, Frame, Seq, SessionId, SessionState, Summary};
+use crate::{Code, Event, Frame, Seq, SessionId, SessionState, Summary, Work};
 
 /// How far a client has read each session of a tree.
 pub type Cursors = BTreeMap<SessionId, Seq>;
@@ -69,7 +69,9 @@ impl TreeState {
 
     /// The root has no turn and no input that will start, and no descendant is left to wake it.
     pub fn is_settled(&self) -> bool {
-        let has_next = !self.root.queue.is_empty() && self.root.paused.is_none();
+        // A note starts no turn, so it may stay in an idle session's queue.
+        let has_input = self.root.queue.iter().any(|entry| entry.work != Some(Work::Note));
+        let has_next = has_input && self.root.paused.is_none();
         self.root.turn.is_none() && !has_next && self.working.is_empty()
     }
 

@@ -12,7 +12,9 @@ tagged! {
     pub enum View by "kind" {
         Text { text: String },
         Markdown { text: String },
-        /// A unified diff.
+        /// Source code or a command. The language is a name such as `bash`, or empty.
+Code { language: String, text: String },
+/// A unified diff.
         Diff { text: String },
         Table { header: Vec<String>, rows: Vec<Vec<String>> },
         Progress {
@@ -43,6 +45,11 @@ impl ViewAction {
 }
 
 impl View {
+    /// A [`View::Code`].
+    pub fn code(language: &str, text: impl Into<String>) -> Self {
+        Self::Code { language: language.into(), text: text.into() }
+    }
+
     /// Shown as it is, with no markup.
     pub fn text(text: impl Into<String>) -> Self {
         Self::Text { text: text.into() }
@@ -52,9 +59,10 @@ impl View {
 impl fmt::Display for View {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Text { text } | Self::Markdown { text } | Self::Diff { text } => {
-                f.write_str(text)
-            }
+            Self::Text { text }
+            | Self::Code { text, .. }
+            | Self::Markdown { text }
+            | Self::Diff { text } => f.write_str(text),
             Self::Table { header, rows } => write_table(f, header, rows),
             Self::Progress { label, done, total: Some(total) } => {
                 write!(f, "{label}: {done}/{total}")

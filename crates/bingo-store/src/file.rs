@@ -12,6 +12,7 @@ mod listing;
 mod reader;
 mod repair;
 mod salvage;
+mod unfinished;
 mod writer;
 
 use std::fs;
@@ -33,12 +34,13 @@ use self::writer::Writer;
 pub struct FileStore {
     root: Arc<Path>,
     sync: bool,
+    opens_unfinished: bool,
 }
 
 impl FileStore {
     /// Touches nothing. Without `sync`, what is written survives the process but not a power cut.
     pub fn new(data_dir: PathBuf, sync: bool) -> Self {
-        Self { root: data_dir.into(), sync }
+        Self { root: data_dir.into(), sync, opens_unfinished: false }
     }
 
     /// Where the journal of `session` is, or would be.
@@ -62,15 +64,19 @@ impl FileStore {
 
     fn session_ids(&self) -> Result<Vec<SessionId>> {
         let path = self.sessions();
-        match disk::names(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-            names => {
-                Ok(names.at("read", &path)?.iter().filter_map(|name| name.parse().ok()).collect())
-            }
+        let names = match disk::names(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            names => names.at("read", &path)?,
+        };
+        let mut ids = Vec::from_iter(names.iter().filter_map(|name| name.parse().ok()));
+        for marker in ids.extract_if(.., |id| unfinished::is_marker(*id)) {
+            self.migrate_marker(marker)?;
         }
+        Ok(ids)
     }
 
     fn remove(&self, session: SessionId) -> Result<()> {
+        self.migrate_marker(session)?;
         let (folder, journal) = (self.folder(session), self.journal_path(session));
         // A folder with no journal is what a crash in the middle of this leaves.
         if journal.exists() || !folder.exists() {
@@ -107,7 +113,12 @@ impl Store for FileStore {
     }
 
     async fn hold(&self, session: SessionId) -> Result<Box<dyn Journal>> {
-        Ok(Box::new(self.run(move |store| Writer::hold(store, session)).await?))
+        let writer = self.run(move |store| {
+            // In this order, no copy can start between the two.
+            let writer = Writer::hold(store, session)?;
+            store.check_finished(session).map(|()| writer)
+        });
+        Ok(Box::new(writer.await?))
     }
 
     fn read(&self, session: SessionId, after: Seq) -> BoxStream<'static, Result<Frame>> {

@@ -12,8 +12,8 @@ mod grant;
 mod leases;
 mod listing;
 mod reader;
-mod seat;
 mod sessions;
+mod share;
 mod tls;
 mod writer;
 
@@ -23,15 +23,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sdk::{
-    BlobId, Blobs, Code, Error, Frame, Journal, Listing, Result, Seq, SessionId, Store, Summary,
-    async_trait,
+    BlobId, Blobs, Cluster, Code, Error, Frame, Holder, Journal, Listing, Result, Seq, SessionId,
+    Store, Summary, async_trait,
 };
 use futures::stream::BoxStream;
+use futures::{StreamExt, TryFutureExt};
 
 use self::address::Address;
 use self::commit::Committer;
 use self::database::Database;
-pub use self::leases::Holder;
+use crate::CopyTarget;
+
 use self::leases::Leases;
 
 /// Keeps sessions in the `bingo_*` tables of a database. A clone shares its leases and connections;
@@ -41,13 +43,10 @@ pub struct PgStore {
     database: Arc<Database>,
     leases: Arc<Leases>,
     committer: Arc<Committer>,
+    opens_unfinished: bool,
 }
 
 impl PgStore {
-    /// After a failed login, PgBouncer by default lets nobody in for 15 s, however soon the database
-    /// is back. What is left of a lease just before its renewal must outlast that.
-    pub const DEFAULT_LEASE: Duration = Duration::from_secs(30);
-
     /// Touches nothing: the first use connects, and makes the tables if there are none.
     pub fn new(url: &str, lease: Duration) -> Result<Self> {
         if lease.is_zero() || lease > Duration::from_hours(24) {
@@ -57,7 +56,7 @@ impl PgStore {
         let database = Arc::new(Database::new(Address::parse(url)?, lease));
         let leases = Arc::new(Leases::new(database.clone(), lease)?);
         let committer = Arc::new(Committer::new(database.clone(), leases.owner));
-        Ok(Self { database, leases, committer })
+        Ok(Self { database, leases, committer, opens_unfinished: false })
     }
 
     /// The password, in each form that it could show in.
@@ -73,38 +72,13 @@ impl PgStore {
         Ok(format!("PostgreSQL at {place}, with tables of version {}", database::VERSION))
     }
 
-    /// Stores `contact` with each lease that is taken from now on.
-    pub fn advertise(&self, contact: String) {
-        self.leases.advertise(contact);
-    }
-
-    /// Who has the lease on the session's tree, unless it has run out.
-    pub async fn holder(&self, session: SessionId) -> Result<Option<Holder>> {
-        match listing::root(&self.database, session).await? {
-            Some(root) => self.leases.holder(root).await,
-            None => Ok(None),
-        }
-    }
-
-    /// The roots that nobody holds, of the trees that have queued input or an unfinished turn.
-    pub async fn abandoned(&self) -> Result<Vec<Summary>> {
-        listing::abandoned(&self.database).await
-    }
-
-    /// The sessions in the tree of `session` that have queued input or an unfinished turn, oldest first.
-    pub async fn waiting(&self, session: SessionId) -> Result<Vec<SessionId>> {
-        let root = listing::root(&self.database, session).await?;
-        listing::waiting(&self.database, root.unwrap_or(session)).await
+    pub fn copy_target(&self) -> impl CopyTarget + use<> {
+        Self { opens_unfinished: true, ..self.clone() }
     }
 
     /// How long a lease lasts without renewal.
     pub fn lease(&self) -> Duration {
         self.leases.length
-    }
-
-    /// Lets go of every lease at once. If the database is away, it soon leaves them to run out.
-    pub async fn close(&self) {
-        self.leases.close().await;
     }
 }
 
@@ -133,7 +107,18 @@ impl Store for PgStore {
     }
 
     fn read(&self, session: SessionId, after: Seq) -> BoxStream<'static, Result<Frame>> {
-        reader::frames(self.database.clone(), session, after)
+        let frames = reader::frames(self.database.clone(), session, after);
+        if after > 0 {
+            return frames;
+        }
+        let store = self.clone();
+        let checked =
+            async move { sessions::check_finished(&store, session).await.map(|()| frames) };
+        checked.try_flatten_stream().boxed()
+    }
+
+    fn cluster(&self) -> Option<&dyn Cluster> {
+        Some(self)
     }
 
     /// A frame that can be read has been committed, so this only checks that the session is there.
@@ -167,6 +152,41 @@ impl Store for PgStore {
 
     async fn delete(&self, session: SessionId) -> Result<()> {
         sessions::delete(self, session).await
+    }
+}
+
+#[async_trait]
+impl Cluster for PgStore {
+    fn advertise(&self, contact: String) {
+        self.leases.advertise(contact);
+    }
+
+    async fn holder(&self, session: SessionId) -> Result<Option<Holder>> {
+        match listing::root(&self.database, session).await? {
+            Some(root) => self.leases.holder(root).await,
+            None => Ok(None),
+        }
+    }
+
+    async fn abandoned(&self) -> Result<Vec<Summary>> {
+        listing::abandoned(&self.database).await
+    }
+
+    async fn waiting(&self, session: SessionId) -> Result<Vec<SessionId>> {
+        let root = listing::root(&self.database, session).await?;
+        listing::waiting(&self.database, root.unwrap_or(session)).await
+    }
+
+    async fn leave(&self) {
+        self.leases.close().await;
+    }
+}
+
+#[async_trait]
+impl CopyTarget for PgStore {
+    async fn set_unfinished(&self, session: SessionId, is_unfinished: bool) -> Result<()> {
+        let sql = "UPDATE bingo_sessions SET unfinished = $2 WHERE id = $1";
+        self.database.query(sql, &[&session.to_string(), &is_unfinished]).await.map(drop)
     }
 }
 

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bingo_sdk::terminal::inert;
+use bingo_sdk::text::inert;
 use bingo_sdk::{Code, Error, Host, Result, Spec};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -14,14 +14,14 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::attendant::Attendant;
-use crate::backoff::Backoff;
-use crate::courier::Courier;
-use crate::desk::{Desk, Office};
+use crate::backoff::BACKOFF;
+use crate::conversation::{Context, Conversation};
+use crate::driver::Driver;
 use crate::folder::{Folder, blocking};
-use crate::inbox::Reception;
+use crate::inbox::Router;
 use crate::pacer::Pacer;
 use crate::platform::{Fault, Platform};
+use crate::publisher::Publisher;
 
 /// How long a stop waits for calls that are under way, so that they are recorded.
 const GRACE: Duration = Duration::from_secs(3);
@@ -86,50 +86,50 @@ async fn serve(
 ) -> Result<()> {
     let (folder, cursor, records) = blocking(|| Folder::open(folder)).await?;
     let (pacer, pacing) = Pacer::new();
-    let office = Arc::new(Office { channel, host, folder, pacer, log, stop: stop.child_token() });
+    let context = Arc::new(Context { channel, host, folder, pacer, log, stop: stop.child_token() });
     let (opened, mut desks) = mpsc::unbounded_channel();
-    let reception = Reception::new(office.clone(), cursor, records, opened);
-    let (mut pacing, mut receiving) = (pin!(pacing), pin!(receive(&office, &reception)));
+    let inbox = Router::new(context.clone(), cursor, records, opened);
+    let (mut pacing, mut receiving) = (pin!(pacing), pin!(receive(&context, &inbox)));
     let mut conversations = JoinSet::new();
     let result = loop {
         tokio::select! {
             () = stop.cancelled() => break Ok(()),
             () = &mut pacing => {}
             error = &mut receiving => break Err(error),
-            Some(desk) = desks.recv() => drop(conversations.spawn(converse(desk))),
+            Some(conversation) = desks.recv() => drop(conversations.spawn(converse(conversation))),
             Some(ended) = conversations.join_next() => match ended {
                 Ok(result) => break result,
                 Err(panic) => break Err(Error::new(Code::Internal, panic.to_string())),
             },
         }
     };
-    office.stop.cancel();
+    context.stop.cancel();
     timeout(GRACE, async { while conversations.join_next().await.is_some() {} }).await.ok();
     result
 }
 
-async fn converse(desk: Arc<Desk>) -> Result<()> {
-    let courier = Courier::new(&desk);
-    let attending = desk.office.stop.run_until_cancelled(Attendant::new(&desk).run());
-    tokio::try_join!(courier.run(), async { attending.await.unwrap_or(Ok(())) }).map(drop)
+async fn converse(conversation: Arc<Conversation>) -> Result<()> {
+    let publisher = Publisher::new(&conversation);
+    let attending = conversation.context.stop.run_until_cancelled(Driver::new(&conversation).run());
+    tokio::try_join!(publisher.run(), async { attending.await.unwrap_or(Ok(())) }).map(drop)
 }
 
 /// Stays connected until that can no longer work.
-async fn receive(office: &Office, reception: &Reception) -> Error {
-    let mut backoff = Backoff::default();
+async fn receive(context: &Context, inbox: &Router) -> Error {
+    let mut backoff = BACKOFF;
     loop {
         let began = Instant::now();
-        let result = office.channel.platform.receive(reception).await;
+        let result = context.channel.platform.receive(inbox).await;
         if began.elapsed() > SOUND {
-            backoff = Backoff::default();
+            backoff = BACKOFF;
         }
         let wait = match result {
             Ok(()) => BETWEEN_CONNECTIONS,
             Err(Fault::Fatal(error)) => return error,
             Err(Fault::Throttled(wait)) => wait.max(BETWEEN_CONNECTIONS),
             Err(fault) => {
-                reception.disconnected();
-                office.log(&format!("{fault}; connecting again"));
+                inbox.disconnected();
+                context.log(&format!("{fault}; connecting again"));
                 backoff.failed()
             }
         };

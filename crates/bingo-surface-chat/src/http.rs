@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bingo_sdk::shared::{is_loopback, root_cause};
+use bingo_sdk::net::{is_loopback, root_cause};
 use bingo_sdk::{Code, Error};
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use reqwest::{Client, ClientBuilder, RequestBuilder, Response, StatusCode, redirect};

@@ -9,46 +9,46 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::desk::{Desk, Office};
+use crate::conversation::{Context, Conversation};
 use crate::folder::Slot;
-use crate::platform::{Arrival, Audience, Deed, Fault, Inbox, Message, Place};
+use crate::platform::{Action, Arrival, Audience, Fault, Inbox, Message, Place};
 use crate::record::Record;
 
 /// Past this many, strangers are forgotten and so logged again.
 const STRANGERS: usize = 1024;
 
-pub(crate) struct Reception {
-    office: Arc<Office>,
+pub(crate) struct Router {
+    context: Arc<Context>,
     /// Gets each conversation once, to run it.
-    opened: UnboundedSender<Arc<Desk>>,
+    opened: UnboundedSender<Arc<Conversation>>,
     cursor_file: Slot,
     known: Mutex<Known>,
 }
 
 #[derive(Default)]
 struct Known {
-    desks: BTreeMap<Place, Arc<Desk>>,
+    desks: BTreeMap<Place, Arc<Conversation>>,
     cursor: Value,
     strangers: HashSet<String>,
     /// The bot's name, while it is connected.
     name: Option<String>,
 }
 
-impl Reception {
+impl Router {
     pub(crate) fn new(
-        office: Arc<Office>,
+        context: Arc<Context>,
         cursor: Value,
         records: Vec<Record>,
-        opened: UnboundedSender<Arc<Desk>>,
+        opened: UnboundedSender<Arc<Conversation>>,
     ) -> Self {
         let known = Mutex::new(Known { cursor, ..Known::default() });
-        let reception = Self { cursor_file: office.folder.cursor(), office, opened, known };
+        let inbox = Self { cursor_file: context.folder.cursor(), context, opened, known };
         for mut record in records {
             // The list may have changed since they were stored.
-            record.waiting.retain(|arrival| reception.admits(&arrival.sender.id));
-            reception.open(&mut reception.known.lock(), record);
+            record.waiting.retain(|arrival| inbox.admits(&arrival.sender.id));
+            inbox.open(&mut inbox.known.lock(), record);
         }
-        reception
+        inbox
     }
 
     /// Has the next connection logged.
@@ -56,23 +56,26 @@ impl Reception {
         self.known.lock().name = None;
     }
 
-    fn open(&self, known: &mut Known, record: Record) -> Arc<Desk> {
-        let desk = Desk::new(self.office.clone(), record);
-        known.desks.insert(desk.place.clone(), desk.clone());
-        self.opened.send(desk.clone()).ok();
-        desk
+    fn open(&self, known: &mut Known, record: Record) -> Arc<Conversation> {
+        let conversation = Conversation::new(self.context.clone(), record);
+        known.desks.insert(conversation.place.clone(), conversation.clone());
+        self.opened.send(conversation.clone()).ok();
+        conversation
     }
 
     /// The conversations that an arrival is for.
-    fn route(&self, arrival: &Arrival) -> Vec<Arc<Desk>> {
-        let Arrival { place, sender, deed, .. } = arrival;
+    fn route(&self, arrival: &Arrival) -> Vec<Arc<Conversation>> {
+        let Arrival { place, sender, action, .. } = arrival;
         let mut known = self.known.lock();
-        let desk = known.desks.get(place).cloned();
-        let audience = match deed {
-            Deed::Wrote(Message { audience, .. }) | Deed::Unreadable { audience, .. } => audience,
-            Deed::Chose { .. } => &Audience::Addressed,
+        let conversation = known.desks.get(place).cloned();
+        let audience = match action {
+            Action::Wrote(Message { audience, .. }) | Action::Unreadable { audience, .. } => {
+                audience
+            }
+            Action::Chose { .. } => &Audience::Addressed,
         };
-        if *audience == Audience::Others || *audience == Audience::Thread && desk.is_none() {
+        if *audience == Audience::Others || *audience == Audience::Thread && conversation.is_none()
+        {
             return Vec::new();
         }
         if !self.admits(&sender.id) {
@@ -80,27 +83,29 @@ impl Reception {
                 known.strangers.clear();
             }
             if known.strangers.insert(sender.id.clone()) {
-                let (id, name) = (&sender.id, self.office.channel.name);
+                let (id, name) = (&sender.id, self.context.channel.name);
                 self.log(&format!("ignored user {id:.255}, who is not in chat.{name}.allow"));
             }
             return Vec::new();
         }
-        if let Deed::Chose { .. } = deed {
+        if let Action::Chose { .. } = action {
             // A press may not name its thread. Only the one that shows the message acts on it.
             let chat = known.desks.range(Place { chat: place.chat.clone(), thread: None }..);
-            let desks = chat.take_while(|(it, _)| it.chat == place.chat).map(|(_, desk)| desk);
-            let may_ask = |desk: &&Arc<Desk>| {
-                let state = desk.state();
+            let desks = chat
+                .take_while(|(it, _)| it.chat == place.chat)
+                .map(|(_, conversation)| conversation);
+            let may_ask = |conversation: &&Arc<Conversation>| {
+                let state = conversation.state();
                 state.record.awake && (!state.live || state.questions().next().is_some())
             };
             return desks.filter(may_ask).cloned().collect();
         }
-        vec![desk.unwrap_or_else(|| self.open(&mut known, Record::new(place.clone())))]
+        vec![conversation.unwrap_or_else(|| self.open(&mut known, Record::new(place.clone())))]
     }
 }
 
 #[async_trait]
-impl Inbox for Reception {
+impl Inbox for Router {
     fn connected(&self, name: &str) {
         if self.known.lock().name.replace(name.into()).as_deref() != Some(name) {
             self.log(&format!("connected as {name}"));
@@ -108,11 +113,11 @@ impl Inbox for Reception {
     }
 
     fn log(&self, text: &str) {
-        self.office.log(text);
+        self.context.log(text);
     }
 
     fn admits(&self, user: &str) -> bool {
-        self.office.channel.allow.iter().any(|allowed| allowed == user)
+        self.context.channel.allow.iter().any(|allowed| allowed == user)
     }
 
     fn cursor(&self) -> Value {
@@ -126,16 +131,18 @@ impl Inbox for Reception {
     async fn accept(&self, arrivals: Vec<Arrival>, cursor: Option<Value>) -> Result<(), Fault> {
         let mut touched = BTreeMap::new();
         for arrival in arrivals {
-            for desk in self.route(&arrival) {
-                desk.state().record.admit(arrival.clone());
-                desk.arrived.notify_one();
-                touched.insert(desk.place.clone(), desk);
+            for conversation in self.route(&arrival) {
+                conversation.state().record.admit(arrival.clone());
+                conversation.arrived.notify_one();
+                touched.insert(conversation.place.clone(), conversation);
             }
         }
         let desks: Vec<_> = touched.into_values().collect();
         // Each write takes a thread.
         for some in desks.chunks(8) {
-            try_join_all(some.iter().map(|desk| desk.save())).await.map_err(Fault::Fatal)?;
+            try_join_all(some.iter().map(|conversation| conversation.save()))
+                .await
+                .map_err(Fault::Fatal)?;
         }
         if let Some(cursor) = cursor.filter(|cursor| *cursor != self.known.lock().cursor) {
             self.known.lock().cursor = cursor;

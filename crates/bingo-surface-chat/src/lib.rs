@@ -2,13 +2,13 @@
 //!
 //! This crate is internal, and any release may change it. Depend on `bingo` or `bingo-sdk`.
 
-mod attendant;
 mod backoff;
 mod channel;
+mod command;
 mod config;
-mod courier;
+mod conversation;
 mod delivery;
-mod desk;
+mod driver;
 mod feishu;
 mod folder;
 #[cfg(test)]
@@ -21,9 +21,9 @@ mod markup;
 mod matrix;
 mod pacer;
 mod platform;
+mod publisher;
 mod question;
 mod record;
-mod request;
 mod slack;
 mod socket;
 mod split;

@@ -1,4 +1,4 @@
-//! A conversation's hold on its session, and the errands that carry people's intents there.
+//! A conversation's hold on its session, and the dispatches that carry people's intents there.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use bingo_sdk::{
     Attachment, Code, Error, Event, Frame, Frames, Input, Intent, IntentId, OpenOptions, Origin,
-    Part, QueueEntry, Result, Selector, Seq, Session, SessionId, Work, image,
+    Part, QueueEntry, Result, Selector, Seq, Session, SessionId, TreeState, Work, image,
 };
 use tokio::time::sleep;
 
-use crate::backoff::Backoff;
-use crate::desk::Office;
+use crate::backoff::BACKOFF;
+use crate::conversation::Context;
 use crate::platform::Fault;
 
 const DOWNLOAD_TRIES: usize = 5;
@@ -21,9 +21,7 @@ pub(crate) struct Link {
     pub(crate) frames: Frames,
     /// The frames up to this one are a replay.
     pub(crate) opened_at: Seq,
-    has_turn: bool,
-    queue: HashSet<IntentId>,
-    pub(crate) is_paused: bool,
+    tree: TreeState,
     /// The latest frame was `sessionClosed`.
     pub(crate) is_closed: bool,
 }
@@ -32,56 +30,41 @@ impl Link {
     /// With the frames past `since`.
     pub(crate) fn new(mut attachment: Attachment, since: Seq) -> Self {
         let opened_at = attachment.snapshot.seq;
+        let tree = TreeState::new(attachment.snapshot.clone());
         if since != opened_at {
             attachment.frames = attachment.session.events_since(since);
             attachment.snapshot.seq = since;
         }
-        let Attachment { session, snapshot, frames } = attachment.self_healing();
-        let queue = prompts(&snapshot.queue).collect();
-        let has_turn = snapshot.turn.is_some();
-        let is_paused = snapshot.paused.is_some();
-        Self { session, frames, opened_at, has_turn, queue, is_paused, is_closed: false }
+        let Attachment { session, frames, .. } = attachment.self_healing();
+        Self { session, frames, opened_at, tree, is_closed: false }
     }
 
     pub(crate) fn is_busy(&self) -> bool {
-        self.has_turn || !self.queue.is_empty() && !self.is_paused
+        bingo_client::is_busy(&self.tree)
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        self.tree.root().paused.is_some()
     }
 
     pub(crate) fn apply(&mut self, frame: &Frame) {
         self.is_closed = matches!(frame.event, Event::SessionClosed { .. });
-        match &frame.event {
-            _ if frame.seq <= self.opened_at => {}
-            Event::TurnStarted { .. } => self.has_turn = true,
-            Event::TurnCompleted { .. } => self.has_turn = false,
-            Event::QueuePaused { .. } => self.is_paused = true,
-            Event::QueueResumed => self.is_paused = false,
-            Event::QueueChanged { joined, left } => {
-                self.queue.retain(|intent| !left.contains(intent));
-                self.queue.extend(prompts(joined));
-            }
-            _ => {}
-        }
+        self.tree.apply(frame);
     }
 }
 
-/// A note starts no turn, so it may stay in an idle session's queue.
-fn prompts(queue: &[QueueEntry]) -> impl Iterator<Item = IntentId> {
-    queue.iter().filter(|entry| entry.work != Some(Work::Note)).map(|entry| entry.intent.clone())
+pub(crate) async fn open(context: &Context, selector: Selector) -> Result<Attachment> {
+    let origin = Origin::User { name: context.channel.name.into(), remote: true };
+    context.host.open(selector, OpenOptions::new(origin)).await
 }
 
-pub(crate) async fn open(office: &Office, selector: Selector) -> Result<Attachment> {
-    let origin = Origin::User { name: office.channel.name.into(), remote: true };
-    office.host.open(selector, OpenOptions::new(origin)).await
-}
-
-/// Whether the same may work a little later.
+/// The open of a session is interrupted when its holder stops, and the next holder takes it.
 pub(crate) fn is_passing(error: &Error) -> bool {
-    use Code::{Busy, Closed, Interrupted, Io, Locked, SessionLost};
-    matches!(error.code, Busy | Closed | Interrupted | Io | Locked | SessionLost)
+    error.is_transient() || error.code == Code::Interrupted
 }
 
-/// One intent on its way. An attachment has one origin, so each errand opens its own.
-pub(crate) struct Errand {
+/// One intent on its way. An attachment has one origin, so each dispatch opens its own.
+pub(crate) struct Dispatch {
     pub(crate) session: SessionId,
     pub(crate) origin: Origin,
     pub(crate) id: IntentId,
@@ -89,16 +72,16 @@ pub(crate) struct Errand {
     pub(crate) images: Vec<String>,
 }
 
-impl Errand {
-    pub(crate) async fn run(self, office: &Office) -> Result<()> {
+impl Dispatch {
+    pub(crate) async fn run(self, context: &Context) -> Result<()> {
         let Self { session, origin, id, mut intent, images } = self;
         let selector = Selector::ById { id: session };
-        let session = office.host.open(selector, OpenOptions::new(origin)).await?.session;
+        let session = context.host.open(selector, OpenOptions::new(origin)).await?.session;
         if let (Intent::Submit(input), false) = (&mut intent, images.is_empty()) {
             let mut parts = input.to_parts();
             parts.retain(|part| *part != Part::text(""));
             for image in &images {
-                parts.push(session.store_image(download(office, image).await?).await?);
+                parts.push(session.store_image(download(context, image).await?).await?);
             }
             *input = Input::Parts { parts, steer: false };
         }
@@ -108,11 +91,11 @@ impl Errand {
     }
 }
 
-async fn download(office: &Office, image: &str) -> Result<Vec<u8>> {
-    let mut backoff = Backoff::default();
+async fn download(context: &Context, image: &str) -> Result<Vec<u8>> {
+    let mut backoff = BACKOFF;
     let mut tries = 1..DOWNLOAD_TRIES;
     let why = loop {
-        let result = office.channel.platform.download(image, image::MAX_BYTES).await;
+        let result = context.channel.platform.download(image, image::MAX_BYTES).await;
         match (result, tries.next()) {
             (Ok(bytes), _) => return Ok(bytes),
             (Err(Fault::Throttled(wait)), Some(_)) => {

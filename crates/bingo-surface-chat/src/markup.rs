@@ -1,7 +1,5 @@
 //! Markdown, written from plain text and rendered in a platform's own markup.
 
-use bingo_sdk::shared;
-
 mod plain;
 #[cfg(test)]
 mod tests;
@@ -75,7 +73,7 @@ fn literal_line(line: &str) -> String {
 
 /// A code block that `text` cannot close.
 pub(crate) fn fenced(language: &str, text: &str) -> String {
-    shared::fenced(language_of(language), text.strip_suffix('\n').unwrap_or(text))
+    bingo_sdk::text::fenced(language_of(language), text.strip_suffix('\n').unwrap_or(text))
 }
 
 /// The language that a fence's info string starts with.

@@ -75,7 +75,8 @@ pub(crate) struct Arrival {
     /// is delivered again.
     pub(crate) id: String,
     pub(crate) sender: Person,
-    pub(crate) deed: Deed,
+    #[serde(rename = "deed")]
+    pub(crate) action: Action,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,7 +89,7 @@ pub(crate) struct Person {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
-pub(crate) enum Deed {
+pub(crate) enum Action {
     Wrote(Message),
     /// Pressed the button, or added the reaction, for `choices[choice]` of the message whose
     /// [`Sent::id`] is `message`. The place's thread may be unknown.

@@ -1,5 +1,6 @@
 //! A session's question as a message with numbered choices.
 
+use bingo_client::Choice;
 use bingo_sdk::{Answer, Interaction, Origin, Question};
 use serde_json::Value;
 
@@ -9,24 +10,18 @@ use crate::wording::{EXCERPT, PAGE, code, cut, glimpse};
 /// As many as a post may have buttons for.
 const BUTTONS: usize = 9;
 
-/// Each label with its answer.
-pub(crate) fn choices(question: &Question) -> Vec<(String, Answer)> {
+/// A question of an unknown kind can only be declined.
+pub(crate) fn choices(question: &Question) -> Vec<Choice> {
     match question {
-        Question::Permission { rules, .. } => {
-            let once = ("Allow once".into(), Answer::AllowOnce);
-            let session = ("Allow for this session".into(), Answer::AllowSession);
-            let deny = ("Deny".into(), Answer::Deny { reason: None });
-            if rules.is_empty() { vec![once, deny] } else { vec![once, session, deny] }
+        Question::Unknown(_) => {
+            vec![Choice { label: "Decline".into(), answer: Answer::Deny { reason: None } }]
         }
-        Question::Question { choices, .. } => {
-            choices.iter().map(|text| (text.clone(), Answer::Text { text: text.clone() })).collect()
-        }
-        _ => vec![("Decline".into(), Answer::Deny { reason: None })],
+        _ => bingo_client::choices(question),
     }
 }
 
 pub(crate) fn buttons(question: &Question) -> Vec<String> {
-    choices(question).into_iter().take(BUTTONS).map(|(label, _)| label).collect()
+    choices(question).into_iter().take(BUTTONS).map(|choice| choice.label).collect()
 }
 
 /// The answer that a written reply gives, if it gives one.
@@ -38,8 +33,10 @@ pub(crate) fn read(question: &Question, reply: &str) -> Option<Answer> {
     let number: String = reply.trim_end_matches(['.', ')', '。']).chars().map(digit).collect();
     let index = number.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
     let mut choices = choices(question).into_iter().enumerate();
-    match choices.find(|(at, (label, _))| Some(*at) == index || label.eq_ignore_ascii_case(reply)) {
-        Some((_, (_, answer))) => Some(answer),
+    match choices
+        .find(|(at, choice)| Some(*at) == index || choice.label.eq_ignore_ascii_case(reply))
+    {
+        Some((_, choice)) => Some(choice.answer),
         None => matches!(question, Question::Question { .. })
             .then(|| Answer::Text { text: reply.into() }),
     }
@@ -51,12 +48,16 @@ pub(crate) fn text(interaction: &Interaction, outcome: Option<&str>) -> String {
         interaction.asker.iter().map(|asker| format!("Sub-agent {} asks:", glimpse(&asker.name))),
     );
     match &interaction.question {
-        Question::Permission { tool, input, reason, rules, .. } => {
-            paragraphs.extend([format!("**Allow {}?**", glimpse(tool)), call(tool, input)]);
+        Question::Permission { reason, rules, .. }
+            if let Some(preview) = bingo_client::preview(&interaction.question) =>
+        {
+            paragraphs.push(format!("**{}?**", cut(&preview.title, EXCERPT, literal)));
+            paragraphs.push(crate::wording::view(&preview.view));
+            paragraphs.extend(preview.notes.iter().map(|note| cut(note, EXCERPT, literal)));
             paragraphs.push(cut(reason, EXCERPT, literal));
             if outcome.is_none() && !rules.is_empty() {
                 let rules = cut(&rules.join(", "), EXCERPT, literal);
-                paragraphs.push(format!("For this session, that would allow {rules}"));
+                paragraphs.push(format!("2 and 3 allow {rules}"));
             }
         }
         Question::Question { text, .. } => paragraphs.push(cut(text, PAGE, str::to_owned)),
@@ -84,29 +85,11 @@ pub(crate) fn outcome(answer: &Answer, by: &Origin) -> String {
 
 fn menu(question: &Question) -> String {
     let lines = choices(question).into_iter().zip(1..);
-    let list: String = lines.map(|((label, _), n)| format!("{n}. {}\n", glimpse(&label))).collect();
+    let list: String =
+        lines.map(|(choice, n)| format!("{n}. {}\n", glimpse(&choice.label))).collect();
     match question {
         Question::Question { .. } if list.is_empty() => "Reply with your answer.".into(),
         Question::Question { .. } => list + "\nReply with a number, or in your own words.",
         _ => list + "\nChoose one, or reply with its number.",
-    }
-}
-
-/// What the call would do. Only bingo's own tools are known well enough to leave a field out.
-fn call(tool: &str, input: &Value) -> String {
-    let field = |name| input.get(name).and_then(Value::as_str);
-    let marked = |mark, name| -> String {
-        field(name).unwrap_or_default().lines().map(|line| format!("{mark}{line}\n")).collect()
-    };
-    let change = |path, diff: String| {
-        format!("{}\n\n{}", code("", path, EXCERPT), code("diff", diff.trim_end(), EXCERPT))
-    };
-    match (tool, field("command"), field("path")) {
-        ("bash", Some(command), _) => code("sh", command, PAGE),
-        ("write", _, Some(path)) => change(path, marked('+', "content")),
-        ("edit", _, Some(path)) if field("old_string").is_some() => {
-            change(path, marked('-', "old_string") + &marked('+', "new_string"))
-        }
-        _ => code("json", &format!("{input:#}"), PAGE),
     }
 }

@@ -14,9 +14,9 @@ const REMEMBERED: usize = 256;
 pub(crate) struct Record {
     pub(crate) place: Place,
     /// The session that it follows.
-    pub(crate) seat: Option<Seat>,
+    pub(crate) seat: Option<Position>,
     /// Its own session, while it is attached to another.
-    pub(crate) home: Option<Seat>,
+    pub(crate) home: Option<Position>,
     /// Its session may have more to say, so a restart opens it.
     pub(crate) awake: bool,
     /// Arrivals that no session has acknowledged.
@@ -30,7 +30,7 @@ pub(crate) struct Record {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Seat {
+pub(crate) struct Position {
     pub(crate) session: SessionId,
     /// Everything up to this frame has been delivered.
     pub(crate) since: Seq,
@@ -40,7 +40,7 @@ pub(crate) struct Seat {
     pub(crate) attached: bool,
 }
 
-impl Seat {
+impl Position {
     pub(crate) fn own(session: SessionId) -> Self {
         Self { session, since: 0, asked: Vec::new(), attached: false }
     }

@@ -17,7 +17,7 @@ use crate::http;
 use crate::platform::Fault;
 
 /// How long a write or the answer to a ping may take.
-const PATIENCE: Duration = Duration::from_secs(20);
+const WRITE_LIMIT: Duration = Duration::from_secs(20);
 /// How long the platform may be silent before it is pinged.
 const QUIET: Duration = Duration::from_secs(20);
 const MAX_MESSAGE: usize = 4 << 20;
@@ -88,7 +88,7 @@ async fn upgrade(url: &str) -> Result<Upgraded, Fault> {
 }
 
 async fn in_time<T>(step: impl Future<Output = Result<T, Error>>) -> Result<T, Fault> {
-    match timeout(PATIENCE, step).await {
+    match timeout(WRITE_LIMIT, step).await {
         Ok(done) => done.map_err(fault),
         Err(_) => Err(Fault::Unreachable("the WebSocket did not answer in time".into())),
     }

@@ -6,8 +6,8 @@ use std::mem;
 use bingo_sdk::{Body, Event, Frame, IntentId, Interaction, InteractionId};
 
 use crate::delivery::Step;
-use crate::platform::{Arrival, Deed, Fault, Post, Sent};
-use crate::record::{Note, Record, Seat};
+use crate::platform::{Action, Arrival, Fault, Post, Sent};
+use crate::record::{Note, Position, Record};
 use crate::timeline::Timeline;
 use crate::{question, wording};
 
@@ -34,7 +34,7 @@ impl State {
 
     /// A press has a name of its own, so that one which comes too late is rejected in silence.
     pub(crate) fn intent(&self, arrival: &Arrival) -> IntentId {
-        let kind = if matches!(arrival.deed, Deed::Chose { .. }) { "-choice" } else { "" };
+        let kind = if matches!(arrival.action, Action::Chose { .. }) { "-choice" } else { "" };
         format!("{}{kind}:{}:{}", self.channel, self.record.place.chat, arrival.id).into()
     }
 
@@ -58,7 +58,7 @@ impl State {
         };
         self.record.serve(&arrival.id.clone());
         if let Some(next) = next {
-            self.move_to(Some(Seat::own(next)));
+            self.move_to(Some(Position::own(next)));
             self.record.home = None;
         }
         true
@@ -76,20 +76,20 @@ impl State {
 
     /// Follows another session, and returns the seat that it left. What that one's session said
     /// is still delivered.
-    pub(crate) fn move_to(&mut self, seat: Option<Seat>) -> Option<Seat> {
+    pub(crate) fn move_to(&mut self, seat: Option<Position>) -> Option<Position> {
         let mut asked = Vec::from_iter(self.questions().map(|(_, asked)| asked.clone()));
         asked.reverse();
         let left = mem::replace(&mut self.record.seat, seat);
         let mut past = mem::replace(&mut self.timeline, timeline(self.channel, &self.record));
         past.abandon();
         for block in past.blocks.iter().filter(|block| !block.delivered) {
-            let text = block.text(self.record.shown.contains_key(&block.key));
+            let text = block.text(&past.session, self.record.shown.contains_key(&block.key));
             self.record.tell(block.key.clone(), text);
         }
         let Record { shown, notes, awake, seat, .. } = &mut self.record;
         shown.retain(|key, _| notes.iter().any(|note| note.key == *key));
         (*awake, self.live) = (seat.is_some(), false);
-        left.map(|seat| Seat { since: past.seq, asked, ..seat })
+        left.map(|seat| Position { since: past.seq, asked, ..seat })
     }
 
     /// Its session has nothing more to show.
@@ -159,7 +159,7 @@ impl State {
             let shown = self.record.shown.get(&block.key).map_or(&[][..], |it| it);
             let asked = block.open_question().map(|interaction| &interaction.question);
             let whole = Post {
-                text: block.text(!shown.is_empty()),
+                text: block.text(&self.timeline.session, !shown.is_empty()),
                 plain: false,
                 choices: asked.map(question::buttons).unwrap_or_default(),
                 streaming: asked.is_none() && !block.is_final(),

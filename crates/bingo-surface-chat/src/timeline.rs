@@ -4,16 +4,18 @@
 //! change any more, so a replay from there gives the same messages under the same keys.
 
 use bingo_sdk::{
-    Body, Code, DeltaKind, Event, Frame, IntentId, Interaction, InteractionId, InterruptReason,
-    Item, ItemId, ItemStatus, Level, Origin, Outcome, Part, Seq, TurnStatus,
+    Body, CallKind, Code, DeltaKind, Event, Frame, IntentId, Interaction, InteractionId,
+    InterruptReason, Item, ItemId, ItemStatus, Level, Origin, Outcome, Part, Seq, SessionState,
+    TurnStatus,
 };
 
 use crate::markup::literal;
-use crate::record::Seat;
+use crate::record::Position;
 use crate::{question, wording};
 
-#[derive(Default)]
 pub(crate) struct Timeline {
+    /// Folded from the point where the replay began.
+    pub(crate) session: SessionState,
     /// How the ids of this conversation's messages begin, as intents.
     ours: String,
     pub(crate) blocks: Vec<Block>,
@@ -55,21 +57,32 @@ struct Reply {
 
 struct Passage {
     item: ItemId,
-    text: String,
-    open: bool,
+    /// While the item is open, its text is in the session's state.
+    text: Option<String>,
+}
+
+impl Passage {
+    fn text<'a>(&'a self, session: &'a SessionState) -> &'a str {
+        match (&self.text, session.items.get(self.item).map(|item| &item.body)) {
+            (Some(text), _) | (None, Some(Body::Assistant { text })) => text,
+            _ => "",
+        }
+    }
 }
 
 impl Reply {
-    fn paragraphs(&self) -> impl Iterator<Item = &str> {
-        let texts = self.passages.iter().map(|passage| &passage.text).chain(&self.ending);
-        texts.map(|text| text.trim_end()).filter(|text| !text.is_empty())
+    fn paragraphs<'a>(&'a self, session: &'a SessionState) -> impl Iterator<Item = &'a str> {
+        let texts = self.passages.iter().map(|passage| passage.text(session));
+        texts.chain(self.ending.as_deref()).map(str::trim_end).filter(|text| !text.is_empty())
     }
 }
 
 impl Block {
     pub(crate) fn is_final(&self) -> bool {
         match &self.content {
-            Content::Reply(reply) => reply.sealed && reply.passages.iter().all(|it| !it.open),
+            Content::Reply(reply) => {
+                reply.sealed && reply.passages.iter().all(|it| it.text.is_some())
+            }
             Content::Question { outcome, .. } => outcome.is_some(),
             Content::Fixed(_) => true,
         }
@@ -83,14 +96,14 @@ impl Block {
     }
 
     /// A finished reply loses its line of activity, unless that is all that a sent one has.
-    pub(crate) fn text(&self, was_sent: bool) -> String {
+    pub(crate) fn text(&self, session: &SessionState, was_sent: bool) -> String {
         match &self.content {
             Content::Fixed(text) => text.clone(),
             Content::Question { interaction, outcome } => {
                 question::text(interaction, outcome.as_deref())
             }
             Content::Reply(reply) => {
-                let mut paragraphs: Vec<_> = reply.paragraphs().collect();
+                let mut paragraphs: Vec<_> = reply.paragraphs(session).collect();
                 let is_bare = paragraphs.is_empty();
                 let shows_activity =
                     if self.is_final() { is_bare && was_sent } else { is_bare || reply.working };
@@ -104,9 +117,10 @@ impl Block {
 }
 
 impl Timeline {
-    pub(crate) fn new(ours: String, seat: Option<&Seat>) -> Self {
+    pub(crate) fn new(ours: String, seat: Option<&Position>) -> Self {
         let since = seat.map_or(0, |seat| seat.since);
-        let mut timeline = Self { ours, blocks: Vec::new(), seq: since, rest: since };
+        let session = SessionState::new(seat.map_or(0.into(), |seat| seat.session));
+        let mut timeline = Self { ours, session, blocks: Vec::new(), seq: since, rest: since };
         if let Some(seat) = seat {
             seat.asked.iter().for_each(|interaction| timeline.ask(interaction));
         }
@@ -120,16 +134,9 @@ impl Timeline {
 
     pub(crate) fn apply(&mut self, frame: &Frame) {
         self.seq = frame.seq;
+        self.session.apply(frame);
         match &frame.event {
-            Event::ItemDelta { item, kind: DeltaKind::Text, offset, data }
-            | Event::TextStored { item, kind: DeltaKind::Text, offset, data } => {
-                if let Some(Passage { text, open: true, .. }) = self.passage(*item)
-                    && text.is_char_boundary(*offset)
-                {
-                    text.replace_range(offset.., data);
-                }
-            }
-            Event::TurnRetrying { dropped, .. } => self.replies().for_each(|reply| {
+            Event::TurnRetrying { dropped, .. } => replies(&mut self.blocks).for_each(|reply| {
                 reply.passages.retain(|passage| !dropped.contains(&passage.item));
             }),
             Event::TurnCompleted { status, .. } => self.end_turn(frame, status),
@@ -174,7 +181,7 @@ impl Timeline {
                 }
             }
             _ if item.is_open() => {}
-            Body::ToolCall(call) if call.name == "bash" => {
+            Body::ToolCall(call) if call.label().kind == CallKind::Execute => {
                 if let (Some(Origin::User { .. }), Some(text)) =
                     (&call.origin, wording::output(call))
                 {
@@ -185,7 +192,7 @@ impl Timeline {
                 self.reply(frame).interruption = Some(reason.clone());
             }
             Body::User { parts, origin: Origin::User { name, .. } } if !is_ours => {
-                self.replies().for_each(|reply| reply.sealed = true);
+                replies(&mut self.blocks).for_each(|reply| reply.sealed = true);
                 let text = wording::cut(&Part::plain_text(parts), wording::PAGE, literal);
                 self.say(frame, format!("**{}** wrote:\n\n{text}", wording::glimpse(name)));
             }
@@ -209,7 +216,7 @@ impl Timeline {
     }
 
     fn write(&mut self, frame: &Frame, item: &Item, text: String) {
-        let written = Passage { item: item.id, text, open: item.is_open() };
+        let written = Passage { item: item.id, text: (!item.is_open()).then_some(text) };
         if let Some(passage) = self.passage(item.id) {
             *passage = written;
         } else {
@@ -220,22 +227,25 @@ impl Timeline {
     }
 
     fn end_turn(&mut self, frame: &Frame, status: &TurnStatus) {
-        let reply = self.reply(frame);
-        let is_silent = reply.paragraphs().next().is_none();
+        self.reply(frame);
+        self.finish_replies();
+        let Some(reply) = replies(&mut self.blocks).next() else { return };
+        let is_silent = reply.paragraphs(&self.session).next().is_none();
         reply.ending = wording::ending(status, reply.interruption.as_ref())
             .or_else(|| is_silent.then(|| "Done.".into()));
-        self.finish_replies();
     }
 
     fn finish_replies(&mut self) {
-        for reply in self.replies() {
+        for reply in replies(&mut self.blocks) {
             reply.sealed = true;
-            reply.passages.iter_mut().for_each(|passage| passage.open = false);
+            for passage in reply.passages.iter_mut().filter(|it| it.text.is_none()) {
+                passage.text = Some(passage.text(&self.session).into());
+            }
         }
     }
 
     fn ask(&mut self, interaction: &Interaction) {
-        self.replies().for_each(|reply| reply.sealed = true);
+        replies(&mut self.blocks).for_each(|reply| reply.sealed = true);
         let key = format!("{}@{}", interaction.id, self.seq);
         self.push(
             key,
@@ -263,26 +273,27 @@ impl Timeline {
 
     /// The reply that takes what comes next. `frame` begins one if there is none.
     fn reply(&mut self, frame: &Frame) -> &mut Reply {
-        if self.replies().next().is_none_or(|reply| reply.sealed) {
+        if replies(&mut self.blocks).next().is_none_or(|reply| reply.sealed) {
             self.push(key(frame), Content::Reply(Reply::default()));
         }
-        self.replies().next().expect("there is one by now")
-    }
-
-    /// The newest first.
-    fn replies(&mut self) -> impl Iterator<Item = &mut Reply> {
-        self.blocks.iter_mut().rev().filter_map(|block| match &mut block.content {
-            Content::Reply(reply) => Some(reply),
-            _ => None,
-        })
+        replies(&mut self.blocks).next().expect("there is one by now")
     }
 
     fn passage(&mut self, item: ItemId) -> Option<&mut Passage> {
-        let mut passages = self.replies().flat_map(|reply| reply.passages.iter_mut().rev());
+        let mut passages =
+            replies(&mut self.blocks).flat_map(|reply| reply.passages.iter_mut().rev());
         passages.find(|passage| passage.item == item)
     }
 }
 
 fn key(frame: &Frame) -> String {
     format!("{}@{}", frame.session, frame.seq)
+}
+
+/// The newest first.
+fn replies(blocks: &mut [Block]) -> impl Iterator<Item = &mut Reply> {
+    blocks.iter_mut().rev().filter_map(|block| match &mut block.content {
+        Content::Reply(reply) => Some(reply),
+        _ => None,
+    })
 }

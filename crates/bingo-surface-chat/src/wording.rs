@@ -1,7 +1,6 @@
 //! How a session's things read in a chat. Everything here returns Markdown.
 
-use bingo_sdk::shared::subject;
-use bingo_sdk::terminal::{acts, inert};
+use bingo_sdk::text::{acts, inert};
 use bingo_sdk::{InterruptReason, Listing, Part, SessionId, Stop, ToolCall, TurnStatus, View};
 
 use crate::markup::{fenced, literal};
@@ -34,7 +33,7 @@ pub(crate) fn code(language: &str, text: &str, most: usize) -> String {
 
 /// The line for tool activity, where `call` is the `count`th of its reply.
 pub(crate) fn activity(call: &ToolCall, count: usize) -> String {
-    let line = glimpse(&format!("{} {}", call.name, subject(&call.input).unwrap_or_default()));
+    let line = glimpse(&format!("{} {}", call.name, call.label().subject));
     if count > 1 { format!("⚙ {line} (call {count})") } else { format!("⚙ {line}") }
 }
 
@@ -48,6 +47,7 @@ pub(crate) fn view(view: &View) -> String {
     match view {
         View::Markdown { text } => cut(text, PAGE, str::to_owned),
         View::Diff { text } => code("diff", text, PAGE),
+        View::Code { language, text } => code(language, text, PAGE),
         View::Table { .. } => code("", &view.to_string(), PAGE),
         _ => cut(&view.to_string(), PAGE, literal),
     }

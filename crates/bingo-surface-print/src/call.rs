@@ -1,19 +1,12 @@
 //! A tool call in a line.
 
-use bingo_sdk::shared;
-use bingo_sdk::{Effect, Item, ItemStatus, Objection, Part, ToolCall};
+use bingo_sdk::{CallKind, Effect, Item, ItemStatus, Label, Objection, Part, ToolCall};
 use serde_json::Value;
 
 use crate::inert::glimpse;
 
-/// The argument that says most about a call, or else all of them.
-pub(crate) fn subject(input: &Value) -> String {
-    let telling = shared::subject(input).or(input.as_str());
-    telling.map_or_else(|| input.to_string(), String::from)
-}
-
-pub(crate) fn headline(tool: &str, input: &Value) -> String {
-    format!("{} {}", glimpse(tool), glimpse(&subject(input)))
+pub(crate) fn headline(tool: &str, label: &Label) -> String {
+    format!("{} {}", glimpse(tool), glimpse(&label.subject)).trim_end().into()
 }
 
 /// How it ended, and how long it took if that was long.
@@ -36,16 +29,15 @@ pub(crate) fn complaint(item: &Item, call: &ToolCall) -> Option<String> {
     let output = call.output.as_ref().filter(|_| has_failed(item, call))?;
     let text = Part::plain_text(&output.parts);
     // A command gives its verdict last, and other tools first.
-    let is_command = call.effects.iter().any(|effect| matches!(effect, Effect::Run { .. }));
+    let is_command = call.label().kind == CallKind::Execute;
     let line = if is_command { text.trim_end().lines().next_back() } else { Some(&*text) };
     line.map(glimpse).filter(|line| !line.is_empty())
 }
 
 /// A line for each rule that had something against it.
 pub(crate) fn objections(call: &ToolCall) -> impl Iterator<Item = String> {
-    call.objections.iter().map(|Objection { gate, denies, reason }| {
-        let who = if reason.contains(&format!("rule `{gate}`")) { "a rule" } else { &rule(gate) };
-        format!("{who} {}: {reason}", if *denies { "denied it" } else { "asked first" })
+    call.objections.iter().map(|Objection { gate, denies, reason, .. }| {
+        format!("{} {}: {reason}", rule(gate), if *denies { "denied it" } else { "asked first" })
     })
 }
 

@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use bingo_sdk::shared::is_guarded;
-use bingo_sdk::{Answer, Effect, Interaction, Mode, Objection, Question};
+use bingo_sdk::{Answer, Effect, Interaction, Label, Mode, Objection, Question, Remedy};
 
 use crate::call::{headline, rule};
 use crate::inert::glimpse;
@@ -14,24 +13,16 @@ pub(crate) fn answer() -> Answer {
     Answer::Deny { reason: Some(reason.into()) }
 }
 
-/// What was denied, and how to get past it next time. `project` lists the project's folders, and
-/// `objections` are those of the call that asked.
-pub(crate) fn explain(
-    interaction: &Interaction,
-    objections: &[Objection],
-    project: &[&PathBuf],
-) -> String {
+/// What was denied, and how to get past it next time.
+pub(crate) fn explain(interaction: &Interaction) -> String {
     let asker = interaction.asker.as_ref().map(|asker| label(&asker.name)).unwrap_or_default();
     asker
         + &match &interaction.question {
-            Question::Permission { tool, input, effects, reason, rules } => {
+            Question::Permission { tool, input, effects, reason, objections, label, .. } => {
+                let label = label.clone().unwrap_or_else(|| Label::infer(input, effects));
                 let mut lines =
-                    vec![format!("denied {}: {}", headline(tool, input), glimpse(reason))];
-                let from_rules: Vec<_> = objections.iter().map(|it| it.reason.as_str()).collect();
-                if objections.is_empty() || *reason != from_rules.join("; ") {
-                    lines.push(way_past_policy(rules, &mildest_mode(effects, project)));
-                }
-                lines.extend(objections.iter().map(|objection| way_past_rule(&objection.gate)));
+                    vec![format!("denied {}: {}", headline(tool, &label), glimpse(reason))];
+                lines.extend(objections.iter().filter_map(way_past));
                 lines.join("\n")
             }
             Question::Question { text, .. } => format!(
@@ -41,11 +32,20 @@ pub(crate) fn explain(
         }
 }
 
-fn way_past_policy(rules: &[String], mode: &Mode) -> String {
-    let flags: String =
-        rules.iter().map(|rule| format!("--allow {} ", shell_quote(rule))).collect();
-    let or = if rules.is_empty() { "" } else { "or " };
-    format!("to allow it, run again with {flags}{or}--permission-mode {mode}")
+fn way_past(objection: &Objection) -> Option<String> {
+    if let Some(name) = objection.rule() {
+        return Some(way_past_rule(name));
+    }
+    let flags = objection.remedies.iter().filter_map(|remedy| match remedy {
+        Remedy::Allow { rules } => Some(
+            Vec::from_iter(rules.iter().map(|rule| format!("--allow {}", shell_quote(rule))))
+                .join(" "),
+        ),
+        Remedy::Mode { mode } => Some(format!("--permission-mode {mode}")),
+        _ => None,
+    });
+    let flags = flags.reduce(|one, other| format!("{one} or {other}"))?;
+    Some(format!("to allow it, run again with {flags}"))
 }
 
 /// No mode and no `--allow` gets past a rule.
@@ -56,19 +56,6 @@ fn way_past_rule(name: &str) -> String {
         false => shell_quote(&format!("rules.{name:?}.enabled=false")),
     };
     format!("{} asks in every mode; to switch it off, run again with --set {setting}", rule(name))
-}
-
-fn mildest_mode(effects: &[Effect], project: &[&PathBuf]) -> Mode {
-    let is_edit = |effect: &Effect| match effect {
-        Effect::Read { path } => project.iter().any(|folder| path.starts_with(folder)),
-        Effect::Write { path } => (project.iter())
-            .filter_map(|folder| path.strip_prefix(folder).ok())
-            .any(|inside| !is_guarded(inside)),
-        _ => false,
-    };
-    // A read inside the project asks only for a secret file, and does so in `edits` too.
-    let writes = effects.iter().any(|effect| matches!(effect, Effect::Write { .. }));
-    if writes && effects.iter().all(is_edit) { Mode::Edits } else { Mode::Bypass }
 }
 
 fn shell_quote(word: &str) -> String {
@@ -85,15 +72,5 @@ mod tests {
         let script = format!("printf %s {}", shell_quote(rule));
         let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
         assert_eq!(String::from_utf8(output.stdout).unwrap(), rule);
-    }
-
-    #[test]
-    fn edits_mode_is_suggested_only_where_it_would_help() {
-        let mode =
-            |path: &str| mildest_mode(&[Effect::Write { path: path.into() }], &[&"/p".into()]);
-        let modes = ["/p/src/a.rs", "/p/.git/config", "/pp/a.rs"].map(mode);
-        assert_eq!(modes, [Mode::Edits, Mode::Bypass, Mode::Bypass]);
-        let secret = Effect::Read { path: "/p/.env".into() };
-        assert_eq!(mildest_mode(&[secret], &[&"/p".into()]), Mode::Bypass);
     }
 }

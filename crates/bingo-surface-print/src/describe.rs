@@ -4,7 +4,7 @@ use bingo_sdk::{
     Answer, Body, InterruptReason, Item, ItemStatus, Origin, Part, Receipt, Summary, ToolCall,
 };
 
-use crate::call::{objections, outcome, rule, subject};
+use crate::call::{objections, outcome, rule};
 use crate::inert::glimpse;
 use crate::progress::notice;
 
@@ -54,7 +54,7 @@ fn describe_call(item: &Item, call: &ToolCall) -> String {
     let result = abridge(&result.unwrap_or_default());
     let quoted: String =
         result.lines().map(|line| format!("\n| {line}").trim_end().to_owned()).collect();
-    let (name, subject) = (glimpse(&call.name), abridge(&subject(&call.input)));
+    let (name, subject) = (glimpse(&call.name), abridge(&call.label().subject.clone()));
     let by = call.origin.as_ref().map(|by| format!(", run by {}", self::name(by)));
     let by = by.unwrap_or_default();
     let against: String = objections(call).map(|objection| format!("\n{objection}")).collect();

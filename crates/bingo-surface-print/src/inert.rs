@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use bingo_sdk::terminal::acts;
-pub use bingo_sdk::terminal::inert;
+use bingo_sdk::text::acts;
+pub use bingo_sdk::text::inert;
 
 /// The same JSON value, with escapes for the acting characters that JSON allows bare.
 pub fn inert_json(json: String) -> String {
@@ -30,7 +30,7 @@ pub(crate) fn hanging(text: &str) -> String {
 
 /// The start of `text`, inert and on one short line.
 pub(crate) fn glimpse(text: &str) -> String {
-    bingo_sdk::terminal::glimpse(text, 160)
+    bingo_sdk::text::glimpse(text, 160)
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ mod log;
 mod output;
 mod printer;
 mod progress;
-mod request;
+mod response;
 mod run;
 mod stop;
 
@@ -23,5 +23,5 @@ pub use crate::export::{Document, Export};
 pub use crate::inert::{inert, inert_json};
 pub use crate::log::{json_line, log};
 pub use crate::output::Format;
-pub use crate::request::Ending;
+pub use crate::response::Ending;
 pub use crate::run::{Job, run};

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use bingo_sdk::shared::mint;
-use bingo_sdk::shared::{HEARD, ROOMS};
 use bingo_sdk::{
     Activation, Body, Code, Event, Frame, Frames, Intent, IntentId, Interaction, InteractionId,
     Origin, Part, Question, Seq, Session, SessionId, SessionState, Sharing, TreeState, Turn,
@@ -16,7 +14,7 @@ use crate::denial;
 use crate::inert::inert;
 use crate::output::{Format, Output};
 use crate::progress::{Progress, failure, label, remark};
-use crate::request::{Ending, Request};
+use crate::response::{Ending, Response};
 use crate::stop::Stop;
 
 fn name(agent: Option<&SessionState>) -> &str {
@@ -30,15 +28,13 @@ pub(crate) struct Printer<'a, O, E> {
     terminal: bool,
     stdout: Output<O>,
     stderr: Output<E>,
-    pub(crate) request: Request,
+    pub(crate) response: Response,
     backlog: Backlog,
     pub(crate) progress: Progress,
     pub(crate) tree: TreeState,
     /// No turn began, and nothing was posted.
     pub(crate) is_blank: bool,
     denied: BTreeSet<InteractionId>,
-    /// Sub-agents' denied questions, until their calls end.
-    unexplained: Vec<Interaction>,
     /// In a room, until it has woken those whom it names.
     last_post: Option<Seq>,
 }
@@ -62,20 +58,20 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
             terminal,
             stdout,
             stderr,
-            request: Request::new(session.id(), intent),
+            response: Response::new(session.id(), intent),
             backlog: Backlog::new(left_over),
             progress: Progress::default(),
             tree: TreeState::new(snapshot),
             is_blank: true,
             denied: BTreeSet::new(),
-            unexplained: Vec::new(),
+
             last_post: None,
         }
     }
 
     pub(crate) async fn follow(&mut self, mut frames: Frames) -> Ending {
         while !self.is_over() && self.step(&mut frames).await {}
-        let answer = self.request.conclude(&mut self.progress);
+        let answer = self.response.conclude(&mut self.progress);
         self.write_answer(answer).await;
         let session = self.session;
         tokio::join!(session.close(), async { while self.step(&mut frames).await {} });
@@ -87,13 +83,13 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
         }
         self.progress.end_line();
         self.report().await;
-        self.request.ending.filter(|_| !self.stdout.has_failed()).unwrap_or(Ending::Failed)
+        self.response.ending.filter(|_| !self.stdout.has_failed()).unwrap_or(Ending::Failed)
     }
 
     /// An interrupt withdraws a queued prompt at once, and the turn ahead of it ends later. A
     /// command such as `/usage` overtakes the backlog, which leaving would cut short.
     fn is_over(&self) -> bool {
-        self.request.ending.is_some()
+        self.response.ending.is_some()
             && (self.is_backlog_over() && self.tree.is_settled() || self.is_left_to_others())
             && self.last_post.is_none()
     }
@@ -108,13 +104,14 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
         let is_overtaken = |ours| {
             running.is_some_and(|running| running != ours) && self.tree.working().next().is_none()
         };
-        self.request.turn().is_none_or(is_overtaken) && self.stop.sharing() != Sharing::Alone
+        self.response.submission.turn().is_none_or(is_overtaken)
+            && self.stop.sharing() != Sharing::Alone
     }
 
     /// Follows a room, and gives what agents and bingo post in it.
     fn hear(&mut self, frame: &Frame) -> Option<String> {
-        let room = Some(self.tree.root()).filter(|root| root.summary.model.is_none())?;
-        let heard = room.signals.get(ROOMS).and_then(|kinds| kinds.get(HEARD)?.as_u64());
+        let room = Some(self.tree.root()).filter(|root| root.summary.is_room())?;
+        let heard = bingo_client::room::heard(room);
         let is_broken = matches!(frame.event, Event::Notice { code: Code::Internal, .. });
         self.last_post.take_if(|post| Some(*post) <= heard || is_broken);
         let Body::User { parts, origin } = &frame.event.item()?.body else { return None };
@@ -153,20 +150,14 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
             self.progress.show_stopped(&who, state);
         }
         if self.stop.is_sent() && !self.tree.is_settled() && !is_root {
-            self.request.cut_short(&mut self.progress);
+            self.response.cut_short(&mut self.progress);
         }
         self.tree.apply(frame);
-        if let Event::ItemCompleted { item } = &frame.event
-            && let Some(at) = self.unexplained.iter().position(|denied| denied.item == item.id)
-        {
-            let denied = self.unexplained.remove(at);
-            self.explain(frame.session, &denied);
-        }
         self.progress.warn(&who, &frame.event);
         let mut shown = None;
         if is_root {
             self.backlog.apply(&frame.event, &mut self.progress);
-            shown = self.request.apply(&frame.event, &mut self.progress).or(self.hear(frame));
+            shown = self.response.apply(&frame.event, &mut self.progress).or(self.hear(frame));
             self.react(&frame.event);
         } else if let Event::TurnCompleted { status, .. } = &frame.event
             && let Some(remark) = remark(status)
@@ -183,9 +174,9 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
     }
 
     fn react(&mut self, event: &Event) {
-        let is_ours = |turn: &Turn| Some(turn.id) == self.request.turn();
+        let is_ours = |turn: &Turn| Some(turn.id) == self.response.submission.turn();
         let has_the_floor = self.tree.root().turn.as_ref().is_none_or(is_ours);
-        self.stop.set_at_work(self.request.turn().is_some() && has_the_floor);
+        self.stop.set_at_work(self.response.submission.turn().is_some() && has_the_floor);
         let is_post = event.item().is_some_and(|item| matches!(item.body, Body::User { .. }));
         // Input that was accepted, but whose turn was never seen, must outlast a lost session.
         let is_work = matches!(
@@ -207,11 +198,8 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
     /// it again without having it run twice.
     fn leave_paused_queue(&mut self) {
         let root = self.tree.root();
-        let ours = self.request.give_up_if_paused(root);
-        let others = root.queue.len() - usize::from(ours.is_some());
-        if let Some(intent) = ours {
-            self.session.send(mint(), Intent::Withdraw(intent));
-        }
+        let was_ours = self.response.submission.withdraw_if_paused(root, self.session);
+        let others = root.queue.len() - usize::from(was_ours);
         if others > 0 {
             self.progress.say(&format!(
                 "the queue is paused with {others} waiting; the session's next prompt lets it go on"
@@ -225,23 +213,14 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
             if !self.denied.insert(interaction.id) {
                 continue;
             }
-            self.session.answer(mint(), interaction.id, denial::answer(), Activation::Programmatic);
-            match interaction {
-                // A sub-agent's call shows which rules objected only once it has its answer.
-                Interaction { asker: Some(_), question: Question::Permission { .. }, .. } => {
-                    self.unexplained.push(interaction);
-                }
-                _ => self.explain(self.session.id(), &interaction),
-            }
+            self.session.answer(
+                IntentId::generate(),
+                interaction.id,
+                denial::answer(),
+                Activation::Programmatic,
+            );
+            self.progress.say(&denial::explain(&interaction));
         }
-    }
-
-    fn explain(&mut self, asker: SessionId, denied: &Interaction) {
-        let SessionState { summary, config, .. } = self.tree.root();
-        let project: Vec<_> = config.dirs.iter().flatten().chain([&summary.cwd]).collect();
-        let call = self.tree.get(asker).and_then(|state| state.items.get(denied.item)?.call());
-        let objections = call.map_or(&[][..], |call| &call.objections);
-        self.progress.say(&denial::explain(denied, objections, &project));
     }
 
     async fn write_answer(&mut self, answer: Option<String>) {

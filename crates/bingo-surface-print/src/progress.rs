@@ -84,7 +84,7 @@ impl Progress {
         }
         if self.unfinished != Some(item.id) {
             self.end_line();
-            self.text += &format!("{who}{}", headline(&call.name, &call.input));
+            self.text += &format!("{who}{}", headline(&call.name, &call.label()));
             if let Some(Origin::Proactive { name, .. }) = &call.origin {
                 self.text += &format!(" ({})", rule(name));
             }
@@ -113,8 +113,7 @@ fn news(body: &Body) -> Option<String> {
         }
         Body::ToolCall(call) => {
             let Objection { gate, reason, .. } = call.objections.iter().find(|it| it.denies)?;
-            let reason = reason.strip_suffix(&format!(" (rule `{gate}`)")).unwrap_or(reason);
-            format!("{} denied {}: {reason}", rule(gate), headline(&call.name, &call.input))
+            format!("{} denied {}: {reason}", rule(gate), headline(&call.name, &call.label()))
         }
         _ => return None,
     })

@@ -3,18 +3,17 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use bingo_sdk::shared::mint;
-use bingo_sdk::{Attachment, Host, Input, OpenOptions, Result, Selector, Sharing};
+use bingo_sdk::{Attachment, Host, Input, IntentId, OpenOptions, Result, Selector, Sharing};
 use futures::{Stream, StreamExt, stream};
 use tokio::io::AsyncWrite;
 
 use crate::output::{Format, Output};
 use crate::printer::Printer;
-use crate::request::Ending;
+use crate::response::Ending;
 use crate::stop::Stop;
 
 /// How long an interrupted run waits for its turn to end, and for its output to be read.
-const PATIENCE: Duration = Duration::from_secs(3);
+const GRACE: Duration = Duration::from_secs(3);
 
 /// One input for one session.
 #[derive(Clone, Debug)]
@@ -45,7 +44,7 @@ pub async fn run(
         opened = host.open(job.selector, job.options.clone()) => opened?,
         _ = interrupts.next() => return Ok(Ending::Interrupted),
     };
-    let intent = mint();
+    let intent = IntentId::generate();
     session.submit(intent.clone(), job.input);
 
     let stop = Stop::new(host, &*session, intent.clone());
@@ -58,7 +57,7 @@ pub async fn run(
         interrupts.next().await;
         stop.send();
         // The reader or the holder may be stuck, and a script sends only one signal.
-        let _ = tokio::time::timeout(PATIENCE, interrupts.next()).await;
+        let _ = tokio::time::timeout(GRACE, interrupts.next()).await;
     };
     let ending = tokio::select! {
         biased;
@@ -69,7 +68,7 @@ pub async fn run(
     if is_new && printer.is_blank && stop.sharing() == Sharing::Alone {
         let _ = host.delete(session.id()).await;
     }
-    if let Some(id) = printer.request.successor {
+    if let Some(id) = printer.response.successor {
         // Closing wrote to the old session, and `--continue` takes the one written last.
         host.open(Selector::ById { id }, job.options).await?.session.close().await;
     }

@@ -2,7 +2,6 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use bingo_sdk::shared::mint;
 use bingo_sdk::{Host, Intent, IntentId, Origin, Scope, Session, Sharing};
 
 pub(crate) struct Stop<'a> {
@@ -54,6 +53,6 @@ impl<'a> Stop<'a> {
             _ if self.at_work.load(Relaxed) => Intent::Interrupt(Scope::Head),
             _ => Intent::Withdraw(self.input.clone()),
         };
-        self.session.send(mint(), intent);
+        self.session.send(IntentId::generate(), intent);
     }
 }

@@ -1,6 +1,4 @@
 //! The Agent Client Protocol, version 1, for editors. It is a projection of frames.
-//!
-//! The messages are plain JSON values, which the tests check against the protocol's own schema.
 
 mod agent;
 mod calls;
@@ -9,8 +7,8 @@ mod peer;
 mod prompt;
 mod questions;
 mod requests;
-mod seat;
 mod settings;
+mod thread;
 mod updates;
 
 use std::io;
@@ -27,6 +25,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use self::agent::Agent;
 use self::peer::Peer;
 use crate::lines;
+use crate::output::{Framing, Output};
 
 /// How long an editor has to read its last messages once the sessions are closed.
 const GRACE: Duration = Duration::from_secs(2);
@@ -67,9 +66,9 @@ pub async fn serve(
     output: impl AsyncWrite,
     stop: impl Future<Output = ()>,
 ) -> io::Result<()> {
-    let (peer, writing) = Peer::new(output);
+    let (output, writing) = Output::new(output, Framing::Lines);
     let (mut writing, stop) = (pin!(writing.fuse()), stop.shared());
-    let mut agent = Agent::new(hosts, peer);
+    let mut agent = Agent::new(hosts, Peer { output });
     let reading = async {
         let mut lines = pin!(lines::read(input));
         while let Some(line) = lines.try_next().await? {

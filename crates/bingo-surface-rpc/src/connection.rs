@@ -12,17 +12,18 @@ use bingo_sdk::{Code, Error, Host, Origin, SessionId, Sharing, limits};
 use futures::future::BoxFuture;
 use futures::stream::{self, FuturesUnordered};
 use futures::{FutureExt, Sink, Stream, StreamExt};
+use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
+use crate::PROTOCOL;
 use crate::fault::Fault;
-use crate::message::{self, BATCH, Id, Message, Relayed, Reply, encode};
+use crate::message::{self, BATCH, Envelope, Id, Message, Relayed, Reply, encode, notification};
 use crate::methods::{Call, Empty, InitializeParams, OpenResult};
 use crate::outbox::Outbox;
 use crate::peer::{GRACE, Peer};
 use crate::perform::{Attached, Caller, Done};
 use crate::schedule::{Claim, Schedule};
 use crate::subscriptions::{News, Subscription, Subscriptions};
-use crate::{PROTOCOL, notification};
 
 /// Frames are gathered into writes of about this many bytes.
 pub(crate) const WRITE_SIZE: usize = 64 << 10;
@@ -159,7 +160,7 @@ impl<S: Sink<String, Error = io::Error> + Unpin> Connection<S> {
                 Some(News::Ended(session)) => {
                     self.sessions.remove(&session);
                     if self.wants_endings {
-                        self.outbox.push(notification::ended(session));
+                        self.outbox.push(notification("ended", &json!({"session": session}))?);
                     }
                 }
                 None => {}
@@ -172,15 +173,22 @@ impl<S: Sink<String, Error = io::Error> + Unpin> Connection<S> {
     }
 
     fn receive(&mut self, bytes: &[u8]) {
-        let Some(Message { is_batch, requests }) = Message::parse(bytes) else { return };
-        let (size, unanswered) = (bytes.len(), requests.len());
+        let Some(Message { is_batch, envelopes }) = Message::parse(bytes) else { return };
+        let (size, unanswered) = (bytes.len(), envelopes.len());
         self.last_exchange += 1;
         self.unanswered_bytes += size;
         let exchange = Exchange { is_batch, size, unanswered, responses: String::new() };
         self.exchanges.insert(self.last_exchange, exchange);
-        for request in requests {
-            let address = Address { exchange: self.last_exchange, id: request.id };
-            match request.call.and_then(|call| Ok((self.admit(&call)?, call))) {
+        for envelope in envelopes {
+            let (id, call) = match envelope {
+                Envelope::Request { id, method, params } => (id, Call::parse(&method, params)),
+                Envelope::Response { id, .. } => {
+                    (Some(id), Err(Fault::invalid_request("this server asks nothing")))
+                }
+                Envelope::Refused { id, fault } => (Some(id), Err(fault)),
+            };
+            let address = Address { exchange: self.last_exchange, id };
+            match call.and_then(|call| Ok((self.admit(&call)?, call))) {
                 Ok((origin, call)) => self.schedule.push(call, (address, origin)),
                 Err(fault) => self.reply(address, Err(fault)),
             }
@@ -282,7 +290,7 @@ impl<S: Sink<String, Error = io::Error> + Unpin> Connection<S> {
 
     fn forward(&mut self, frames: impl IntoIterator<Item = Relayed>) -> io::Result<()> {
         for frame in frames {
-            self.outbox.push(notification::event(&frame)?);
+            self.outbox.push(notification("event", &frame)?);
         }
         Ok(())
     }

@@ -4,23 +4,23 @@ use bingo_sdk::{Code, Error, limits};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(crate) const PARSE_ERROR: i32 = -32700;
-pub(crate) const INVALID_REQUEST: i32 = -32600;
-pub(crate) const METHOD_NOT_FOUND: i32 = -32601;
+const PARSE_ERROR: i32 = -32700;
+const INVALID_REQUEST: i32 = -32600;
+const METHOD_NOT_FOUND: i32 = -32601;
 pub(crate) const INVALID_PARAMS: i32 = -32602;
 pub(crate) const INTERNAL_ERROR: i32 = -32603;
 const REFUSED: i32 = -32000;
 const NOT_INITIALIZED: i32 = -32002;
 
 /// The `error` of a response.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Fault {
     code: i32,
     message: String,
     data: FaultData,
 }
 
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 struct FaultData {
     code: Code,
     /// What to do about it.
@@ -29,8 +29,16 @@ struct FaultData {
 }
 
 impl Fault {
-    fn new(number: i32, Error { code, message, hint, .. }: Error) -> Self {
+    pub(crate) fn new(number: i32, Error { code, message, hint, .. }: Error) -> Self {
         Self { code: number, message, data: FaultData { code, hint } }
+    }
+
+    /// For a client that shows only the message.
+    pub(crate) fn with_hint_in_message(mut self) -> Self {
+        if let Some(hint) = self.data.hint.take() {
+            self.message = format!("{}; {hint}", self.message);
+        }
+        self
     }
 
     pub(crate) fn unparsable(message: String) -> Self {
@@ -66,7 +74,11 @@ impl Fault {
 }
 
 impl From<Fault> for Error {
-    fn from(Fault { message, data, .. }: Fault) -> Self {
+    fn from(Fault { code, message, data }: Fault) -> Self {
+        if code == METHOD_NOT_FOUND {
+            return Self::new(Code::Version, format!("the other end is an older bingo: {message}"))
+                .hint("run the same version at both ends");
+        }
         let mut error = Self::new(data.code, message);
         error.hint = data.hint;
         error

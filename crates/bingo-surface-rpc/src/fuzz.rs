@@ -8,7 +8,8 @@ use tokio_util::bytes::Bytes;
 use tokio_util::io::StreamReader;
 
 use crate::lines;
-use crate::message::{Message, leading_id, response};
+use crate::message::{Envelope, Message, leading_id, response};
+use crate::methods::Call;
 
 pub(crate) const REQUESTS: &str = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"client":{"name":"é"},"protocol":1}}
 {"jsonrpc":"2.0","id":"b","method":"session/open","params":{"selector":{"kind":"create","spec":{"cwd":"/p","key":"k"}},"options":{"children":true}}}
@@ -49,10 +50,15 @@ fn fuzz_each_line_arrives_whole_and_is_answered_in_one_line_of_json() {
                 assert_eq!(text.trim_start_matches('\u{feff}').trim_ascii(), "");
                 continue;
             };
-            assert!(message.requests.len() == 1 || message.is_batch);
-            for request in message.requests {
-                let Some(id) = request.id else { continue };
-                let answer = response(&id, request.call.map(|_| "{}".into()));
+            assert!(message.envelopes.len() == 1 || message.is_batch);
+            for envelope in message.envelopes {
+                let answer = match envelope {
+                    Envelope::Request { id: Some(id), method, params } => {
+                        response(&id, Call::parse(&method, params).map(|_| "{}".into()))
+                    }
+                    Envelope::Refused { id, fault } => response(&id, Err(fault)),
+                    _ => continue,
+                };
                 assert_is_json(&answer);
                 assert!(!answer.contains(['\n', '\r']), "{answer}");
             }

@@ -12,15 +12,15 @@ mod backlog;
 mod client;
 mod connection;
 pub mod copilot;
-mod enduring;
+
 mod fault;
 #[cfg(test)]
 mod fuzz;
 mod lines;
 mod message;
 mod methods;
-mod notification;
 mod outbox;
+mod output;
 mod peer;
 mod perform;
 mod schedule;
@@ -29,7 +29,7 @@ mod subscriptions;
 mod web;
 
 pub use crate::client::Client;
-pub use crate::enduring::enduring;
+
 pub use crate::lines::{serve, serve_lines};
 pub use crate::peer::Peer;
 pub use crate::schema::schema;

@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use bingo_sdk::{Code, Error, Frame, SessionId, limits};
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserializer, Serialize};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::fault::{Fault, too_long};
-use crate::methods::Call;
+use crate::fault::{Fault, invalid, too_long};
 
 /// The most requests in one batch.
 pub(crate) const BATCH: usize = 1024;
@@ -20,50 +21,62 @@ pub(crate) const BATCH: usize = 1024;
 /// Kept as it was written, so that a number of any size comes back the same.
 pub(crate) type Id = Box<RawValue>;
 
-pub(crate) struct Message {
+/// One request or response, in any of the protocols.
+pub(crate) enum Envelope<'a> {
+    /// A notification has no `id`, and gets no response. The params are JSON.
+    Request { id: Option<Id>, method: String, params: &'a str },
+    /// An error has no `result`.
+    Response { id: Id, result: Option<Value> },
+    /// What cannot be told from a notification is answered all the same, under the id `null`.
+    Refused { id: Id, fault: Fault },
+}
+
+/// What came as one line or frame.
+pub(crate) struct Message<'a> {
     pub(crate) is_batch: bool,
-    pub(crate) requests: Vec<Request>,
+    pub(crate) envelopes: Vec<Envelope<'a>>,
 }
 
-pub(crate) struct Request {
-    /// A notification has none, and gets no response.
-    pub(crate) id: Option<Id>,
-    pub(crate) call: Result<Call, Fault>,
-}
-
-impl Message {
+impl<'a> Message<'a> {
     /// A blank message is none. One past the limit may be given cut short, if still past it.
-    pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
-        if bytes.len() > limits::MESSAGE {
-            return Some(
-                Request::refused(leading_id(bytes), Fault::past_limit(too_long())).alone(),
-            );
+    pub(crate) fn parse(bytes: &'a [u8]) -> Option<Self> {
+        // Some runtimes begin what they write to a pipe with a byte order mark.
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        if bytes.len() <= limits::MESSAGE && bytes.trim_ascii().is_empty() {
+            return None;
         }
-        if let Err(error) = limits::check_values(bytes) {
-            return Some(Request::refused(leading_id(bytes), Fault::past_limit(error)).alone());
-        }
-        let parsed = match str::from_utf8(bytes) {
-            Ok(text) => match text.trim_start_matches('\u{feff}').trim_ascii() {
-                "" => return None,
-                text => Self::from_json(text),
-            },
-            Err(error) => Err(Fault::unparsable(format!("the message is not UTF-8: {error}"))),
-        };
-        Some(parsed.unwrap_or_else(|fault| Request::refused(None, fault).alone()))
+        Some(
+            Self::from_json(bytes)
+                .unwrap_or_else(|fault| Self::of(Envelope::refused(leading_id(bytes), fault))),
+        )
     }
 
-    fn from_json(text: &str) -> Result<Self, Fault> {
+    fn of(envelope: Envelope<'a>) -> Self {
+        Self { is_batch: false, envelopes: vec![envelope] }
+    }
+
+    fn from_json(json: &'a [u8]) -> Result<Self, Fault> {
+        if json.len() > limits::MESSAGE {
+            return Err(Fault::past_limit(too_long()));
+        }
+        limits::check_values(json).map_err(Fault::past_limit)?;
+        let text = str::from_utf8(json)
+            .map_err(|error| Fault::unparsable(format!("the message is not UTF-8: {error}")))?;
         let not_json = |error| Fault::unparsable(format!("the message is not JSON: {error}"));
-        if !text.starts_with('[') {
-            return Ok(Request::parse(serde_json::from_str(text).map_err(not_json)?).alone());
+        if !text.trim_ascii_start().starts_with('[') {
+            return Ok(Self::of(Envelope::from_json(
+                serde_json::from_str(text).map_err(not_json)?,
+            )));
         }
         // Counted first, so that refusing a huge batch takes no memory.
         match serde_json::from_str::<Vec<IgnoredAny>>(text).map_err(not_json)?.len() {
             0 => Err(Fault::invalid_request("the batch is empty")),
             1..=BATCH => {
                 let members: Vec<&RawValue> = serde_json::from_str(text).map_err(not_json)?;
-                let requests = members.into_iter().map(Request::parse).collect();
-                Ok(Self { is_batch: true, requests })
+                Ok(Self {
+                    is_batch: true,
+                    envelopes: members.into_iter().map(Envelope::from_json).collect(),
+                })
             }
             _ => {
                 let message = format!("the batch is past the limit of {BATCH} requests");
@@ -73,8 +86,20 @@ impl Message {
     }
 }
 
-impl Request {
-    fn parse(json: &RawValue) -> Self {
+impl<'a> Envelope<'a> {
+    /// For a protocol that has no batches.
+    pub(crate) fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let mut message = Message::parse(bytes)?;
+        if message.is_batch {
+            return Some(Self::refused(
+                None,
+                Fault::invalid_request("this protocol has no batches"),
+            ));
+        }
+        message.envelopes.pop()
+    }
+
+    fn from_json(json: &'a RawValue) -> Self {
         let Ok(fields) = serde_json::from_str::<HashMap<String, &RawValue>>(json.get()) else {
             return Self::refused(None, Fault::invalid_request("the request is not an object"));
         };
@@ -86,24 +111,38 @@ impl Request {
         if text("jsonrpc").as_deref() != Some("2.0") {
             return Self::refused(id, Fault::invalid_request(r#"`jsonrpc` is not "2.0""#));
         }
-        let Some(method) = text("method") else {
-            return Self::refused(id, Fault::invalid_request("`method` is not a string"));
-        };
-        let params = fields.get("params").map(|params| params.get()).filter(|&json| json != "null");
-        let call = limits::check_nesting(json.get().as_bytes())
-            .map_err(Fault::past_limit)
-            .and_then(|()| Call::parse(&method, params.unwrap_or("{}")));
-        Self { id, call }
+        if let Err(error) = limits::check_nesting(json.get().as_bytes()) {
+            return Self::refused(id, Fault::past_limit(error));
+        }
+        match (text("method"), id) {
+            (Some(method), id) => {
+                let params =
+                    fields.get("params").map(|params| params.get()).filter(|&json| json != "null");
+                Self::Request { id, method, params: params.unwrap_or("{}") }
+            }
+            (None, Some(id)) if fields.contains_key("result") || fields.contains_key("error") => {
+                let result =
+                    fields.get("result").and_then(|it| serde_json::from_str(it.get()).ok());
+                Self::Response { id, result }
+            }
+            (None, id) => Self::refused(id, Fault::invalid_request("`method` is not a string")),
+        }
     }
 
-    /// What cannot be told from a notification is answered all the same, under the id `null`.
-    fn refused(id: Option<Id>, fault: Fault) -> Self {
-        Self { id: Some(id.unwrap_or_else(|| RawValue::NULL.to_owned())), call: Err(fault) }
+    pub(crate) fn refused(id: Option<Id>, fault: Fault) -> Self {
+        Self::Refused { id: id.unwrap_or_else(|| RawValue::NULL.to_owned()), fault }
     }
+}
 
-    fn alone(self) -> Message {
-        Message { is_batch: false, requests: vec![self] }
-    }
+/// The cause is cut short, since a parser quotes the value that it refuses.
+pub(crate) fn decode<T: DeserializeOwned>(params: &Value) -> Result<T, Error> {
+    serde_path_to_error::deserialize(params).map_err(|error| {
+        invalid(format!(
+            "params {:.200}: {:.400}",
+            error.path().to_string(),
+            error.inner().to_string()
+        ))
+    })
 }
 
 fn is_id(json: &RawValue) -> bool {
@@ -154,8 +193,13 @@ pub(crate) fn response(id: &RawValue, reply: Reply) -> String {
     }
 }
 
+pub(crate) fn notification(method: &str, params: &impl Serialize) -> serde_json::Result<String> {
+    let params = serde_json::to_string(params)?;
+    Ok(format!(r#"{{"jsonrpc":"2.0","method":"{method}","params":{params}}}"#))
+}
+
 /// The params of an `event`: a frame, and the tree that it is sent for.
-#[derive(JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 #[schemars(rename = "EventParams")]
 pub(crate) struct Relayed {
     #[serde(flatten)]

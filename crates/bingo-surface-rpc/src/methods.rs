@@ -2,7 +2,7 @@
 
 use bingo_sdk::{
     Activation, Answer, BlobId, Catalog, Cursors, History, IntentId, InteractionId, ItemId,
-    Listing, Part, Scope, Selector, Seq, SessionId, SessionState, TurnId,
+    Listing, Part, Scope, Selector, Seq, SessionId, SessionState, Settings, TurnId,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
@@ -41,6 +41,9 @@ methods! {
     "session/interrupt" => Interrupt(InterruptParams) -> Empty,
     "session/answer" => Answer(AnswerParams) -> Empty,
     "session/withdraw" => Withdraw(WithdrawParams) -> Empty,
+    "session/configure" => Configure(ConfigureParams) -> Empty,
+    "session/rewind" => Rewind(RewindParams) -> Empty,
+    "session/compact" => Compact(CompactParams) -> Empty,
     "session/events" => Events(EventsParams) -> Empty,
     "session/extend" => Extend(PluginStateParams) -> Empty,
     "session/signal" => Signal(PluginStateParams) -> Empty,
@@ -225,6 +228,29 @@ pub(crate) struct WithdrawParams {
     pub(crate) intent: IntentId,
     /// The intent under which the queued input was submitted.
     pub(crate) target: IntentId,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct ConfigureParams {
+    pub(crate) session: SessionId,
+    pub(crate) intent: IntentId,
+    pub(crate) settings: Settings,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct RewindParams {
+    pub(crate) session: SessionId,
+    pub(crate) intent: IntentId,
+    /// The first turn to drop.
+    pub(crate) turn: TurnId,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct CompactParams {
+    pub(crate) session: SessionId,
+    pub(crate) intent: IntentId,
+    /// What the summary should dwell on.
+    pub(crate) focus: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]

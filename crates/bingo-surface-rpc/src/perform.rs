@@ -5,16 +5,16 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bingo_sdk::{
-    Attachment, Code, Error, Frames, Host, Input, Intent, OpenOptions, Origin, Part, Selector,
-    Session, SessionId, SessionState,
+    Attachment, Code, Error, Frames, Host, Input, Intent, IntentId, OpenOptions, Origin, Part,
+    Selector, Session, SessionId, SessionState,
 };
 
 use crate::PROTOCOL;
 use crate::fault::Fault;
-use crate::message::encode;
+use crate::message::{Reply, encode};
 use crate::methods::{
-    BlobParams, BlobResult, Call, Empty, ForkResult, InitializeResult, ListResult, Since,
-    SubmittedInput, SubmittedPart,
+    AnswerParams, BlobParams, BlobResult, Call, Empty, ForkResult, InitializeResult, ListResult,
+    Since, SubmittedInput, SubmittedPart,
 };
 
 /// In base64 this still fits in a message.
@@ -66,18 +66,15 @@ impl Caller {
                 session.submit(params.intent, self.store(session, params.input).await?);
                 encode(&Empty {})
             }
-            Call::Interrupt(params) => {
-                self.opened(params.session)?.interrupt(params.intent, params.scope);
-                encode(&Empty {})
+            Call::Interrupt(it) => self.send(it.session, it.intent, Intent::Interrupt(it.scope)),
+            Call::Answer(AnswerParams { session, intent, interaction, answer, activation }) => {
+                self.send(session, intent, Intent::Answer { interaction, answer, activation })
             }
-            Call::Answer(params) => {
-                let session = self.opened(params.session)?;
-                session.answer(params.intent, params.interaction, params.answer, params.activation);
-                encode(&Empty {})
-            }
-            Call::Withdraw(params) => {
-                self.opened(params.session)?.send(params.intent, Intent::Withdraw(params.target));
-                encode(&Empty {})
+            Call::Withdraw(it) => self.send(it.session, it.intent, Intent::Withdraw(it.target)),
+            Call::Configure(it) => self.send(it.session, it.intent, Intent::Configure(it.settings)),
+            Call::Rewind(it) => self.send(it.session, it.intent, Intent::Rewind { turn: it.turn }),
+            Call::Compact(it) => {
+                self.send(it.session, it.intent, Intent::Compact { focus: it.focus })
             }
             Call::Events(params) => {
                 return Ok(self.subscribe(params.session, params.since).await?);
@@ -119,6 +116,11 @@ impl Caller {
             }
         };
         result.map(Done::Result)
+    }
+
+    fn send(&self, session: SessionId, id: IntentId, intent: Intent) -> Reply {
+        self.opened(session)?.send(id, intent);
+        encode(&Empty {})
     }
 
     async fn open(

@@ -19,7 +19,7 @@ use std::mem;
 use std::path::PathBuf;
 
 use bingo_sdk::Command;
-use bingo_sdk::shared::Masker;
+use bingo_sdk::secrets::Masker;
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::Position;
 use ratatui::text::{Line, Span};

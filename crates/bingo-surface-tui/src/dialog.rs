@@ -5,7 +5,7 @@ mod list;
 mod pager;
 mod picker;
 mod printed;
-mod proposal;
+
 mod question;
 mod search;
 #[cfg(test)]

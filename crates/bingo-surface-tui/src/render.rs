@@ -19,7 +19,7 @@ pub(crate) use self::code::code;
 pub(crate) use self::diff::diff;
 pub(crate) use self::item::{item, notice, post, thinking};
 pub(crate) use self::markdown::{Markdown, markdown};
-pub(crate) use self::view::{plugin_state, view};
+pub(crate) use self::view::{plugin_state, proposed, view};
 use crate::text::{clip, inert, wrap};
 use crate::theme::FAINT;
 

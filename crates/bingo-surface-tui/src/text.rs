@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-pub(crate) use bingo_sdk::terminal::inert;
+pub(crate) use bingo_sdk::text::inert;
 use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
@@ -12,7 +12,7 @@ pub(crate) const TAB: &str = "    ";
 
 /// The start of `text`, inert and on one short line.
 pub(crate) fn glimpse(text: &str) -> String {
-    bingo_sdk::terminal::glimpse(text, 400)
+    bingo_sdk::text::glimpse(text, 400)
 }
 
 pub(crate) fn width(text: &str) -> usize {

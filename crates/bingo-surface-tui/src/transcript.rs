@@ -32,7 +32,7 @@ pub(crate) struct Transcript {
     /// The newest reply of which something was printed.
     printed: Option<ItemId>,
     spacing: Spacing,
-    hidden: Vec<IntentId>,
+
     /// An intent whose item has said why it failed, as its rejection will again.
     explained: Option<IntentId>,
 }
@@ -74,11 +74,6 @@ impl Transcript {
         }
     }
 
-    /// Keeps the action that `intent` leads to from being printed.
-    pub(crate) fn hide(&mut self, intent: IntentId) {
-        self.hidden.push(intent);
-    }
-
     pub(crate) fn apply(&mut self, frame: &Frame) {
         match frame.event {
             // As in the reducer, these two stand outside the count.
@@ -113,14 +108,6 @@ impl Transcript {
     fn put(&mut self, item: &Arc<Item>) {
         let place = |id| self.queue.iter().rposition(|entry| entry.id() == Some(id));
         let at = match &item.body {
-            Body::Action { .. } => {
-                if let Some(at) = self.hidden.iter().position(|it| Some(it) == item.intent.as_ref())
-                {
-                    self.hidden.swap_remove(at);
-                    return;
-                }
-                None
-            }
             // The turn's failure follows, with the same words.
             Body::Notice { code: Code::Stopped, .. } => return,
             Body::PermissionReceipt(receipt) | Body::QuestionAnswer(receipt) => {

@@ -1,10 +1,10 @@
 //! `ask`: a question for the user.
 
-use bingo_sdk::{Answer, Effect, SessionInfo, ToolContext, ToolOutput};
+use bingo_sdk::{Answer, CallKind, Effect, Label, SessionInfo, ToolContext, ToolOutput, TypedTool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::builtin::{Builtin, Outcome, until_cancelled};
+use crate::work::{Outcome, until_cancelled};
 
 pub(crate) struct Ask;
 
@@ -18,9 +18,13 @@ pub(crate) struct Input {
     choices: Option<Vec<String>>,
 }
 
-impl Builtin for Ask {
+impl TypedTool for Ask {
     const NAME: &str = "ask";
     type Input = Input;
+
+    fn label(&self, input: Input) -> Label {
+        Label::new(CallKind::Other, input.question)
+    }
 
     fn effects(&self, _: Input, _: &SessionInfo) -> Outcome<Vec<Effect>> {
         Ok(Vec::new())

@@ -5,13 +5,13 @@ mod exits;
 mod job;
 mod jobs;
 mod launch;
-mod owed;
 mod processes;
 mod prompts;
 mod reminder;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tree;
+mod unreported;
 mod watcher;
 
 use std::collections::BTreeMap;
@@ -23,8 +23,11 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bingo_sdk::shared::MASK;
-use bingo_sdk::{Effect, SessionInfo, ToolContext, ToolOutput, ToolResult};
+use bingo_sdk::secrets::MASK;
+use bingo_sdk::{
+    CallKind, Effect, Label, Part, Preview, SessionInfo, ToolContext, ToolOutput, ToolResult,
+    TypedTool, View,
+};
 use rustix::fs::Access;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -35,8 +38,9 @@ use self::exits::Recorder;
 use self::job::Job;
 pub(crate) use self::jobs::Jobs;
 use self::tree::ProcessTree;
-use crate::builtin::{Builtin, Outcome};
+use crate::Policy;
 use crate::paths::Home;
+use crate::work::Outcome;
 
 /// Time for a stopped command to clean up, as git does its lock. An interrupt allows a second.
 const GRACE_WHEN_STOPPED: Duration = Duration::from_millis(400);
@@ -56,6 +60,8 @@ pub(crate) struct Bash {
     pub(crate) home: Home,
     pub(crate) timeout_s: NonZeroU64,
     pub(crate) jobs: Jobs,
+    /// It keeps hidden files out of what a line shows.
+    pub(crate) policy: Arc<Policy>,
 }
 
 /// Run a bash command and get its stdout and stderr together. Each call is a new shell in the
@@ -86,9 +92,13 @@ enum End {
     Interrupted,
 }
 
-impl Builtin for Bash {
+impl TypedTool for Bash {
     const NAME: &str = "bash";
     type Input = Input;
+
+    fn label(&self, input: Input) -> Label {
+        Label::new(CallKind::Execute, input.command)
+    }
 
     fn effects(&self, input: Input, session: &SessionInfo) -> Outcome<Vec<Effect>> {
         let effects = self.effects_of(&input.command, &session.cwd);
@@ -101,10 +111,46 @@ impl Builtin for Bash {
         Ok(effects)
     }
 
+    async fn preview(&self, input: Input, _: &dyn ToolContext) -> Outcome<Option<Preview>> {
+        input.check()?;
+        let mut preview = Preview::new("Run this command", View::code("bash", input.command));
+        if input.background == Some(true) {
+            preview.notes.push("It keeps running in the background.".into());
+        }
+        preview.notes.extend(input.timeout_s.map(|limit| format!("It may run for {limit} s.")));
+        Ok(Some(preview))
+    }
+
     async fn run(&self, input: Input, context: &dyn ToolContext) -> Outcome {
-        if input.command.trim().is_empty() {
+        input.check()?;
+        let screened = tokio::select! {
+            biased;
+            screened = self.policy.screen(&input.command, context.session()) => screened?,
+            () = context.cancelled() => {
+                return Ok(ToolResult::interrupted(ToolOutput::error("Interrupted before it ran.")));
+            }
+        };
+        let mut result = self.execute(Input { command: screened.line, ..input }, context).await?;
+        if let Some(note) = screened.note
+            && let Some(Part::Text { text }) = result.output.parts.last_mut()
+        {
+            *text = append_note(std::mem::take(text), &note);
+        }
+        Ok(result)
+    }
+}
+
+impl Input {
+    fn check(&self) -> Outcome<()> {
+        if self.command.trim().is_empty() {
             return Err("The command is empty. Give one to run.".into());
         }
+        Ok(())
+    }
+}
+
+impl Bash {
+    async fn execute(&self, input: Input, context: &dyn ToolContext) -> Outcome {
         let cwd = &context.session().cwd;
         let is_background = input.background == Some(true);
         let start = || {
@@ -142,9 +188,7 @@ impl Builtin for Bash {
             .with_omitted(omitted)
             .with_interrupted(matches!(end, End::Interrupted)))
     }
-}
 
-impl Bash {
     fn effects_of(&self, line: &str, cwd: &Path) -> Vec<Effect> {
         crate::shell::effects(line, cwd, self.home.0.as_deref())
     }

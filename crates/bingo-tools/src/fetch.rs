@@ -8,8 +8,8 @@ mod tests;
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use bingo_sdk::shared::root_cause;
-use bingo_sdk::{Effect, SessionInfo, ToolContext, ToolOutput};
+use bingo_sdk::net::root_cause;
+use bingo_sdk::{CallKind, Effect, Label, SessionInfo, ToolContext, ToolOutput, TypedTool};
 use encoding_rs::{Encoding, UTF_8};
 use mime::Mime;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, LOCATION};
@@ -22,10 +22,10 @@ use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use crate::builtin::{Builtin, Outcome, blocking, blocking_in, until_cancelled};
 use crate::http;
 use crate::image;
 use crate::page::first_page;
+use crate::work::{Outcome, blocking, blocking_in, until_cancelled};
 
 const MAX_BYTES: usize = 8 << 20;
 const MAX_REDIRECTS: usize = 10;
@@ -54,9 +54,13 @@ pub(crate) struct Input {
     offset: Option<usize>,
 }
 
-impl Builtin for Fetch {
+impl TypedTool for Fetch {
     const NAME: &str = "fetch";
     type Input = Input;
+
+    fn label(&self, input: Input) -> Label {
+        Label::new(CallKind::Fetch, input.url)
+    }
 
     fn effects(&self, input: Input, _: &SessionInfo) -> Outcome<Vec<Effect>> {
         Ok(vec![Effect::Fetch { url: parse(&input.url)?.into() }])

@@ -21,16 +21,19 @@ mod write;
 use std::io;
 use std::path::PathBuf;
 
-use bingo_sdk::shared::MASK;
-use bingo_sdk::{BlobId, Checkpoint, FileRecord, LineRange, ToolContext, ToolOutput, ToolResult};
+use bingo_sdk::secrets::MASK;
+use bingo_sdk::{
+    BlobId, Checkpoint, FileRecord, LineRange, Preview, ToolContext, ToolOutput, ToolResult,
+};
 
 pub(crate) use self::edit::Edit;
 use self::lock::Lock;
 pub(crate) use self::read::Read;
 pub(crate) use self::undo::undo;
 pub(crate) use self::write::Write;
-use crate::builtin::{Outcome, blocking, interrupted};
+use crate::Policy;
 use crate::paths::{self, Home};
+use crate::work::{Outcome, blocking, interrupted};
 
 /// The file that a call is about.
 struct Target {
@@ -47,6 +50,10 @@ struct Change {
     content: Vec<u8>,
     /// The lines of `content` that the model has neither seen nor written.
     unseen: Vec<LineRange>,
+    /// What a person is asked to allow, such as `Overwrite`.
+    verb: &'static str,
+    /// What else they should know.
+    note: Option<String>,
     /// What the model is told once it is done.
     summary: String,
 }
@@ -112,6 +119,40 @@ impl Target {
         )
     }
 
+    /// What [`Self::change`] would do, with nothing written.
+    async fn preview(
+        self,
+        policy: &Policy,
+        context: &dyn ToolContext,
+        plan: impl FnOnce(&Self, Option<&[u8]>) -> Outcome<Change> + Send + 'static,
+    ) -> Outcome<Option<Preview>> {
+        let session = context.session();
+        let is_known = self.last_seen.is_some();
+        if !is_known && policy.hidden(session)(&self.path).is_some() && self.path.exists() {
+            return Ok(None);
+        }
+        // A failure tells the model something of the content, so it waits for the person's answer
+        // unless the model could have read the file unasked.
+        let mut roots = session.config.dirs.iter().flatten().chain([&session.cwd]);
+        let may_fail_unasked = is_known || roots.any(|root| self.path.starts_with(root));
+        let planned = blocking(move |_| {
+            let before = disk::load(&self.path).map_err(|error| self.cannot_read(error))?;
+            let change = plan(&self, before.as_deref())?;
+            let view =
+                diff::view(&self.name, before.as_deref(), &change.content, diff::ROOM_IN_PREVIEW);
+            Ok((self, before, change, view))
+        });
+        let (target, before, change, view) = match planned.await {
+            Err(_) if !may_fail_unasked => return Ok(None),
+            planned => planned?,
+        };
+        let Some(view) = view else { return Ok(None) };
+        let mut preview = Preview::new(format!("{} {}", change.verb, target.name), view);
+        preview.file = Some(target.record(before, &change, context).await?);
+        preview.notes.extend(change.note);
+        Ok(Some(preview))
+    }
+
     /// Changes the file as `plan` says. That is given what the file holds, if it exists.
     async fn change(
         self,
@@ -132,11 +173,14 @@ impl Target {
         if before.as_ref() == Some(&change.content) {
             return Ok(ToolOutput::text(format!("{} already holds that.", target.name)).into());
         }
-        let file = target.announce(before.clone(), &change, context).await?;
+        let file = target.record(before.clone(), &change, context).await?;
+        let announced = context.will_write(file.clone()).await;
+        announced.map_err(|error| target.cannot_write(error.explained()))?;
         blocking(move |_| {
             // An interrupt may drop the call, but the write goes on and must keep its lock.
             let _lock = lock;
-            let view = diff::view(&target.name, before.as_deref(), &change.content);
+            let view =
+                diff::view(&target.name, before.as_deref(), &change.content, diff::ROOM_IN_RESULT);
             target.put(before.as_deref(), &change.content)?;
             let output = ToolOutput { view, ..ToolOutput::text(change.summary) };
             Ok(ToolResult::from(output).with_files(vec![file]))
@@ -144,8 +188,8 @@ impl Target {
         .await
     }
 
-    /// Stores the checkpoint and journals the write.
-    async fn announce(
+    /// Stores what the file holds as a checkpoint, and gives the record of the change.
+    async fn record(
         &self,
         before: Option<Vec<u8>>,
         change: &Change,
@@ -160,10 +204,8 @@ impl Target {
             Some(old) => Checkpoint::Content { blob: context.store(old).await.map_err(failed)? },
         };
         let hash = BlobId::of(&change.content);
-        let file = FileRecord::new(self.path.clone(), hash, Some(checkpoint))
-            .with_unseen(change.unseen.clone());
-        context.will_write(file.clone()).await.map_err(failed)?;
-        Ok(file)
+        Ok(FileRecord::new(self.path.clone(), hash, Some(checkpoint))
+            .with_unseen(change.unseen.clone()))
     }
 
     fn put(&self, before: Option<&[u8]>, after: &[u8]) -> Outcome<()> {

@@ -1,6 +1,6 @@
 //! What the HTTP clients of `fetch` and of MCP servers have in common.
 
-use bingo_sdk::shared::is_loopback;
+use bingo_sdk::net::is_loopback;
 use reqwest::{Client, ClientBuilder};
 use url::Url;
 

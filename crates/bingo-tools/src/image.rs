@@ -2,8 +2,8 @@
 
 use bingo_sdk::{Part, ToolContext, ToolOutput, image};
 
-use crate::builtin::Outcome;
 use crate::sniff;
+use crate::work::Outcome;
 
 /// Text such as `GIF8 is a format` starts like an image, but no real image is valid UTF-8 that
 /// lacks a zero byte.

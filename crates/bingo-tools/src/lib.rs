@@ -6,7 +6,7 @@
 
 mod ask;
 mod bash;
-mod builtin;
+
 mod fetch;
 mod files;
 mod http;
@@ -15,13 +15,14 @@ mod mcp;
 mod page;
 mod paths;
 mod policy;
-mod screened;
+
 mod search;
 mod shell;
 mod sniff;
 #[cfg(test)]
 mod testing;
 mod tools;
+mod work;
 
 pub use crate::mcp::{Mcp, McpServer};
 pub use crate::policy::{Hidden, Policy, Rule};

@@ -20,7 +20,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bingo_sdk::shared::slash;
+use bingo_sdk::syntax::slash;
 use bingo_sdk::{
     Action, Command, Expansion, Plugin, Result, Section, SessionInfo, SessionLink, SessionReader,
     Tool, View, async_trait,

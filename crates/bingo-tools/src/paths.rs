@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use crate::builtin::Outcome;
+use crate::work::Outcome;
 
 /// Linux gives up after as many, so a path that has more cannot be opened either.
 const MAX_LINKS: usize = 40;

@@ -31,7 +31,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Effect, Error, Gate, Mode, Proposal, SessionConfig, SessionInfo, Verdict, async_trait,
+    Effect, Error, Gate, Mode, Proposal, Remedy, SessionConfig, SessionInfo, Verdict, async_trait,
 };
 
 use self::access::Access;
@@ -118,12 +118,15 @@ impl Policy {
     async fn verdict(&self, call: &Proposal) -> Result<Verdict, Error> {
         let SessionInfo { cwd, config, .. } = &call.session;
         let (access, home) = (Arc::new(self.access(cwd, config)?), self.home.as_deref());
-        let source = call.input["command"].as_str().filter(|_| call.tool == "bash");
+        let source = call.label.command();
         let places = access.deny.iter().any(Bound::is_about_paths);
         let line = source.map(|it| shell::survey(it, cwd, home, places)).unwrap_or_default();
 
         if let Some(reason) = (Denials { access: &access, call, line: &line, home }).reason().await
         {
+            return Ok(Verdict::Deny { reason });
+        }
+        if let Some(reason) = secret_attachment(call, &access) {
             return Ok(Verdict::Deny { reason });
         }
         let is_plan = config.mode == Some(Mode::Plan);
@@ -138,7 +141,7 @@ impl Policy {
             return Ok(Verdict::Deny { reason });
         }
         needs.retain(|need| !need.is_covered);
-        if needs.is_empty() || is_allowed {
+        if needs.is_empty() || is_allowed || call.is_typed_here() {
             return Ok(Verdict::Allow);
         }
         let reasons = distinct(needs.iter().map(|need| need.describe(cwd)));
@@ -161,6 +164,34 @@ impl Gate for Policy {
         // A rule that cannot be read might have been the one to forbid this call.
         self.verdict(call).await.unwrap_or_else(|error| Verdict::Deny { reason: error.explained() })
     }
+
+    /// The mildest mode that lets the call through.
+    async fn remedies(&self, call: &Proposal) -> Vec<Remedy> {
+        let writes = call.effects.iter().any(|effect| matches!(effect, Effect::Write { .. }));
+        let mut call = call.clone();
+        for mode in writes.then_some(Mode::Edits).into_iter().chain([Mode::Bypass]) {
+            Arc::make_mut(&mut call.session.config).mode = Some(mode.clone());
+            if self.judge(&call).await == Verdict::Allow {
+                return vec![Remedy::Mode { mode }];
+            }
+        }
+        Vec::new()
+    }
+}
+
+/// What is typed here counts as approved, but an `@path` may have come with pasted text.
+fn secret_attachment(call: &Proposal, access: &Access) -> Option<String> {
+    if !call.is_typed_here() || call.label.command().is_some() {
+        return None;
+    }
+    call.effects.iter().find_map(|effect| match effect {
+        Effect::Read { path } if access.is_secret(path) => Some(format!(
+            "{} may hold secrets, so `@` does not attach it. If the user wants it read, they can \
+             ask for that and approve the call, or add an allow rule for it",
+            path.display()
+        )),
+        _ => None,
+    })
 }
 
 fn describe(effect: &Effect, cwd: &Path) -> String {

@@ -22,9 +22,9 @@ pub(crate) use self::grep::Grep;
 use self::scope::Scope;
 use self::skipped::{Reason, Skipped};
 use crate::Policy;
-use crate::builtin::{Outcome, blocking_in, until_cancelled};
 use crate::page::Page;
 use crate::paths::{self, Home};
+use crate::work::{Outcome, blocking_in, until_cancelled};
 
 static SEARCHES: Semaphore = Semaphore::const_new(8);
 

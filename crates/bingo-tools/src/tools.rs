@@ -13,11 +13,11 @@ use serde::{Deserialize, Serialize};
 use crate::Policy;
 use crate::ask::Ask;
 use crate::bash::{Bash, Jobs};
-use crate::builtin::Described;
+
 use crate::fetch::Fetch;
 use crate::files::{self, Edit, Read, Write, changes};
 use crate::paths::Home;
-use crate::screened::ScreenedBash;
+
 use crate::search::{Glob, Grep, Searcher};
 
 /// The `[tools]` table of the config.
@@ -60,23 +60,23 @@ impl Tools {
     fn build(&self) -> Vec<Arc<dyn Tool>> {
         let home = Home(self.env.get("HOME").filter(|home| !home.is_empty()).map(Into::into));
         let searcher = Searcher { home: home.clone(), policy: self.policy.clone() };
-        let (timeout_s, jobs) = (self.config.bash_timeout_s, self.jobs.clone());
-        let bash = Arc::new(Described::new(Bash {
+        let bash = Bash {
             env: self.env.clone(),
             home: home.clone(),
-            timeout_s,
-            jobs,
-        }));
+            timeout_s: self.config.bash_timeout_s,
+            jobs: self.jobs.clone(),
+            policy: self.policy.clone(),
+        };
         vec![
-            Arc::new(Described::new(Read(home.clone()))),
-            Arc::new(Described::new(Write(home.clone()))),
-            Arc::new(Described::new(Edit(home.clone()))),
-            Arc::new(Described::new(Glob(searcher.clone()))),
-            Arc::new(Described::new(Grep(searcher))),
-            Arc::new(ScreenedBash { bash, policy: self.policy.clone() }),
-            Arc::new(Described::new(self.jobs.clone())),
-            Arc::new(Described::new(Fetch::new(self.config.fetch_timeout_s))),
-            Arc::new(Described::new(Ask)),
+            Arc::new(Read(home.clone())),
+            Arc::new(Write { home: home.clone(), policy: self.policy.clone() }),
+            Arc::new(Edit { home, policy: self.policy.clone() }),
+            Arc::new(Glob(searcher.clone())),
+            Arc::new(Grep(searcher)),
+            Arc::new(bash),
+            Arc::new(self.jobs.clone()),
+            Arc::new(Fetch::new(self.config.fetch_timeout_s)),
+            Arc::new(Ask),
         ]
     }
 }

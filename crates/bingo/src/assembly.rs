@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bingo_kernel::{Assembly, Kernel, Kit, Opening};
-use bingo_plugins::{Agents, Commands, Library, Rooms, Shelves, Skills, Tasks};
+use bingo_plugins::{Agents, Commands, Library, Rooms, SearchPaths, Skills, Tasks};
 use bingo_providers::Providers;
 use bingo_rules::Rules;
-use bingo_sdk::shared::{credentials_in, is_distinctive};
+use bingo_sdk::secrets::{credentials_in, is_distinctive};
 use bingo_sdk::{Host, Mode, Plugin, Provider, Result, SessionConfig, Store, async_trait};
 use bingo_tools::{Mcp, McpServer, Policy, Rule, Tools};
 
@@ -25,7 +25,7 @@ use crate::{Environment, Options};
 ///
 /// It reads the user's config, and writes nothing until a session is opened.
 pub fn host(options: Options) -> Result<Arc<dyn Host>> {
-    host_with(options, Custom::default())
+    Ok(Arc::new(kernel(options, Custom::default())?))
 }
 
 /// What a program that embeds bingo adds or changes.
@@ -46,10 +46,6 @@ impl Custom {
             Some(format!("{}/{}", provider.id(), provider.known_models().first()?))
         })
     }
-}
-
-pub(crate) fn host_with(options: Options, custom: Custom) -> Result<Arc<dyn Host>> {
-    Ok(Arc::new(kernel(options, custom)?))
 }
 
 /// The settings that this process puts in force in each session that it opens.
@@ -206,7 +202,13 @@ pub(crate) fn library(
     withheld: &dyn Fn(&Path) -> Option<&'static str>,
 ) -> Library {
     let (config, home) = (&places.config, places.home.as_deref());
-    Library::read(&Shelves { config, home, project: &project.folders, is_trusted_with, withheld })
+    Library::read(&SearchPaths {
+        config,
+        home,
+        project: &project.folders,
+        is_trusted_with,
+        withheld,
+    })
 }
 
 /// The rule for reading `path` and what is under it, whatever its name holds.
@@ -223,7 +225,7 @@ fn settle(
 ) -> SessionConfig {
     settings.mode.get_or_insert(Mode::Ask);
     if let Opening::Stored { config } | Opening::Room { config } = opening {
-        settings.merge(&SessionConfig { system: None, tools: None, ..config.clone() });
+        settings.merge(&config.clone().settings());
     }
     let flags = SessionConfig {
         allow: union(settings.allow.take(), flags.allow),

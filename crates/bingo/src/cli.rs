@@ -44,7 +44,7 @@ use crate::storage::Storage;
 use crate::{Environment, Options};
 
 /// How long sessions get to close.
-const PATIENCE: Duration = Duration::from_secs(3);
+const CLOSING_LIMIT: Duration = Duration::from_secs(3);
 
 /// Runs the command line `arguments`, whose first is the program's name.
 pub fn main(arguments: Vec<OsString>, env: Environment) -> ExitCode {
@@ -172,7 +172,7 @@ async fn print_on(
     main: &Main,
     cwd: PathBuf,
 ) -> Result<Ending> {
-    let mut open = OpenOptions::new(Origin::user(bingo_sdk::shared::PRINT_CLIENT));
+    let mut open = OpenOptions::new(Origin::user(Origin::HEADLESS));
     open.fallback_cwd = Some(cwd);
     let mut signals = signals::listen_with_deadline()?;
     let (input, skipped) = tokio::select! {
@@ -195,7 +195,7 @@ async fn finish(
     signals: Signals,
 ) -> Result<Ending> {
     let ending = bingo_surface_print::run(host, job, output, stderr(), signals).await;
-    let _ = tokio::time::timeout(PATIENCE, host.shutdown()).await;
+    let _ = tokio::time::timeout(CLOSING_LIMIT, host.shutdown()).await;
     ending
 }
 

@@ -3,6 +3,8 @@
 //! Nothing is skipped. A key that is unknown or a value that is wrong stops bingo, since running
 //! without it could mean running without a deny.
 
+#[cfg(not(feature = "cli"))]
+mod chat;
 pub(crate) mod discreet;
 pub(crate) mod edit;
 mod layer;
@@ -20,12 +22,15 @@ use std::time::Duration;
 use bingo_kernel::Tuning;
 use bingo_providers::ProviderConfig;
 use bingo_rules::RulesConfig;
-use bingo_sdk::shared::seconds;
+use bingo_sdk::seconds;
 use bingo_sdk::{Effort, Error, Mode, Result, SessionConfig};
+#[cfg(feature = "cli")]
 use bingo_surface_chat::ChatConfig;
 use bingo_tools::{McpServer, Rule, ToolsConfig};
 use serde::{Deserialize, Deserializer, de};
 
+#[cfg(not(feature = "cli"))]
+use self::chat::ChatConfig;
 pub use self::layer::Override;
 pub(crate) use self::layer::{Layer, read_text};
 use self::layer::{Source, resolve};
@@ -97,7 +102,7 @@ impl Default for StoreConfig {
     fn default() -> Self {
         Self {
             url: Self::FILES.into(),
-            lease_s: bingo_store::PgStore::DEFAULT_LEASE,
+            lease_s: bingo_store::DEFAULT_LEASE,
             sync: Tuning::default().sync,
         }
     }

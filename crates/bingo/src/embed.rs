@@ -28,7 +28,7 @@ impl Bingo {
         self.prepare(Selector::Create { spec })
     }
 
-    /// A stored session. If it is open in this host already, starting joins it.
+    /// A stored session. If it is open already, here or in another process, starting joins it.
     pub fn prepare_resume_session(&self, id: SessionId) -> PreparedSession {
         self.prepare(Selector::ById { id })
     }

@@ -188,5 +188,5 @@ fn head(file: &Path) -> io::Result<String> {
     // Enough to fill the limit even with CRLF in UTF-16, at four bytes for one.
     let mut bytes = Vec::new();
     File::open(file)?.take(5 * FILE_LIMIT as u64).read_to_end(&mut bytes)?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(bingo_sdk::text::decode_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n"))
 }

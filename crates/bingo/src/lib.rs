@@ -10,8 +10,10 @@
 //! `bingo` command and its tests. No other `bingo-*` crate makes a promise.
 
 #![warn(missing_docs)]
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports, reason = "used by `cli`"))]
 
 mod assembly;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod config;

@@ -38,7 +38,7 @@ impl Plugin for Permissions {
     }
 
     fn gates(&self) -> Vec<Arc<dyn Gate>> {
-        vec![self.policy.clone(), Arc::new(Attachments(self.policy.clone()))]
+        vec![self.policy.clone()]
     }
 
     /// Kept for the session's folder and not the project's root: paths in a rule start there.
@@ -46,36 +46,5 @@ impl Plugin for Permissions {
         let (file, folder, rules) = (self.user_config.clone(), session.cwd.clone(), rules.to_vec());
         let saved = tokio::task::spawn_blocking(move || edit::allow(&file, &folder, &rules)).await;
         saved.map_err(|error| Error::new(Code::Internal, error.to_string()))?
-    }
-}
-
-/// What is typed here counts as approved, but an `@path` may have come with pasted text.
-struct Attachments(Arc<Policy>);
-
-#[async_trait]
-impl Gate for Attachments {
-    fn name(&self) -> &str {
-        "attachments"
-    }
-
-    async fn judge(&self, call: &Proposal) -> Verdict {
-        let is_typed_here = matches!(call.origin, Some(Origin::User { remote: false, .. }));
-        if !is_typed_here || call.tool == "bash" {
-            return Verdict::Allow;
-        }
-        let hidden = self.0.withholds(&call.session.cwd, &call.session.config);
-        for effect in &call.effects {
-            if let Effect::Read { path } = effect
-                && matches!(hidden(path), Some(Hidden::Secret))
-            {
-                let reason = format!(
-                    "{} may hold secrets, so `@` does not attach it. If the user wants it read, \
-                     they can ask for that and approve the call, or add an allow rule for it",
-                    path.display()
-                );
-                return Verdict::Deny { reason };
-            }
-        }
-        Verdict::Allow
     }
 }

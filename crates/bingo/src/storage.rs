@@ -1,14 +1,13 @@
 //! The store that the config names: files, or PostgreSQL.
 
-pub(crate) mod unfinished;
-
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use bingo_sdk::{Code, Error, Result, Store};
-use bingo_store::{FileStore, PgStore};
+#[cfg(feature = "postgres")]
+use bingo_store::PgStore;
+use bingo_store::{CopyTarget, FileStore};
 
-use self::unfinished::Guarded;
 use crate::Options;
 use crate::config::{Layers, StoreConfig};
 use crate::places::Places;
@@ -17,6 +16,7 @@ use crate::places::Places;
 #[derive(Clone)]
 pub(crate) enum Storage {
     Files(FileStore),
+    #[cfg(feature = "postgres")]
     Postgres(PgStore),
 }
 
@@ -40,21 +40,32 @@ impl Storage {
     }
 
     fn at(url: &str, config: &StoreConfig, data: PathBuf) -> Result<Self> {
-        match is_files(url) {
-            true => Ok(Self::Files(FileStore::new(data, config.sync))),
-            false => PgStore::new(url, config.lease_s).map(Self::Postgres),
+        if is_files(url) {
+            return Ok(Self::Files(FileStore::new(data, config.sync)));
         }
+        #[cfg(feature = "postgres")]
+        return PgStore::new(url, config.lease_s).map(Self::Postgres);
+        #[cfg(not(feature = "postgres"))]
+        Err(Error::new(
+            Code::Config,
+            "store.url names a database, and this build has no PostgreSQL",
+        )
+        .hint("build it with the `postgres` feature of the bingo crate"))
     }
 
     pub(crate) fn store(&self) -> Arc<dyn Store> {
-        Arc::new(Guarded(self.unguarded()))
-    }
-
-    /// It opens a session whose copy is unfinished like any other.
-    pub(crate) fn unguarded(&self) -> Arc<dyn Store> {
         match self {
             Self::Files(files) => Arc::new(files.clone()),
+            #[cfg(feature = "postgres")]
             Self::Postgres(postgres) => Arc::new(postgres.clone()),
+        }
+    }
+
+    pub(crate) fn copy_target(&self) -> Box<dyn CopyTarget> {
+        match self {
+            Self::Files(files) => Box::new(files.copy_target()),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(postgres) => Box::new(postgres.copy_target()),
         }
     }
 
@@ -62,14 +73,15 @@ impl Storage {
     pub(crate) fn secrets(&self) -> Vec<String> {
         match self {
             Self::Files(_) => Vec::new(),
+            #[cfg(feature = "postgres")]
             Self::Postgres(postgres) => postgres.secrets(),
         }
     }
 
     /// Gives up every lease, so that no other process has to wait for one to run out.
     pub(crate) async fn close(&self) {
-        if let Self::Postgres(postgres) = self {
-            postgres.close().await;
+        if let Some(cluster) = self.store().cluster() {
+            cluster.leave().await;
         }
     }
 }

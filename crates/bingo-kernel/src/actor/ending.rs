@@ -9,8 +9,8 @@ use futures::FutureExt;
 use futures::future::join_all;
 
 use super::Actor;
-use crate::handle::Address;
-use crate::jobs::Workshop;
+use crate::mail::Address;
+use crate::services::Services;
 use crate::subscribers::Subscribers;
 
 impl Actor {
@@ -27,16 +27,16 @@ impl Actor {
         let reason = if stopped { CloseReason::Shutdown } else { CloseReason::Detached };
         // The frame may be committed though the lease ends first. The next holder then counts on
         // from it, so the notice of that loss needs a `seq` below it.
-        let spare = self.shop.is_leased().then(|| self.machine.spare_seq());
-        let closed = self.machine.close(reason, self.shop.kernel.world.now());
+        let spare = self.services.lease.0.is_some().then(|| self.machine.spare_seq());
+        let closed = self.machine.close(reason, self.world.now());
         let append = self.journal.append(slice::from_ref(&closed));
-        if let Err(error) = self.shop.while_leased(append).await {
+        if let Err(error) = self.services.lease.while_held(append).await {
             return self.lose(&error, spare).await;
         }
         self.journal.release().await;
         tracing::info!(session = %closed.session, stopped, "session closed");
-        self.presence.0.told(closed.seq);
-        end_with(&closed, &mut self.subscribers, &self.shop);
+        self.end_guard.member.told(closed.seq);
+        end_with(&closed, &mut self.subscribers, &self.services);
     }
 
     /// The machine may be ahead of the journal now, so nothing more of it may be seen.
@@ -53,8 +53,8 @@ impl Actor {
             Arc::make_mut(&mut notice).seq = seq;
         }
         let_go(self.journal).await;
-        self.presence.0.lost(notice.clone());
-        end_with(&notice, &mut self.subscribers, &self.shop);
+        self.end_guard.member.lost(notice.clone());
+        end_with(&notice, &mut self.subscribers, &self.services);
         // No child outlives its parent, or it would work on outside the tree's next life.
         join_all(self.jobs.children.values().map(Address::stop)).await;
     }
@@ -67,8 +67,8 @@ async fn let_go(journal: Box<dyn Journal>) {
     }
 }
 
-fn end_with(last: &Arc<Frame>, subscribers: &mut Subscribers, shop: &Workshop) {
+fn end_with(last: &Arc<Frame>, subscribers: &mut Subscribers, services: &Services) {
     subscribers.end_with(Some(last));
-    shop.branch.end_with(Some(last));
-    shop.lineage().skip(1).for_each(|above| above.branch.publish(slice::from_ref(last)));
+    services.node.subtree.end_with(Some(last));
+    services.node.lineage().skip(1).for_each(|above| above.subtree.publish(slice::from_ref(last)));
 }

@@ -1,119 +1,153 @@
-//! Judging a call. A gate that fails counts as asking, so none fails open.
+//! Judging a call, and asking a person about it. A gate that fails counts as asking, so none fails open.
 
-use bingo_sdk::{Error, Gate, Objection, Origin, Proposal, Question, Verdict};
+use std::sync::Arc;
 
-use super::{Workshop, guarded, in_time};
-use crate::machine::{Judgement, Message, leave};
+use bingo_sdk::limits::{PLUGIN_PAYLOAD, encoded_len};
+use bingo_sdk::{Gate, Label, Objection, Preview, Proposal, Question, Remedy, Tool, Verdict};
+use tokio_util::sync::CancellationToken;
 
-impl Workshop {
-    pub(super) async fn judge(&self, call: Proposal) {
-        let (item, who) = (call.item, format!("the tool `{:.100}`", call.tool));
-        let judgement = guarded(&who, self.judgement(call)).await.map_err(|error| error.message);
-        let judgement = judgement.flatten().map_err(|flaw| self.fit_error(flaw));
-        self.report(Message::Judged { item, judgement });
+use super::tool::{self, Context};
+use crate::contain::{guarded, in_time};
+use crate::machine::{Judgement, Message, Ruling};
+use crate::services::Services;
+
+pub(super) async fn judge(services: &Arc<Services>, call: Proposal, turn: CancellationToken) {
+    let (item, who) = (call.item, format!("the tool `{:.100}`", call.tool));
+    let mut judgement =
+        Judgement { label: None, effects: Vec::new(), objections: Vec::new(), ruling: Ruling::Run };
+    let weighed = guarded(&who, weigh(services, call, turn, &mut judgement)).await;
+    let question = weighed.map_err(|panic| panic.message).flatten().unwrap_or_else(|why| {
+        judgement.ruling = Ruling::Fail(why);
+        None
+    });
+    services.mailbox().report(Message::Judged { item, judgement: Box::new(judgement) });
+    if let Some(question) = question {
+        let answer = services.node.ask(item, question).await;
+        services.mailbox().report(Message::Approval { item, answer });
     }
+}
 
-    async fn judgement(&self, mut call: Proposal) -> Result<Judgement, String> {
-        call.session = self.confine(call.session).await.map_err(|error| error.message)?;
-        let tool = self.tool(&call.tool, &call.session).await?;
-        call.effects = tool.effects(&call.input, &call.session)?;
+/// Fills `judgement` in, and gives the question if it calls for one. An error is the call's result.
+async fn weigh(
+    services: &Arc<Services>,
+    mut call: Proposal,
+    turn: CancellationToken,
+    judgement: &mut Judgement,
+) -> Result<Option<Question>, String> {
+    call.session = services.node.confine(call.session).await.map_err(|error| error.message)?;
+    let tool = tool::find(&services.kit, &call.tool, &call.session).await?;
+    judgement.label = tool.label(&call.input);
+    describe(&mut call, &*tool)?;
+    judgement.effects.clone_from(&call.effects);
 
-        let mut verdict = Verdict::Allow;
-        for (_, own) in self.plugins_verdicts(&call).await {
-            verdict = verdict.strictest(own);
-        }
-        let mut objections = Vec::new();
-        for (gate, own) in self.observers_verdicts(&call).await {
-            if let Verdict::Ask { reason, .. } | Verdict::Deny { reason } = &own {
-                let denies = matches!(own, Verdict::Deny { .. });
-                objections.push(Objection { gate, denies, reason: reason.clone() });
-            }
-            verdict = verdict.strictest(own);
-        }
-
-        let Proposal { session, tool, input, effects, item, origin, .. } = call;
-        // Whoever typed a call on this machine would only be asked whether they meant it.
-        let is_typed_here = matches!(origin, Some(Origin::User { remote: false, .. }));
-        let verdict = match verdict {
-            Verdict::Ask { .. } if is_typed_here => Verdict::Allow,
-            Verdict::Ask { reason, rules } if session.parent.is_some() => {
-                let question =
-                    Question::Permission { tool, input, effects: effects.clone(), reason, rules };
-                let leave = leave(self.ask(item, question).await);
-                leave.map_or_else(|reason| Verdict::Deny { reason }, |()| Verdict::Allow)
-            }
-            verdict => verdict,
-        };
-        Ok(Judgement { effects, verdict, objections })
+    let mut objections = plugins_objections(services, &call).await;
+    judgement.objections = observers_objections(services, &call).await;
+    objections.extend_from_slice(&judgement.objections);
+    if let Some(denial) = objections.iter().find(|objection| objection.denies) {
+        judgement.ruling = Ruling::Deny(denial.clone());
+        return Ok(None);
     }
+    let Some(first) = objections.first() else { return Ok(None) };
+    let preview = preview(services, &*tool, &call, turn).await?.map(Box::new);
+    judgement.ruling = Ruling::Ask(first.clone());
 
-    /// Whether a call that is running may go on with another input. A gate that asks about both
-    /// has had its answer.
-    pub(super) async fn may_continue(&self, call: &Proposal, next: &Proposal) -> bool {
-        let mut asking = Vec::new();
-        for (gate, verdict) in self.all_verdicts(next).await {
-            match verdict {
-                Verdict::Allow => {}
-                Verdict::Ask { .. } => asking.push(gate),
-                Verdict::Deny { .. } => return false,
-            }
-        }
-        if !asking.is_empty() {
-            for (gate, verdict) in self.all_verdicts(call).await {
-                if matches!(verdict, Verdict::Ask { .. }) {
-                    asking.retain(|name| *name != gate);
+    let reason = Vec::from_iter(objections.iter().map(Objection::to_string)).join("; ");
+    let rules = objections.iter().flat_map(|it| &it.remedies).flat_map(|remedy| match remedy {
+        Remedy::Allow { rules } => rules.clone(),
+        _ => Vec::new(),
+    });
+    let (rules, label) = (rules.collect(), judgement.label.clone());
+    let Proposal { tool, input, effects, .. } = call;
+    Ok(Some(Question::Permission {
+        tool,
+        input,
+        effects,
+        reason,
+        rules,
+        objections,
+        label,
+        preview,
+    }))
+}
+
+/// Has `tool` say what `call` would do.
+pub(super) fn describe(call: &mut Proposal, tool: &dyn Tool) -> Result<(), String> {
+    call.effects = tool.effects(&call.input, &call.session)?;
+    call.label =
+        tool.label(&call.input).unwrap_or_else(|| Label::infer(&call.input, &call.effects));
+    Ok(())
+}
+
+/// If the tool is too slow or its preview too large, the person is shown the call's input.
+async fn preview(
+    services: &Arc<Services>,
+    tool: &dyn Tool,
+    call: &Proposal,
+    turn: CancellationToken,
+) -> Result<Option<Preview>, String> {
+    let effects = call.effects.clone();
+    let seen = services.mailbox().look(move |machine| machine.seen_among(&effects)).await;
+    let context = Context { services, call: call.clone(), seen: seen.unwrap_or_default(), turn };
+    let preview =
+        in_time(&call.tool, tool.preview(&call.input, &context)).await.unwrap_or(Ok(None))?;
+    Ok(preview.filter(|preview| encoded_len(preview) <= PLUGIN_PAYLOAD))
+}
+
+/// Whether a call that is running may go on as `next`. A gate that asks about both has had its answer.
+pub(super) async fn may_continue(services: &Services, call: &Proposal, next: &Proposal) -> bool {
+    let all = async |call| {
+        [plugins_objections(services, call).await, observers_objections(services, call).await]
+            .concat()
+    };
+    let new = all(next).await;
+    let answered = if new.is_empty() { Vec::new() } else { all(call).await };
+    new.iter().all(|it| !it.denies && answered.iter().any(|old| !old.denies && old.gate == it.gate))
+}
+
+async fn plugins_objections(services: &Services, call: &Proposal) -> Vec<Objection> {
+    let mut objections = Vec::new();
+    for gate in Vec::from_iter(services.kit.plugins.iter().flat_map(|plugin| plugin.gates())) {
+        objections.extend(objection(&*gate, call).await);
+    }
+    objections
+}
+
+async fn observers_objections(services: &Services, call: &Proposal) -> Vec<Objection> {
+    let updated = services.observers.update(call.session.id, &*services.store).await;
+    let mut objections = Vec::new();
+    for slot in &services.observers.all {
+        let gates = guarded(&slot.who(), async { slot.observer.gates() }).await;
+        objections.extend(
+            gates.as_ref().err().map(|it| failed(slot.observer.name(), it.message.clone())),
+        );
+        for gate in gates.unwrap_or_default() {
+            let name = gate.name();
+            objections.extend(match updated.clone().and(slot.check()) {
+                Ok(()) => objection(&*gate, call).await,
+                Err(error) => {
+                    Some(failed(name, format!("the gate `{name}` cannot judge: {error}")))
                 }
-            }
+            });
         }
-        asking.is_empty()
     }
+    objections
+}
 
-    /// Each with the name of its gate.
-    async fn all_verdicts(&self, call: &Proposal) -> Vec<(String, Verdict)> {
-        let mut verdicts = self.plugins_verdicts(call).await;
-        verdicts.extend(self.observers_verdicts(call).await);
-        verdicts
-    }
+async fn objection(gate: &dyn Gate, call: &Proposal) -> Option<Objection> {
+    let judged = async {
+        let (denies, reason, rules) = match gate.judge(call).await {
+            Verdict::Allow => return None,
+            Verdict::Ask { reason, rules } => (false, reason, rules),
+            Verdict::Deny { reason } => (true, reason, Vec::new()),
+        };
+        let mut remedies = Vec::from_iter((!rules.is_empty()).then_some(Remedy::Allow { rules }));
+        remedies.extend(gate.remedies(call).await);
+        Some(Objection { gate: gate.name().into(), denies, reason, remedies })
+    };
+    let judged = in_time(&format!("the gate `{}`", gate.name()), judged).await;
+    judged.unwrap_or_else(|error| Some(failed(gate.name(), error.message)))
+}
 
-    async fn plugins_verdicts(&self, call: &Proposal) -> Vec<(String, Verdict)> {
-        let mut verdicts = Vec::new();
-        for gate in self.kit.plugins.iter().flat_map(|plugin| plugin.gates()).collect::<Vec<_>>() {
-            verdicts.push((gate.name().into(), self.verdict(&*gate, call).await));
-        }
-        verdicts
-    }
-
-    async fn observers_verdicts(&self, call: &Proposal) -> Vec<(String, Verdict)> {
-        let updated = self.update_observers(&call.session).await;
-        let mut verdicts = Vec::new();
-        for seat in &self.observers.all {
-            let gates = guarded(&seat.who(), async { seat.observer.gates() }).await;
-            if let Err(panic) = &gates {
-                verdicts.push((seat.observer.name().into(), self.failed(panic.message.clone())));
-            }
-            for gate in gates.unwrap_or_default() {
-                let verdict = match updated.clone().and(seat.check()) {
-                    Ok(()) => self.verdict(&*gate, call).await,
-                    Err(error) => {
-                        self.failed(format!("the gate `{}` cannot judge: {error}", gate.name()))
-                    }
-                };
-                verdicts.push((gate.name().into(), verdict));
-            }
-        }
-        verdicts
-    }
-
-    async fn verdict(&self, gate: &dyn Gate, call: &Proposal) -> Verdict {
-        let judged = in_time(&format!("the gate `{}`", gate.name()), gate.judge(call)).await;
-        let mut verdict = judged.unwrap_or_else(|error: Error| self.failed(error.message));
-        if let Verdict::Ask { reason, .. } | Verdict::Deny { reason } = &mut verdict {
-            *reason = self.fit_error(std::mem::take(reason));
-        }
-        verdict
-    }
-
-    fn failed(&self, reason: String) -> Verdict {
-        Verdict::Ask { reason: self.fit_error(reason), rules: Vec::new() }
-    }
+fn failed(gate: &str, reason: String) -> Objection {
+    Objection { gate: gate.into(), denies: false, reason, remedies: Vec::new() }
 }

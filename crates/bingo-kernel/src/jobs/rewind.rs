@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use bingo_sdk::{Code, ContextView, Error, Event, ItemId, Outline, Restored, Result, TurnId, Undo};
 
-use super::guarded;
-use crate::link::Link;
+use crate::contain::guarded;
+use crate::link::PluginLink;
 use crate::machine::Rewinding;
 
 /// What the journal holds from a turn's start on.
 #[derive(Default)]
-struct Aftermath {
+struct SinceTurn {
     outline: Outline,
     /// As it was when the turn started.
     context: ContextView,
@@ -19,7 +19,7 @@ struct Aftermath {
     items: BTreeSet<ItemId>,
 }
 
-impl Aftermath {
+impl SinceTurn {
     fn apply(&mut self, event: &Event, to_turn: TurnId) {
         self.outline.apply(event);
         self.has_started |= matches!(event, Event::TurnStarted { turn, .. } if *turn == to_turn);
@@ -36,16 +36,16 @@ impl Aftermath {
     }
 }
 
-impl Link {
+impl PluginLink {
     /// `marker` is the rewind's own item, which stays.
     pub(super) async fn rewind(&self, to_turn: TurnId, marker: ItemId) -> Result<Rewinding> {
-        let mut after = Aftermath::default();
+        let mut after = SinceTurn::default();
         self.events(|event, is_own| match is_own {
             true => after.apply(event, to_turn),
             false => after.outline.apply(event),
         })
         .await?;
-        let Aftermath { outline, context, is_compacted, items, .. } = after;
+        let SinceTurn { outline, context, is_compacted, items, .. } = after;
         let turns = outline.turns();
         let kept = turns.iter().position(|turn| turn.id == to_turn).ok_or_else(|| {
             Error::new(Code::NotFound, format!("the session has no turn {to_turn}"))
@@ -55,16 +55,16 @@ impl Link {
         let headline = turns[kept].headline.as_deref().unwrap_or_default();
         let mut report = vec![format!("Rewound to before turn {}: {headline}", kept + 1)];
         let undo = Undo::new(to_turn, outline.writes(Some(to_turn)).cloned().collect());
-        self.shop.confirm_lease().await?;
-        for plugin in &self.shop.kit.plugins {
+        self.services.lease.confirm().await?;
+        for plugin in &self.services.kit.plugins {
             let undone = guarded(plugin.name(), plugin.undo(&undo, self)).await.flatten();
-            report.extend(undone.map_err(|error| self.shop.mask_error(error))?);
+            report.extend(undone?);
         }
         let restored = is_compacted.then(|| {
             let (summary, items) = (context.summary().map(Into::into), context.items().cloned());
             Box::new(Restored { summary, items: items.collect() })
         });
         let dropped = items.range(..marker).copied().collect();
-        Ok(Rewinding { dropped, restored, report: self.shop.fit_error(report.join("\n")) })
+        Ok(Rewinding { dropped, restored, report: report.join("\n") })
     }
 }

@@ -10,7 +10,7 @@ use bingo_sdk::{Body, Code, Error, Event, Origin};
 
 use super::turn::Phase;
 use super::{Job, Machine, Ticket};
-use crate::Tuning;
+use crate::kit::Tuning;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Limit {
@@ -124,8 +124,8 @@ impl Spent {
     fn refusal(&self, limit: Limit) -> Error {
         let amount = limit.describe(self.used(limit));
         match limit {
-            Limit::Rounds => reached(Code::MaxRounds, &amount, "max_rounds (--max-rounds)"),
-            Limit::Agents => reached(Code::MaxAgents, &amount, "max_agents (--set max_agents=N)"),
+            Limit::Rounds => reached(Code::MaxRounds, &amount, "max_rounds"),
+            Limit::Agents => reached(Code::MaxAgents, &amount, "max_agents"),
         }
     }
 }
@@ -146,7 +146,7 @@ impl Machine {
             return Some(self.spent.refusal(Limit::Rounds));
         }
         let most = self.tuning.max_tokens.filter(|most| self.spent.tokens >= most.get())?;
-        Some(reached(Code::MaxTokens, &format!("{most} tokens"), "max_tokens (--max-tokens)"))
+        Some(reached(Code::MaxTokens, &format!("{most} tokens"), "max_tokens"))
     }
 
     pub(super) fn ask_for_rounds(&mut self) {

@@ -1,4 +1,4 @@
-//! A round's tool calls. Each is judged just before it runs, in the order the model gave them.
+//! A round's tool calls. Each is judged just before it runs, in the intent the model gave them.
 //! Calls that only read run side by side; one that may change something runs alone, after a sync.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
@@ -6,16 +6,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Body, Changes, DeltaKind, Effect, Event, FileRecord, FinishReason, InterruptReason, Item,
-    ItemId, ItemStatus, LineRange, Proposal, Question, ToolCall, ToolOutput, ToolResult, Verdict,
+    Answer, Body, Changes, DeltaKind, Effect, Event, FileRecord, FinishReason, InterruptReason,
+    Item, ItemId, ItemStatus, Label, LineRange, Objection, Proposal, ToolCall, ToolOutput,
+    ToolResult,
 };
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::accumulator::parse_input;
-use super::interactions::Waiter;
+
 use super::turn::Phase;
-use super::{Job, Judgement, Machine};
+use super::{Job, Judgement, Machine, Ruling};
 
 #[derive(Default)]
 pub(super) struct Calls {
@@ -31,8 +32,9 @@ pub(super) struct Calls {
 
 enum Stage {
     Judging,
-    Asking,
-    Allowed(Vec<Effect>),
+    /// A person is asked, because of the objection.
+    Asking(Box<Judgement>, Objection),
+    Allowed(Box<Judgement>),
 }
 
 struct Running {
@@ -63,12 +65,15 @@ impl Machine {
                 return;
             }
             match calls.next.take() {
-                Some((id, Stage::Allowed(effects)))
-                    if calls.running.is_empty() || !changes_something(&effects) =>
+                Some((id, Stage::Allowed(judgement)))
+                    if calls.running.is_empty() || !changes_something(&judgement.effects) =>
                 {
-                    self.run(id, effects);
+                    self.run(id, *judgement);
                 }
-                waits @ Some(_) => return calls.next = waits,
+                Some(waiting) => {
+                    calls.next = Some(waiting);
+                    return;
+                }
                 None => match calls.waiting.pop_front() {
                     Some(id) => self.judge(id),
                     None if !calls.running.is_empty() => return,
@@ -91,7 +96,7 @@ impl Machine {
     fn judge(&mut self, id: ItemId) {
         let (Some(call), Some(calls)) = (self.describe(id), self.calls()) else { return };
         match flaw(&call.input, calls.cut_off == Some(id)) {
-            Some(flaw) => self.refuse(id, Vec::new(), flaw),
+            Some(flaw) => self.refuse(id, flaw, |_| {}),
             None => {
                 calls.next = Some((id, Stage::Judging));
                 self.step.jobs.push(Job::Judge(call));
@@ -99,72 +104,78 @@ impl Machine {
         }
     }
 
-    pub(super) fn judged(&mut self, id: ItemId, judgement: Result<Judgement, String>) {
-        let Some(Calls { next: Some((judged, stage @ Stage::Judging)), .. }) = self.calls() else {
-            return;
-        };
-        if *judged != id {
+    pub(super) fn judged(&mut self, id: ItemId, mut judgement: Judgement) {
+        let is_awaited =
+            |(next, stage): &mut (ItemId, Stage)| *next == id && matches!(stage, Stage::Judging);
+        if self.calls().and_then(|calls| calls.next.take_if(is_awaited)).is_none() {
             return;
         }
-        *stage = Stage::Asking;
-        let Judgement { effects, verdict, objections } = match judgement {
-            Ok(judgement) => judgement,
-            Err(flaw) => return self.settle(id, Vec::new(), Err(flaw)),
-        };
-        if !objections.is_empty()
-            && let Some(item) = self.edit_call(id, |call| {
-                (call.effects, call.objections) = (effects.clone(), objections)
-            })
+        let ruling = std::mem::replace(&mut judgement.ruling, Ruling::Run);
+        if (matches!(ruling, Ruling::Ask(_)) || !judgement.objections.is_empty())
+            && let Some(item) = self.edit_call(id, |call| judgement.record_in(call))
         {
             self.emit(Event::ItemUpdated { item: Arc::new(item) });
         }
-        match verdict {
-            Verdict::Allow => self.settle(id, effects, Ok(())),
-            Verdict::Deny { reason } => {
-                self.settle(id, effects, Err(format!("Denied, and not run: {reason}")));
+        match ruling {
+            Ruling::Run => self.set_stage(id, Stage::Allowed(judgement.into())),
+            Ruling::Ask(objection) => {
+                self.set_stage(id, Stage::Asking(judgement.into(), objection))
             }
-            Verdict::Ask { reason, rules } => {
-                let Some(Proposal { tool, input, .. }) = self.describe(id) else { return };
-                let question = Question::Permission { tool, input, effects, reason, rules };
-                self.open_interaction(id, None, question, Waiter::Permission);
-            }
-        }
-    }
-
-    /// Lets the next call run, or gives it the reason why not as its result.
-    pub(super) fn settle(&mut self, id: ItemId, effects: Vec<Effect>, leave: Result<(), String>) {
-        let Some(calls) = self.calls() else { return };
-        match leave {
-            Ok(()) => calls.next = Some((id, Stage::Allowed(effects))),
-            Err(reason) => {
-                calls.next = None;
-                self.refuse(id, effects, reason);
+            Ruling::Fail(why) => self.refuse(id, why, |call| judgement.record_in(call)),
+            Ruling::Deny(objection) => {
+                self.refuse(id, format!("Denied, and not run: {objection}"), |call| {
+                    judgement.record_in(call);
+                    call.denial = Some(objection);
+                });
             }
         }
         self.advance_calls();
     }
 
-    fn refuse(&mut self, id: ItemId, effects: Vec<Effect>, reason: String) {
-        let output = Some(ToolOutput::error(reason));
-        if let Some(item) =
-            self.edit_call(id, |call| (call.effects, call.output) = (effects, output))
-        {
+    pub(super) fn approval(&mut self, id: ItemId, answer: Answer) {
+        let next = self.calls().and_then(|calls| calls.next.take_if(|(next, _)| *next == id));
+        let Some((_, Stage::Asking(judgement, objection))) = next else { return };
+        if let Answer::Deny { reason } = answer {
+            let advice =
+                reason.as_deref().unwrap_or("Do not try to reach the same end another way.");
+            let result = format!("Permission was denied, so the call was not run. {advice}");
+            self.refuse(id, result, |call| call.denial = Some(objection));
+        } else {
+            self.set_stage(id, Stage::Allowed(judgement));
+        }
+        self.advance_calls();
+    }
+
+    fn set_stage(&mut self, id: ItemId, stage: Stage) {
+        if let Some(calls) = self.calls() {
+            calls.next = Some((id, stage));
+        }
+    }
+
+    /// Fails a call that has not run. `why` is its result.
+    fn refuse(&mut self, id: ItemId, why: String, edit: impl FnOnce(&mut ToolCall)) {
+        let item = self.edit_call(id, |call| {
+            edit(call);
+            call.output = Some(ToolOutput::error(why));
+        });
+        if let Some(item) = item {
             self.complete(item, ItemStatus::Failed);
         }
     }
 
-    fn run(&mut self, id: ItemId, effects: Vec<Effect>) {
-        let running = Running { since: self.now, alone: changes_something(&effects) };
+    fn run(&mut self, id: ItemId, judgement: Judgement) {
+        let running = Running { since: self.now, alone: changes_something(&judgement.effects) };
         // Reach the disk before the call starts. Otherwise a crash could leave no trace of a
         // `git push` that ran, and the model would run it again.
         self.step.sync |= running.alone;
-        let seen = self.seen_among(&effects);
-        let item = self.edit_call(id, |call| call.effects.clone_from(&effects));
+        let seen = self.seen_among(&judgement.effects);
+        let item = self.edit_call(id, |call| judgement.record_in(call));
         let (Some(item), Some(mut call), Some(calls)) = (item, self.describe(id), self.calls())
         else {
             return;
         };
-        call.effects = effects;
+        call.effects = judgement.effects;
+        call.label = judgement.label.unwrap_or_else(|| Label::infer(&call.input, &call.effects));
         calls.running.insert(id, running);
         self.emit(Event::ItemUpdated {
             item: Arc::new(Item { status: ItemStatus::Running, ..item }),
@@ -173,8 +184,11 @@ impl Machine {
     }
 
     /// What the session last knew of each file that `effects` name.
-    fn seen_among(&mut self, effects: &[Effect]) -> HashMap<PathBuf, FileRecord> {
-        let first = self.calls().and_then(|calls| calls.first);
+    pub(crate) fn seen_among(&self, effects: &[Effect]) -> HashMap<PathBuf, FileRecord> {
+        let first = match self.activity.as_ref().map(|activity| &activity.phase) {
+            Some(Phase::Calling(calls)) => calls.first,
+            _ => None,
+        };
         // What a call of the same reply has read has not reached the model yet.
         let is_shown =
             |(call, file): &&(ItemId, FileRecord)| Some(*call) < first || file.before.is_some();
@@ -188,12 +202,17 @@ impl Machine {
         seen.collect()
     }
 
-    pub(super) fn is_running(&mut self, id: ItemId) -> bool {
+    fn is_running(&mut self, id: ItemId) -> bool {
         self.calls().is_some_and(|calls| calls.running.contains_key(&id))
     }
 
-    pub(super) fn is_winding_down(&mut self) -> bool {
-        self.calls().is_some_and(|calls| calls.interrupted.is_some())
+    /// Whether the call still runs or waits for its approval, so that its question is wanted.
+    pub(super) fn may_ask(&mut self, id: ItemId) -> bool {
+        let Some(calls) = self.calls().filter(|calls| calls.interrupted.is_none()) else {
+            return false;
+        };
+        calls.running.contains_key(&id)
+            || matches!(calls.next, Some((next, Stage::Asking(..))) if next == id)
     }
 
     pub(super) fn printed(&mut self, item: ItemId, data: String) {
@@ -253,6 +272,14 @@ impl Machine {
         let Body::ToolCall(call) = &mut item.body else { return None };
         edit(call);
         Some(item)
+    }
+}
+
+impl Judgement {
+    fn record_in(&self, call: &mut ToolCall) {
+        call.label.clone_from(&self.label);
+        call.effects.clone_from(&self.effects);
+        call.objections.clone_from(&self.objections);
     }
 }
 

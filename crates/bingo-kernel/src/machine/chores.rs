@@ -3,26 +3,30 @@
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Action, Body, Code, Error, Event, IntentId, Item, ItemStatus, Outcome, Result, SessionId,
-    Summary, TurnId, View,
+    Action, Body, Code, Error, Event, IntentId, Item, ItemStatus, Outcome, Result, SessionConfig,
+    SessionId, Summary, TurnId, View,
 };
 
-use super::turn::{Activity, Goal, Phase};
+use super::turn::{Activity, Phase, Task};
 use super::{Job, Machine, Rewinding, Ticket};
 
 impl Machine {
     pub(super) fn act(&mut self, intent: &IntentId, action: Action, session: Option<SessionId>) {
         let Action { name, view, config, title, .. } = action;
-        // A crash between these frames leaves a change that a resend merely repeats.
-        let names_a_model = config.model.is_some();
+        self.change_settings(config, title);
+        self.add(Body::Action { name, view, session }, Some(intent.clone()));
+        self.ack(intent.clone(), Outcome::Applied);
+    }
+
+    /// A crash before the ack leaves a change that a resend merely repeats.
+    pub(super) fn change_settings(&mut self, config: SessionConfig, title: Option<String>) {
+        let changes_summary = title.is_some() || config.model.is_some();
         self.configure(config);
-        if title.is_some() || names_a_model {
+        if changes_summary {
             let stored = self.state().summary.clone();
             let summary = Summary { title: title.or(stored.title), ..stored };
             self.emit(Event::SessionUpdated { summary, opened: false });
         }
-        self.add(Body::Action { name, view, session }, Some(intent.clone()));
-        self.ack(intent.clone(), Outcome::Applied);
     }
 
     pub(super) fn start_compact_command(&mut self, intent: IntentId, focus: Option<String>) {
@@ -33,7 +37,7 @@ impl Machine {
             self.ack(intent.clone(), error.hint("send a prompt first").into());
         } else {
             let item = self.open_compaction(focus, Some(intent.clone()));
-            self.activity = Some(Activity::new(Goal::Compact(item)));
+            self.activity = Some(Activity::new(Task::Compact(item)));
             self.brief();
             if !was_queued {
                 self.ack(intent.clone(), Outcome::Queued);
@@ -43,7 +47,7 @@ impl Machine {
     }
 
     pub(super) fn start_rewind(&mut self, intent: &IntentId, to_turn: TurnId) -> Result<()> {
-        if !self.is_idle() || self.stopping {
+        if !self.is_idle() || self.is_stopping() {
             let error = Error::new(Code::Busy, "the session cannot be rewound during a turn");
             return Err(error.hint("interrupt the turn, or wait for its end"));
         }
@@ -55,7 +59,7 @@ impl Machine {
         self.emit(Event::ItemStarted { item: Arc::new(item) });
         // Files are about to change, and a crash must leave a trace of why.
         self.step.sync = true;
-        self.activity = Some(Activity::new(Goal::Rewind(id)));
+        self.activity = Some(Activity::new(Task::Rewind(id)));
         self.enter(Phase::Awaiting(ticket));
         self.step.jobs.push(Job::Rewind {
             ticket,
@@ -67,7 +71,7 @@ impl Machine {
     }
 
     pub(super) fn rewound(&mut self, ticket: Ticket, rewinding: Result<Rewinding>) {
-        let Some(Goal::Rewind(id)) = self.goal_awaiting(ticket) else { return };
+        let Some(Task::Rewind(id)) = self.task_awaiting(ticket) else { return };
         self.activity = None;
         let Some(item) = self.open_item(id) else { return };
         let (&Body::Rewind { to_turn, .. }, Some(intent)) = (&item.body, item.intent.clone())

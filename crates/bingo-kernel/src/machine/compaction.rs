@@ -113,7 +113,7 @@ impl Machine {
             }
         }
         if compaction.summary.len() > limits::PROMPT {
-            self.step.jobs.push(Job::Cancel);
+            self.step.jobs.push(Job::CancelTurn);
             let error = Error::new(Code::Limit, "the model's summary does not end");
             return self.fail_compaction(&compaction, error.into());
         }
@@ -208,7 +208,7 @@ fn check_whole(summary: &str, reason: FinishReason) -> Result<(), Error> {
         FinishReason::Refusal => "the model or its filter refused to write the summary",
         _ => "the model stopped before the end of its summary",
     };
-    Err(Error::new(Code::Provider, message).hint("try /compact again, or with another model"))
+    Err(Error::new(Code::Provider, message).hint("compact again, perhaps with another model"))
 }
 
 /// The newest item that the summary replaces, and those up to it that stay.

@@ -4,34 +4,35 @@ use bingo_sdk::{
     Code, Error, Event, IntentId, InterruptReason, Origin, Outcome, QueueEntry, Result, Scope, Work,
 };
 
-use super::{Job, Machine, Order};
+use super::{CheckedIntent, Control, Job, Machine};
 
 impl Machine {
-    pub(crate) fn has_seen(&self, intent: &IntentId) -> bool {
-        self.outcome(intent).is_some()
-    }
-
     pub(crate) fn outcome(&self, intent: &IntentId) -> Option<&Outcome> {
         self.record.ledger.outcome(intent)
     }
 
-    pub(super) fn decide(&mut self, id: IntentId, order: Result<Order>, origin: Origin) {
+    pub(super) fn decide(&mut self, id: IntentId, intent: Result<CheckedIntent>, origin: Origin) {
         self.cause = Some(id.clone());
         if let Some(outcome) = self.record.ledger.outcome(&id) {
             return self.ack(id, outcome.clone());
         }
-        let decided = order.and_then(|order| match order {
-            Order::Submit { input, work } => {
+        let decided = intent.and_then(|intent| match intent {
+            CheckedIntent::Submit { input, work } => {
                 self.submit(QueueEntry { intent: id.clone(), input, origin, work })
             }
-            Order::Act { action, session } => {
+            CheckedIntent::Act { action, session } => {
                 self.act(&id, *action, session);
                 Ok(())
             }
-            Order::Rewind(turn) => self.start_rewind(&id, turn),
-            Order::Interrupt(scope) => self.interrupt(&id, scope),
-            Order::Withdraw(queued) => self.withdraw(&id, queued),
-            Order::Answer { interaction, answer, activation } => {
+            CheckedIntent::Configure(config) => {
+                self.change_settings(config, None);
+                self.ack(id.clone(), Outcome::Applied);
+                Ok(())
+            }
+            CheckedIntent::Rewind(turn) => self.start_rewind(&id, turn),
+            CheckedIntent::Interrupt(scope) => self.interrupt(&id, scope),
+            CheckedIntent::Withdraw(queued) => self.withdraw(&id, queued),
+            CheckedIntent::Answer { interaction, answer, activation } => {
                 self.answer(&id, interaction, answer, activation, origin)
             }
         });
@@ -71,14 +72,14 @@ impl Machine {
         Ok(())
     }
 
-    pub(super) fn halt(&mut self) {
+    pub(super) fn interrupt_all(&mut self) {
         self.hand_back_all();
         self.interrupt_subtree();
     }
 
     fn interrupt_subtree(&mut self) {
         self.interrupt_activity(InterruptReason::User);
-        self.step.jobs.push(Job::Halt);
+        self.step.jobs.push(Job::TellChildren(Control::Interrupt));
     }
 
     /// Notes stay: they start nothing, and nobody is there to take them back.

@@ -8,15 +8,6 @@ use bingo_sdk::{
 use super::turn::Phase;
 use super::{AskId, Job, Machine};
 
-/// Who is waiting for an answer.
-#[derive(PartialEq)]
-pub(super) enum Waiter {
-    /// The next call, which needs leave to run.
-    Permission,
-    /// A running call, a descendant, or the job that asks for more rounds.
-    Tool(AskId),
-}
-
 impl Machine {
     pub(super) fn asked(
         &mut self,
@@ -26,33 +17,22 @@ impl Machine {
         question: Question,
     ) {
         let is_between_rounds = matches!(self.phase(), Some(Phase::AskingForRounds(_)));
-        let is_in_a_call = self.is_running(item) && !self.is_winding_down();
-        if asker.is_some() || is_between_rounds || is_in_a_call {
-            self.open_interaction(item, asker, question, Waiter::Tool(ask));
+        if asker.is_some() || is_between_rounds || self.may_ask(item) {
+            let id = self.mint();
+            self.askers.insert(id, ask);
+            self.emit(Event::InteractionOpened {
+                interaction: Interaction { id, item, asker, question },
+            });
         } else {
             self.step.jobs.push(Job::Reply { ask, answer: Answer::Deny { reason: None } });
         }
     }
 
     pub(super) fn unasked(&mut self, ask: AskId) {
-        let open = self.waiters.iter().find(|(_, waiter)| **waiter == Waiter::Tool(ask));
+        let open = self.askers.iter().find(|(_, asker)| **asker == ask);
         if let Some((&id, _)) = open {
             self.cancel_interactions(|open| open.id == id, &InterruptReason::Done);
         }
-    }
-
-    pub(super) fn open_interaction(
-        &mut self,
-        item: ItemId,
-        asker: Option<Asker>,
-        question: Question,
-        waiter: Waiter,
-    ) {
-        let id = self.mint();
-        self.waiters.insert(id, waiter);
-        self.emit(Event::InteractionOpened {
-            interaction: Interaction { id, item, asker, question },
-        });
     }
 
     pub(super) fn cancel_interactions(
@@ -63,7 +43,7 @@ impl Machine {
         let open = self.state().interactions.iter().filter(|interaction| which(interaction));
         for id in open.map(|interaction| interaction.id).collect::<Vec<_>>() {
             self.emit(Event::InteractionCancelled { id, reason: reason.clone() });
-            if let Some(Waiter::Tool(ask)) = self.waiters.remove(&id) {
+            if let Some(ask) = self.askers.remove(&id) {
                 self.step.jobs.push(Job::Reply { ask, answer: Answer::Deny { reason: None } });
             }
         }
@@ -97,13 +77,7 @@ impl Machine {
         self.add(body, None);
         self.ack(intent.clone(), Outcome::Applied);
 
-        match (self.waiters.remove(&id), question) {
-            (Some(Waiter::Tool(ask)), _) => self.step.jobs.push(Job::Reply { ask, answer }),
-            (Some(Waiter::Permission), Question::Permission { effects, .. }) => {
-                self.settle(item, effects, leave(answer));
-            }
-            _ => {}
-        }
+        self.step.jobs.extend(self.askers.remove(&id).map(|ask| Job::Reply { ask, answer }));
         Ok(())
     }
 
@@ -137,11 +111,4 @@ fn check_fit(question: &Question, answer: &Answer) -> Result<()> {
     }
     let error = Error::new(Code::InvalidInput, "that kind of answer does not fit the question");
     Err(error.hint(format!("answer {kinds} or `deny`")))
-}
-
-/// Whether the answer lets a call run, or else what the model is told.
-pub(crate) fn leave(answer: Answer) -> Result<(), String> {
-    let Answer::Deny { reason } = answer else { return Ok(()) };
-    let reason = reason.unwrap_or_else(|| "Do not try to reach the same end another way.".into());
-    Err(format!("Permission was denied, so the call was not run. {reason}"))
 }

@@ -13,6 +13,7 @@ mod digest;
 mod intents;
 mod interactions;
 mod ledger;
+mod masking;
 mod pause;
 mod queue;
 mod reactions;
@@ -26,7 +27,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::mem;
 use std::sync::Arc;
 
-use bingo_sdk::shared::EPOCH;
+use bingo_sdk::limits::EPOCH;
 use bingo_sdk::{
     Body, CloseReason, ContextView, DeltaKind, Error, Event, Frame, IntentId, InteractionId,
     InterruptReason, Item, ItemId, ItemStatus, Level, Meta, Seq, SessionState,
@@ -34,26 +35,35 @@ use bingo_sdk::{
 use jiff::Timestamp;
 
 pub(crate) use self::budget::{Limit, Spent};
-use self::interactions::Waiter;
-pub(crate) use self::interactions::leave;
-pub(crate) use self::record::Record;
+
+pub(crate) use self::record::SessionRecord;
 pub(crate) use self::step::*;
 use self::turn::{Activity, Phase};
-use crate::Tuning;
+use crate::kit::Tuning;
+use crate::secrets::Masked;
 use crate::world::ulid;
 
 /// Far more frames than one step can make.
 const EPOCH_MARGIN: Seq = 1 << 28;
 
+/// How far a session is on its way to closing.
+#[derive(Clone, Copy, PartialEq)]
+enum Life {
+    Open,
+    /// The running turn may finish.
+    Retiring,
+    /// Its own turn has finished, and its children's may.
+    Retired,
+    Stopped,
+}
+
 pub(crate) struct Machine {
-    record: Record,
+    record: SessionRecord,
     /// None of it needs to survive a crash.
     activity: Option<Activity>,
-    waiters: HashMap<InteractionId, Waiter>,
-    /// The holder is leaving, so the queue is kept rather than served.
-    stopping: bool,
-    /// It will be stopping once the running turn has finished.
-    retiring: bool,
+    /// The job that waits for the answer to each open question.
+    askers: HashMap<InteractionId, AskId>,
+    life: Life,
     /// When the queue was paused, if this process did it.
     paused_at: Option<Timestamp>,
     /// Every signal that was set since the session opened, as a client may still hold it.
@@ -70,14 +80,13 @@ pub(crate) struct Machine {
 }
 
 impl Machine {
-    pub(crate) fn new(record: Record, tuning: Tuning, is_observed: bool, seed: u64) -> Self {
+    pub(crate) fn new(record: SessionRecord, tuning: Tuning, is_observed: bool, seed: u64) -> Self {
         Self {
             seq: record.state.seq,
             record,
             activity: None,
-            waiters: HashMap::new(),
-            stopping: false,
-            retiring: false,
+            askers: HashMap::new(),
+            life: Life::Open,
             paused_at: None,
             signalled: BTreeSet::new(),
             is_observed,
@@ -107,54 +116,65 @@ impl Machine {
         self.activity.is_none()
     }
 
+    /// The holder is leaving, so the queue is kept rather than served.
     pub(crate) fn is_stopping(&self) -> bool {
-        self.stopping
+        matches!(self.life, Life::Retired | Life::Stopped)
     }
 
     pub(crate) fn is_retiring(&self) -> bool {
-        self.retiring
+        matches!(self.life, Life::Retiring | Life::Retired)
     }
 
     /// `spent` belongs to the whole tree.
-    pub(crate) fn step(&mut self, message: Message, now: Timestamp, spent: &mut Spent) -> Step {
+    pub(crate) fn step(
+        &mut self,
+        message: Masked<Message>,
+        now: Timestamp,
+        spent: &mut Spent,
+    ) -> Step {
         self.set_clock(now);
         (self.cause, self.spent) = (None, *spent);
         let is_compacting = matches!(self.phase(), Some(Phase::Compacting(_)));
-        match message {
+        match message.into_inner() {
             Message::Open(open) => self.open(*open),
-            Message::Intent { id, order, origin } => self.decide(id, order, origin),
+            Message::Intent { id, intent, origin } => self.decide(id, intent, origin),
             Message::Briefed { ticket, briefing } => self.briefed(ticket, briefing),
             Message::Streamed { ticket, events } if is_compacting => {
-                self.summary_streamed(ticket, events);
+                self.summary_streamed(ticket, events.into_inner());
             }
             Message::RequestFailed { ticket, error } if is_compacting => {
                 self.summary_failed(ticket, error);
             }
-            Message::Streamed { ticket, events } => self.streamed(ticket, events),
+            Message::Streamed { ticket, events } => self.streamed(ticket, events.into_inner()),
             Message::RequestFailed { ticket, error } => self.request_failed(ticket, error),
             Message::StoreText(ticket) => self.store_text(ticket),
             Message::BudgetDecided(ticket) => self.budget_decided(ticket),
-            Message::Judged { item, judgement } => self.judged(item, judgement),
-            Message::Printed { item, tail } => self.printed(item, tail),
+            Message::Judged { item, judgement } => self.judged(item, *judgement),
+            Message::Approval { item, answer } => self.approval(item, answer),
+            Message::Printed { item, tail } => self.printed(item, tail.into_inner()),
             Message::Asked { item, asker, ask, question } => self.asked(item, asker, ask, question),
             Message::Writing { item, file } => self.writing(item, file),
             Message::Unasked(ask) => self.unasked(ask),
-            Message::Ran { item, result, changes } => self.ran(item, *result, changes),
+            Message::Ran { item, result, changes } => self.ran(item, result.into_inner(), changes),
             Message::Consulted { ticket, reactions } => self.consulted(ticket, reactions),
             Message::Rewound { ticket, rewinding } => self.rewound(ticket, rewinding),
             Message::Warn(warning) => self.warn(warning),
             Message::Publish(event) => self.publish(event),
             Message::Sync => self.step.sync = true,
-            Message::Halt => self.halt(),
-            Message::Retire => self.retiring = true,
-            Message::Stop => {
-                (self.stopping, self.retiring) = (true, false);
-                self.step.jobs.push(Job::Stop);
+            Message::Control(Control::Interrupt) => self.interrupt_all(),
+            Message::Control(Control::Retire) if self.life == Life::Open => {
+                self.life = Life::Retiring
+            }
+            Message::Control(Control::Retire) => {}
+            Message::Control(Control::Stop) => {
+                self.life = Life::Stopped;
+                self.step.jobs.push(Job::TellChildren(Control::Stop));
                 self.interrupt_activity(InterruptReason::Shutdown);
             }
         }
-        if self.retiring && self.is_idle() && !mem::replace(&mut self.stopping, true) {
-            self.step.jobs.push(Job::Retire);
+        if self.life == Life::Retiring && self.is_idle() {
+            self.life = Life::Retired;
+            self.step.jobs.push(Job::TellChildren(Control::Retire));
         }
         self.serve_queue();
         if self.seq % EPOCH > EPOCH - EPOCH_MARGIN {

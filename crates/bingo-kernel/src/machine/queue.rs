@@ -9,7 +9,7 @@ use bingo_sdk::{
 };
 
 use super::pause::is_prompt;
-use super::turn::Goal;
+use super::turn::Task;
 use super::{Job, Machine};
 
 impl Machine {
@@ -66,7 +66,7 @@ impl Machine {
     }
 
     fn may_serve(&self) -> bool {
-        self.is_idle() && !self.stopping && !self.is_paused()
+        self.is_idle() && !self.is_stopping() && !self.is_paused()
     }
 
     pub(super) fn serve_queue(&mut self) {
@@ -116,10 +116,10 @@ impl Machine {
             let parts = [input.to_parts(), more].concat();
             let prompt = self.add(Body::User { parts, origin: origin.clone() }, unclaimed.take());
             headline = prompt.headline();
-            if self.state().summary.model.is_none() {
+            if self.state().summary.is_room() {
                 self.step.jobs.push(Job::Posted { session: self.state().info(), post: prompt });
             }
-            self.activity.iter_mut().for_each(|activity| activity.goal = Goal::Reply);
+            self.activity.iter_mut().for_each(|activity| activity.task = Task::Reply);
         }
         for call in calls {
             self.add_call(call, origin.clone(), unclaimed.take());

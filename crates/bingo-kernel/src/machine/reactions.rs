@@ -3,7 +3,7 @@
 use bingo_sdk::limits::SEND_BACKS;
 use bingo_sdk::{Act, Body, Code, Error, Level, Moment, Origin, Part, Reaction};
 
-use super::turn::{Goal, Phase};
+use super::turn::{Phase, Task};
 use super::{Job, Machine, Ticket};
 
 impl Machine {
@@ -14,7 +14,7 @@ impl Machine {
     }
 
     pub(super) fn consulted(&mut self, ticket: Ticket, reactions: Vec<Reaction>) {
-        if self.goal_awaiting(ticket).is_none() {
+        if self.task_awaiting(ticket).is_none() {
             return;
         }
         for Reaction { rule, cause, act, .. } in reactions {
@@ -53,7 +53,7 @@ impl Machine {
     fn send_back(&mut self) {
         let has_budget = self.spent_budget().is_none();
         let Some(activity) = &mut self.activity else { return };
-        let may = has_budget && activity.goal == Goal::Reply && activity.send_backs < SEND_BACKS;
+        let may = has_budget && activity.task == Task::Reply && activity.send_backs < SEND_BACKS;
         if may && activity.ending.take().is_some() {
             activity.send_backs += 1;
         }

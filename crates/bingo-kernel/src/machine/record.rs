@@ -10,7 +10,7 @@ use bingo_sdk::{
 
 use super::ledger::Ledger;
 
-pub(crate) struct Record {
+pub(crate) struct SessionRecord {
     pub(crate) state: SessionState,
     pub(super) context: Arc<ContextView>,
     pub(super) ledger: Ledger,
@@ -27,7 +27,7 @@ pub(crate) struct Record {
     open: BTreeSet<ItemId>,
 }
 
-impl Record {
+impl SessionRecord {
     pub(crate) fn new(id: SessionId) -> Self {
         Self {
             state: SessionState::new(id),

@@ -4,7 +4,7 @@ use std::mem;
 use std::time::Duration;
 
 use bingo_sdk::{
-    Body, Code, ContextUsage, Error, Event, Finish, FinishReason, ItemStatus, ModelError,
+    Backoff, Body, Code, ContextUsage, Error, Event, Finish, FinishReason, ItemStatus, ModelError,
     ModelEvent, Origin, Part, Stop, TurnId, Usage, estimate_tokens,
 };
 use jiff::Timestamp;
@@ -14,15 +14,14 @@ use super::compaction::Need;
 use super::turn::Phase;
 use super::{Job, Machine, Ticket};
 
-const FIRST_DELAY: Duration = Duration::from_millis(500);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(8));
 /// A server that asks for a longer wait is better reported than waited for.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// The longest that streamed text stays out of the journal, and so the most that a crash loses.
 const STORE_TEXT_AFTER: Duration = Duration::from_secs(1);
 const ASK_AGAIN: &str = "Your last reply was empty. Go on with the task, or give your answer.";
 
-pub(super) struct Request {
+pub(super) struct SentRequest {
     ticket: Ticket,
     retries: u32,
     sent_at: Timestamp,
@@ -48,7 +47,7 @@ impl Machine {
         let (ticket, context) = (self.ticket(), self.record.context.clone());
         let (sent_at, estimate) = (self.after(delay), context.tokens());
         let reply = Accumulator::default();
-        self.enter(Phase::Requesting(Request {
+        self.enter(Phase::Requesting(SentRequest {
             ticket,
             retries,
             sent_at,
@@ -65,7 +64,7 @@ impl Machine {
         self.now.checked_add(delay).unwrap_or(Timestamp::MAX)
     }
 
-    fn take_request(&mut self, ticket: Ticket) -> Option<Request> {
+    fn take_request(&mut self, ticket: Ticket) -> Option<SentRequest> {
         match self.enter(Phase::Deciding) {
             Phase::Requesting(request) if request.ticket == ticket => Some(request),
             other => {
@@ -97,7 +96,7 @@ impl Machine {
         self.enter(Phase::Requesting(request));
     }
 
-    fn finish(&mut self, request: Request, finish: Finish) {
+    fn finish(&mut self, request: SentRequest, finish: Finish) {
         let reason = finish.reason;
         if reason == FinishReason::Unknown {
             let message =
@@ -137,7 +136,7 @@ impl Machine {
         self.next_round();
     }
 
-    fn report_usage(&mut self, request: &Request, finish: Finish) {
+    fn report_usage(&mut self, request: &SentRequest, finish: Finish) {
         let Some(turn) = self.state().turn.as_ref().map(|turn| turn.id) else { return };
         let (input, output) = (request.estimate, estimate_tokens(request.reply.bytes()));
         let usage = finish.usage.unwrap_or(Usage { input, output, ..Usage::default() });
@@ -157,7 +156,7 @@ impl Machine {
                 "the server counted {} tokens of about {}, so it may have truncated the prompt",
                 usage.input, request.estimate
             );
-            let hint = "give the server a larger context, or pass its size as --context-window";
+            let hint = "give the server a larger context, or set the context window to its size";
             self.warn(Error::new(Code::Truncated, message).hint(hint));
         }
     }
@@ -189,10 +188,11 @@ impl Machine {
     }
 
     /// Compacts and asks again: once keeping a tail, then once without.
-    fn overflowed(&mut self, turn: TurnId, request: Request, mut failure: ModelError) {
+    fn overflowed(&mut self, turn: TurnId, request: SentRequest, mut failure: ModelError) {
         let overflows = self.activity.as_ref().map_or(0, |activity| activity.overflows);
         if overflows >= 2 || !self.can_shrink() {
-            let hint = "compacting cannot make it fit: /rewind, or use a model with more room";
+            let hint =
+                "compacting cannot make it fit: rewind the session, or use a model with more room";
             failure.error.hint = Some(hint.into());
             return self.fail_turn(failure);
         }
@@ -214,15 +214,8 @@ impl Machine {
         done: u32,
         most: u32,
     ) -> Option<Duration> {
-        let delay = failure.retry_after.unwrap_or_else(|| self.backoff(done));
+        let delay = failure.retry_after.unwrap_or_else(|| BACKOFF.wait_after(done, self.rng.f64()));
         let may = failure.retryable && done < self.tuning.retries.min(most);
         (may && delay <= LONGEST_WAIT).then_some(delay)
-    }
-
-    /// Jittered, so that sessions which failed together do not all come back together.
-    fn backoff(&mut self, retries: u32) -> Duration {
-        let longest =
-            FIRST_DELAY.saturating_mul(2_u32.saturating_pow(retries)).min(LONGEST_BACKOFF);
-        longest.mul_f64(1.0 - self.rng.f64() / 4.0)
     }
 }

@@ -7,10 +7,12 @@ use std::time::Duration;
 
 use bingo_sdk::{
     Action, Activation, Answer, Asker, Changes, ContextView, Effect, Error, Event, FileRecord,
-    Frame, Input, IntentId, InteractionId, Item, ItemId, ModelError, ModelEvent, Moment, Objection,
-    Origin, Proposal, Question, Reaction, Restored, Result, Scope, Section, SessionConfig,
-    SessionId, SessionInfo, ToolDefinition, ToolResult, TurnId, Verdict, Work,
+    Frame, Input, IntentId, InteractionId, Item, ItemId, Label, ModelError, ModelEvent, Moment,
+    Objection, Origin, Proposal, Question, Reaction, Restored, Result, Scope, Section,
+    SessionConfig, SessionId, SessionInfo, ToolDefinition, ToolResult, TurnId, Work,
 };
+
+use crate::secrets::Masked;
 
 /// Ties a job's messages to the wait that it serves, so that a late one is ignored.
 pub(crate) type Ticket = u64;
@@ -23,7 +25,7 @@ pub(crate) enum Message {
     /// An error is the intake's reason to reject it.
     Intent {
         id: IntentId,
-        order: Result<Order>,
+        intent: Result<CheckedIntent>,
         origin: Origin,
     },
     Briefed {
@@ -37,7 +39,7 @@ pub(crate) enum Message {
     /// What one read from the network brought.
     Streamed {
         ticket: Ticket,
-        events: Vec<ModelEvent>,
+        events: Masked<Vec<ModelEvent>>,
     },
     RequestFailed {
         ticket: Ticket,
@@ -47,14 +49,18 @@ pub(crate) enum Message {
     StoreText(Ticket),
     /// The question whether to go on has been settled, one way or the other.
     BudgetDecided(Ticket),
-    /// An error is the result of a call that makes no sense.
     Judged {
         item: ItemId,
-        judgement: Result<Judgement, String>,
+        judgement: Box<Judgement>,
+    },
+    /// What a person said of a call that was judged to need them.
+    Approval {
+        item: ItemId,
+        answer: Answer,
     },
     Printed {
         item: ItemId,
-        tail: String,
+        tail: Masked<String>,
     },
     Writing {
         item: ItemId,
@@ -70,7 +76,7 @@ pub(crate) enum Message {
     Unasked(AskId),
     Ran {
         item: ItemId,
-        result: Box<ToolResult>,
+        result: Box<Masked<ToolResult>>,
         changes: Changes,
     },
     Rewound {
@@ -82,18 +88,25 @@ pub(crate) enum Message {
     Publish(Event),
     /// A child is about to start, and may change things on behalf of a call.
     Sync,
-    /// An ancestor was interrupted.
-    Halt,
-    /// The holder wants to let go.
-    Stop,
-    /// Stop, once the running turn has finished.
+    Control(Control),
+}
+
+/// What a session is told by its holder or its parent, and passes on to its children.
+#[derive(Clone, Copy)]
+pub(crate) enum Control {
+    /// End the turn, and hand the queue back.
+    Interrupt,
+    /// Close once the running turn has finished.
     Retire,
+    /// Close now.
+    Stop,
 }
 
 /// An intent that has been checked and expanded.
-pub(crate) enum Order {
+pub(crate) enum CheckedIntent {
     Submit { input: Input, work: Option<Work> },
     Act { action: Box<Action>, session: Option<SessionId> },
+    Configure(SessionConfig),
     Rewind(TurnId),
     Interrupt(Scope),
     Withdraw(IntentId),
@@ -124,9 +137,20 @@ pub(crate) struct Briefing {
 }
 
 pub(crate) struct Judgement {
+    pub(crate) label: Option<Label>,
     pub(crate) effects: Vec<Effect>,
-    pub(crate) verdict: Verdict,
+    /// Those of the observers' gates, which must see them again in the journal.
     pub(crate) objections: Vec<Objection>,
+    pub(crate) ruling: Ruling,
+}
+
+pub(crate) enum Ruling {
+    Run,
+    /// A person is being asked because of this objection. An `Approval` follows.
+    Ask(Objection),
+    Deny(Objection),
+    /// The call makes no sense or cannot succeed, and this is its result.
+    Fail(String),
 }
 
 /// Append the frames, sync if asked, publish them, and only then start the jobs.
@@ -187,12 +211,7 @@ pub(crate) enum Job {
         session: SessionInfo,
         post: Arc<Item>,
     },
-    /// Passes an interrupt on to the children.
-    Halt,
-    /// Has the children let go too.
-    Stop,
-    /// Has the children retire.
-    Retire,
+    TellChildren(Control),
     /// Stops every job of the turn. A running call still reports its result.
-    Cancel,
+    CancelTurn,
 }

@@ -10,12 +10,12 @@ use bingo_sdk::{
 
 use super::calls::Calls;
 use super::compaction::{Compaction, Need, threshold};
-use super::request::Request;
+use super::request::SentRequest;
 use super::{Briefing, Job, Limit, Machine, Ticket};
 
 /// The one thing that a session is busy with.
 pub(super) struct Activity {
-    pub(super) goal: Goal,
+    pub(super) task: Task,
     pub(super) phase: Phase,
     /// The number of the turn's latest request. One that is sent again keeps its number.
     pub(super) round: u32,
@@ -34,7 +34,7 @@ pub(super) struct Activity {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Goal {
+pub(super) enum Task {
     Reply,
     /// A turn that ends once the user's own calls have run.
     Calls,
@@ -49,16 +49,16 @@ pub(super) enum Phase {
     Awaiting(Ticket),
     /// A person is asked whether to go on.
     AskingForRounds(Ticket),
-    Requesting(Request),
+    Requesting(SentRequest),
     Calling(Calls),
     Compacting(Compaction),
 }
 
 impl Activity {
-    pub(super) fn new(goal: Goal) -> Self {
+    pub(super) fn new(task: Task) -> Self {
         let phase = Phase::Deciding;
         Self {
-            goal,
+            task,
             phase,
             round: 0,
             overflows: 0,
@@ -82,16 +82,16 @@ impl Machine {
         self.phase().map_or(Phase::Deciding, |current| std::mem::replace(current, phase))
     }
 
-    pub(super) fn goal_awaiting(&self, ticket: Ticket) -> Option<Goal> {
+    pub(super) fn task_awaiting(&self, ticket: Ticket) -> Option<Task> {
         let activity = self.activity.as_ref()?;
         matches!(activity.phase, Phase::Awaiting(awaited) if awaited == ticket)
-            .then_some(activity.goal)
+            .then_some(activity.task)
     }
 
     pub(super) fn start_turn(&mut self, entry: QueueEntry) {
         let (turn, inputs) = (self.mint(), vec![entry.intent.clone()]);
         self.emit(Event::TurnStarted { turn, inputs, origin: entry.origin.clone() });
-        self.activity = Some(Activity::new(Goal::Calls));
+        self.activity = Some(Activity::new(Task::Calls));
         let title = self.take(entry, Outcome::TurnStarted { turn });
         if self.state().summary.title.is_none() && title.is_some() {
             let summary = Summary { title, ..self.state().summary.clone() };
@@ -104,7 +104,7 @@ impl Machine {
     pub(super) fn next_round(&mut self) {
         let Some(activity) = &mut self.activity else { return };
         let ending =
-            (activity.goal == Goal::Calls).then_some(Stop::End).or(activity.ending.clone());
+            (activity.task == Task::Calls).then_some(Stop::End).or(activity.ending.clone());
         if self.is_observed && !std::mem::replace(&mut activity.is_consulted, true) {
             return self.consult(ending.map_or(Moment::BeforeRequest, |_| Moment::BeforeEnd));
         }
@@ -128,12 +128,12 @@ impl Machine {
     }
 
     pub(super) fn briefed(&mut self, ticket: Ticket, briefing: Result<Briefing>) {
-        match (self.goal_awaiting(ticket), briefing) {
+        match (self.task_awaiting(ticket), briefing) {
             (None, _) => {}
-            (Some(Goal::Compact(item)), Ok(briefing)) => {
+            (Some(Task::Compact(item)), Ok(briefing)) => {
                 self.compact(item, Need::Command, briefing.window);
             }
-            (Some(Goal::Compact(item)), Err(error)) => {
+            (Some(Task::Compact(item)), Err(error)) => {
                 self.activity = None;
                 self.close_compaction(item, Err(error));
             }
@@ -158,7 +158,7 @@ impl Machine {
                 "the system prompt and the tools take about {fixed} tokens, \
                  which leaves no room in a window of {window}"
             );
-            let hint = "shorten AGENTS.md, or use a model or --context-window with more room";
+            let hint = "shorten the instructions, or use a larger context window";
             return self.fail_turn(Error::new(Code::ContextOverflow, message).hint(hint).into());
         }
         let is_due = self.record.expected_tokens() > threshold(window);
@@ -192,15 +192,15 @@ impl Machine {
 
     /// A rewind is left to finish: it is quick, and half of one helps nobody.
     pub(super) fn interrupt_activity(&mut self, reason: InterruptReason) {
-        let Some(goal) = self.activity.as_ref().map(|activity| activity.goal) else { return };
-        if let Goal::Rewind(_) = goal {
+        let Some(task) = self.activity.as_ref().map(|activity| activity.task) else { return };
+        if let Task::Rewind(_) = task {
             return;
         }
-        self.step.jobs.push(Job::Cancel);
+        self.step.jobs.push(Job::CancelTurn);
         // A descendant takes its own question back, once the interrupt has reached it.
         self.cancel_interactions(|open| open.asker.is_none(), &reason);
-        match (goal, self.phase()) {
-            (Goal::Compact(_), _) => self.abandon_chore(),
+        match (task, self.phase()) {
+            (Task::Compact(_), _) => self.abandon_chore(),
             (_, Some(Phase::Calling(_))) => self.stop_calls(reason),
             _ => self.end_interrupted(reason),
         }
@@ -218,7 +218,7 @@ impl Machine {
     }
 
     pub(super) fn fail_turn(&mut self, failure: ModelError) {
-        self.step.jobs.push(Job::Cancel);
+        self.step.jobs.push(Job::CancelTurn);
         self.cut_items_short(&ItemStatus::Failed);
         self.end_turn(TurnStatus::Failed {
             message: failure.error.explained(),
@@ -242,7 +242,7 @@ impl Machine {
                     *error = Some("the compaction was interrupted, and changed nothing".into());
                 }
                 (Body::Rewind { view, .. }, true) => {
-                    *view = View::text("Rewound. Shell commands are not undone.");
+                    *view = View::text("Rewound.");
                     status = ItemStatus::Completed;
                 }
                 _ => {}

@@ -9,15 +9,15 @@ use futures::future::ready;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::replay::{Stored, by_time, with_its_end};
-use super::{Branch, Members};
-use crate::actor::{Cut, Mail};
-use crate::subscribers::ClientId;
+use super::subtree::{Members, Subtree};
+use crate::answerers::ClientId;
+use crate::mail::{CatchUp, Mail};
 
 #[derive(Clone)]
 pub(crate) struct Follower {
     top: SessionId,
     client: ClientId,
-    branch: Arc<Branch>,
+    subtree: Arc<Subtree>,
     store: Arc<dyn Store>,
     /// Counts the client's subscriptions, so that one which was replaced does not heal.
     latest: Arc<AtomicU64>,
@@ -51,7 +51,7 @@ impl Reading {
                     return None;
                 }
                 Event::Lagged { .. } => {
-                    let (live, members) = follower.branch.subscribe(follower.client)?;
+                    let (live, members) = follower.subtree.subscribe(follower.client)?;
                     *frames = follower.catch_up(members, Vec::new(), cursors, live).await;
                 }
                 _ if frame.seq <= *cursor => {}
@@ -80,16 +80,16 @@ impl Follower {
     pub(crate) fn new(
         top: SessionId,
         client: ClientId,
-        branch: Arc<Branch>,
+        subtree: Arc<Subtree>,
         store: Arc<dyn Store>,
     ) -> Self {
-        branch.attach(client);
-        Self { top, client, branch, store, latest: Arc::default() }
+        subtree.attach(client);
+        Self { top, client, subtree, store, latest: Arc::default() }
     }
 
     /// What follows the snapshot at `seq`. The top's actor calls it, so the top needs no catching up.
     pub(crate) fn after_snapshot(&self, seq: Seq) -> Frames {
-        let Some((mut live, known)) = self.branch.subscribe(self.client) else {
+        let Some((mut live, known)) = self.subtree.subscribe(self.client) else {
             return stream::empty().boxed();
         };
         let (this, top) = (self.clone(), self.top);
@@ -113,11 +113,11 @@ impl Follower {
     /// The next subscription, which ends the one before.
     pub(crate) fn since(&self, cursors: Cursors) -> Frames {
         let number = self.latest.fetch_add(1, Ordering::AcqRel) + 1;
-        let (this, subscribed) = (self.clone(), self.branch.subscribe(self.client));
+        let (this, subscribed) = (self.clone(), self.subtree.subscribe(self.client));
         once_ready(async move {
             let (live, members) = subscribed?;
             let stored = this.store.descendants(this.top).await.ok()?.into_iter().map(|it| it.id);
-            let earlier = stored.filter(|&id| this.branch.member(id).is_none()).collect();
+            let earlier = stored.filter(|&id| this.subtree.member(id).is_none()).collect();
             let frames = this.catch_up(members, earlier, &cursors, live).await;
             Some(this.follow(number, cursors, frames))
         })
@@ -140,7 +140,7 @@ impl Follower {
             // Damage in one is for whoever opens it to hear of.
             let update = self.store.last_update(id).await.ok().flatten();
             let is_synced = self.store.sync(id).await.is_ok();
-            let life = self.branch.member(id);
+            let life = self.subtree.member(id);
             let has_opened_since =
                 life.as_ref().map(Arc::as_ptr) != known.get(&id).map(Arc::as_ptr);
             updates.extend(update.filter(|_| is_synced && !has_opened_since).map(Arc::new));
@@ -163,16 +163,16 @@ impl Follower {
         let mut fresh = Vec::new();
         for (id, member) in members {
             let address = member.address().clone();
-            let cut = match address {
-                Some(address) => address.ask(Mail::Cut).await,
+            let position = match address {
+                Some(address) => address.ask(Mail::CatchUp).await,
                 None => None,
             };
-            // A loss after the cut comes in its place, behind the frames that `live` has by then.
-            let loss = member.loss.get().filter(|_| cut.is_none()).cloned();
-            let has_ended = cut.is_none();
+            // A loss after that position comes in its place, behind the frames that `live` has by then.
+            let loss = member.loss.get().filter(|_| position.is_none()).cloned();
+            let has_ended = position.is_none();
             // It may have closed, or else its opening failed and left the journal as it was.
             let has_left_quietly = has_ended && loss.is_none();
-            let Cut { last_stored, unstored } = cut.unwrap_or_else(|| member.ended());
+            let CatchUp { last_stored, unstored } = position.unwrap_or_else(|| member.ended());
             if after(id) < last_stored {
                 let frames = match has_ended {
                     true => self.read_unheld(id, after(id), last_stored),
@@ -190,9 +190,9 @@ impl Follower {
 
     /// If it is opened meanwhile, the rest comes as the backlog of that opening.
     fn read_earlier(&self, session: SessionId, after: Seq) -> Stored {
-        let branch = self.branch.clone();
+        let subtree = self.subtree.clone();
         let frames = with_its_end(self.read_unheld(session, after, Seq::MAX));
-        frames.take_while(move |_| ready(branch.member(session).is_none())).boxed()
+        frames.take_while(move |_| ready(subtree.member(session).is_none())).boxed()
     }
 
     /// Its last holder may have died between a write and its sync, and no opening has made up for it.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use bingo_sdk::shared::EPOCH;
+use bingo_sdk::limits::EPOCH;
 use bingo_sdk::{Code, Event, Frame, Level, Result, Seq, SessionId, Timestamp};
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};

@@ -139,7 +139,12 @@ async fn an_objection_is_journaled_on_its_call_before_the_question_and_outlasts_
         rig.run("a").await;
         assert_eq!(rig.view.interactions.is_empty(), denies);
         let rig = rig.crash().await;
-        let objection = Objection { gate: "watcher".into(), denies, reason: reason.into() };
+        let objection = Objection {
+            gate: "watcher".into(),
+            denies,
+            reason: reason.into(),
+            remedies: Vec::new(),
+        };
         assert_eq!(rig.first_call().objections, [objection]);
         assert!(rig.script().log.is_empty());
     }

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::PLUGIN;
-use super::crew::{Crew, Shift};
-use crate::errand::{Ending, Errand, abridged};
+use super::working::{WorkGuard, Working};
+use crate::delegation::{Delegation, Ending, abridged};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Pending {
@@ -35,12 +35,12 @@ impl Pending {
 
     pub(super) async fn watch(
         self,
-        mut errand: Errand,
-        _shift: Shift,
+        mut delegation: Delegation,
+        _guard: WorkGuard,
         parent: Arc<dyn SessionLink>,
     ) {
-        let (id, ending) = (self.session, errand.settle(&mut drop).await);
-        let stopped = errand.left_running();
+        let (id, ending) = (self.session, delegation.settle(&mut drop).await);
+        let stopped = delegation.left_running();
         let told = match ending.and_then(Ending::answer) {
             Ok(answer) => {
                 let text = format!("Agent {id} has finished:\n{answer}{stopped}");
@@ -69,7 +69,7 @@ impl Pending {
 }
 
 /// Tells a session that has just opened of the children that its last holder left unfinished.
-pub(super) async fn note_the_lost(parent: &dyn SessionLink, crew: &Crew) -> Result<()> {
+pub(super) async fn note_the_lost(parent: &dyn SessionLink, working: &Working) -> Result<()> {
     let mut extensions = parent.snapshot().await?.extensions;
     for payload in extensions.remove(PLUGIN).unwrap_or_default().into_values() {
         let Ok(pending) = Pending::deserialize(payload) else { continue };
@@ -80,7 +80,7 @@ pub(super) async fn note_the_lost(parent: &dyn SessionLink, crew: &Crew) -> Resu
                 pending.session
             );
             pending.tell(&text, false, parent).await?;
-        } else if !crew.has(pending.session) {
+        } else if !working.has(pending.session) {
             let text = format!(
                 "Agent {} was lost: bingo stopped before it reported, and it is not running. \
                  Check what it did, or send it a follow-up.",

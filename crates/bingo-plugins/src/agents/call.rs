@@ -5,16 +5,18 @@ use std::pin::pin;
 use std::time::Duration;
 
 use bingo_sdk::{
-    Attachment, Child, Code, Effect, Error, IntentId, Result, Scope, Selector, SessionId,
-    SessionInfo, SessionLink, Tool, ToolContext, ToolDefinition, ToolResult, async_trait,
+    Attachment, CallKind, Child, Code, Effect, Error, IntentId, Label, Result, Scope, Selector,
+    SessionId, SessionInfo, SessionLink, Tool, ToolContext, ToolDefinition, ToolResult, TypedTool,
+    async_trait,
 };
 use futures::FutureExt;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::background::Pending;
 use super::{Agents, TOOL, named, rewound};
-use crate::errand::{Ending, Errand};
+use crate::delegation::{Delegation, Ending};
 use crate::tool::{self, given};
 use crate::{invalid, library};
 
@@ -26,74 +28,80 @@ const TAIL_LINES: usize = 6;
 /// A cancelled call has a second to return.
 const WIND_DOWN: Duration = Duration::from_millis(800);
 
-#[derive(Deserialize)]
+/// Give a task to a sub-agent and get its answer. It sees nothing of this conversation, so say all
+/// that it needs. Several calls run at once.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Input {
+pub struct Input {
+    /// Required, except to stop
     prompt: Option<String>,
-    name: Option<String>,
+    /// Return now. You are told when it ends, so do not poll
     background: Option<bool>,
+    /// Send the prompt to this earlier agent
     id: Option<String>,
+    /// With id: stop it instead
     stop: Option<bool>,
+    /// A named agent
+    name: Option<String>,
 }
 
-#[async_trait]
-impl Tool for Agents {
-    fn definition(&self) -> ToolDefinition {
-        let field = |kind, description| json!({"type": kind, "description": description});
-        let mut fields = json!({
-            "prompt": field("string", "Required, except to stop"),
-            "background": field("boolean", "Return now. You are told when it ends, so do not poll"),
-            "id": field("string", "Send the prompt to this earlier agent"),
-            "stop": field("boolean", "With id: stop it instead"),
-        });
-        if !self.library.agents.is_empty() {
-            fields["name"] = field("string", "A named agent");
+impl TypedTool for Agents {
+    const NAME: &str = TOOL;
+    type Input = Input;
+
+    fn adjust(&self, definition: &mut ToolDefinition) {
+        if self.library.agents.is_empty()
+            && let Some(fields) = definition.input_schema["properties"].as_object_mut()
+        {
+            fields.remove("name");
         }
-        let description = "Give a task to a sub-agent and get its answer. It sees nothing of this \
-                           conversation, so say all that it needs. Several calls run at once.";
-        tool::define(TOOL, description, fields, &[])
+    }
+
+    fn label(&self, input: Input) -> Label {
+        Label::new(CallKind::Delegate, input.prompt.or(input.id).unwrap_or_default())
     }
 
     /// What the child does is judged call by call.
-    fn effects(&self, _: &Value, _: &SessionInfo) -> Result<Vec<Effect>, String> {
+    fn effects(&self, _: Input, _: &SessionInfo) -> Result<Vec<Effect>, String> {
         Ok(Vec::new())
     }
 
-    async fn run(&self, input: Value, context: &dyn ToolContext) -> ToolResult {
-        let outcome = self.call(&input, context).await;
+    async fn run(&self, input: Input, context: &dyn ToolContext) -> Result<ToolResult, String> {
+        let outcome = self.call(input, context).await;
         let interrupted = outcome.is_err() && is_cancelled(context);
-        tool::result(outcome).with_interrupted(interrupted)
+        Ok(tool::result(outcome).with_interrupted(interrupted))
     }
 }
 
 impl Agents {
-    async fn call(&self, input: &Value, context: &dyn ToolContext) -> Result<String> {
-        let (input, parent, item) = (tool::parse::<Input>(input)?, context.link(), context.item());
+    async fn call(&self, input: Input, context: &dyn ToolContext) -> Result<String> {
+        let (parent, item) = (context.link(), context.item());
         if input.stop == Some(true) {
             let id = given(&input.id).ok_or_else(|| invalid("`stop` needs the agent's `id`"))?;
             let child = own_child(id, &*parent).await?;
-            return Ok(match self.crew.stop(child, halt(context)).await {
+            return Ok(match self.working.stop(child, halt(context)).await {
                 true => format!("Agent {child} has stopped."),
                 false => format!("Agent {child} had already ended."),
             });
         }
         let prompt = given(&input.prompt);
         let prompt = prompt.ok_or_else(|| invalid("the prompt is empty").hint("say what to do"))?;
-        let mut errand = Errand::new(self.attach(&input, prompt, context).await?);
-        let child = errand.session.id();
-        let shift = self.crew.enlist(&errand.session).ok_or_else(|| {
+        let mut delegation = Delegation::new(self.attach(&input, prompt, context).await?);
+        let child = delegation.session.id();
+        let guard = self.working.begin(&delegation.session).ok_or_else(|| {
             Error::new(Code::Busy, format!("agent {child} is still working"))
                 .hint("wait to be told of its end, or stop it first")
         })?;
         let intent = IntentId::from(format!("{GIVEN}{item}"));
-        let prompt = rewound::news(&*parent, errand.state()).await?.unwrap_or_default() + prompt;
+        let prompt =
+            rewound::news(&*parent, delegation.state()).await?.unwrap_or_default() + prompt;
 
         if input.background != Some(true) {
-            errand.give(intent, prompt, false).await?;
-            let answer = wait(&mut errand, context).await.and_then(Ending::answer);
-            let stopped = errand.left_running();
-            drop(shift);
-            errand.session.close().await;
+            delegation.give(intent, prompt, false).await?;
+            let answer = wait(&mut delegation, context).await.and_then(Ending::answer);
+            let stopped = delegation.left_running();
+            drop(guard);
+            delegation.session.close().await;
             return match answer {
                 Ok(answer) => Ok(format!("{answer}\n\n[agent {child}]{stopped}")),
                 Err(error) => Err(Error::new(
@@ -102,17 +110,17 @@ impl Agents {
                 )),
             };
         }
-        let name = errand.state().summary.title.clone().unwrap_or_default();
+        let name = delegation.state().summary.title.clone().unwrap_or_default();
         let pending = Pending { name, session: child, parent: parent.session().id, item };
         pending.record(&*parent).await?;
-        if let Err(refusal) = errand.give(intent, prompt, false).await {
+        if let Err(refusal) = delegation.give(intent, prompt, false).await {
             return pending.erase(&*parent).await.and(Err(refusal));
         }
         // An interrupt that came before the prompt found nothing to end.
         if is_cancelled(context) {
-            errand.session.interrupt(halt(context), Scope::All);
+            delegation.session.interrupt(halt(context), Scope::All);
         }
-        parent.beside(pending.watch(errand, shift, parent.clone()).boxed());
+        parent.beside(pending.watch(delegation, guard, parent.clone()).boxed());
         Ok(format!("Agent {child} is working in the background. You will be told when it ends."))
     }
 
@@ -122,7 +130,8 @@ impl Agents {
         prompt: &str,
         context: &dyn ToolContext,
     ) -> Result<Attachment> {
-        let (parent, item, options) = (context.link(), context.item(), Errand::options("parent"));
+        let (parent, item, options) =
+            (context.link(), context.item(), Delegation::options("parent"));
         if let Some(id) = given(&input.id) {
             let id = own_child(id, &*parent).await?;
             return parent.host().open(Selector::ById { id }, options).await;
@@ -154,8 +163,8 @@ async fn own_child(id: &str, parent: &dyn SessionLink) -> Result<SessionId> {
 }
 
 /// Follows the child to its end, with its latest steps as the call's tail.
-async fn wait(errand: &mut Errand, context: &dyn ToolContext) -> Result<Ending> {
-    let (child, mut lines) = (errand.session.clone(), VecDeque::new());
+async fn wait(delegation: &mut Delegation, context: &dyn ToolContext) -> Result<Ending> {
+    let (child, mut lines) = (delegation.session.clone(), VecDeque::new());
     let mut show = |line| {
         if lines.len() == TAIL_LINES {
             lines.pop_front();
@@ -163,7 +172,7 @@ async fn wait(errand: &mut Errand, context: &dyn ToolContext) -> Result<Ending> 
         lines.push_back(line);
         context.show_tail(&lines.make_contiguous().join("\n"));
     };
-    let mut settled = pin!(errand.settle(&mut show));
+    let mut settled = pin!(delegation.settle(&mut show));
     tokio::select! {
         ending = &mut settled => return ending,
         () = context.cancelled() => child.interrupt(halt(context), Scope::All),

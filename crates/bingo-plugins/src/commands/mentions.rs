@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use bingo_sdk::shared::joins_mention;
+use bingo_sdk::syntax::joins_mention;
 use bingo_sdk::{CallRequest, Code, Error, Result};
 use serde_json::json;
 

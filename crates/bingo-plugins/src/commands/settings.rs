@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use bingo_sdk::shared::one_line;
+use bingo_sdk::text::one_line;
 use bingo_sdk::{Action, Code, Effort, Error, Mode, Result, SessionConfig, SessionReader, View};
 
 use super::invalid;

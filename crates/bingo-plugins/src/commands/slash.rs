@@ -1,6 +1,6 @@
 //! `/name argument`: how it is read, and the names that are built in.
 
-use bingo_sdk::shared::{is_command_name, slash};
+use bingo_sdk::syntax::{is_command_name, slash};
 use bingo_sdk::{Action, Code, Command, Error, Expansion, Result, SessionReader, Work};
 
 use super::{invalid, reports, settings};

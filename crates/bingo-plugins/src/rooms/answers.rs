@@ -13,33 +13,33 @@ use serde_json::{Value, json};
 
 use super::PLUGIN;
 use super::roster::Member;
-use crate::errand::{Errand, abridged, last_words};
+use crate::delegation::{Delegation, abridged, last_words};
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Debt {
+pub(super) struct PendingAnswer {
     name: String,
     session: SessionId,
     post: ItemId,
 }
 
-impl Debt {
+impl PendingAnswer {
     pub(super) async fn record(
         room: &dyn SessionLink,
         member: &Member,
         session: SessionId,
         post: ItemId,
     ) -> Result<Self> {
-        let debt = Self { name: member.name.clone(), session, post };
-        room.extend(PLUGIN, &debt.kind(), json!(debt)).await.map(|()| debt)
+        let pending = Self { name: member.name.clone(), session, post };
+        room.extend(PLUGIN, &pending.kind(), json!(pending)).await.map(|()| pending)
     }
 
     fn kind(&self) -> String {
         format!("owed:{}:{}", self.post, self.session)
     }
 
-    pub(super) async fn collect(self, mut errand: Errand, room: Arc<dyn SessionLink>) {
+    pub(super) async fn collect(self, mut delegation: Delegation, room: Arc<dyn SessionLink>) {
         let collected = async {
-            while let Some(ending) = errand.next(&mut drop).await? {
+            while let Some(ending) = delegation.next(&mut drop).await? {
                 self.post(ending.turn, ending.answer().map_err(|it| it.message), &*room).await?;
             }
             room.extend(PLUGIN, &self.kind(), Value::Null).await
@@ -65,18 +65,22 @@ impl Debt {
     }
 }
 
-fn debts(room: &SessionState) -> Vec<Debt> {
+fn pending_answers(room: &SessionState) -> Vec<PendingAnswer> {
     let payloads = room.extensions.get(PLUGIN).into_iter().flat_map(|kinds| kinds.values());
-    payloads.filter_map(|it| Debt::deserialize(it).ok()).collect()
+    payloads.filter_map(|it| PendingAnswer::deserialize(it).ok()).collect()
 }
 
 pub(super) fn is_owed_by(session: SessionId, room: &SessionState) -> bool {
-    debts(room).iter().any(|debt| debt.session == session)
+    pending_answers(room).iter().any(|pending| pending.session == session)
 }
 
 /// A member that was not invited posts for itself, which it cannot do if its turn fails.
-pub(super) async fn mind(name: String, mut errand: Errand, room: Arc<dyn SessionLink>) {
-    if let Ok(Some(ending)) = errand.next(&mut drop).await
+pub(super) async fn report_failure(
+    name: String,
+    mut delegation: Delegation,
+    room: Arc<dyn SessionLink>,
+) {
+    if let Ok(Some(ending)) = delegation.next(&mut drop).await
         && let TurnStatus::Failed { message, .. } = ending.status
     {
         let text = format!("{name} gave no answer: it failed: {message:.2000}");
@@ -87,8 +91,8 @@ pub(super) async fn mind(name: String, mut errand: Errand, room: Arc<dyn Session
 
 /// Settles what was owed when the room's last holder stopped.
 pub(super) async fn recover(room: &dyn SessionLink, state: &SessionState) -> Result<()> {
-    for debt in debts(state) {
-        let items = room.host().history(debt.session, None).await.unwrap_or_default().items;
+    for pending in pending_answers(state) {
+        let items = room.host().history(pending.session, None).await.unwrap_or_default().items;
         if let Some((last, turn)) = items.last().and_then(|last| Some((last, last.turn?))) {
             let answer = match (&last.body, &last.status) {
                 (Body::Assistant { .. }, ItemStatus::Completed) => {
@@ -96,9 +100,9 @@ pub(super) async fn recover(room: &dyn SessionLink, state: &SessionState) -> Res
                 }
                 _ => Err("bingo stopped first. Name it again to have it go on".into()),
             };
-            debt.post(turn, answer, room).await?;
+            pending.post(turn, answer, room).await?;
         }
-        room.extend(PLUGIN, &debt.kind(), Value::Null).await?;
+        room.extend(PLUGIN, &pending.kind(), Value::Null).await?;
     }
     Ok(())
 }

@@ -1,30 +1,34 @@
 //! The `room` tool. All that it does to a room is post, so the roster has one writer.
 
 use bingo_sdk::{
-    Code, Effect, Error, Host, OpenOptions, Origin, Result, Selector, SessionId, SessionInfo, Spec,
-    Tool, ToolContext, ToolDefinition, ToolResult, async_trait,
+    CallKind, Code, Effect, Error, Host, Label, OpenOptions, Origin, Result, Selector, SessionId,
+    SessionInfo, Spec, Tool, ToolContext, ToolDefinition, ToolResult, TypedTool, async_trait,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::post::{self, Digest, Post};
 use super::roster::{MOST_MEMBERS, MOST_WAKES, Roster};
-use crate::errand::Errand;
+use crate::delegation::Delegation;
 use crate::tool::{self, given};
 use crate::{invalid, names};
 
 pub(super) struct RoomTool;
 
-#[derive(Deserialize)]
+/// Talk with people and other agents in a room, if the user asks you to. Joining creates it. A post
+/// with @name wakes that member.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Input {
+pub(super) struct Input {
     action: Action,
     room: String,
+    /// Yours, to join
     name: Option<String>,
     text: Option<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Action {
     Join,
@@ -33,34 +37,37 @@ enum Action {
     Leave,
 }
 
-#[async_trait]
-impl Tool for RoomTool {
-    fn definition(&self) -> ToolDefinition {
-        let fields = json!({
-            "action": {"type": "string", "enum": ["join", "post", "read", "leave"]},
-            "room": {"type": "string"},
-            "name": {"type": "string", "description": "Yours, to join"},
-            "text": {"type": "string"},
-        });
-        let description = "Talk with people and other agents in a room, if the user asks you to. \
-                           Joining creates it. A post with @name wakes that member.";
-        tool::define("room", description, fields, &["action", "room"])
+impl TypedTool for RoomTool {
+    const NAME: &str = "room";
+    type Input = Input;
+
+    fn label(&self, input: Input) -> Label {
+        let action = match input.action {
+            Action::Join => "join",
+            Action::Post => "post",
+            Action::Read => "read",
+            Action::Leave => "leave",
+        };
+        Label::new(CallKind::Other, format!("{action} {}", input.room))
     }
 
-    /// Members can set each other to work, whatever their permissions, so joining needs leave.
-    fn effects(&self, input: &Value, _: &SessionInfo) -> Result<Vec<Effect>, String> {
-        let Input { action, room, .. } = tool::parse(input).map_err(|error| error.explained())?;
+    /// Members can set each other to work, whatever their permissions, so joining needs approval.
+    fn effects(
+        &self,
+        Input { action, room, .. }: Input,
+        _: &SessionInfo,
+    ) -> Result<Vec<Effect>, String> {
         let reason = format!("it joins the room `{room:.64}`, whose members can wake each other");
         Ok(Vec::from_iter((action == Action::Join).then_some(Effect::Opaque { reason })))
     }
 
-    async fn run(&self, input: Value, context: &dyn ToolContext) -> ToolResult {
-        tool::result(call(&input, context).await)
+    async fn run(&self, input: Input, context: &dyn ToolContext) -> Result<ToolResult, String> {
+        Ok(tool::result(call(input, context).await))
     }
 }
 
-async fn call(input: &Value, context: &dyn ToolContext) -> Result<String> {
-    let (input, me) = (tool::parse::<Input>(input)?, context.session().id);
+async fn call(input: Input, context: &dyn ToolContext) -> Result<String> {
+    let me = context.session().id;
     let (host, key) = (context.link().host(), input.room.trim());
     let outsider = || invalid(format!("you are not in the room `{key:.64}`")).hint("join it first");
     let wanted = given(&input.name).and_then(|name| names::word(name.trim_start_matches('@')));
@@ -87,10 +94,10 @@ async fn call(input: &Value, context: &dyn ToolContext) -> Result<String> {
     };
     let (id, roster) = (room.session.id(), Roster::of(&room.snapshot));
     let say = async |name: &str, action: &str, text: &str| {
-        let mut errand =
-            Errand::new(host.open(Selector::ById { id }, Errand::options(name)).await?);
-        errand.give(post::intent(action, me, context.item()), text.into(), false).await?;
-        Ok::<_, Error>(errand)
+        let mut delegation =
+            Delegation::new(host.open(Selector::ById { id }, Delegation::options(name)).await?);
+        delegation.give(post::intent(action, me, context.item()), text.into(), false).await?;
+        Ok::<_, Error>(delegation)
     };
     match (input.action, roster.of_session(me)) {
         (Action::Join, None) => {
@@ -102,9 +109,9 @@ async fn call(input: &Value, context: &dyn ToolContext) -> Result<String> {
             if !roster.admits(&name) {
                 return Err(taken());
             }
-            let mut errand = say(&name, "join", "(joins)").await?;
-            let roster = until(&mut errand, |roster| !roster.admits(&name)).await?;
-            roster.of_session(me).map(|_| read(errand.state(), &name)).ok_or_else(taken)
+            let mut delegation = say(&name, "join", "(joins)").await?;
+            let roster = until(&mut delegation, |roster| !roster.admits(&name)).await?;
+            roster.of_session(me).map(|_| read(delegation.state(), &name)).ok_or_else(taken)
         }
         (_, None) => Err(outsider()),
         (Action::Join | Action::Read, Some(member)) => Ok(read(&room.snapshot, &member.name)),
@@ -117,8 +124,8 @@ async fn call(input: &Value, context: &dyn ToolContext) -> Result<String> {
             })
         }
         (Action::Leave, Some(member)) => {
-            let mut errand = say(&member.name, "leave", "(leaves)").await?;
-            until(&mut errand, |roster| roster.of_session(me).is_none()).await?;
+            let mut delegation = say(&member.name, "leave", "(leaves)").await?;
+            until(&mut delegation, |roster| roster.of_session(me).is_none()).await?;
             Ok("You have left the room.".into())
         }
     }
@@ -127,7 +134,7 @@ async fn call(input: &Value, context: &dyn ToolContext) -> Result<String> {
 /// By its key or its id. Opening by key instead could take up a session that is no room.
 async fn find(host: &dyn Host, name: &str) -> Result<Option<SessionId>> {
     let summaries = host.list().await?.into_iter().map(|listing| listing.summary);
-    let mut rooms: Vec<_> = summaries.filter(|summary| summary.model.is_none()).collect();
+    let mut rooms: Vec<_> = summaries.filter(|summary| summary.is_room()).collect();
     rooms.retain(|room| {
         name.parse() == Ok(room.id) || room.key.as_ref().is_some_and(|key| names::same(key, name))
     });
@@ -135,7 +142,7 @@ async fn find(host: &dyn Host, name: &str) -> Result<Option<SessionId>> {
     Ok(best.map(|room| room.id))
 }
 
-async fn until(room: &mut Errand, holds: impl Fn(&Roster) -> bool) -> Result<Roster> {
+async fn until(room: &mut Delegation, holds: impl Fn(&Roster) -> bool) -> Result<Roster> {
     loop {
         let roster = Roster::of(room.state());
         if holds(&roster) {

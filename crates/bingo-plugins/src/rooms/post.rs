@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
-use bingo_sdk::shared::slash;
+use bingo_sdk::syntax::slash;
 use bingo_sdk::{Body, IntentId, Item, ItemId, Origin, Part, SessionId};
 
-use crate::errand::abridged;
+use crate::delegation::abridged;
 
 const LONGEST_POST: usize = 12 << 10;
 const DIGEST_BYTES: usize = 28 << 10;

@@ -50,10 +50,8 @@ fn read(path: &Path) -> Result<Script> {
         let message = format!("it is past the limit of {} MiB", limits::MESSAGE >> 20);
         return Err(Error::new(Code::Limit, message).hint("shorten it"));
     }
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (json, _, false) => json.parse(),
-        _ => Err(Error::new(Code::Config, "it is not UTF-8").hint("save it as UTF-8")),
-    }
+    let json = bingo_sdk::text::decode(&bytes);
+    json.map_err(|why| Error::new(Code::Config, why.to_string()).hint("save it as UTF-8"))?.parse()
 }
 
 impl Provider for ScriptFiles {

@@ -1,7 +1,7 @@
 //! Turns the bytes of a response into events, however the network splits them.
 
 use bingo_sdk::{ModelError, ModelEvent, limits};
-use encoding_rs::UTF_8;
+
 use reqwest::header::HeaderMap;
 
 use super::{Decoder, Reply};
@@ -66,7 +66,7 @@ impl Reader {
             if memchr::memchr2_iter(b'{', b'[', data).nth(limits::NESTING).is_some() {
                 limits::check_nesting(data).map_err(|error| error.hint("check the server"))?;
             }
-            decoder.event(&UTF_8.decode_without_bom_handling(data).0, reply)?;
+            decoder.event(&String::from_utf8_lossy(data), reply)?;
             reply.kept.check()
         })
     }

@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use bingo_sdk::Act;
+use bingo_sdk::{Act, CallKind};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use crate::{Action, Finished, Payload, Rule, Seen, Source};
 
 const LONGEST_CYCLE: usize = 8;
 /// A cycle that sleeps is waiting for something, such as CI, and gets so many times the laps.
-const PATIENCE: usize = 5;
+const SLEEPING_FACTOR: usize = 5;
 /// Calls that differ may be a search for the way, so failing ones get so many rounds for each lap.
 const FAILED_ROUNDS_PER_LAP: usize = 4;
 const MOST_IDS: usize = 8;
@@ -115,7 +115,7 @@ impl Track {
     }
 
     fn add(&mut self, call: &Finished, call_id: &str) {
-        self.has_delegated |= call.tool == "agent";
+        self.has_delegated |= call.label.kind == CallKind::Delegate;
         if !call.interrupted {
             self.failures.add(call.failed);
         }
@@ -143,7 +143,7 @@ impl Track {
 
     fn allowed(&self, Laps(laps): Laps, length: usize) -> usize {
         let is_waiting = self.slept.is_some_and(|ago| ago < length);
-        if is_waiting { laps.saturating_mul(PATIENCE) } else { laps }
+        if is_waiting { laps.saturating_mul(SLEEPING_FACTOR) } else { laps }
     }
 }
 

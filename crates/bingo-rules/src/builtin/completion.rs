@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use bingo_sdk::shared::{Purpose, program_name};
+use bingo_sdk::shell::{Purpose, program_name};
 use bingo_sdk::{Act, Level};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

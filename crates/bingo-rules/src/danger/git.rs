@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bingo_sdk::shared::without_dots;
+use bingo_sdk::shell::without_dots;
 
 use super::discard::{Discard, Loses};
 use super::places::Shell;

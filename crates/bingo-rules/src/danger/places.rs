@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use bingo_sdk::shared::without_dots;
+use bingo_sdk::shell::without_dots;
 
 /// Stands for a name that is not known, but is not empty.
 const SOME_NAME: &str = "…";

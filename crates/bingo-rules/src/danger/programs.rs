@@ -1,6 +1,6 @@
 //! The harm that programs other than git can do.
 
-use bingo_sdk::shared::program_name;
+use bingo_sdk::shell::program_name;
 
 use super::places::{Shell, is_disk};
 use super::{has_option, operands};

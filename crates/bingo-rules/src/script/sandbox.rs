@@ -14,7 +14,7 @@ use super::record::Record;
 
 pub(super) const STEPS: u64 = 100_000;
 /// A step may copy a long string, so steps alone do not bound the time.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIME_LIMIT: Duration = Duration::from_secs(2);
 const ORDER_BYTES: usize = 32 << 10;
 
 type Ran<T> = Result<T, Box<EvalAltResult>>;
@@ -65,8 +65,8 @@ fn engine() -> Engine {
     engine.set_max_operations(STEPS).set_max_call_levels(16).set_max_expr_depths(96, 64);
     engine.set_max_string_size(1 << 20).set_max_array_size(10_000).set_max_map_size(10_000);
     engine.set_max_variables(128).on_progress(|steps| {
-        let is_late = steps % 64 == 0 && STARTED.get().elapsed() > PATIENCE;
-        is_late.then(|| format!("it took more than {PATIENCE:?} for one fact").into())
+        let is_late = steps % 64 == 0 && STARTED.get().elapsed() > TIME_LIMIT;
+        is_late.then(|| format!("it took more than {TIME_LIMIT:?} for one fact").into())
     });
 
     // `check` refuses these by name. A function pointer could still reach them.

@@ -27,7 +27,13 @@ const BYTES_PER_BOOKMARK: usize = 64 << 10;
 const SESSIONS_PER_THREAD: usize = 256;
 
 pub(super) fn all(store: &FileStore) -> Result<Vec<Listing>> {
-    Ok(all_of(store, &store.session_ids()?))
+    let mut all = all_of(store, &store.session_ids()?);
+    for Listing { summary, .. } in &mut all {
+        if store.is_unfinished(summary.id)? {
+            summary.title = Some(crate::unfinished::TITLE.into());
+        }
+    }
+    Ok(all)
 }
 
 /// Fails rather than give an older session, if one that is too damaged to show its folder was

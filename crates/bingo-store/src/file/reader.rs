@@ -161,6 +161,9 @@ struct Reader {
 
 impl Reader {
     fn open(store: &FileStore, session: SessionId, after: Seq) -> Result<Self> {
+        if after == 0 {
+            store.check_finished(session)?;
+        }
         let path = store.journal_path(session);
         let file = store.open_journal(session, File::options().read(true))?;
         let mut lines = Extent::of(&file, &path, session)?.frames;

@@ -9,7 +9,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bingo_sdk::shared::EPOCH;
+use bingo_sdk::limits::EPOCH;
 use bingo_sdk::{
     Body, Code, Error, Event, Frame, IntentId, InterruptReason, Item, ItemStatus, Level, Meta,
     Outcome, Part, Result, Seq, SessionConfig, SessionId, SessionState, Summary, Timestamp,

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::database::{Database, Lane, Params};
-use super::seat::Seat;
+use super::share::LeaseShare;
 
 /// While one statement waits for the disk, another can run.
 pub(super) const WRITERS: usize = 2;
@@ -72,9 +72,9 @@ pub(super) struct Append {
     pub(super) parent: Option<String>,
 }
 
-struct Request {
+struct PendingWrite {
     /// The session stays held until its frames have landed, even if its journal is dropped.
-    seat: Arc<Seat>,
+    share: Arc<LeaseShare>,
     id: String,
     append: Append,
     reply: oneshot::Sender<Result<()>>,
@@ -96,7 +96,7 @@ pub(super) struct Committer {
 
 #[derive(Default)]
 struct Line {
-    requests: VecDeque<Request>,
+    requests: VecDeque<PendingWrite>,
     writers: usize,
 }
 
@@ -108,12 +108,12 @@ impl Committer {
     /// A session sends its next append only once this one is answered.
     pub(super) fn send(
         self: &Arc<Self>,
-        seat: Arc<Seat>,
+        share: Arc<LeaseShare>,
         append: Append,
     ) -> oneshot::Receiver<Result<()>> {
-        let ((reply, answer), id) = (oneshot::channel(), seat.session.to_string());
+        let ((reply, answer), id) = (oneshot::channel(), share.session.to_string());
         let mut line = self.line.lock();
-        line.requests.push_back(Request { seat, id, append, reply });
+        line.requests.push_back(PendingWrite { share, id, append, reply });
         if line.writers < WRITERS {
             line.writers += 1;
             tokio::spawn(self.clone().write());
@@ -124,11 +124,11 @@ impl Committer {
     async fn write(self: Arc<Self>) {
         while let Some(mut batch) = self.next_batch() {
             // Their sessions may be in this batch again, under a new lease.
-            batch.retain(|request| request.seat.grant.holds());
-            batch.sort_by_key(|request| request.seat.session);
+            batch.retain(|request| request.share.grant.holds());
+            batch.sort_by_key(|request| request.share.session);
             let all_lost = async {
                 for request in &batch {
-                    request.seat.grant.lost().await;
+                    request.share.grant.lost().await;
                 }
             };
             let committed = tokio::select! {
@@ -136,15 +136,15 @@ impl Committer {
                 () = all_lost => Ok(Committed::default()),
                 committed = self.commit(&batch) => committed,
             };
-            for Request { seat, id, reply, .. } in batch {
+            for PendingWrite { share, id, reply, .. } in batch {
                 let outcome = match &committed {
-                    Ok(it) if !it.live.contains(&seat.grant.epoch) => Err(seat.grant.end()),
+                    Ok(it) if !it.live.contains(&share.grant.epoch) => Err(share.grant.end()),
                     Ok(it) if it.set_back.contains(&id) => Err(self.database.set_back(&id)),
                     Ok(_) => Ok(()),
                     Err(error) => Err(error.clone()),
                 };
                 // First, so that a journal that hears the answer has the only share.
-                drop(seat);
+                drop(share);
                 let _ = reply.send(outcome);
             }
             // Those just answered may have more.
@@ -152,7 +152,7 @@ impl Committer {
         }
     }
 
-    fn next_batch(&self) -> Option<Vec<Request>> {
+    fn next_batch(&self) -> Option<Vec<PendingWrite>> {
         let (mut line, mut batch, mut bytes) = (self.line.lock(), Vec::new(), 0);
         while bytes < BATCH_BYTES
             && batch.len() < BATCH_APPENDS
@@ -165,17 +165,17 @@ impl Committer {
         (!batch.is_empty()).then_some(batch)
     }
 
-    async fn commit(&self, batch: &[Request]) -> Result<Committed> {
+    async fn commit(&self, batch: &[PendingWrite]) -> Result<Committed> {
         fn column<'a, R, T>(rows: &'a [R], field: impl Fn(&'a R) -> T) -> Vec<T> {
             rows.iter().map(field).collect()
         }
         let mut frames = Vec::new();
-        for Request { id, append, .. } in batch {
+        for PendingWrite { id, append, .. } in batch {
             frames.extend(append.frames.iter().map(|(seq, frame)| (id, seq, frame)));
         }
         let params: Params<'_> = &[
             &self.owner,
-            &column(batch, |it| it.seat.grant.epoch),
+            &column(batch, |it| it.share.grant.epoch),
             &column(batch, |it| &it.id),
             &column(batch, |it| it.append.last_seq),
             &column(batch, |it| it.append.updated_ms),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bingo_sdk::{Code, Error, Result, SessionId};
+use bingo_sdk::{Backoff, Code, Error, Result, SessionId};
 use deadpool_postgres::{Manager, ManagerConfig, Object, Pool, PoolError};
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep, timeout};
@@ -113,7 +113,8 @@ impl Database {
         run: impl Fn(Attempt) -> F,
     ) -> Result<T> {
         let pool = &self.pools.get_or_try_init(|| self.open()).await?[lane as usize];
-        let (start, mut pause) = (Instant::now(), Duration::from_millis(5));
+        let start = Instant::now();
+        let mut backoff = Backoff::new(Duration::from_millis(5), self.limit / 8);
         // What timed out may only be slow, so each next try gets twice as long.
         let (mut to_connect, mut limit) = (self.limit, self.limit);
         loop {
@@ -140,8 +141,7 @@ impl Database {
                 return Err(self.away(&why));
             }
             tracing::warn!(at = self.address.place, "PostgreSQL is away; trying again");
-            sleep(pause).await;
-            pause = (pause * 2).min(self.limit / 8);
+            sleep(backoff.failed()).await;
         }
     }
 
@@ -224,7 +224,8 @@ impl Database {
             Some(&SqlState::INSUFFICIENT_PRIVILEGE | &SqlState::INVALID_SCHEMA_NAME) => {
                 self.error(Code::Config, "cannot use", &reason(error)).hint(
                     "grant the role CREATE on its schema or, once the bingo_* tables exist, \
-                     SELECT, INSERT, UPDATE and DELETE on them",
+                     SELECT, INSERT, UPDATE and DELETE on them; after an upgrade, run \
+                     `bingo doctor` once as their owner",
                 )
             }
             // Statements are prepared once, so this connection must have changed its server.
@@ -255,9 +256,14 @@ impl Database {
     }
 }
 
-/// Gives the version of the tables, and makes them if there are none.
+/// Gives the version of the tables, and first makes them or brings them up to date.
 async fn migrate(client: &Object) -> Result<i32, tokio_postgres::Error> {
-    let found = client.query_typed_one("SELECT to_regclass('bingo_version') IS NOT NULL", &[]);
+    const IS_CURRENT: &str = "
+        SELECT EXISTS (
+            SELECT FROM pg_attribute
+            WHERE attrelid = to_regclass('bingo_sessions') AND attname = 'unfinished'
+        )";
+    let found = client.query_typed_one(IS_CURRENT, &[]);
     if !found.await?.try_get::<_, bool>(0)? {
         client.batch_execute(include_str!("schema.sql")).await?;
     }

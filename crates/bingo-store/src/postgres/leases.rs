@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use bingo_sdk::{Code, Error, Result, SessionId};
+use bingo_sdk::{Code, Error, Holder, Result, SessionId};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 use super::database::{Database, Lane};
 use super::grant::Grant;
 use super::random;
-use super::seat::Seat;
+use super::share::LeaseShare;
 
 const RELEASE_WAIT: Duration = Duration::from_secs(2);
 const RENEWALS_PER_LEASE: u32 = 5;
@@ -58,18 +58,6 @@ const RELEASE: &str = "
 const HOLDER: &str = "
     SELECT node, contact, owner, extract(epoch FROM expires_at - clock_timestamp())::float8
     FROM bingo_leases WHERE root = $1 AND expires_at > clock_timestamp()";
-
-/// The process that has the lease on a tree.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Holder {
-    /// Its host name and pid, for messages.
-    pub node: String,
-    /// What it had advertised when it took the lease.
-    pub contact: Option<String>,
-    pub is_this_process: bool,
-    /// Until the lease runs out, unless it is renewed.
-    pub remaining: Duration,
-}
 
 pub(super) struct Leases {
     database: Arc<Database>,
@@ -113,16 +101,16 @@ impl Leases {
     }
 
     /// Holds `session` under the lease of `root`, which is taken if need be.
-    pub(super) async fn seat(
+    pub(super) async fn share(
         self: &Arc<Self>,
         root: SessionId,
         session: SessionId,
-    ) -> Result<Seat> {
+    ) -> Result<LeaseShare> {
         let _turn = self.turns[u128::from(root) as usize % self.turns.len()].lock().await;
-        let seat = |grant| Seat::new(self.clone(), grant, session);
+        let share = |grant| LeaseShare::new(self.clone(), grant, session);
         if let Some(tree) = self.state.lock().trees.get_mut(&root).filter(|it| it.grant.holds()) {
             return match tree.held.insert(session) {
-                true => Ok(seat(tree.grant.clone())),
+                true => Ok(share(tree.grant.clone())),
                 false => Err(held(session, "this bingo process")),
             };
         }
@@ -140,7 +128,7 @@ impl Leases {
         if state.renewer.as_ref().is_none_or(JoinHandle::is_finished) {
             state.renewer = Some(tokio::spawn(self.clone().keep_renewing()));
         }
-        Ok(seat(grant))
+        Ok(share(grant))
     }
 
     async fn take(&self, root: SessionId) -> Result<Option<Grant>> {

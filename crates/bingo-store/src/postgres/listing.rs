@@ -14,7 +14,8 @@ use crate::line;
 const PAGE: i64 = 2048;
 
 const ALL: &str = "
-    SELECT id, (SELECT frame FROM bingo_frames WHERE session = id AND seq = summary_seq), updated_ms
+    SELECT id, (SELECT frame FROM bingo_frames WHERE session = id AND seq = summary_seq), updated_ms,
+        unfinished
     FROM bingo_sessions WHERE id > $1 ORDER BY id LIMIT $2";
 
 const IDS: &str = "SELECT id FROM bingo_sessions WHERE id > $1 ORDER BY id LIMIT $2";
@@ -91,7 +92,10 @@ fn summary(row: &Row) -> Option<Summary> {
 
 pub(super) async fn all(database: &Database) -> Result<Vec<Listing>> {
     let listing = |row: &Row| {
-        let summary = summary(row)?;
+        let mut summary = summary(row)?;
+        if row.get(3) {
+            summary.title = Some(crate::unfinished::TITLE.into());
+        }
         Some(Listing::new(summary, Timestamp::from_millisecond(row.get(2)).ok()?))
     };
     let mut all = every(database, ALL, listing).await?;

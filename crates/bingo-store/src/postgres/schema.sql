@@ -81,3 +81,20 @@ BEGIN
 END $delete$;
 
 END $make$;
+
+DO $migrate$ BEGIN
+IF EXISTS (SELECT FROM pg_attribute WHERE attrelid = 'bingo_sessions'::regclass AND attname = 'unfinished')
+    OR (SELECT max(version) FROM bingo_version) <> 1 THEN
+    RETURN;
+END IF;
+
+-- Set while the session is being copied here.
+ALTER TABLE bingo_sessions ADD COLUMN unfinished boolean NOT NULL DEFAULT false;
+
+-- Version 0.1 stored that as a second session, whose id began with 4 in place of 0.
+UPDATE bingo_sessions SET unfinished = true
+WHERE id IN (SELECT '0' || substr(id, 2) FROM bingo_sessions WHERE id LIKE '4%');
+DELETE FROM bingo_frames WHERE session IN (SELECT id FROM bingo_sessions WHERE id LIKE '4%');
+DELETE FROM bingo_sessions WHERE id LIKE '4%';
+
+END $migrate$;

@@ -3,7 +3,7 @@
 use bingo_sdk::{Code, Error, Result, SessionId};
 
 use super::database::Database;
-use super::seat::Seat;
+use super::share::LeaseShare;
 use super::writer::{Progress, Writer};
 use super::{PgStore, digest, listing, random};
 
@@ -32,15 +32,15 @@ pub(super) async fn create(
     key: Option<&str>,
     parent: Option<SessionId>,
 ) -> Result<Writer> {
-    let seat = match parent {
-        Some(parent) => seat(store, parent, session).await,
-        None => store.leases.seat(session, session).await,
+    let share = match parent {
+        Some(parent) => share(store, parent, session).await,
+        None => store.leases.share(session, session).await,
     }?;
     if let Err(error) = insert(&store.database, session, key, parent).await {
-        seat.release().await;
+        share.release().await;
         return Err(error);
     }
-    Ok(Writer::new(store.committer.clone(), seat, Progress::default()))
+    Ok(Writer::new(store.committer.clone(), share, Progress::default()))
 }
 
 async fn insert(
@@ -75,21 +75,34 @@ async fn insert(
 }
 
 pub(super) async fn hold(store: &PgStore, session: SessionId) -> Result<Writer> {
-    let seat = seat(store, session, session).await?;
+    let share = share(store, session, session).await?;
+    if let Err(error) = check_finished(store, session).await {
+        share.release().await;
+        return Err(error);
+    }
     // Read only now, when the last holder can add nothing more.
     let row = store.database.row(PROGRESS, &[&session.to_string()]).await?;
     let row = row.ok_or_else(|| store.database.no_session(session))?;
     let queue = row.get::<_, &str>(2).split_whitespace().map(String::from).collect();
     let progress = Progress { last_seq: row.get(0), running: row.get(1), queue };
-    Ok(Writer::new(store.committer.clone(), seat, progress))
+    Ok(Writer::new(store.committer.clone(), share, progress))
+}
+
+pub(super) async fn check_finished(store: &PgStore, session: SessionId) -> Result<()> {
+    let sql = "SELECT FROM bingo_sessions WHERE id = $1 AND unfinished";
+    if !store.opens_unfinished && store.database.row(sql, &[&session.to_string()]).await?.is_some()
+    {
+        return Err(crate::unfinished::refusal(session));
+    }
+    Ok(())
 }
 
 pub(super) async fn delete(store: &PgStore, session: SessionId) -> Result<()> {
-    let seat = seat(store, session, session).await?;
-    let (id, grant) = (session.to_string(), seat.grant.clone());
+    let share = share(store, session, session).await?;
+    let (id, grant) = (session.to_string(), share.grant.clone());
     let sql = "SELECT bingo_delete($1, $2, $3)";
     let deleted = store.database.row(sql, &[&id, &grant.owner, &grant.epoch]).await;
-    seat.release().await;
+    share.release().await;
     if deleted?.is_some_and(|row| row.get(0)) { Ok(()) } else { Err(grant.end()) }
 }
 
@@ -98,7 +111,7 @@ pub(super) async fn find(database: &Database, key: &str) -> Result<Option<Sessio
 }
 
 /// Holds `session` in the tree that `member` is in.
-async fn seat(store: &PgStore, member: SessionId, session: SessionId) -> Result<Seat> {
+async fn share(store: &PgStore, member: SessionId, session: SessionId) -> Result<LeaseShare> {
     let root = listing::root(&store.database, member).await?;
-    store.leases.seat(root.ok_or_else(|| store.database.no_session(member))?, session).await
+    store.leases.share(root.ok_or_else(|| store.database.no_session(member))?, session).await
 }

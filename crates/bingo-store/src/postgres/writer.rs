@@ -11,7 +11,7 @@ use bingo_sdk::{
 use tokio::sync::oneshot;
 
 use super::commit::{Append, BATCH_BYTES, Committer};
-use super::seat::Seat;
+use super::share::LeaseShare;
 use super::{digest, listing};
 use crate::line;
 
@@ -69,7 +69,7 @@ fn short_hash(intent: &IntentId) -> String {
 
 pub(super) struct Writer {
     committer: Arc<Committer>,
-    seat: Arc<Seat>,
+    share: Arc<LeaseShare>,
     progress: Progress,
     /// Kept here, so that an append whose caller stopped waiting still comes before the next.
     in_flight: Option<oneshot::Receiver<Result<()>>>,
@@ -78,8 +78,8 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub(super) fn new(committer: Arc<Committer>, seat: Seat, progress: Progress) -> Self {
-        Self { committer, seat: Arc::new(seat), progress, in_flight: None, failure: None }
+    pub(super) fn new(committer: Arc<Committer>, share: LeaseShare, progress: Progress) -> Self {
+        Self { committer, share: Arc::new(share), progress, in_flight: None, failure: None }
     }
 
     async fn write(&mut self, frames: &[Arc<Frame>]) -> Result<()> {
@@ -87,7 +87,7 @@ impl Writer {
         for (index, frame) in frames.iter().enumerate() {
             self.progress.add(frame, &mut append)?;
             if append.bytes >= BATCH_BYTES || index + 1 == frames.len() {
-                let answer = self.committer.send(self.seat.clone(), mem::take(&mut append));
+                let answer = self.committer.send(self.share.clone(), mem::take(&mut append));
                 self.in_flight = Some(answer);
                 self.settle().await?;
             }
@@ -97,7 +97,7 @@ impl Writer {
 
     async fn settle(&mut self) -> Result<()> {
         if let Some(answer) = &mut self.in_flight {
-            let grant = &self.seat.grant;
+            let grant = &self.share.grant;
             let answer = async { answer.await.unwrap_or_else(|_| Err(grant.end())) };
             // A statement that was given up on may yet arrive, and must then find no lease.
             self.failure = grant.during(answer).await.inspect_err(|_| drop(grant.end())).err();
@@ -115,8 +115,8 @@ impl Journal for Writer {
 
     async fn append(&mut self, frames: &[Arc<Frame>]) -> Result<()> {
         self.settle().await?;
-        if !self.seat.grant.holds() {
-            return Err(self.seat.grant.end());
+        if !self.share.grant.holds() {
+            return Err(self.share.grant.end());
         }
         self.write(frames).await.inspect_err(|error| self.failure = Some(error.clone()))
     }
@@ -126,13 +126,13 @@ impl Journal for Writer {
     }
 
     fn lease(&self) -> Option<Arc<dyn Lease>> {
-        Some(self.seat.grant.clone())
+        Some(self.share.grant.clone())
     }
 
     async fn release(mut self: Box<Self>) {
         let _ = self.settle().await;
-        if let Some(seat) = Arc::into_inner(self.seat) {
-            seat.release().await;
+        if let Some(share) = Arc::into_inner(self.share) {
+            share.release().await;
         }
     }
 }

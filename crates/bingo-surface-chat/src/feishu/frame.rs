@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 const CONTROL: i32 = 0;
 /// How long the rest of a split payload is waited for. After that Feishu sends it anew.
-const PATIENCE: Duration = Duration::from_secs(10);
+const WAIT_FOR_PARTS: Duration = Duration::from_secs(10);
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub(super) struct Frame {
@@ -76,7 +76,7 @@ impl Joiner {
         if count <= 1 {
             return Some(piece);
         }
-        self.waiting.retain(|_, (began, _)| began.elapsed() < PATIENCE);
+        self.waiting.retain(|_, (began, _)| began.elapsed() < WAIT_FOR_PARTS);
         let id = frame.header("message_id");
         let (_, pieces) =
             self.waiting.entry(id.into()).or_insert_with(|| (Instant::now(), BTreeMap::new()));

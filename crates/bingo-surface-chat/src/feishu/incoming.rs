@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::json::{list, text};
-use crate::platform::{Arrival, Audience, Deed, Message, Person, Place};
+use crate::platform::{Action, Arrival, Audience, Message, Person, Place};
 
 /// A person's message, in either shape.
 pub(super) struct Incoming<'a> {
@@ -67,17 +67,22 @@ impl<'a> Incoming<'a> {
     }
 
     pub(super) fn arrival(&self, bot: &str, audience: Audience) -> Arrival {
-        let deed = match self.read() {
+        let action = match self.read() {
             Some((text, images)) => {
-                Deed::Wrote(Message { text: self.with_names(&text, bot), images, audience })
+                Action::Wrote(Message { text: self.with_names(&text, bot), images, audience })
             }
             None => {
                 let why = "bingo reads only text and images on Feishu.".into();
-                Deed::Unreadable { why, audience }
+                Action::Unreadable { why, audience }
             }
         };
         let sender = Person { id: self.sender.into(), name: None };
-        Arrival { place: self.place(), id: text(&self.message["message_id"]).into(), sender, deed }
+        Arrival {
+            place: self.place(),
+            id: text(&self.message["message_id"]).into(),
+            sender,
+            action,
+        }
     }
 
     /// Its text, where a key stands for each mention, and its images.
@@ -145,7 +150,7 @@ pub(super) fn press(callback: &Value) -> Option<Arrival> {
         place: Place { chat: context["open_chat_id"].as_str()?.into(), thread: None },
         id: callback["header"]["event_id"].as_str()?.into(),
         sender: Person { id: event["operator"]["open_id"].as_str()?.into(), name: None },
-        deed: Deed::Chose {
+        action: Action::Chose {
             message: context["open_message_id"].as_str()?.into(),
             choice: event["action"]["value"]["choice"].as_str()?.parse().ok()?,
         },
@@ -184,7 +189,7 @@ mod tests {
 
     use super::*;
 
-    fn deed(kind: &str, content: Value) -> Deed {
+    fn action(kind: &str, content: Value) -> Action {
         let message = json!({
             "message_id": "om_1", "msg_type": kind, "body": {"content": content.to_string()},
             "sender": {"id": "ou_ann", "sender_type": "user"},
@@ -194,18 +199,18 @@ mod tests {
             ],
         });
         let incoming = Incoming::from_history(&message, false).unwrap();
-        incoming.arrival("ou_bot", incoming.audience("ou_bot")).deed
+        incoming.arrival("ou_bot", incoming.audience("ou_bot")).action
     }
 
-    fn wrote(text: &str, images: &[&str]) -> Deed {
+    fn wrote(text: &str, images: &[&str]) -> Action {
         let images = images.iter().map(|&it| it.into()).collect();
-        Deed::Wrote(Message { text: text.into(), images, audience: Audience::Addressed })
+        Action::Wrote(Message { text: text.into(), images, audience: Audience::Addressed })
     }
 
     #[test]
     fn the_bots_name_is_left_out_and_other_people_are_named() {
         let content = json!({"text": "@_user_1 ask @_user_10 about @_x"});
-        assert_eq!(deed("text", content), wrote("ask @鲍勃 about @_x", &[]));
+        assert_eq!(action("text", content), wrote("ask @鲍勃 about @_x", &[]));
     }
 
     #[test]
@@ -217,11 +222,11 @@ mod tests {
             [{"tag": "img", "image_key": "img_1"}],
         ]});
         let text = "see [this](https://example.com)\n```go\nf()\n```";
-        assert_eq!(deed("post", content), wrote(text, &["om_1/img_1"]));
+        assert_eq!(action("post", content), wrote(text, &["om_1/img_1"]));
     }
 
     #[test]
     fn a_voice_note_is_unreadable() {
-        assert!(matches!(deed("audio", json!({"file_key": "f"})), Deed::Unreadable { .. }));
+        assert!(matches!(action("audio", json!({"file_key": "f"})), Action::Unreadable { .. }));
     }
 }

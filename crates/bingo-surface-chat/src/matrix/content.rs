@@ -1,6 +1,6 @@
 //! The content of the events that the bot writes.
 
-use bingo_sdk::shared::escape_html;
+use bingo_sdk::text::escape_html;
 use serde_json::{Value, json};
 
 use crate::markup::{Dialect, Style, render};

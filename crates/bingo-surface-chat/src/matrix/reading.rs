@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::platform::{Arrival, Audience, Deed, Message, Person, Place};
+use crate::platform::{Action, Arrival, Audience, Message, Person, Place};
 
 pub(super) const ENCRYPTED: &str = "This room is encrypted, and bingo cannot read it. \
     Invite the bot to a room that has encryption turned off.";
@@ -31,14 +31,14 @@ impl Room<'_> {
             Some(_) => Audience::Thread,
             None => Audience::Others,
         };
-        let deed = match (event["type"].as_str()?, relation["rel_type"].as_str()) {
-            ("m.reaction", Some("m.annotation")) => Deed::Chose {
+        let action = match (event["type"].as_str()?, relation["rel_type"].as_str()) {
+            ("m.reaction", Some("m.annotation")) => Action::Chose {
                 message: relation["event_id"].as_str()?.to_owned(),
                 choice: choice_of(relation["key"].as_str()?)?,
             },
             (_, Some("m.replace" | "m.annotation")) => return None,
             ("m.room.encrypted", _) if content["algorithm"].is_string() => {
-                Deed::Unreadable { why: ENCRYPTED.to_owned(), audience: audience(false) }
+                Action::Unreadable { why: ENCRYPTED.to_owned(), audience: audience(false) }
             }
             ("m.room.message", _) => self.message(content, audience)?,
             _ => return None,
@@ -47,11 +47,11 @@ impl Room<'_> {
             place: Place { chat: self.id.to_owned(), thread: thread.map(str::to_owned) },
             id: event["event_id"].as_str()?.to_owned(),
             sender: Person { id: sender.to_owned(), name: self.name_of(sender).map(str::to_owned) },
-            deed,
+            action,
         })
     }
 
-    fn message(&self, content: &Value, audience: impl Fn(bool) -> Audience) -> Option<Deed> {
+    fn message(&self, content: &Value, audience: impl Fn(bool) -> Audience) -> Option<Action> {
         let (kind, body) = (content["msgtype"].as_str()?, content["body"].as_str()?);
         let is_reply = content["m.relates_to"]["m.in_reply_to"].is_object();
         let body = if is_reply { without_quote(body) } else { body };
@@ -72,10 +72,10 @@ impl Room<'_> {
             }
             _ => {
                 let why = "bingo reads only text and images.".to_owned();
-                return Some(Deed::Unreadable { why, audience });
+                return Some(Action::Unreadable { why, audience });
             }
         };
-        Some(Deed::Wrote(Message { text, images, audience }))
+        Some(Action::Wrote(Message { text, images, audience }))
     }
 
     fn name_of(&self, user: &str) -> Option<&str> {

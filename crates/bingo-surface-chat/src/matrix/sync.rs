@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::Matrix;
 use super::reading::{ENCRYPTED, Room, replied_to};
 use crate::json::list;
-use crate::platform::{Arrival, Audience, Deed, Fault, Inbox};
+use crate::platform::{Action, Arrival, Audience, Fault, Inbox};
 
 const POLL_MS: &str = "25000";
 /// Events a room in one answer.
@@ -147,8 +147,8 @@ impl<'a> Follower<'a> {
 
     /// Whom an encrypted message names cannot be known, so the first is taken to be for the bot.
     fn warn_of_encryption(&mut self, room: &str, arrivals: &mut [Arrival]) {
-        for Arrival { sender, deed, .. } in arrivals {
-            if let Deed::Unreadable { why, audience } = deed
+        for Arrival { sender, action, .. } in arrivals {
+            if let Action::Unreadable { why, audience } = action
                 && why == ENCRYPTED
                 && self.inbox.admits(&sender.id)
                 && self.warned.insert(room.to_owned())

@@ -17,7 +17,7 @@ use tokio_tungstenite::tungstenite::Message;
 use super::Slack;
 use super::events::{self, Written};
 use super::history::Moment;
-use crate::platform::{Arrival, Audience, Deed, Fault, Inbox, Place};
+use crate::platform::{Action, Arrival, Audience, Fault, Inbox, Place};
 use crate::socket::Socket;
 
 /// How long a look-up may hold up an event, which must be acknowledged within three seconds.
@@ -179,7 +179,7 @@ impl Connection<'_> {
 
     /// Whether it may become a prompt, and so is worth a call.
     fn is_for_bot(&self, arrival: &Arrival) -> bool {
-        matches!(&arrival.deed, Deed::Wrote(message) if message.audience != Audience::Others)
+        matches!(&arrival.action, Action::Wrote(message) if message.audience != Audience::Others)
             && self.inbox.admits(&arrival.sender.id)
     }
 }

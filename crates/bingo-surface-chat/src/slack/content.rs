@@ -1,6 +1,6 @@
 //! A post as the content of a Slack message.
 
-use bingo_sdk::shared::escape_html;
+use bingo_sdk::text::escape_html;
 use serde_json::{Value, json};
 
 use super::rich_text;

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::text;
-use crate::platform::{Arrival, Audience, Deed, Message, Person, Place};
+use crate::platform::{Action, Arrival, Audience, Message, Person, Place};
 
 /// What a model can be shown.
 const IMAGES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
@@ -66,18 +66,19 @@ impl Written {
         };
         let place = place(chat, self.thread_ts.as_deref().unwrap_or(&self.ts));
         let sender = Person { id: user, name: None };
-        let arrival = |id, deed| Arrival { place: place.clone(), id, sender: sender.clone(), deed };
+        let arrival =
+            |id, action| Arrival { place: place.clone(), id, sender: sender.clone(), action };
 
         let files = self.files.len();
         let images: Vec<_> = self.files.into_iter().filter_map(File::image).collect();
         let mut arrivals = Vec::new();
         if images.len() < files {
             let why = "Of attached files, bingo reads only PNG, JPEG, GIF and WebP images.".into();
-            let deed = Deed::Unreadable { why, audience: audience.clone() };
-            arrivals.push(arrival(format!("{}/files", self.ts), deed));
+            let action = Action::Unreadable { why, audience: audience.clone() };
+            arrivals.push(arrival(format!("{}/files", self.ts), action));
         }
         if !text.is_empty() || !images.is_empty() {
-            arrivals.push(arrival(self.ts, Deed::Wrote(Message { text, images, audience })));
+            arrivals.push(arrival(self.ts, Action::Wrote(Message { text, images, audience })));
         }
         arrivals
     }
@@ -91,7 +92,7 @@ pub(super) fn press(payload: &Value) -> Option<Arrival> {
         place: place(at("/container/channel_id")?, at("/message/thread_ts").unwrap_or(message)),
         id: at("/actions/0/action_ts")?.into(),
         sender: Person { id: at("/user/id")?.into(), name: None },
-        deed: Deed::Chose {
+        action: Action::Chose {
             message: message.into(),
             choice: at("/actions/0/value")?.parse().ok()?,
         },
@@ -114,14 +115,14 @@ mod tests {
 
     use super::*;
 
-    fn deeds(chat: &str, mut message: Value) -> Vec<(Option<String>, Deed)> {
+    fn deeds(chat: &str, mut message: Value) -> Vec<(Option<String>, Action)> {
         message["ts"] = "2.0".into();
         let arrivals = Written::deserialize(message).unwrap().arrivals(chat, "UBOT");
-        arrivals.into_iter().map(|arrival| (arrival.place.thread, arrival.deed)).collect()
+        arrivals.into_iter().map(|arrival| (arrival.place.thread, arrival.action)).collect()
     }
 
-    fn hi(audience: Audience) -> Deed {
-        Deed::Wrote(Message { text: "hi".into(), images: vec![], audience })
+    fn hi(audience: Audience) -> Action {
+        Action::Wrote(Message { text: "hi".into(), images: vec![], audience })
     }
 
     #[test]
@@ -151,7 +152,7 @@ mod tests {
     fn a_file_that_is_no_image_is_answered_and_its_caption_is_kept() {
         let file = json!({"mimetype": "application/pdf", "url_private": "https://x.test/a.pdf"});
         let deeds = deeds("D1", json!({"user": "U1", "text": "hi", "files": [file]}));
-        assert!(matches!(deeds[0].1, Deed::Unreadable { .. }));
+        assert!(matches!(deeds[0].1, Action::Unreadable { .. }));
         assert_eq!(deeds[1..], [(None, hi(Audience::Direct))]);
     }
 }

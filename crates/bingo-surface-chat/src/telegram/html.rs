@@ -1,6 +1,6 @@
 //! Telegram's HTML.
 
-use bingo_sdk::shared::escape_html;
+use bingo_sdk::text::escape_html;
 
 use crate::markup::{self, Dialect, Style};
 

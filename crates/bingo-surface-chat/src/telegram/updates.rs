@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::markup::fenced;
-use crate::platform::{self, Arrival, Audience, Deed, Person, Place};
+use crate::platform::{self, Action, Arrival, Audience, Person, Place};
 
 /// What a person can send and bingo cannot read. Anything else without text is a service message.
 const UNREADABLE: [&str; 10] = [
@@ -103,15 +103,15 @@ impl Update {
     pub(super) fn arrival(&self, bot: &User) -> Option<Arrival> {
         if let Some(Press { id, from, message: Some(message), data }) = &self.callback_query {
             let choice = data.as_ref()?.parse().ok()?;
-            let deed = Deed::Chose { message: message.message_id.to_string(), choice };
+            let action = Action::Chose { message: message.message_id.to_string(), choice };
             let id = format!("press-{id}");
-            return Some(Arrival { place: message.place(), id, sender: from.person(), deed });
+            return Some(Arrival { place: message.place(), id, sender: from.person(), action });
         }
         // Whoever writes in a chat's name has a made-up sender, which many people share.
         let message = self.message.as_ref().filter(|it| !it.rest.contains_key("sender_chat"))?;
         let sender = message.from.as_ref().filter(|from| !from.is_bot)?.person();
         let id = message.message_id.to_string();
-        Some(Arrival { place: message.place(), id, sender, deed: message.deed(bot)? })
+        Some(Arrival { place: message.place(), id, sender, action: message.action(bot)? })
     }
 }
 
@@ -121,7 +121,7 @@ impl Message {
         Place { chat: self.chat.id.to_string(), thread: topic.map(|id| id.to_string()) }
     }
 
-    fn deed(&self, bot: &User) -> Option<Deed> {
+    fn action(&self, bot: &User) -> Option<Action> {
         let (text, is_named) = self.typed(&bot.handle());
         // In a topic, what replies to nothing replies to the topic's first message.
         let replied = self.reply_to_message.as_ref();
@@ -135,11 +135,11 @@ impl Message {
         let images = Vec::from_iter(self.image().map(String::from));
         if images.is_empty() && UNREADABLE.iter().any(|kind| self.rest.contains_key(*kind)) {
             let why = "I can read only text and images.".into();
-            return Some(Deed::Unreadable { why, audience });
+            return Some(Action::Unreadable { why, audience });
         }
         // Telegram's Start button sends this.
         let text = if text == "/start" { "/help".into() } else { text };
-        (!self.text.is_empty() || !images.is_empty()).then_some(Deed::Wrote(platform::Message {
+        (!self.text.is_empty() || !images.is_empty()).then_some(Action::Wrote(platform::Message {
             text,
             images,
             audience,

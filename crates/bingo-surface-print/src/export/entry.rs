@@ -4,7 +4,7 @@ use bingo_sdk::{
     BlobId, Body, Event, Frame, Item, ItemStatus, Origin, Part, QueueEntry, Summary, ToolCall, View,
 };
 
-use crate::call::{headline, objections, outcome, subject};
+use crate::call::{headline, objections, outcome};
 use crate::describe::{describe, name, started};
 use crate::progress::remark;
 
@@ -101,10 +101,10 @@ impl Entry {
 
     fn of_call(item: &Item, call: &ToolCall) -> Self {
         let by = call.origin.as_ref().map(|by| format!(" · run by {}", name(by)));
-        let (what, how) = (headline(&call.name, &call.input), outcome(item, call));
+        let (what, how) = (headline(&call.name, &call.label()), outcome(item, call));
         let input = match call.input.as_object() {
             Some(fields) if fields.len() > 1 => format!("{:#}", call.input),
-            _ => subject(&call.input),
+            _ => call.label().subject.clone(),
         };
         let mut blocks = Vec::from_iter((!what.ends_with(&input)).then_some(Block::Code(input)));
         blocks.extend(objections(call).map(Block::Plain));

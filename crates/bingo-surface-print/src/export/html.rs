@@ -1,7 +1,7 @@
 //! An export as one page. Its policy forbids scripts and requests, in case an escape were missed.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use bingo_sdk::shared::escape_html;
+use bingo_sdk::text::escape_html;
 use bingo_sdk::{BlobId, Blobs, image};
 use pulldown_cmark::{CodeBlockKind, Event, Tag, TagEnd};
 

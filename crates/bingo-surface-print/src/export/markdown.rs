@@ -1,6 +1,6 @@
 //! An export as CommonMark with tables.
 
-use bingo_sdk::shared::fenced;
+use bingo_sdk::text::fenced;
 use pulldown_cmark::{Event, Tag};
 
 use super::contents::Contents;

@@ -1,19 +1,24 @@
-//! The methods. Those that act on an open session are passed to its seat, in the order received.
+//! The methods. Those that act on an open session are passed to its thread, in the mail received.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bingo_sdk::{Code, Error, Host, OpenOptions, Origin, Result, Selector, SessionId, Spec};
+use agent_client_protocol_schema::{ProtocolVersion, v1 as acp};
+use bingo_sdk::{
+    Code, Error, Host, Listing, OpenOptions, Origin, Result, Selector, SessionId, Spec,
+};
 use futures::future::join_all;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
-use super::peer::{self, Addressed, Id, Incoming, Peer};
-use super::seat::{Order, Seat};
+use super::peer::{Id, Peer};
+use super::requests::Purpose;
+use super::thread::{Mail, Thread};
 use super::{Hosts, McpServer, questions, settings};
-use crate::fault::invalid;
+use crate::fault::{Fault, invalid};
+use crate::message::{Envelope, decode};
 
 const LONGEST_NAME: usize = 80;
 
@@ -21,7 +26,7 @@ pub(super) struct Agent<'a> {
     hosts: &'a dyn Hosts,
     /// The host of all sessions that bring no MCP server.
     shared: Option<Arc<dyn Host>>,
-    seats: HashMap<SessionId, (UnboundedSender<Order>, Arc<dyn Host>)>,
+    threads: HashMap<SessionId, (UnboundedSender<Mail>, Arc<dyn Host>)>,
     peer: Peer,
     editor: String,
     has_forms: bool,
@@ -37,22 +42,32 @@ struct Opening {
 
 impl<'a> Agent<'a> {
     pub(super) fn new(hosts: &'a dyn Hosts, peer: Peer) -> Self {
-        let (seats, editor) = (HashMap::new(), "acp".into());
-        Self { hosts, shared: None, seats, peer, editor, has_forms: false }
+        Self {
+            hosts,
+            shared: None,
+            threads: HashMap::new(),
+            peer,
+            editor: "acp".into(),
+            has_forms: false,
+        }
     }
 
     pub(super) async fn receive(&mut self, line: &[u8]) {
-        match self.peer.read(line).await {
-            Some(Incoming::Call { id, method, params }) => {
+        match Envelope::parse(line) {
+            Some(Envelope::Request { id, method, params }) => {
                 if let Err(error) = self.call(id.clone(), &method, params).await {
                     self.peer.respond(id, Err(error)).await;
                 }
             }
-            Some(Incoming::Response { id, result }) => {
+            Some(Envelope::Response { id, result }) => {
                 if let Some((session, interaction)) = questions::addressee(&id) {
                     // The session may have closed since it asked.
-                    let _ = self.order(session, Order::Answer(interaction, result));
+                    let _ =
+                        self.mail(session, Mail::Answer(interaction, result.unwrap_or_default()));
                 }
+            }
+            Some(Envelope::Refused { id, fault }) => {
+                self.peer.output.respond(Some(id), Err(fault)).await
             }
             None => {}
         }
@@ -60,7 +75,7 @@ impl<'a> Agent<'a> {
 
     /// Unless told to `stop`, it first lets the turns finish that other processes follow.
     pub(super) async fn leave(mut self, stop: impl Future<Output = ()>) {
-        let hosts = std::mem::take(&mut self.seats).into_values().map(|(_, host)| host);
+        let hosts = std::mem::take(&mut self.threads).into_values().map(|(_, host)| host);
         let own = hosts.filter(|host| !self.is_shared(host));
         let hosts = Vec::from_iter(own.chain(self.shared.clone()));
         tokio::select! {
@@ -71,8 +86,10 @@ impl<'a> Agent<'a> {
         join_all(hosts.iter().map(|host| host.shutdown())).await;
     }
 
-    async fn call(&mut self, id: Id, method: &str, mut params: Value) -> Result<()> {
-        let order = match method {
+    async fn call(&mut self, id: Id, method: &str, params: &str) -> Result<()> {
+        let mut params: Value =
+            serde_json::from_str(params).map_err(|error| invalid(error.to_string()))?;
+        let mail = match method {
             "initialize" => {
                 let hello = self.initialize(&params);
                 self.peer.respond(id, Ok(hello)).await;
@@ -84,35 +101,41 @@ impl<'a> Agent<'a> {
                 return Ok(());
             }
             "session/new" => {
-                let session = self.open(None, peer::params(&params)?).await?;
-                return self.order(session, Order::Greet { id, replay: false });
+                let session = self.open(None, decode(&params)?).await?;
+                return self.mail(session, Mail::Greet { id, replay: false });
             }
             "session/load" | "session/resume" => {
                 let session = addressed(&params)?;
-                if self.seats.get(&session).is_none_or(|(orders, _)| orders.is_closed()) {
-                    self.open(Some(session), peer::params(&params)?).await?;
+                if self.threads.get(&session).is_none_or(|(mailbox, _)| mailbox.is_closed()) {
+                    self.open(Some(session), decode(&params)?).await?;
                 }
-                Order::Greet { id, replay: method == "session/load" }
+                Mail::Greet { id, replay: method == "session/load" }
             }
             "session/prompt" => {
                 let blocks = params.get_mut("prompt").map(Value::take).unwrap_or_default();
-                Order::Prompt(id, peer::params(&blocks)?)
+                Mail::Prompt(id, decode(&blocks)?)
             }
-            "session/set_mode" => Order::Set(id, settings::mode_change(&params)?),
-            "session/set_config_option" => Order::Set(id, peer::params(&params)?),
-            "session/cancel" => Order::Cancel(id),
+            "session/set_mode" => {
+                Mail::Set(id, Purpose::Mode, settings::change("mode", &params["modeId"])?)
+            }
+            "session/set_config_option" => {
+                let option = params["configId"].as_str().unwrap_or_default();
+                Mail::Set(id, Purpose::ConfigOption, settings::change(option, &params["value"])?)
+            }
+            "session/cancel" => Mail::Cancel(id),
             "session/close" => {
                 let session = addressed(&params)?;
-                let closing = self.order(session, Order::Close(id));
-                self.seats.remove(&session);
+                let closing = self.mail(session, Mail::Close(id));
+                self.threads.remove(&session);
                 return closing;
             }
             _ => {
-                self.peer.unknown_method(id, method).await;
+                let fault = Fault::unknown_method(method, &["the methods in docs/acp.md"]);
+                self.peer.output.respond(id, Err(fault)).await;
                 return Ok(());
             }
         };
-        self.order(addressed(&params)?, order)
+        self.mail(addressed(&params)?, mail)
     }
 
     fn initialize(&mut self, params: &Value) -> Value {
@@ -120,17 +143,21 @@ impl<'a> Agent<'a> {
             self.editor = name.chars().take(LONGEST_NAME).collect();
         }
         self.has_forms = params["clientCapabilities"]["elicitation"]["form"].is_object();
-        json!({
-            "protocolVersion": 1,
-            "agentInfo": {"name": "bingo", "version": env!("CARGO_PKG_VERSION")},
-            "agentCapabilities": {
-                "loadSession": true,
-                "promptCapabilities": {"image": true, "embeddedContext": true},
-                "mcpCapabilities": {"http": true},
-                "sessionCapabilities": {"list": {}, "resume": {}, "close": {}},
-            },
-            "authMethods": [],
-        })
+        let sessions = acp::SessionCapabilities::new()
+            .list(acp::SessionListCapabilities::new())
+            .resume(acp::SessionResumeCapabilities::new())
+            .close(acp::SessionCloseCapabilities::new());
+        let capabilities = acp::AgentCapabilities::new()
+            .load_session(true)
+            .prompt_capabilities(acp::PromptCapabilities::new().image(true).embedded_context(true))
+            .mcp_capabilities(acp::McpCapabilities::new().http(true))
+            .session_capabilities(sessions);
+        let info = acp::Implementation::new("bingo", env!("CARGO_PKG_VERSION"));
+        json!(
+            acp::InitializeResponse::new(ProtocolVersion::V1)
+                .agent_info(info)
+                .agent_capabilities(capabilities)
+        )
     }
 
     async fn list(&mut self, params: &Value) -> Result<Value> {
@@ -140,12 +167,12 @@ impl<'a> Agent<'a> {
         listings.retain(|it| {
             it.summary.parent.is_none() && cwd.as_ref().is_none_or(|cwd| *cwd == it.summary.cwd)
         });
-        let sessions = listings.iter().map(|it| {
-            let (summary, at) = (&it.summary, it.updated_at);
-            let cwd = summary.cwd.to_string_lossy();
-            json!({"sessionId": summary.id, "cwd": cwd, "title": summary.title, "updatedAt": at})
+        let sessions = listings.into_iter().map(|Listing { summary, updated_at, .. }| {
+            acp::SessionInfo::new(summary.id.to_string(), &*summary.cwd.to_string_lossy())
+                .title(summary.title)
+                .updated_at(updated_at.to_string())
         });
-        Ok(json!({"sessions": Value::from_iter(sessions)}))
+        Ok(json!(acp::ListSessionsResponse::new(sessions.collect())))
     }
 
     async fn open(&mut self, stored: Option<SessionId>, opening: Opening) -> Result<SessionId> {
@@ -161,10 +188,10 @@ impl<'a> Agent<'a> {
         };
         let host = self.host(mcp_servers)?;
         let attachment = host.open(selector, options).await?;
-        let (session, (sender, orders)) = (attachment.session.id(), unbounded_channel());
-        let seat = Seat::new(host.clone(), attachment, self.peer.clone(), self.has_forms);
-        tokio::spawn(seat.run(orders, !self.is_shared(&host)));
-        self.seats.insert(session, (sender, host));
+        let (session, (sender, mailbox)) = (attachment.session.id(), unbounded_channel());
+        let thread = Thread::new(host.clone(), attachment, self.peer.clone(), self.has_forms);
+        tokio::spawn(thread.run(mailbox, !self.is_shared(&host)));
+        self.threads.insert(session, (sender, host));
         Ok(session)
     }
 
@@ -180,8 +207,8 @@ impl<'a> Agent<'a> {
         self.shared.as_ref().is_some_and(|shared| Arc::ptr_eq(shared, host))
     }
 
-    fn order(&self, session: SessionId, order: Order) -> Result<()> {
-        let sent = self.seats.get(&session).and_then(|(orders, _)| orders.send(order).ok());
+    fn mail(&self, session: SessionId, mail: Mail) -> Result<()> {
+        let sent = self.threads.get(&session).and_then(|(mailbox, _)| mailbox.send(mail).ok());
         sent.ok_or_else(|| {
             Error::new(Code::NotFound, format!("session {session} is not open")).hint("load it")
         })
@@ -189,5 +216,8 @@ impl<'a> Agent<'a> {
 }
 
 fn addressed(params: &Value) -> Result<SessionId> {
-    peer::params::<Addressed>(params)?.session_id.parse()
+    params["sessionId"]
+        .as_str()
+        .ok_or_else(|| invalid("params: missing field `sessionId`"))?
+        .parse()
 }

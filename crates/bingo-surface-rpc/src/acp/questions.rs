@@ -1,6 +1,9 @@
 //! Interactions as requests to the editor, and its responses as answers.
 
+use agent_client_protocol_schema::v1::{self as acp, PermissionOptionKind as Kind};
+use bingo_client::{Choice, choices};
 use bingo_sdk::{Answer, Interaction, InteractionId, Question, SessionId};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::calls;
@@ -13,31 +16,32 @@ pub(super) fn request_id(session: SessionId, interaction: InteractionId) -> Stri
     format!("{session}/{interaction}")
 }
 
-pub(super) fn addressee(request_id: &Value) -> Option<(SessionId, InteractionId)> {
-    let (session, interaction) = request_id.as_str()?.split_once('/')?;
+pub(super) fn addressee(request_id: &RawValue) -> Option<(SessionId, InteractionId)> {
+    let (session, interaction) = request_id.get().trim_matches('"').split_once('/')?;
     session.parse().ok().zip(interaction.parse().ok())
 }
 
 /// The method and params, unless this editor has no way to put the question.
 pub(super) fn request(
     open: &Interaction,
-    mut call: Value,
-    proposal: Option<Value>,
+    session: SessionId,
+    mut call: acp::ToolCallUpdate,
     has_forms: bool,
 ) -> Option<(&'static str, Value)> {
     let mut options = Vec::new();
+    let content = call.fields.content.get_or_insert_default();
     match &open.question {
         Question::Permission { reason, rules, .. } => {
-            call["content"] = proposal.into_iter().chain([calls::verbatim(reason)]).collect();
-            options.push(option("allowOnce", "Allow once", "allow_once"));
-            if !rules.is_empty() {
-                let scopes =
-                    [("allowSession", "in this session"), ("allowAlways", "in this project")];
-                options.extend(scopes.map(|(id, scope)| {
-                    option(id, &format!("Allow {} {scope}", rules.join(", ")), "allow_always")
-                }));
-            }
-            options.push(option("deny", "Deny", "reject_once"));
+            content.push(calls::verbatim(reason));
+            options.extend(choices(&open.question).into_iter().map(|Choice { label, answer }| {
+                let with_rules = format!("{label}: {}", rules.join(", "));
+                match answer {
+                    Answer::AllowOnce => option("allowOnce", &label, Kind::AllowOnce),
+                    Answer::AllowSession => option("allowSession", &with_rules, Kind::AllowAlways),
+                    Answer::AllowAlways => option("allowAlways", &with_rules, Kind::AllowAlways),
+                    _ => option("deny", &label, Kind::RejectOnce),
+                }
+            }));
         }
         Question::Question { text, choices } if has_forms => {
             // The choices are suggestions, so the field takes any text.
@@ -46,6 +50,7 @@ pub(super) fn request(
             let form =
                 json!({"type": "object", "properties": {"answer": field}, "required": ["answer"]});
             let params = json!({
+                "sessionId": session,
                 "mode": "form",
                 "message": text,
                 "toolCallId": open.item,
@@ -54,17 +59,20 @@ pub(super) fn request(
             return Some(("elicitation/create", params));
         }
         Question::Question { text, choices } if !choices.is_empty() => {
-            call["content"] = json!([calls::verbatim(text)]);
+            content.push(calls::verbatim(text));
             // An editor that is set to allow everything takes the first option unasked, and the
             // model must not hear that as the user's choice.
-            options.push(option(IN_A_MESSAGE, "Let me answer in a message", "allow_once"));
+            options.push(option(IN_A_MESSAGE, "Let me answer in a message", Kind::AllowOnce));
             let numbered = choices.iter().enumerate();
-            options.extend(numbered.map(|(at, it)| option(&at.to_string(), it, "allow_once")));
-            options.push(option("deny", "None of these", "reject_once"));
+            options.extend(numbered.map(|(at, it)| option(&at.to_string(), it, Kind::AllowOnce)));
+            options.push(option("deny", "None of these", Kind::RejectOnce));
         }
         _ => return None,
     }
-    Some((PERMISSION, json!({"toolCall": call, "options": options})))
+    Some((
+        PERMISSION,
+        json!(acp::RequestPermissionRequest::new(session.to_string(), call, options)),
+    ))
 }
 
 /// Whatever is not a plain yes, such as an error or an option that was not offered, denies.
@@ -95,6 +103,6 @@ pub(super) fn no_way() -> Answer {
     Answer::Deny { reason: Some(reason.into()) }
 }
 
-fn option(id: &str, name: &str, kind: &str) -> Value {
-    json!({"optionId": id, "name": name, "kind": kind})
+fn option(id: &str, name: &str, kind: Kind) -> acp::PermissionOption {
+    acp::PermissionOption::new(id.to_owned(), name, kind)
 }

@@ -4,16 +4,18 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use agent_client_protocol_schema::v1::{self as acp, SessionUpdate};
 use bingo_sdk::{
     Body, DeltaKind, Event, Frame, Host, Item, ItemId, Level, Origin, Result, SessionId,
-    SessionState, TreeState,
+    SessionState, Summary, TreeState,
 };
 use serde_json::{Value, json};
 
+use super::calls;
 use super::peer::Peer;
-use super::{calls, settings};
 
-const MESSAGE: &str = "agent_message_chunk";
+/// The plugin and the kind of the extension that holds the task list.
+const TASK_LIST: (&str, &str) = ("tasks", "list");
 const WITHDRAWN: &str = "The unfinished reply above is withdrawn.";
 
 pub(super) struct Updates {
@@ -30,18 +32,18 @@ pub(super) struct Updates {
 
 impl Updates {
     pub(super) fn new(host: Arc<dyn Host>, peer: Peer, root: &SessionState) -> Self {
-        let (summary, (sent, announced)) = (root.summary.clone(), Default::default());
-        let (session, cwd, title) = (summary.id, summary.cwd, summary.title);
-        Self { host, peer, session, cwd, title, sent, announced }
+        let Summary { id: session, cwd, title, .. } = root.summary.clone();
+        Self { host, peer, session, cwd, title, sent: HashMap::new(), announced: HashSet::new() }
     }
 
-    pub(super) async fn send(&self, update: Value) {
-        let params = json!({"sessionId": self.session, "update": update});
-        self.peer.notify("session/update", params).await;
+    pub(super) async fn send(&self, update: SessionUpdate) {
+        let params = acp::SessionNotification::new(self.session.to_string(), update);
+        self.peer.output.notify("session/update", &params).await;
     }
 
     pub(super) async fn replay(&mut self, root: &SessionState) -> Result<()> {
-        (self.sent, self.announced) = Default::default();
+        self.sent.clear();
+        self.announced.clear();
         let (mut pages, mut earlier) = (Vec::new(), root.earlier);
         while earlier.is_some() {
             let page = self.host.history(self.session, earlier).await?;
@@ -53,7 +55,9 @@ impl Updates {
             self.item(item, false).await;
             self.sent.retain(|id, _| *id != item.id || item.is_open());
         }
-        if let Some(list) = root.extensions.get("tasks").and_then(|kinds| kinds.get("list")) {
+        if let Some(list) =
+            root.extensions.get(TASK_LIST.0).and_then(|kinds| kinds.get(TASK_LIST.1))
+        {
             self.send(plan(list)).await;
         }
         Ok(())
@@ -67,12 +71,20 @@ impl Updates {
             Event::ItemDelta { item, kind: DeltaKind::Tail, data, .. }
                 if self.announced.contains(item) =>
             {
-                self.amend(*item, json!({"content": [calls::verbatim(data)]})).await;
+                self.amend(
+                    *item,
+                    acp::ToolCallUpdateFields::new().content(vec![calls::verbatim(data)]),
+                )
+                .await;
             }
             Event::TurnRetrying { dropped, reason, .. } => {
                 for &item in dropped {
                     if self.announced.remove(&item) {
-                        self.amend(item, json!({"status": "failed"})).await;
+                        self.amend(
+                            item,
+                            acp::ToolCallUpdateFields::new().status(acp::ToolCallStatus::Failed),
+                        )
+                        .await;
                     }
                 }
                 let is_shown = |item| self.sent.get(item).is_some_and(|text| !text.is_empty());
@@ -97,21 +109,24 @@ impl Updates {
             }
             Event::TurnCompleted { .. } => self.sent.clear(),
             Event::TurnUsage { context, .. } => {
-                let (used, size) = (context.used, context.window);
-                let mut update =
-                    json!({"sessionUpdate": "usage_update", "used": used, "size": size});
-                if let Some(micro_dollars) = state.summary.usage.micro_dollars {
-                    update["cost"] =
-                        json!({"amount": micro_dollars as f64 / 1e6, "currency": "USD"});
-                }
-                self.send(update).await;
+                let cost = state
+                    .summary
+                    .usage
+                    .micro_dollars
+                    .map(|it| acp::Cost::new(it as f64 / 1e6, "USD"));
+                self.send(SessionUpdate::UsageUpdate(
+                    acp::UsageUpdate::new(context.used, context.window).cost(cost),
+                ))
+                .await;
             }
             Event::SessionUpdated { summary, .. } if summary.title != self.title => {
                 self.title.clone_from(&summary.title);
-                self.send(json!({"sessionUpdate": "session_info_update", "title": self.title}))
-                    .await;
+                self.send(SessionUpdate::SessionInfoUpdate(
+                    acp::SessionInfoUpdate::new().title(self.title.clone()),
+                ))
+                .await;
             }
-            Event::Extension { plugin, kind, payload } if plugin == "tasks" && kind == "list" => {
+            Event::Extension { plugin, kind, payload } if (&**plugin, &**kind) == TASK_LIST => {
                 self.send(plan(payload)).await;
             }
             Event::Compacted { tokens_before: before, tokens_after: after, .. } => {
@@ -127,11 +142,11 @@ impl Updates {
         match &item.body {
             Body::Assistant { .. } | Body::Reasoning { .. } => self.text(item, 0).await,
             Body::ToolCall(_) => self.call(item, None).await,
-            _ if item.is_open() || item.intent.as_ref().is_some_and(settings::is_picked) => {}
+            _ if item.is_open() => {}
             Body::User { parts, origin: Origin::User { .. } } if !is_own => {
                 for part in parts {
                     if let Some(block) = calls::block(part, &*self.host).await {
-                        self.send(chunk("user_message_chunk", item.id, block)).await;
+                        self.send(SessionUpdate::UserMessageChunk(chunk(item.id, block))).await;
                     }
                 }
             }
@@ -140,7 +155,7 @@ impl Updates {
             }
             Body::Action { view, .. } | Body::Rewind { view, .. } => {
                 let text = format!("\n\n{}\n\n", calls::markdown(view));
-                self.send(chunk(MESSAGE, item.id, calls::text(&text))).await;
+                self.send(SessionUpdate::AgentMessageChunk(chunk(item.id, text))).await;
             }
             Body::Notice { text, .. } => self.remark(text).await,
             _ => {}
@@ -149,10 +164,8 @@ impl Updates {
 
     /// Sends what is new in an item's text, which has not changed before the byte `same`.
     async fn text(&mut self, item: &Item, same: usize) {
-        let (kind, whole) = match &item.body {
-            Body::Assistant { text } => (MESSAGE, text),
-            Body::Reasoning { text } => ("agent_thought_chunk", text),
-            _ => return,
+        let (Body::Assistant { text: whole } | Body::Reasoning { text: whole }) = &item.body else {
+            return;
         };
         let mut sent = self.sent.remove(&item.id).unwrap_or_default();
         let same = same.min(sent.len());
@@ -166,7 +179,11 @@ impl Updates {
             }
         };
         if !new.is_empty() {
-            self.send(chunk(kind, item.id, calls::text(new))).await;
+            self.send(match item.body {
+                Body::Reasoning { .. } => SessionUpdate::AgentThoughtChunk(chunk(item.id, new)),
+                _ => SessionUpdate::AgentMessageChunk(chunk(item.id, new)),
+            })
+            .await;
         }
         self.sent.insert(item.id, sent + new);
     }
@@ -176,41 +193,47 @@ impl Updates {
         else {
             return;
         };
-        if let Some(content) = calls::content(call, &*self.host).await {
-            update["content"] = content.into();
-        }
+        update.content = calls::content(call, &*self.host).await;
         let is_new = self.announced.insert(item.id);
         if !item.is_open() {
             self.announced.remove(&item.id);
         }
-        update["sessionUpdate"] = if is_new { "tool_call" } else { "tool_call_update" }.into();
-        self.send(update).await;
+        if is_new {
+            return self.send(SessionUpdate::ToolCall(update)).await;
+        }
+        let mut update = acp::ToolCallUpdate::from(update);
+        // An empty list would take away the preview that the editor is showing.
+        update.fields.content.take_if(|content| content.is_empty());
+        self.send(SessionUpdate::ToolCallUpdate(update)).await;
     }
 
-    async fn amend(&self, call: ItemId, mut fields: Value) {
-        (fields["sessionUpdate"], fields["toolCallId"]) = (json!("tool_call_update"), json!(call));
-        self.send(fields).await;
+    async fn amend(&self, call: ItemId, fields: acp::ToolCallUpdateFields) {
+        self.send(SessionUpdate::ToolCallUpdate(acp::ToolCallUpdate::new(
+            call.to_string(),
+            fields,
+        )))
+        .await;
     }
 
     /// bingo's own word, set apart from the model's.
     async fn remark(&self, text: &str) {
         let text = format!("\n\n> **bingo:** {}\n\n", text.trim().replace('\n', "\n> "));
-        self.send(json!({"sessionUpdate": MESSAGE, "content": calls::text(&text)})).await;
+        self.send(SessionUpdate::AgentMessageChunk(acp::ContentChunk::new(text.into()))).await;
     }
 }
 
-fn chunk(kind: &str, message: ItemId, content: Value) -> Value {
-    json!({"sessionUpdate": kind, "messageId": message, "content": content})
+fn chunk(message: ItemId, content: impl Into<acp::ContentBlock>) -> acp::ContentChunk {
+    acp::ContentChunk::new(content.into()).message_id(acp::MessageId::new(message.to_string()))
 }
 
-fn plan(list: &Value) -> Value {
-    let entries = list["tasks"].as_array().into_iter().flatten().filter_map(|task| {
+fn plan(list: &Value) -> SessionUpdate {
+    let entries = list[TASK_LIST.0].as_array().into_iter().flatten().filter_map(|task| {
         let status = match task["status"].as_str() {
-            Some("doing") => "in_progress",
-            Some("done") => "completed",
-            _ => "pending",
+            Some("doing") => acp::PlanEntryStatus::InProgress,
+            Some("done") => acp::PlanEntryStatus::Completed,
+            _ => acp::PlanEntryStatus::Pending,
         };
-        Some(json!({"content": task["text"].as_str()?, "priority": "medium", "status": status}))
+        Some(acp::PlanEntry::new(task["text"].as_str()?, acp::PlanEntryPriority::Medium, status))
     });
-    json!({"sessionUpdate": "plan", "entries": Value::from_iter(entries)})
+    SessionUpdate::Plan(acp::Plan::new(entries.collect()))
 }

@@ -145,6 +145,9 @@ fn encode(intent: Intent) -> Option<(&'static str, Value)> {
             json!({"interaction": interaction, "answer": answer, "activation": activation}),
         ),
         Intent::Withdraw(target) => ("session/withdraw", json!({"target": target})),
+        Intent::Configure(settings) => ("session/configure", json!({"settings": settings})),
+        Intent::Rewind { turn } => ("session/rewind", json!({"turn": turn})),
+        Intent::Compact { focus } => ("session/compact", json!({"focus": focus})),
         _ => return None,
     })
 }

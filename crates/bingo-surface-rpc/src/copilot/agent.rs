@@ -228,9 +228,9 @@ impl Agent {
     }
 }
 
-/// The tool's name and the start of its first text.
+/// The tool's name and the start of its subject.
 fn one_line(call: &ToolCall) -> String {
-    let mut fields = call.input.as_object().into_iter().flat_map(|fields| fields.values());
-    let subject = fields.find_map(Value::as_str).and_then(|text| text.trim().lines().next());
-    format!("{} {:.100}", call.name, subject.unwrap_or_default()).trim_end().to_owned()
+    let label = call.label();
+    let subject = label.subject.trim().lines().next().unwrap_or_default();
+    format!("{} {subject:.100}", call.name).trim_end().to_owned()
 }

@@ -15,12 +15,13 @@ use tokio::task::JoinHandle;
 
 use super::conversation::{Call, Conversation, Mail};
 use super::envelope::fresh_uuid;
-use super::framing::{self, Incoming, Output, decode};
-use super::setup::{Hosts, Setup, Wishes};
+use super::framing::{self};
+use super::setup::{Hosts, SessionParams, Setup};
 use super::tool::Waiting;
 use super::{VERSION, stored};
 use crate::fault::Fault;
-use crate::message::Id;
+use crate::message::{Envelope, Id, decode};
+use crate::output::{Framing, Output};
 
 const PROTOCOL: u32 = 3;
 /// How long sessions get to close, and the client to read the last of them.
@@ -35,7 +36,8 @@ pub async fn serve(
     output: impl AsyncWrite,
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
-    let (plain, (output, write)) = (hosts.host(Setup::default())?, Output::new(output));
+    let plain = hosts.host(Setup::default())?;
+    let (output, write) = Output::new(output, Framing::ContentLength);
     // Comparing hashes takes a time that says nothing of the token.
     let lock = token.map(|token| BlobId::of(token.as_bytes()));
     let mut connection = Connection { hosts, plain, lock, output, open: HashMap::new() };
@@ -75,13 +77,25 @@ impl Open {
 impl Connection {
     async fn read(&mut self, input: impl AsyncRead) -> io::Result<()> {
         let mut input = pin!(BufReader::new(input));
-        while let Some(incoming) = framing::read(&mut input).await? {
+        while let Some(framed) = framing::read(&mut input).await? {
             // Once the client has stopped reading, its requests would only pile up.
-            self.output.has_room().await;
-            match incoming {
-                Incoming::Request { id, method, params } => self.request(id, &method, params).await,
-                Incoming::Response { id, result } => drop(self.answered(&id, result)),
-                Incoming::Refused { id, fault } => self.output.refuse(id, fault).await,
+            self.output.wait_for_room().await;
+            match framed.envelope() {
+                Some(Envelope::Request { id, method, params }) => {
+                    match serde_json::from_str(params) {
+                        Ok(params) => self.request(id, &method, params).await,
+                        Err(error) => {
+                            self.output.respond(id, Err(Fault::unparsable(error.to_string()))).await
+                        }
+                    }
+                }
+                Some(Envelope::Response { id, result }) => {
+                    self.answered(&id, result);
+                }
+                Some(Envelope::Refused { id, fault }) => {
+                    self.output.respond(Some(id), Err(fault)).await
+                }
+                None => {}
             }
         }
         Ok(())
@@ -125,7 +139,7 @@ impl Connection {
             }
             _ => return self.forward(id, method, params).await,
         };
-        self.output.reply(id, result).await;
+        self.output.respond(id, result.map(|it| it.to_string()).map_err(Fault::from)).await;
     }
 
     async fn forward(&mut self, id: Option<Id>, method: &str, params: Value) {
@@ -136,10 +150,10 @@ impl Connection {
             "session.getMessages" | "session.getEvents" => Call::Messages,
             "session.tools.handlePendingToolCall" => Call::ToolResult,
             "session.permissions.handlePendingPermissionRequest" => Call::Permission,
-            _ if id.is_none() => return,
+
             _ => {
                 let fault = Fault::unknown_method(method, &["the methods in docs/copilot.md"]);
-                return self.output.refuse(id, fault).await;
+                return self.output.respond(id, Err(fault)).await;
             }
         };
         let name = params["sessionId"].as_str().unwrap_or_default();
@@ -147,7 +161,7 @@ impl Connection {
         let sent = self.open.get(name).map(|open| &open.mail);
         if sent.is_none_or(|mail| mail.send(Mail::Call { id: id.clone(), call, params }).is_err()) {
             let error = error.hint("create or resume it first");
-            self.output.reply(id, Err::<Value, _>(error)).await;
+            self.output.respond(id, Err(error.into())).await;
         }
     }
 
@@ -167,20 +181,20 @@ impl Connection {
     }
 
     async fn open(&mut self, params: &Value, is_stored: bool) -> Result<Value> {
-        let (mut wishes, calls) = (decode::<Wishes>(params)?, Waiting::default());
-        let name = wishes.session_id.clone().unwrap_or_else(fresh_uuid);
-        let host = self.hosts.host(wishes.take_setup(&*self.plain, &calls).await?)?;
+        let (mut settings, calls) = (decode::<SessionParams>(params)?, Waiting::default());
+        let name = settings.session_id.clone().unwrap_or_else(fresh_uuid);
+        let host = self.hosts.host(settings.take_setup(&*self.plain, &calls).await?)?;
         let selector = if is_stored {
             // If it is open already, it is opened anew with these settings.
             self.close(&name).await;
             Selector::ById { id: stored::find(&*self.plain, &name).await?.summary.id }
         } else {
-            let cwd = wishes.working_directory.clone().unwrap_or_default();
+            let cwd = settings.working_directory.clone().unwrap_or_default();
             Selector::Create { spec: Spec { cwd, key: Some(name.clone()), ..Spec::default() } }
         };
         let (which, output) = ((name.clone(), selector), self.output.clone());
         let (conversation, frames) =
-            Conversation::open(which, wishes, (host, calls), output).await?;
+            Conversation::open(which, settings, (host, calls), output).await?;
         let (mail, mailbox) = mpsc::unbounded_channel();
         let task = tokio::spawn(conversation.run(frames, mailbox));
         self.open.insert(name.clone(), Open { mail, task });

@@ -9,18 +9,22 @@ use bingo_sdk::{
     Session,
 };
 use futures::StreamExt;
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::envelope::{Envelope, fresh_uuid};
-use super::framing::{Output, decode};
-use super::order::Order;
+
+use super::order::FrameOrder;
 use super::params::{CallResult, Decided, Prompt};
 use super::projection::Projection;
-use super::setup::Wishes;
+use super::setup::SessionParams;
 use super::stored;
 use super::tool::Waiting;
-use crate::message::Id;
+use crate::fault::Fault;
+use crate::message::{Id, decode};
+use crate::output::Output;
 
 pub(super) enum Mail {
     Call {
@@ -47,13 +51,13 @@ pub(super) enum Call {
 
 pub(super) struct Conversation {
     name: String,
-    wishes: Wishes,
+    settings: SessionParams,
     host: Arc<dyn Host>,
     session: Arc<dyn Session>,
     calls: Waiting,
     output: Output,
     projection: Projection,
-    order: Order,
+    order: FrameOrder,
     /// The durable events, as JSON with commas between.
     history: String,
     unacknowledged: HashMap<IntentId, (Option<Id>, Call)>,
@@ -63,12 +67,12 @@ impl Conversation {
     /// What opening causes is sent before this returns, and what came before it is not sent.
     pub(super) async fn open(
         (name, selector): (String, Selector),
-        wishes: Wishes,
+        settings: SessionParams,
         (host, calls): (Arc<dyn Host>, Waiting),
         output: Output,
     ) -> Result<(Self, Frames)> {
         let mut options = OpenOptions::new(Origin::user("copilot"));
-        (options.children, options.fallback_cwd) = (true, wishes.working_directory.clone());
+        (options.children, options.fallback_cwd) = (true, settings.working_directory.clone());
         let mut attached = host.open(selector, options).await?;
         let (session, known) = (attached.session, attached.snapshot.seq);
         let (mut past, frames) = match known {
@@ -76,18 +80,18 @@ impl Conversation {
             _ => stored::replay(&*session).await?,
         };
         let projection = Projection::new(session.id(), name.clone());
-        let (order, history, unacknowledged) = Default::default();
+
         let mut this = Self {
             name,
-            wishes,
+            settings,
             host,
             session,
             calls,
             output,
             projection,
-            order,
-            history,
-            unacknowledged,
+            order: FrameOrder::default(),
+            history: String::new(),
+            unacknowledged: HashMap::new(),
         };
         this.order.restore(&mut past);
         for frame in past {
@@ -128,29 +132,29 @@ impl Conversation {
         }
         for id in owed {
             let error = Error::new(Code::Closed, "the session has closed").hint("resume it");
-            self.output.reply(id, Err::<Value, _>(error)).await;
+            self.output.respond(id, Err(error.into())).await;
         }
     }
 
-    fn fold(&mut self, frame: &Frame) -> Vec<String> {
+    fn fold(&mut self, frame: &Frame) -> Vec<Box<RawValue>> {
         let encode = |envelope: Envelope| {
-            let event = serde_json::to_string(&envelope).ok()?;
+            let event = to_raw_value(&envelope).ok()?;
             if !envelope.ephemeral {
-                self.history.extend([if self.history.is_empty() { "" } else { "," }, &event]);
+                self.history.extend([if self.history.is_empty() { "" } else { "," }, event.get()]);
             }
             Some(event)
         };
         self.projection.apply(frame).into_iter().filter_map(encode).collect()
     }
 
-    async fn tell(&mut self, frame: &Frame, events: Vec<String>) {
-        if matches!(frame.event, Event::ItemDelta { .. }) && self.wishes.streaming != Some(true) {
+    async fn tell(&mut self, frame: &Frame, events: Vec<Box<RawValue>>) {
+        if matches!(frame.event, Event::ItemDelta { .. }) && self.settings.streaming != Some(true) {
             return;
         }
         for event in events {
-            let params = format!(r#"{{"sessionId":{},"event":{event}}}"#, json!(self.name));
-            let head = r#""jsonrpc":"2.0","method":"session.event""#;
-            self.output.send(format!(r#"{{{head},"params":{params}}}"#)).await;
+            self.output
+                .notify("session.event", &EventParams { session_id: &self.name, event: &event })
+                .await;
         }
         match &frame.event {
             _ if frame.session != self.session.id() => {}
@@ -160,7 +164,7 @@ impl Conversation {
             Event::QueuePaused { .. } => {
                 for (intent, (_, call)) in &self.unacknowledged {
                     if matches!(call, Call::Compact) {
-                        self.session.send(fresh_uuid().into(), Intent::Withdraw(intent.clone()));
+                        self.session.send(IntentId::generate(), Intent::Withdraw(intent.clone()));
                     }
                 }
             }
@@ -171,26 +175,21 @@ impl Conversation {
     /// A client that has no handler would never answer.
     async fn ask(&self, Interaction { id, question, .. }: &Interaction) {
         match question {
-            Question::Permission { .. } if self.wishes.request_permission == Some(true) => {}
+            Question::Permission { .. } if self.settings.request_permission == Some(true) => {}
             Question::Question { text, choices }
-                if self.wishes.request_user_input == Some(true) =>
+                if self.settings.request_user_input == Some(true) =>
             {
-                let request = json!({
-                    "jsonrpc": "2.0", "id": format!("{id}:{}", self.name),
-                    "method": "userInput.request",
-                    "params": {
-                        "sessionId": self.name, "question": text, "choices": choices,
-                        "allowFreeform": true,
-                    },
-                });
-                self.output.send(request.to_string()).await;
+                let params = json!({"sessionId": self.name, "question": text, "choices": choices, "allowFreeform": true});
+                self.output
+                    .request(&format!("{id}:{}", self.name), "userInput.request", params)
+                    .await;
             }
             _ => self.answer(*id, Answer::Deny { reason: Some("Nobody can be asked.".into()) }),
         }
     }
 
     fn answer(&self, interaction: InteractionId, answer: Answer) {
-        self.session.answer(fresh_uuid().into(), interaction, answer, Activation::Programmatic);
+        self.session.answer(IntentId::generate(), interaction, answer, Activation::Programmatic);
     }
 
     async fn receive(&mut self, mail: Mail) {
@@ -201,13 +200,13 @@ impl Conversation {
                 self.answer(interaction, text.map_or(declined, |text| Answer::Text { text }));
             }
             Mail::Call { id, call, params } => match self.perform(call, &params).await {
-                Ok(Step::Done(result)) => self.output.reply(id, Ok(result)).await,
+                Ok(Step::Done(result)) => self.output.respond(id, Ok(result)).await,
                 Ok(Step::Send(intent)) => {
                     let name = IntentId::from(fresh_uuid());
                     self.unacknowledged.insert(name.clone(), (id, call));
                     self.session.send(name, intent);
                 }
-                Err(error) => self.output.reply(id, Err::<Value, _>(error)).await,
+                Err(error) => self.output.respond(id, Err(error.into())).await,
             },
         }
     }
@@ -226,8 +225,9 @@ impl Conversation {
             }
             Call::Abort => Step::Send(Intent::Interrupt(Scope::All)),
             Call::Compact => {
-                let focus = params["customInstructions"].as_str().unwrap_or_default();
-                Step::Send(Intent::Submit(Input::text(format!("/compact {focus}"))))
+                let focus =
+                    params["customInstructions"].as_str().filter(|it| !it.trim().is_empty());
+                Step::Send(Intent::Compact { focus: focus.map(Into::into) })
             }
             Call::Permission => {
                 let decided: Decided = decode(params)?;
@@ -245,7 +245,8 @@ impl Conversation {
         let Some((id, call)) = self.unacknowledged.remove(intent) else { return };
         let result = match (call, outcome) {
             (Call::Compact, Outcome::Queued) => {
-                return drop(self.unacknowledged.insert(intent.clone(), (id, call)));
+                self.unacknowledged.insert(intent.clone(), (id, call));
+                return;
             }
             (Call::Permission, Outcome::Rejected { .. }) => Ok(json!({"success": false})),
             (_, Outcome::Rejected { code, message }) => Err(Error::new(code.clone(), message)),
@@ -253,7 +254,7 @@ impl Conversation {
             (Call::Compact, _) => Ok(self.projection.last_compaction()),
             _ => Ok(json!({"success": true})),
         };
-        self.output.reply(id, result).await;
+        self.output.respond(id, result.map(|it| it.to_string()).map_err(Fault::from)).await;
     }
 }
 
@@ -262,4 +263,11 @@ enum Step {
     Done(String),
     /// Its ack decides the result.
     Send(Intent),
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct EventParams<'a> {
+    session_id: &'a str,
+    event: &'a RawValue,
 }

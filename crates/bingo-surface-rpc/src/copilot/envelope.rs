@@ -1,6 +1,6 @@
 //! What every event is wrapped in: its id, its time and its place in the chain.
 
-use bingo_sdk::{BlobId, Frame, ItemId, SessionId};
+use bingo_sdk::{BlobId, Frame, IntentId, ItemId, SessionId};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -99,7 +99,5 @@ pub(super) fn uuid(name: &str) -> String {
 }
 
 pub(super) fn fresh_uuid() -> String {
-    use std::hash::{BuildHasher, RandomState};
-
-    uuid(&format!("{}/{}", bingo_sdk::Timestamp::now(), RandomState::new().hash_one(())))
+    uuid(IntentId::generate().as_str())
 }

@@ -5,9 +5,9 @@ use futures::FutureExt;
 use serde_json::value::RawValue;
 use tokio::io::AsyncBufRead;
 
-use super::framing::{Incoming, read};
+use super::framing::{Framed, read};
 use crate::fuzz::{REQUESTS, assert_is_json, trickle};
-use crate::message::response;
+use crate::message::{Envelope, response};
 
 fn framed(body: &[u8]) -> Vec<u8> {
     [format!("Content-Length: {}\r\n\r\n", body.len()).as_bytes(), body].concat()
@@ -15,14 +15,15 @@ fn framed(body: &[u8]) -> Vec<u8> {
 
 fn messages(mut input: impl AsyncBufRead + Unpin) -> Vec<String> {
     let next = || read(&mut input).now_or_never().unwrap().unwrap();
-    let show = |message| match message {
-        Incoming::Request { id, method, params } => format!("{id:?} {method} {params}"),
-        Incoming::Response { id, result } => format!("{id} {result:?}"),
-        Incoming::Refused { id, fault } => {
-            let refusal = response(id.as_deref().unwrap_or(RawValue::NULL), Err(fault));
+    let show = |framed: Framed| match framed.envelope() {
+        Some(Envelope::Request { id, method, params }) => format!("{id:?} {method} {params}"),
+        Some(Envelope::Response { id, result }) => format!("{id} {result:?}"),
+        Some(Envelope::Refused { id, fault }) => {
+            let refusal = response(&id, Err(fault));
             assert_is_json(&refusal);
             refusal
         }
+        None => String::new(),
     };
     std::iter::from_fn(next).map(show).collect()
 }
@@ -35,7 +36,7 @@ fn fuzz_framed_messages_are_the_same_in_any_reads_and_a_bad_body_spoils_no_other
     corpus.extend(vec![stream; corpus.len()]);
     fuzz(&corpus, |case| {
         assert_eq!(messages(trickle(case)), messages(&*case.bytes));
-        let both = [framed(&case.bytes), framed(br#"{"method":"ping"}"#)].concat();
+        let both = [framed(&case.bytes), framed(br#"{"jsonrpc":"2.0","method":"ping"}"#)].concat();
         assert_eq!(messages(&*both)[1..], ["None ping {}"]);
     });
 }

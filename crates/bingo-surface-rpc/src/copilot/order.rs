@@ -20,11 +20,11 @@ const RUNS_AT_ONCE: usize = 4096;
 type Run = (SessionId, Seq);
 
 #[derive(Default)]
-pub(super) struct Order {
+pub(super) struct FrameOrder {
     unsaved: Vec<Run>,
 }
 
-impl Order {
+impl FrameOrder {
     /// Sorts stored frames as they were first folded. The others follow, as they came.
     pub(super) fn restore(&mut self, frames: &mut [Arc<Frame>]) {
         let mut ranks = HashMap::<SessionId, Vec<(Seq, usize)>>::new();

@@ -1,27 +1,28 @@
 //! A question about a call, as the kind of permission request that fits its effects.
 
-use bingo_sdk::{Answer, Effect, Question};
+use bingo_sdk::{Answer, Effect, Label, Question};
 use serde_json::{Value, json};
-use similar::TextDiff;
 
 pub(super) fn request(question: &Question, call: &str) -> Option<Value> {
-    let Question::Permission { tool, input, effects, reason, rules } = question else {
+    let Question::Permission { tool, input, effects, reason, rules, label, .. } = question else {
         return None;
     };
-    let mut request = match (tool.as_str(), input["command"].as_str(), effects.as_slice()) {
-        ("bash", Some(command), _) => shell(command, effects),
-        (.., [Effect::Write { path }] | [Effect::Read { .. }, Effect::Write { path }]) => {
-            let path = path.to_string_lossy();
-            json!({"kind": "write", "fileName": path, "diff": diff(&path, input)})
+    let label = label.clone().unwrap_or_else(|| Label::infer(input, effects));
+    let preview = bingo_client::preview(question)?;
+    let mut request = match (label.command(), effects.as_slice()) {
+        (Some(command), _) => shell(command, effects),
+        (_, [Effect::Write { path }] | [Effect::Read { .. }, Effect::Write { path }]) => {
+            json!({"kind": "write", "fileName": path.to_string_lossy(), "diff": preview.view.to_string()})
         }
-        (.., [Effect::Read { path }]) => json!({"kind": "read", "path": path.to_string_lossy()}),
-        (.., [Effect::Fetch { url }]) => json!({"kind": "url", "url": url}),
+        (_, [Effect::Read { path }]) => json!({"kind": "read", "path": path.to_string_lossy()}),
+        (_, [Effect::Fetch { url }]) => json!({"kind": "url", "url": url}),
         _ => json!({
             "kind": "custom-tool", "toolName": tool, "toolDescription": reason, "args": input,
         }),
     };
     request["toolCallId"] = call.into();
-    request["intention"] = reason.as_str().into();
+    request["intention"] =
+        [std::slice::from_ref(reason), &preview.notes].concat().join("\n").into();
     request["canOfferSessionApproval"] = (!rules.is_empty()).into();
     Some(request)
 }
@@ -48,13 +49,6 @@ fn shell(command: &str, effects: &[Effect]) -> Value {
         "possibleUrls": urls,
         "hasWriteFileRedirection": effects.iter().any(|it| matches!(it, Effect::Write { .. })),
     })
-}
-
-/// Of the call's input alone, since a replay cannot read the file as it was.
-fn diff(path: &str, input: &Value) -> String {
-    let old = input["old_string"].as_str().unwrap_or_default();
-    let new = input["new_string"].as_str().or(input["content"].as_str()).unwrap_or_default();
-    TextDiff::from_lines(old, new).unified_diff().header(path, path).to_string()
 }
 
 pub(super) fn result(answer: &Answer) -> Value {

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use bingo_sdk::{
-    Code, Event, Frame, IntentId, Interaction, InteractionId, ItemId, Outcome, SessionId, Summary,
-    TurnStatus, Usage, Work,
+    Code, Event, Frame, IntentId, Interaction, InteractionId, ItemId, Outcome, SessionId,
+    SessionState, Summary, TreeState, TurnStatus, Usage, Work,
 };
 use serde_json::{Value, json};
 
@@ -22,37 +22,29 @@ pub(super) struct Projection {
     labels: HashMap<SessionId, Value>,
     /// Who asked each open permission, and for which call.
     permissions: HashMap<InteractionId, (SessionId, String)>,
-    usage: Usage,
-    queue: HashSet<IntentId>,
-    /// The root during a turn, and a sub-agent until it closes, as it may yet wake the root.
-    working: HashSet<SessionId>,
+    tree: TreeState,
+    /// A `session.idle` is due once the tree has settled.
     is_busy: bool,
     is_aborted: bool,
-    is_paused: bool,
 }
 
 impl Projection {
     pub(super) fn new(root: SessionId, name: String) -> Self {
-        let (chain, agents, labels, permissions, usage, queue, working) = Default::default();
-        let (is_busy, is_aborted) = (false, false);
         Self {
             root,
             name,
-            chain,
-            agents,
-            labels,
-            permissions,
-            usage,
-            queue,
-            working,
-            is_busy,
-            is_aborted,
-            is_paused: false,
+            chain: Chain::default(),
+            agents: HashMap::new(),
+            labels: HashMap::new(),
+            permissions: HashMap::new(),
+            tree: TreeState::new(SessionState::new(root)),
+            is_busy: false,
+            is_aborted: false,
         }
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.working.is_empty() && (self.queue.is_empty() || self.is_paused)
+        self.tree.is_settled()
     }
 
     pub(super) fn last_compaction(&self) -> Value {
@@ -66,10 +58,12 @@ impl Projection {
         if let Some(item) = tool::handed_over(&frame.event) {
             agent.hand_over(item, &self.name, &mut out);
         }
-        match frame.session == self.root {
-            true => self.of_root(frame, &mut out),
-            false => self.of_sub_agent(frame, &mut out),
+        if frame.session == self.root {
+            self.of_root(frame, &mut out);
+        } else {
+            self.of_sub_agent(frame, &mut out);
         }
+        self.tree.apply(frame);
         if self.is_idle() && std::mem::take(&mut self.is_busy) {
             out.agent = self.root;
             let aborted = std::mem::take(&mut self.is_aborted).then_some(true);
@@ -80,24 +74,16 @@ impl Projection {
 
     fn of_root(&mut self, frame: &Frame, out: &mut Drafts) {
         match &frame.event {
-            Event::SessionUpdated { summary, opened } => {
-                self.usage = summary.usage;
-                if *opened || self.chain.length == 0 {
-                    self.opened(frame, summary, out);
-                }
+            Event::SessionUpdated { summary, opened } if *opened || self.chain.length == 0 => {
+                self.opened(frame, summary, out);
             }
             Event::TurnStarted { .. } => {
-                (self.is_busy, self.is_aborted) = (true, false);
-                self.working.insert(self.root);
+                self.is_busy = true;
+                self.is_aborted = false;
             }
             Event::TurnCompleted { status, .. } => self.turn_ended(status, out),
-            Event::QueueChanged { joined, left } => {
-                self.queue.retain(|intent| !left.contains(intent));
-                let inputs = joined.iter().filter(|entry| entry.work != Some(Work::Note));
-                self.queue.extend(inputs.map(|entry| entry.intent.clone()));
-            }
             Event::QueuePaused { code, message } => self.paused(code, message, out),
-            Event::QueueResumed => self.is_paused = false,
+
             Event::IntentAck {
                 intent,
                 outcome: Outcome::Rejected { code: code @ Code::Withdrawn, .. },
@@ -124,8 +110,8 @@ impl Projection {
     }
 
     fn opened(&mut self, frame: &Frame, summary: &Summary, out: &mut Drafts) {
-        // No sub-agent outlives its root, and a turn that a crash cut short is no news of this life.
-        self.working.clear();
+        // The end of a turn that a crash cut short is no news to this client.
+
         self.is_busy = false;
         let (model, context) = (&summary.model, json!({"cwd": summary.cwd.to_string_lossy()}));
         let (kind, mut data) = match self.chain.length {
@@ -145,20 +131,19 @@ impl Projection {
     /// A client that sent a message waits for `session.idle` or `session.error`.
     fn paused(&mut self, code: &Code, cause: &str, out: &mut Drafts) {
         let message = format!("the queue is paused until the next message: {cause}");
-        if self.is_paused {
+        if self.tree.root().paused.is_some() {
             // A message has joined the paused queue, so no failed turn has told its sender.
             out.durable("session.error", json!({"errorType": code, "message": message}));
         } else {
             out.durable("session.warning", json!({"warningType": code, "message": message}));
         }
-        self.is_paused = true;
+
         self.is_busy = true;
     }
 
     fn turn_ended(&mut self, status: &TurnStatus, out: &mut Drafts) {
-        self.working.remove(&self.root);
         // bingo spends none of the units that GitHub bills in.
-        let (input, output) = (self.usage.input, self.usage.output);
+        let Usage { input, output, .. } = self.tree.root().summary.usage;
         let spent = json!({"totalNanoAiu": 0, "inputTokens": input, "outputTokens": output});
         out.durable("session.usage_checkpoint", spent);
         match status {
@@ -224,7 +209,6 @@ impl Projection {
             }
             Event::TurnStarted { .. } => {
                 out.durable("subagent.started", label());
-                self.working.insert(id);
             }
             Event::TurnCompleted { status, usage, .. } => {
                 let mut data = label();
@@ -236,9 +220,7 @@ impl Projection {
                 data["cancelled"] = json!((*status == TurnStatus::Interrupted).then_some(true));
                 out.durable("subagent.completed", data);
             }
-            Event::SessionClosed { .. } | Event::Notice { code: Code::SessionLost, .. } => {
-                self.working.remove(&id);
-            }
+
             _ => {}
         }
     }

@@ -47,7 +47,7 @@ pub struct Endpoint {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Wishes {
+pub(super) struct SessionParams {
     pub(super) session_id: Option<String>,
     pub(super) working_directory: Option<PathBuf>,
     pub(super) streaming: Option<bool>,
@@ -74,7 +74,7 @@ struct Section {
     content: Option<String>,
 }
 
-impl Wishes {
+impl SessionParams {
     /// Takes what the session's host is made of. `plain` is a host with none of it.
     pub(super) async fn take_setup(&mut self, plain: &dyn Host, calls: &Waiting) -> Result<Setup> {
         let effort = self.reasoning_effort.as_deref().map(str::parse).transpose();

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bingo_client::enduring;
 use bingo_sdk::{
     Attachment, BlobId, Catalog, Code, Error, History, Host, ItemId, Listing, OpenOptions, Result,
     Selector, SessionId, Sharing, TurnId, async_trait,
@@ -12,10 +13,10 @@ use tokio::time::{Instant, sleep};
 
 use super::access::Token;
 use super::endpoint::Endpoint;
-use crate::{Client, enduring};
+use crate::Client;
 
 /// How long a proxy may say that the server behind it is away, when no session is open yet.
-const PATIENCE: Duration = Duration::from_secs(30);
+const WAIT_FOR_PROXY: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(500);
 
 /// Each attachment has a connection of its own, and is [`enduring`].
@@ -24,13 +25,13 @@ pub struct Remote {
     endpoint: Endpoint,
     token: Token,
     /// For the calls that open nothing.
-    errands: Arc<Mutex<Option<Client>>>,
+    client: Arc<Mutex<Option<Client>>>,
 }
 
 impl Remote {
     /// `url` is `ws://…` or `wss://…`. Nothing is dialled yet.
     pub fn new(url: &str, token: Token) -> Result<Self> {
-        Ok(Self { endpoint: url.parse()?, token, errands: Arc::default() })
+        Ok(Self { endpoint: url.parse()?, token, client: Arc::default() })
     }
 
     /// One new connection, which is not dialled again.
@@ -40,7 +41,7 @@ impl Remote {
 
     /// Other failures, such as a refused connection, more likely mean a wrong URL, and end it at once.
     async fn dial_patiently(&self) -> Result<Client> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + WAIT_FOR_PROXY;
         loop {
             match self.dial().await {
                 Err(Error { code: Code::Busy, .. }) if Instant::now() < deadline => {
@@ -51,8 +52,8 @@ impl Remote {
         }
     }
 
-    async fn errand(&self) -> Result<Client> {
-        let mut kept = self.errands.lock().await;
+    async fn client(&self) -> Result<Client> {
+        let mut kept = self.client.lock().await;
         match kept.clone().filter(Client::is_connected) {
             Some(client) => Ok(client),
             None => Ok(kept.insert(self.dial_patiently().await?).clone()),
@@ -74,27 +75,27 @@ impl Host for Remote {
     }
 
     async fn list(&self) -> Result<Vec<Listing>> {
-        self.errand().await?.list().await
+        self.client().await?.list().await
     }
 
     async fn history(&self, session: SessionId, until: Option<ItemId>) -> Result<History> {
-        self.errand().await?.history(session, until).await
+        self.client().await?.history(session, until).await
     }
 
     async fn fork(&self, session: SessionId, turn: Option<TurnId>) -> Result<SessionId> {
-        self.errand().await?.fork(session, turn).await
+        self.client().await?.fork(session, turn).await
     }
 
     async fn delete(&self, session: SessionId) -> Result<()> {
-        self.errand().await?.delete(session).await
+        self.client().await?.delete(session).await
     }
 
     async fn blob(&self, id: &BlobId) -> Result<Vec<u8>> {
-        self.errand().await?.blob(id).await
+        self.client().await?.blob(id).await
     }
 
     async fn catalog(&self, session: Option<SessionId>) -> Result<Catalog> {
-        self.errand().await?.catalog(session).await
+        self.client().await?.catalog(session).await
     }
 
     /// The sessions are the server's, and go on.

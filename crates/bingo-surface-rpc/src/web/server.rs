@@ -1,23 +1,30 @@
-//! The server of `bingo serve --listen`: a task for each connection.
+//! The server of `bingo serve --listen`: a health check, and a WebSocket at any other path.
 
 use std::io;
-use std::pin::pin;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::header::{SEC_WEBSOCKET_PROTOCOL, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
 use bingo_sdk::{Host, limits};
 use futures::{SinkExt, StreamExt};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use hyper::server::conn::http1;
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_tungstenite::WebSocketStream;
-use tokio_tungstenite::tungstenite::handshake::machine::TryParse;
-use tokio_tungstenite::tungstenite::handshake::server::{Request, create_response, write_response};
-use tokio_tungstenite::tungstenite::http::header::SEC_WEBSOCKET_PROTOCOL;
-use tokio_tungstenite::tungstenite::http::{HeaderValue, StatusCode};
+use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 use tokio_tungstenite::tungstenite::protocol::Role;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::access::{Access, protocols};
 use super::heartbeat::Activity;
@@ -25,8 +32,15 @@ use super::socket::{self, HANDSHAKE, Socket};
 use crate::peer::{GRACE, Peer, serve_messages};
 
 const LONGEST_HEAD: usize = 32 << 10;
-/// After a failed accept, which mostly means that no file descriptor is left.
-const RESPITE: Duration = Duration::from_millis(100);
+/// A failed accept mostly means that no file descriptor is left.
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+
+struct Server {
+    host: Arc<dyn Host>,
+    access: Access,
+    stopped: CancellationToken,
+    sockets: TaskTracker,
+}
 
 /// Serves the clients that `access` admits until `stop` is ready. Then this shuts `host` down,
 /// and gives each client two seconds to read its last frames.
@@ -36,120 +50,91 @@ pub async fn listen(
     access: Access,
     stop: impl Future<Output = ()>,
 ) {
-    let (access, stopped, mut stop) = (Arc::new(access), CancellationToken::new(), pin!(stop));
-    let mut connections = JoinSet::new();
-    loop {
-        tokio::select! {
-            () = &mut stop => break,
-            Some(_) = connections.join_next() => {}
-            accepted = listener.accept() => match accepted {
-                Ok((stream, _)) => {
-                    connections.spawn(serve(host.clone(), stream, access.clone(), stopped.child_token()));
-                }
-                Err(_) => sleep(RESPITE).await,
-            },
+    let server = Arc::new(Server {
+        host,
+        access,
+        stopped: CancellationToken::new(),
+        sockets: TaskTracker::new(),
+    });
+    let accept = async {
+        loop {
+            let Ok((stream, _)) = listener.accept().await else {
+                sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+                continue;
+            };
+            let stopped = server.stopped.clone();
+            tokio::spawn(stopped.run_until_cancelled_owned(serve_http(server.clone(), stream)));
         }
+    };
+    tokio::select! {
+        () = stop => {}
+        () = accept => {}
     }
     drop(listener);
-    host.shutdown().await;
-    stopped.cancel();
-    let _ = timeout(GRACE, async { while connections.join_next().await.is_some() {} }).await;
+    server.host.shutdown().await;
+    server.stopped.cancel();
+    server.sockets.close();
+    let _ = timeout(GRACE, server.sockets.wait()).await;
 }
 
-async fn serve(
-    host: Arc<dyn Host>,
-    mut stream: TcpStream,
-    access: Arc<Access>,
-    stopped: CancellationToken,
-) -> io::Result<()> {
+/// `axum::serve` would wait for ever for a client that sends no request.
+async fn serve_http(server: Arc<Server>, stream: TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    let handshake = stopped.run_until_cancelled(timeout(HANDSHAKE, upgrade(&mut stream, &access)));
-    let Some(Ok(Ok(Some(Upgraded { rest, for_node })))) = handshake.await else { return Ok(()) };
-    let (host, peer) = for_node.map_or((host, Peer::Remote), |host| (host, Peer::Local));
-    let config = Some(socket::config(Some(limits::MESSAGE)));
+    let routes = Router::new()
+        .route("/health", get("ok\n"))
+        .fallback(upgrade)
+        .with_state((server, stream.local_addr()?));
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HANDSHAKE).max_buf_size(LONGEST_HEAD);
+    let connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes));
+    connection.with_upgrades().await.map_err(io::Error::other)
+}
+
+async fn upgrade(
+    State((server, own_address)): State<(Arc<Server>, SocketAddr)>,
+    mut request: Request,
+) -> Response {
+    let upgraded = hyper::upgrade::on(&mut request);
+    let (access, headers) = (&server.access, request.headers());
+    let node = access.admits_node(headers);
+    if !access.admits_origin(headers, own_address) {
+        let text = "this origin is foreign; start the server with --allow-origin\n";
+        return (StatusCode::FORBIDDEN, text).into_response();
+    }
+    if node.is_none() && !access.admits_token(headers) {
+        let text = "send the server's token as `Authorization: Bearer TOKEN`\n";
+        return (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], text).into_response();
+    }
+    let Ok(mut response) = create_response_with_body(&request, Body::empty) else {
+        return (StatusCode::BAD_REQUEST, "connect with a WebSocket client\n").into_response();
+    };
+    if protocols(headers).any(|protocol| protocol == "bingo") {
+        response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static("bingo"));
+    }
+    access.heartbeat.announce(response.headers_mut());
+    let (host, peer) = match node {
+        Some((own, host)) => {
+            own.prove(response.headers_mut());
+            (host.clone(), Peer::Local)
+        }
+        None => (server.host.clone(), Peer::Remote),
+    };
+    server.sockets.spawn(serve_socket(server.clone(), host, peer, upgraded));
+    response
+}
+
+async fn serve_socket(
+    server: Arc<Server>,
+    host: Arc<dyn Host>,
+    peer: Peer,
+    upgraded: OnUpgrade,
+) -> io::Result<()> {
     let activity = Activity::default();
-    let stream = activity.watch(stream);
-    let socket = WebSocketStream::from_partially_read(stream, rest, Role::Server, config).await;
-    let (mut sink, messages) = Socket::new(socket, activity, access.heartbeat).split();
-    let served = serve_messages(host, peer, messages, &mut sink, stopped.cancelled()).await;
+    let stream = activity.watch(TokioIo::new(upgraded.await.map_err(io::Error::other)?));
+    let config = Some(socket::config(Some(limits::MESSAGE)));
+    let socket = WebSocketStream::from_raw_socket(stream, Role::Server, config).await;
+    let (mut sink, messages) = Socket::new(socket, activity, server.access.heartbeat).split();
+    let served = serve_messages(host, peer, messages, &mut sink, server.stopped.cancelled()).await;
     let _ = timeout(GRACE, sink.close()).await;
     served
-}
-
-struct Upgraded {
-    /// What was read past the request.
-    rest: Vec<u8>,
-    /// The host to serve instead, if another node has dialled.
-    for_node: Option<Arc<dyn Host>>,
-}
-
-/// Answers one HTTP request, which may open a WebSocket.
-async fn upgrade(stream: &mut TcpStream, access: &Access) -> io::Result<Option<Upgraded>> {
-    let mut read = Vec::with_capacity(1024);
-    let request = loop {
-        if stream.read_buf(&mut read).await? == 0 {
-            return Ok(None);
-        }
-        match Request::try_parse(&read) {
-            Ok(None) if read.len() < LONGEST_HEAD => {}
-            parsed => break parsed.ok().flatten(),
-        }
-    };
-    // Some probes speak HTTP/1.0, which the WebSocket parser refuses.
-    if read.starts_with(b"GET /health ") {
-        return answer(stream, StatusCode::OK, "ok").await;
-    }
-    if read.starts_with(b"HEAD /health ") || read.starts_with(b"HEAD /health?") {
-        return stream.write_all(head(StatusCode::OK, "ok").as_bytes()).await.map(|()| None);
-    }
-    let Some((length, request)) = request else {
-        return answer(stream, StatusCode::BAD_REQUEST, "send an HTTP/1.1 GET of up to 32 KiB")
-            .await;
-    };
-    let headers = request.headers();
-    let node = access.admits_node(headers);
-    let (status, text) = if request.uri().path() == "/health" {
-        (StatusCode::OK, "ok")
-    } else if !access.admits_origin(headers, stream.local_addr()?) {
-        (StatusCode::FORBIDDEN, "this origin is foreign; start the server with --allow-origin")
-    } else if node.is_none() && !access.admits_token(headers) {
-        (StatusCode::UNAUTHORIZED, "send the server's token as `Authorization: Bearer TOKEN`")
-    } else if let Ok(mut response) = create_response(&request) {
-        if protocols(headers).any(|protocol| protocol == "bingo") {
-            response
-                .headers_mut()
-                .insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static("bingo"));
-        }
-        if let Some((own, _)) = node {
-            own.prove(response.headers_mut());
-        }
-        access.heartbeat.announce(response.headers_mut());
-        let mut head = Vec::new();
-        write_response(&mut head, &response).map_err(io::Error::other)?;
-        stream.write_all(&head).await?;
-        let for_node = node.map(|(_, host)| host.clone());
-        return Ok(Some(Upgraded { rest: read.split_off(length), for_node }));
-    } else {
-        (StatusCode::BAD_REQUEST, "connect with a WebSocket client")
-    };
-    answer(stream, status, text).await
-}
-
-async fn answer<T>(
-    stream: &mut TcpStream,
-    status: StatusCode,
-    text: &str,
-) -> io::Result<Option<T>> {
-    let response = format!("{}{text}\n", head(status, text));
-    stream.write_all(response.as_bytes()).await.map(|()| None)
-}
-
-fn head(status: StatusCode, text: &str) -> String {
-    let challenge =
-        if status == StatusCode::UNAUTHORIZED { "WWW-Authenticate: Bearer\r\n" } else { "" };
-    format!(
-        "HTTP/1.1 {status}\r\n{challenge}Content-Type: text/plain\r\nContent-Length: {}\r\n\
-         Connection: close\r\n\r\n",
-        text.len() + 1
-    )
 }

@@ -1,6 +1,6 @@
 //! The `/commands` that need a screen. All others go to the session as they were typed.
 
-use bingo_sdk::shared::slash;
+use bingo_sdk::syntax::slash;
 use bingo_sdk::{Body, Command};
 
 use super::launch::new_session;

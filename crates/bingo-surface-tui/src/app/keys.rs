@@ -2,8 +2,7 @@
 
 use std::io;
 
-use bingo_sdk::shared::mint;
-use bingo_sdk::{Mode, Scope};
+use bingo_sdk::{IntentId, Mode, Scope};
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use tokio::task::spawn_blocking;
 
@@ -110,7 +109,7 @@ impl App {
     /// Says whether the queue was paused.
     fn resume_queue(&self) -> bool {
         let paused = self.link.as_ref().filter(|_| self.is_paused());
-        paused.inspect(|link| link.session.interrupt(mint(), Scope::Pause)).is_some()
+        paused.inspect(|link| link.session.interrupt(IntentId::generate(), Scope::Pause)).is_some()
     }
 
     /// Input that has no outcome yet is about to start a turn.
@@ -121,7 +120,7 @@ impl App {
 
     fn interrupt(&mut self, scope: Scope) {
         if let Some(link) = self.link.as_ref().filter(|_| self.has_work()) {
-            link.session.interrupt(mint(), scope);
+            link.session.interrupt(IntentId::generate(), scope);
         }
     }
 

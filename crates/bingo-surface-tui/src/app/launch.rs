@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bingo_sdk::shared::Masker;
+use bingo_sdk::secrets::Masker;
 use bingo_sdk::{OpenOptions, Origin, Selector, SessionId, Spec};
 
 #[derive(Clone, Debug)]

@@ -13,7 +13,7 @@ use super::{App, Exit};
 use crate::{text, theme};
 
 /// How long a host that does not answer may hold up each part of the exit.
-const PATIENCE: Duration = Duration::from_secs(2);
+const STEP_LIMIT: Duration = Duration::from_secs(2);
 
 pub(super) fn release(host: Arc<dyn Host>, link: Link) -> impl Future<Output = Result<()>> {
     let Link { session, is_blank, .. } = link;
@@ -34,7 +34,7 @@ impl Sent {
 impl App {
     pub(super) async fn leave(mut self, interrupted: bool) -> Result<Exit> {
         self.ending.get_or_insert(Ok(()));
-        let _ = timeout(PATIENCE, self.finish_opening()).await;
+        let _ = timeout(STEP_LIMIT, self.finish_opening()).await;
         self.settle_input().await;
         if self.home.is_some() {
             self.go_home();
@@ -49,10 +49,10 @@ impl App {
             while self.tasks.join_next().await.is_some() {}
         };
         if !self.editing {
-            let _ = timeout(PATIENCE, released).await;
+            let _ = timeout(STEP_LIMIT, released).await;
         }
         if let Some(link) = link {
-            let _ = timeout(PATIENCE, release(self.host.clone(), link)).await;
+            let _ = timeout(STEP_LIMIT, release(self.host.clone(), link)).await;
         }
         self.ending.take().unwrap_or(Ok(())).map(|()| Exit { session, interrupted })
     }
@@ -69,7 +69,7 @@ impl App {
     /// The terminal may be gone, so the session is the only safe place for input that was sent.
     /// What the session does not acknowledge in time goes back to the draft, to be printed.
     async fn settle_input(&mut self) {
-        let _ = timeout(PATIENCE, self.await_acks()).await;
+        let _ = timeout(STEP_LIMIT, self.await_acks()).await;
         while let Some(unsent) = self.unsent.pop_back() {
             if unsent.purpose == Purpose::Typed {
                 self.composer.restore(unsent.draft);

@@ -89,13 +89,11 @@ impl Link {
     }
 
     pub(super) fn is_room(&self) -> bool {
-        self.root().summary.model.is_none()
+        self.root().summary.is_room()
     }
 
-    /// A compaction or a rewind runs outside any turn, as the last item.
     pub(super) fn is_busy(&self) -> bool {
-        let has_chore = self.root().items.iter().rev().take(8).any(|item| item.is_open());
-        !self.is_lost && (!self.tree.is_settled() || has_chore)
+        !self.is_lost && bingo_client::is_busy(&self.tree)
     }
 
     /// While the editor, the pager or a room has the screen, nothing is printed. Past this much,

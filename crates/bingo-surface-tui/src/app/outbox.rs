@@ -3,8 +3,9 @@
 //! Only its own outcome takes a piece out of `sent`. So when a withdrawal races with the start of
 //! its turn, it either runs or comes back, and never both.
 
-use bingo_sdk::shared::mint;
-use bingo_sdk::{Code, Input, Intent, IntentId, Mode, Outcome, Part, QueueEntry, Result};
+use bingo_sdk::{
+    Code, Input, Intent, IntentId, Mode, Outcome, Part, QueueEntry, Result, Settings, TurnId,
+};
 
 use super::App;
 use super::link::Link;
@@ -34,11 +35,25 @@ pub(super) enum Purpose {
     /// A choice from a picker.
     Chosen,
     Mode(Mode),
-    /// It drops the turn that this prompt began.
-    Rewind(Vec<Part>),
+    Model(String),
+    /// It drops this turn, which this prompt began.
+    Rewind(TurnId, Vec<Part>),
 }
 
 impl Sent {
+    fn intent(&self) -> Intent {
+        match self.purpose.clone() {
+            Purpose::Mode(mode) => {
+                Intent::Configure(Settings { mode: Some(mode), ..Settings::default() })
+            }
+            Purpose::Model(model) => {
+                Intent::Configure(Settings { model: Some(model), ..Settings::default() })
+            }
+            Purpose::Rewind(turn, _) => Intent::Rewind { turn },
+            _ => Intent::Submit(self.input.clone()),
+        }
+    }
+
     pub(super) fn is_typed(&self) -> bool {
         matches!(self.purpose, Purpose::Typed | Purpose::Withdrawing | Purpose::Steering)
     }
@@ -46,22 +61,19 @@ impl Sent {
 
 impl Link {
     fn submit(&mut self, input: Input, purpose: Purpose) {
-        let id = mint();
-        if let Purpose::Mode(_) = purpose {
-            self.transcript.hide(id.clone());
-        }
-        self.session.submit(id.clone(), input.clone());
-        self.sent.push(Sent { id, input, purpose, is_queued: false });
+        let sent = Sent { id: IntentId::generate(), input, purpose, is_queued: false };
+        self.session.send(sent.id.clone(), sent.intent());
+        self.sent.push(sent);
     }
 
     /// Under the same ids, so what reached the session before it was lost is not run again.
     pub(super) fn resend(&mut self, unsettled: Vec<Sent>) {
-        for Sent { id, input, purpose, .. } in unsettled {
-            self.session.submit(id.clone(), input.clone());
-            if matches!(purpose, Purpose::Withdrawing | Purpose::Steering) {
-                self.session.send(mint(), Intent::Withdraw(id.clone()));
+        for sent in unsettled {
+            self.session.send(sent.id.clone(), sent.intent());
+            if matches!(sent.purpose, Purpose::Withdrawing | Purpose::Steering) {
+                self.session.send(IntentId::generate(), Intent::Withdraw(sent.id.clone()));
             }
-            self.sent.push(Sent { id, input, purpose, is_queued: false });
+            self.sent.push(Sent { is_queued: false, ..sent });
         }
     }
 
@@ -82,7 +94,7 @@ impl Link {
             }
             (Outcome::Rejected { .. }, _) if is_typed => self.returned.extend(input.to_parts()),
             (Outcome::Rejected { .. }, _) => {}
-            (_, Purpose::Rewind(prompt)) => self.returned.extend(prompt),
+            (_, Purpose::Rewind(_, prompt)) => self.returned.extend(prompt),
             _ => {}
         }
     }
@@ -95,7 +107,7 @@ impl Link {
 
     /// Takes queued input back. It may be from an earlier run, and so not yet in `sent`.
     pub(super) fn withdraw(&mut self, entry: QueueEntry, purpose: Purpose) {
-        self.session.send(mint(), Intent::Withdraw(entry.intent.clone()));
+        self.session.send(IntentId::generate(), Intent::Withdraw(entry.intent.clone()));
         self.sent.retain(|sent| sent.id != entry.intent);
         self.sent.push(Sent { id: entry.intent, input: entry.input, purpose, is_queued: true });
     }
@@ -105,7 +117,7 @@ impl Link {
         let mut was_any = false;
         for sent in self.sent.iter_mut().filter(|sent| which(sent)) {
             (sent.purpose, was_any) = (Purpose::Withdrawing, true);
-            self.session.send(mint(), Intent::Withdraw(sent.id.clone()));
+            self.session.send(IntentId::generate(), Intent::Withdraw(sent.id.clone()));
         }
         was_any
     }
@@ -125,8 +137,13 @@ impl App {
         self.unsent.push_back(Outgoing { draft, steer: false, purpose });
     }
 
+    /// Sends an intent that has no text, in its turn after what was typed.
+    pub(super) fn send_choice(&mut self, purpose: Purpose) {
+        self.send_text(String::new(), purpose);
+    }
+
     pub(super) fn set_mode(&mut self, mode: Mode) {
-        self.send_text(format!("/mode {mode}"), Purpose::Mode(mode));
+        self.send_choice(Purpose::Mode(mode));
     }
 
     /// The mode once all that is on its way has been applied.

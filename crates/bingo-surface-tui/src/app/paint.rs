@@ -102,7 +102,7 @@ impl App {
                 let shows_draft = !self.composer.is_empty();
                 let taken = if shows_draft { draft.len() + 1 } else { 0 };
                 let (mut lines, mut cursor) =
-                    question.render(width, rows(height).saturating_sub(taken).max(1));
+                    question.render(width, rows(height).saturating_sub(taken).max(1), self.drawn);
                 if is_drafting || arms.is_some() {
                     lines.iter_mut().for_each(|line| line.style = theme::FAINT);
                 }

@@ -27,6 +27,7 @@ pub(super) enum Pick {
     /// The turns up to this item, which the last list did not reach.
     EarlierTurns(ItemId),
     Input(String),
+    Model(String),
     Plan(Mode),
     /// A model that the list does not know.
     OtherModel,
@@ -48,7 +49,7 @@ fn ago(time: Timestamp) -> String {
 
 fn name(summary: &Summary) -> &str {
     let key = summary.key.as_deref();
-    key.filter(|_| summary.model.is_none()).or(summary.title.as_deref()).unwrap_or("(untitled)")
+    key.filter(|_| summary.is_room()).or(summary.title.as_deref()).unwrap_or("(untitled)")
 }
 
 impl App {
@@ -68,9 +69,8 @@ impl App {
             Some(Pick::Room(id)) => self.open_id(id, Move::Visit),
             Some(Pick::Transcript(id, name)) => self.read_session(id, name),
             Some(Pick::Item(id)) => self.read_item(id),
-            Some(Pick::Turn(turn, prompt)) => {
-                self.send_text(format!("/rewind {turn}"), Purpose::Rewind(prompt));
-            }
+            Some(Pick::Turn(turn, prompt)) => self.send_choice(Purpose::Rewind(turn, prompt)),
+            Some(Pick::Model(model)) => self.send_choice(Purpose::Model(model)),
             Some(Pick::EarlierTurns(until)) => self.pick_earlier_turn(until),
             Some(Pick::Input(input)) => self.send_text(input, Purpose::Chosen),
             Some(Pick::Plan(mode)) => {
@@ -124,9 +124,9 @@ impl App {
                     models.insert(0, present);
                 }
                 let at = models.iter().position(|model| Some(model) == present.as_ref());
-                let row = |(index, model)| {
+                let row = |(index, model): (usize, String)| {
                     let detail = if Some(index) == at { "in use" } else { "" };
-                    choice(&model, detail, Pick::Input(format!("/model {model}")))
+                    choice(&model, detail, Pick::Model(model.clone()))
                 };
                 let mut choices: Vec<_> = models.into_iter().enumerate().map(row).collect();
                 choices.push(choice("Another…", "type PROVIDER/NAME", Pick::OtherModel));
@@ -194,7 +194,7 @@ impl App {
                     }
                     choices.push(row);
                 }
-                let rooms = listings.iter().filter(|it| it.summary.model.is_none());
+                let rooms = listings.iter().filter(|it| it.summary.is_room());
                 choices.extend(rooms.filter(|room| room.summary.id != root).map(|room| {
                     let detail = format!("room · {}", ago(room.updated_at));
                     choice(name(&room.summary), detail, Pick::Room(room.summary.id))
@@ -269,7 +269,7 @@ fn describe(item: &Item) -> Option<(String, String)> {
         Body::Reasoning { text } if !text.trim().is_empty() => {
             Some(("Reasoning".into(), text::glimpse(text)))
         }
-        Body::Action { name, .. } if name != "mode" => Some((format!("/{name}"), String::new())),
+        Body::Action { name, .. } => Some((format!("/{name}"), String::new())),
         _ => None,
     }
 }

@@ -2,8 +2,7 @@
 
 use std::time::Instant;
 
-use bingo_sdk::Activation;
-use bingo_sdk::shared::mint;
+use bingo_sdk::{Activation, IntentId};
 use crossterm::event::{KeyCode, KeyEvent};
 
 use super::App;
@@ -13,11 +12,10 @@ impl App {
     pub(super) fn show_oldest_question(&mut self) {
         let oldest = self.link.as_ref().filter(|link| !link.is_lost).and_then(|link| {
             let is_answered = |id| link.answers.iter().any(|(_, answered)| *answered == id);
-            let open = link.root().interactions.iter().find(|it| !is_answered(it.id))?;
-            Some((open, &link.root().summary.cwd))
+            link.root().interactions.iter().find(|it| !is_answered(it.id))
         });
-        if oldest.map(|(it, _)| it.id) != self.question.as_ref().map(Question::id) {
-            self.question = oldest.map(|(it, cwd)| Question::new(it.clone(), cwd, Instant::now()));
+        if oldest.map(|it| it.id) != self.question.as_ref().map(Question::id) {
+            self.question = oldest.map(|it| Question::new(it.clone(), Instant::now()));
             self.left_draft = false;
         }
     }
@@ -55,7 +53,7 @@ impl App {
         let Some(question) = self.listener(|it, now| it.takes(key, now)) else { return false };
         let (id, answer) = (question.id(), question.key(key, Instant::now()));
         if let (Some(answer), Some(link)) = (answer, &mut self.link) {
-            let intent = mint();
+            let intent = IntentId::generate();
             link.session.answer(intent.clone(), id, answer, Activation::Keyboard);
             link.answers.push((intent, id));
         }

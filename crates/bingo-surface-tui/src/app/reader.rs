@@ -68,7 +68,7 @@ impl Reader {
             |_| Line::styled(format!("For earlier turns: bingo log {session}"), theme::FAINT);
         let mut lines = Lines::from_iter(earlier.map(note));
         let is_room = matches!(self.source, Source::Live(..))
-            && tree.get(*session).is_some_and(|state| state.summary.model.is_none());
+            && tree.get(*session).is_some_and(|state| state.summary.is_room());
         for item in items {
             let render = || match is_room {
                 true => render::post(item, width),

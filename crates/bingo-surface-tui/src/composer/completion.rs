@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bingo_sdk::Command;
-use bingo_sdk::shared::joins_mention;
+use bingo_sdk::syntax::joins_mention;
 
 use super::paths::Paths;
 use crate::dialog::{Choice, List};

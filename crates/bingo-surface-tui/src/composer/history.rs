@@ -10,7 +10,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
-use bingo_sdk::shared::Masker;
+use bingo_sdk::secrets::Masker;
 
 pub(super) const FULL: u64 = 512 << 10;
 /// A longer entry is remembered until the process ends.

@@ -17,8 +17,7 @@ pub(crate) fn edit(text: &str, editor: &str) -> io::Result<String> {
         }));
     }
     let saved = fs::read(file.path())?;
-    let saved = String::from_utf8_lossy(&saved);
-    Ok(saved.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
+    Ok(bingo_sdk::text::decode_lossy(&saved).trim_end_matches(['\r', '\n']).to_owned())
 }
 
 pub(crate) fn clipboard_image() -> io::Result<Vec<u8>> {

@@ -6,16 +6,17 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use bingo_client::{choices, preview};
 use bingo_sdk::{Answer, Interaction, InteractionId, Question as Asked};
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::Position;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
+use super::List;
 use super::fit::{Lines, cut, fit, wrapped};
-use super::{List, proposal};
 use crate::composer::{CTRL, Field, NONE, chord};
-use crate::{text, theme};
+use crate::{render, text, theme};
 
 /// Longer than the gaps in typing, and than the delay before a held key repeats.
 const QUIET: Duration = Duration::from_millis(600);
@@ -36,24 +37,31 @@ pub(crate) struct Question {
 }
 
 impl Question {
-    pub(crate) fn new(interaction: Interaction, cwd: &Path, now: Instant) -> Self {
+    pub(crate) fn new(interaction: Interaction, now: Instant) -> Self {
         let styled = |text: &str, style: Style| Span::styled(text::inert(text), style);
-        let (mut notes, mut options) = (Lines::new(), Vec::new());
+        let mut options = choices(&interaction.question);
+        // A no is the last row, where its reason can be typed.
+        options.retain(|choice| !matches!(choice.answer, Answer::Deny { .. }));
+        let options =
+            Vec::from_iter(options.into_iter().map(|it| (text::inert(&it.label), it.answer)));
+        let mut notes = Lines::new();
         let (heading, body) = match &interaction.question {
-            Asked::Permission { tool, input, effects, reason, rules } => {
+            Asked::Permission { reason, rules, .. }
+                if let Some(preview) = preview(&interaction.question) =>
+            {
                 notes.push(styled(&format!("Why: {reason}"), theme::FAINT).into());
-                options.push(("Yes, once".into(), Answer::AllowOnce));
                 if !rules.is_empty() {
-                    options.push(("Yes, for this session".into(), Answer::AllowSession));
-                    options.push(("Yes, always in this project".into(), Answer::AllowAlways));
                     let rules = styled(&rules.join(", "), theme::PLAIN);
                     notes.push(vec![styled("2 and 3 allow ", theme::FAINT), rules].into());
                 }
-                proposal::describe(tool, input, effects, cwd)
+                // These come first, since a long change loses its end.
+                let mut body = Lines::from_iter(
+                    preview.notes.iter().map(|it| styled(it, theme::WARNING).into()),
+                );
+                body.extend(render::proposed(&preview.view));
+                (format!("{}?", preview.title), body)
             }
-            Asked::Question { text, choices } => {
-                let option = |it: &String| (text::inert(it), Answer::Text { text: it.clone() });
-                options.extend(choices.iter().map(option));
+            Asked::Question { text, .. } => {
                 let lines = text.lines().map(|line| styled(line, theme::PLAIN).into());
                 ("Question".into(), lines.collect())
             }
@@ -62,8 +70,16 @@ impl Question {
         let asker = interaction.asker.iter().map(|asker| format!("Agent “{}” asks: ", asker.name));
         let asker = asker.map(|asker| styled(&asker, theme::OTHER));
         let heading = asker.chain([styled(&heading, theme::WARNING.bold())]).collect();
-        let (list, typed) = Default::default();
-        Self { interaction, heading, body, notes, options, list, typed, armed_at: now + QUIET }
+        Self {
+            interaction,
+            heading,
+            body,
+            notes,
+            options,
+            list: List::default(),
+            typed: Field::default(),
+            armed_at: now + QUIET,
+        }
     }
 
     pub(crate) fn id(&self) -> InteractionId {
@@ -141,7 +157,12 @@ impl Question {
     }
 
     /// With the caret, if there is something to type.
-    pub(crate) fn render(&self, width: u16, max_rows: usize) -> (Lines, Option<Position>) {
+    pub(crate) fn render(
+        &self,
+        width: u16,
+        max_rows: usize,
+        now: Instant,
+    ) -> (Lines, Option<Position>) {
         let most = (max_rows / 6).clamp(2, PART_ROWS);
         let mut lines = fit(std::slice::from_ref(&self.heading), "", width, most);
         let (options, caret) =
@@ -165,7 +186,9 @@ impl Question {
         lines.extend(is_airy.then(Line::default));
         lines.extend(notes);
         if is_airy {
-            let keys = Span::styled("Enter answers · Esc declines", theme::FAINT);
+            let keys =
+                if self.is_armed(now) { "Enter answers · Esc declines" } else { "One moment…" };
+            let keys = Span::styled(keys, theme::FAINT);
             lines.push(text::clip(keys.into(), width));
         }
         lines.truncate(max_rows);
@@ -174,7 +197,7 @@ impl Question {
 
     /// As many rows of options as fit, with the selected one among them.
     fn options(&self, width: u16, max_rows: usize) -> (Lines, Option<Position>) {
-        let own = if self.is_permission() { "No, and say why" } else { "Something else" };
+        let own = if self.is_permission() { "Deny, and say why" } else { "Something else" };
         let labels = self.options.iter().map(|(label, _)| label.as_str()).chain([own]);
         let (mut lines, mut seen_to, mut caret) = (Lines::new(), 0, None);
         for (index, label) in labels.enumerate() {
@@ -185,7 +208,7 @@ impl Question {
             if is_selected && self.is_typing() {
                 let lead = match self.options.is_empty() {
                     true => Span::styled("› ", style),
-                    false if self.is_permission() => Span::styled(format!("{lead}No: "), style),
+                    false if self.is_permission() => Span::styled(format!("{lead}Deny:  "), style),
                     false => lead,
                 };
                 let (mut rows, at) = self.typed.render(lead, width, PART_ROWS.min(max_rows));

@@ -2,7 +2,7 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use bingo_sdk::Answer;
+use bingo_sdk::{Answer, Preview, View};
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::text::Line;
 use serde_json::{Value, json};
@@ -36,24 +36,25 @@ fn shown(lines: Vec<Line>) -> String {
     lines.iter().map(|line| line.to_string().trim_end().to_owned() + "\n").collect()
 }
 
-fn question(mut fields: Value, cwd: &Path) -> Question {
+fn question(mut fields: Value) -> Question {
     for id in ["id", "item"] {
         fields[id] = "01ARZ3NDEKTSV4RRFFQ69G5FAV".into();
     }
-    Question::new(serde_json::from_value(fields).unwrap(), cwd, Instant::now())
+    Question::new(serde_json::from_value(fields).unwrap(), Instant::now())
 }
 
 fn command(command: &str, rules: &[&str]) -> Question {
     let fields = json!({
         "kind": "permission", "tool": "bash", "input": {"command": command}, "effects": [],
+        "preview": Preview::new("Run this command", View::code("bash", command)),
         "reason": "it runs cargo", "rules": rules,
         "asker": {"session": "01ARZ3NDEKTSV4RRFFQ69G5FAV", "name": "tester"},
     });
-    question(fields, Path::new("/"))
+    question(fields)
 }
 
 fn ask(choices: &[&str]) -> Question {
-    question(json!({"kind": "question", "text": "Which?", "choices": choices}), Path::new("/"))
+    question(json!({"kind": "question", "text": "Which?", "choices": choices}))
 }
 
 fn answer(mut question: Question, script: &str) -> Option<Answer> {
@@ -64,14 +65,14 @@ fn answer(mut question: Question, script: &str) -> Option<Answer> {
 #[test]
 fn a_permission_names_its_asker_command_reason_and_rules() {
     let question = command("cargo test \x1b[2J", &["bash(cargo test *)"]);
-    insta::assert_snapshot!(shown(question.render(40, 20).0), @r"
+    insta::assert_snapshot!(shown(question.render(40, 20, question.armed_at()).0), @r"
     Agent “tester” asks: Run this command?
       cargo test \u{1b}[2J
 
-    › 1. Yes, once
-      2. Yes, for this session
-      3. Yes, always in this project
-      4. No, and say why
+    › 1. Allow once
+      2. Allow for this session
+      3. Allow always in this project
+      4. Deny, and say why
 
     Why: it runs cargo
     2 and 3 allow bash(cargo test *)
@@ -115,31 +116,20 @@ fn a_command_is_shown_whole_or_said_not_to_be() {
             let question = command(&format!("echo {}; END", filler.repeat(count)), &["a", "b"]);
             assert!(shown(question.in_full(40)).contains("END"));
             for max_rows in 3..24 {
-                let screen = shown(question.render(40, max_rows).0);
+                let screen = shown(question.render(40, max_rows, Instant::now()).0);
                 assert!(screen.contains("END") || screen.contains("Ctrl-O"), "{screen}");
-                assert!(screen.contains("› 1. Yes"), "{screen}");
+                assert!(screen.contains("› 1. Allow"), "{screen}");
             }
         }
     }
 }
 
 #[test]
-fn an_edit_and_a_write_are_diffs_against_the_file() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("a.txt");
-    fs::write(&path, "one\r\ntwo\r\nthree\r\n").unwrap();
-    for (tool, input, heading) in [
-        ("edit", json!({"old_string": "tw", "new_string": "duett"}), "Edit a.txt?"),
-        ("write", json!({"content": "one\nduetto\nthree\n"}), "Overwrite a.txt?"),
-    ] {
-        let fields = json!({
-            "kind": "permission", "tool": tool, "input": input, "reason": "", "rules": [],
-            "effects": [{"kind": "write", "path": path}],
-        });
-        let screen = shown(question(fields, folder.path()).render(40, 20).0);
-        let changed = screen.lines().map(str::trim).filter(|line| line.starts_with(['+', '-']));
-        assert!(screen.starts_with(heading) && changed.eq(["-two", "+duetto"]), "{screen}");
-    }
+fn a_question_with_no_preview_shows_its_whole_input() {
+    let input = json!({"path": "a.txt", "replace_all": true});
+    let fields = json!({"kind": "permission", "tool": "edit", "input": input, "reason": "", "rules": [], "effects": []});
+    let screen = shown(question(fields).render(40, 20, Instant::now()).0);
+    assert!(screen.starts_with("Allow edit?\n  path: a.txt\n  replace_all: true\n"), "{screen}");
 }
 
 fn picker() -> Picker<usize> {
@@ -220,8 +210,8 @@ fn dialogs_fit_any_size() {
     pager.set(typing.in_full(9));
     for (width, rows) in (2..12).flat_map(|width| (1..12).map(move |rows| (width, rows))) {
         for lines in [
-            typing.render(width, rows).0,
-            command("cargo test", &["a"]).render(width, rows).0,
+            typing.render(width, rows, Instant::now()).0,
+            command("cargo test", &["a"]).render(width, rows, Instant::now()).0,
             picker().render(width, rows).0,
             pager.render((width, rows as u16)),
         ] {

@@ -1,9 +1,8 @@
 //! A tool call: one line, and a little of what came of it.
 
-use bingo_sdk::shared;
 use bingo_sdk::{
-    Body, Effect, Item, ItemStatus, Objection, Origin, Part, SessionState, ToolCall, ToolOutput,
-    View,
+    Body, CallKind, Effect, Item, ItemStatus, Objection, Origin, Part, SessionState, ToolCall,
+    ToolOutput, View,
 };
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -21,19 +20,7 @@ const DIFF_LINES: usize = 20;
 const OWN_COMMAND_LINES: usize = 100;
 
 pub(crate) fn headline(call: &ToolCall) -> String {
-    format!("{} {}", glimpse(&call.name), glimpse(&subject(&call.input))).trim_end().into()
-}
-
-/// The argument that says most about a call, or else its simple ones.
-fn subject(input: &Value) -> String {
-    let telling = shared::subject(input).or(input.as_str());
-    let simple = |(name, value): (&String, &Value)| match value {
-        Value::String(text) => Some(format!("{name}: {}", glimpse(text))),
-        Value::Number(_) | Value::Bool(_) => Some(format!("{name}: {value}")),
-        _ => None,
-    };
-    let arguments = input.as_object().into_iter().flatten().filter_map(simple);
-    telling.map_or_else(|| arguments.collect::<Vec<_>>().join(", "), String::from)
+    format!("{} {}", glimpse(&call.name), glimpse(&call.label().subject)).trim_end().into()
 }
 
 pub(super) fn call(item: &Item, call: &ToolCall, detail: Detail, width: u16) -> Lines {
@@ -50,7 +37,7 @@ pub(super) fn call(item: &Item, call: &ToolCall, detail: Detail, width: u16) -> 
             let total = |kind| lines().filter(|line| line.0 == kind).count();
             size = Some(format!("+{} -{}", total(Kind::Added), total(Kind::Removed)));
             // The call's line names the file, if there is only one.
-            let is_named = total(Kind::File) == 2 && call.input["path"].is_string();
+            let is_named = total(Kind::File) == 2 && call.label().kind == CallKind::Edit;
             let shown = diff::paint(lines().filter(|line| !(is_named && line.0 == Kind::File)));
             unindented = abridge(shown, DIFF_LINES, detail, width);
             if is_compact {
@@ -125,7 +112,9 @@ fn first_line(item: &Item, call: &ToolCall, size: Option<String>, width: u16) ->
         ItemStatus::Pending => (FAINT, Some("waiting")),
         ItemStatus::Running => (ACCENT, Some("running")),
         ItemStatus::Interrupted => (WARNING, Some("interrupted")),
-        _ if call.objections.iter().any(|it| it.denies) => (BAD, Some("denied")),
+        _ if call.denial.is_some() || call.objections.iter().any(|it| it.denies) => {
+            (BAD, Some("denied"))
+        }
         ItemStatus::Completed if !is_error => (GOOD, None),
         _ => (BAD, Some("failed")),
     };
@@ -137,7 +126,7 @@ fn first_line(item: &Item, call: &ToolCall, size: Option<String>, width: u16) ->
     let facts = [by, size, call.duration_ms.and_then(duration)].into_iter().flatten();
     let facts = facts.map(|fact| Span::styled(format!(" · {fact}"), FAINT));
     let end = Line::from_iter(word.into_iter().chain(facts));
-    let subject = format!(" {}", glimpse(&subject(&call.input)));
+    let subject = format!(" {}", glimpse(&call.label().subject));
     let start = Line::from(vec![
         Span::styled("● ", style),
         Span::styled(glimpse(&call.name), STRONG),
@@ -158,7 +147,7 @@ fn duration(ms: u64) -> Option<String> {
 /// Each argument that neither the first line nor a diff shows whole.
 fn arguments(call: &ToolCall, first: &Line, width: u16) -> Lines {
     let has_diff = matches!(&call.output, Some(ToolOutput { view: Some(View::Diff { .. }), .. }));
-    let (first, subject) = (first.to_string(), subject(&call.input));
+    let (first, subject) = (first.to_string(), call.label().subject.clone());
     let named = call.input.as_object().into_iter().flatten().map(|(name, it)| (&**name, it));
     let all = named.chain(call.input.is_string().then_some(("input", &call.input)));
     all.flat_map(|(name, value)| {
@@ -171,14 +160,13 @@ fn arguments(call: &ToolCall, first: &Line, width: u16) -> Lines {
     .collect()
 }
 
-fn objection(Objection { gate, denies, reason }: &Objection, width: u16) -> Lines {
+fn objection(Objection { gate, denies, reason, .. }: &Objection, width: u16) -> Lines {
     let verdict = if *denies { "denied it" } else { "asked first" };
     marked(Span::raw(""), &format!("rule {gate} {verdict}: {reason}"), OTHER, width)
 }
 
 fn is_command(call: &ToolCall) -> bool {
-    call.input["command"].is_string()
-        || call.effects.iter().any(|it| matches!(it, Effect::Run { .. }))
+    call.label().kind == CallKind::Execute
 }
 
 /// A command gives its verdict last, and other tools first.

@@ -5,7 +5,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::table::Columns;
-use super::{Lines, diff, markdown};
+use super::{Lines, code, diff, markdown};
 use crate::text::{clip, glimpse, inert, wrap};
 use crate::theme::{ACCENT, FAINT, PLAIN, STRONG};
 
@@ -14,6 +14,7 @@ pub(crate) fn view(view: &View, width: u16) -> Lines {
         View::Text { text } => text.trim_end().lines().flat_map(|it| prose(it, width)).collect(),
         View::Markdown { text } => markdown(text, width),
         View::Diff { text } => diff(text),
+        View::Code { language, text } => code(text, language),
         View::Table { header, rows } => {
             let cells = |row: &[String], style: Style| -> Lines {
                 row.iter().map(|cell| Span::styled(inert(cell), style).into()).collect()
@@ -30,6 +31,16 @@ pub(crate) fn view(view: &View, width: u16) -> Lines {
             lines.flat_map(|line| wrap(line, width, "  ")).collect()
         }
         _ => Vec::new(),
+    }
+}
+
+/// A call's preview, not yet wrapped. Its title names the file, so a diff does not.
+pub(crate) fn proposed(preview: &View) -> Lines {
+    match preview {
+        View::Diff { text } => {
+            diff::paint(diff::classify(text).filter(|line| line.0 != diff::Kind::File))
+        }
+        _ => view(preview, u16::MAX),
     }
 }
 

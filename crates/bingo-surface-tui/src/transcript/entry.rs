@@ -52,7 +52,7 @@ impl Entry {
             (Self::Remark(level, text), _) => render::notice(level, text, width),
             (Self::Aside(text), _) => render::aside(text, width),
             // A room is a session without a model.
-            (_, Some(item)) if state.summary.model.is_none() => render::post(item, width),
+            (_, Some(item)) if state.summary.is_room() => render::post(item, width),
             (_, Some(item)) => render::item(item, Detail::Compact, width),
             (_, None) => Vec::new(),
         }

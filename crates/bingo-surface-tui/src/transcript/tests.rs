@@ -107,8 +107,12 @@ fn busy_session() -> Client {
     let test =
         tool("bash", json!({"command": "cargo test --workspace --all-features"}), Some(output));
     client.add(called(ToolCall { duration_ms: Some(2345), ..test }));
-    let objections =
-        vec![Objection { gate: "tidy".into(), denies: true, reason: "Not yet.".into() }];
+    let objections = vec![Objection {
+        gate: "tidy".into(),
+        denies: true,
+        reason: "Not yet.".into(),
+        remedies: Vec::new(),
+    }];
     let push = tool("bash", json!({"command": "git push"}), Some(ToolOutput::error("Not yet.")));
     client.add(called(ToolCall { objections, ..push }));
     client.add(said(Origin::Proactive { name: "verify".into(), cause: None }, "Run the tests."));
@@ -251,12 +255,9 @@ fn a_running_call_shows_what_its_child_does() {
 }
 
 #[test]
-fn a_hidden_action_and_a_withdrawal_print_nothing_but_a_rejection_does() {
+fn a_withdrawal_prints_nothing_but_a_rejection_does() {
     let mut client = Client::new();
     let intent = IntentId::from("key");
-    client.transcript.hide(intent.clone());
-    let item = client.writer.draft(ItemStatus::Completed, action("mode"));
-    client.complete(Item { intent: Some(intent.clone()), ..item }, action("mode"));
     for code in [Code::Withdrawn, Code::Limit] {
         let outcome = Outcome::Rejected { message: code.to_string(), code };
         client.event(Event::IntentAck { intent: intent.clone(), outcome });

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use bingo_sdk::shared::Purpose;
+use bingo_sdk::shell::Purpose;
 use bingo_sdk::{Effect, Exit};
 
 /// The file comes as stdin, and moves to a descriptor that no script uses and no check inherits.

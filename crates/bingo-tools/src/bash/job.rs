@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::capture::{Kept, Pipe};
 use super::exits::Recorder;
-use super::owed::{Owed, PLUGIN};
+use super::unreported::{PLUGIN, Unreported};
 use super::{End, Started, append_note, supervise};
 
 /// With its note, one read fits in what the model is sent.
@@ -26,7 +26,7 @@ const WAIT_FOR_OUTPUT: Duration = Duration::from_millis(500);
 const WAIT_AFTER_OUTPUT: Duration = Duration::from_millis(200);
 
 pub(super) struct Job {
-    pub(super) owed: Owed,
+    pub(super) unreported: Unreported,
     stop: CancellationToken,
     state: watch::Sender<State>,
 }
@@ -90,7 +90,12 @@ impl Job {
         };
         let title = format!("background command {id} ({start}{more})");
         Self {
-            owed: Owed { id, title, session: context.session().id, call: context.item() },
+            unreported: Unreported {
+                id,
+                title,
+                session: context.session().id,
+                call: context.item(),
+            },
             stop: CancellationToken::new(),
             state: watch::Sender::new(state),
         }
@@ -112,7 +117,7 @@ impl Job {
         link: Arc<dyn SessionLink>,
     ) -> Report {
         let running = Running(self.clone());
-        self.owed.record(&*link).await.unwrap_or_else(|error| link.warn(error));
+        self.unreported.record(&*link).await.unwrap_or_else(|error| link.warn(error));
         self.show_progress(&*link, 0).await;
         link.beside(Box::pin(running.run(started, timeout_s, link.clone())));
         let has_begun = self.until(|state| state.printed > 0 || state.end.is_some());
@@ -151,8 +156,8 @@ impl Job {
 
     fn report(&self, state: &mut State) -> Report {
         let note = match &state.end {
-            None => format!("Running in the background with id {}.", self.owed.id),
-            Some(end) => format!("The {} has ended. {}", self.owed.title, end.note),
+            None => format!("Running in the background with id {}.", self.unreported.id),
+            Some(end) => format!("The {} has ended. {}", self.unreported.title, end.note),
         };
         Report {
             text: append_note(state.unread.take().0, &note),
@@ -195,8 +200,8 @@ impl Job {
 
     /// A signal that is refused costs only the display, so the command goes on.
     async fn show_progress(&self, link: &dyn SessionLink, done: u64) {
-        let view = View::Progress { label: self.owed.title.clone(), done, total: None };
-        let _ = link.signal(PLUGIN, &self.owed.id, json!(view)).await;
+        let view = View::Progress { label: self.unreported.title.clone(), done, total: None };
+        let _ = link.signal(PLUGIN, &self.unreported.id, json!(view)).await;
     }
 }
 
@@ -214,7 +219,7 @@ impl Running {
             never = job.keep_showing_progress(&*link) => match never {},
         };
         drop(tree);
-        let _ = link.signal(PLUGIN, &job.owed.id, Value::Null).await;
+        let _ = link.signal(PLUGIN, &job.unreported.id, Value::Null).await;
 
         let is_success = ended.as_ref().is_ok_and(|(end, _)| end.is_success());
         let note = match ended {
@@ -231,9 +236,12 @@ impl Running {
         let news = job.change(|state| {
             state.unread.push(&pipe.rest(), true);
             let news = match state.unread.tail() {
-                "" => format!("The {} has ended. {note}", job.owed.title),
+                "" => format!("The {} has ended. {note}", job.unreported.title),
                 tail => {
-                    format!("The {} has ended. {note} Its last output:\n{tail}", job.owed.title)
+                    format!(
+                        "The {} has ended. {note} Its last output:\n{tail}",
+                        job.unreported.title
+                    )
                 }
             };
             state.end = Some(Ending { note, is_success, exits });
@@ -241,8 +249,8 @@ impl Running {
         });
         let wakes = !job.state.borrow().is_rewound;
         let told = match news {
-            Some(news) => job.owed.tell(news, wakes, &*link).await,
-            None => job.owed.erase(&*link).await,
+            Some(news) => job.unreported.tell(news, wakes, &*link).await,
+            None => job.unreported.erase(&*link).await,
         };
         told.unwrap_or_else(|error| link.warn(error));
     }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use bingo_sdk::shared::{PRINT_CLIENT, slash};
+use bingo_sdk::syntax::slash;
 use bingo_sdk::{
-    Action, CallRequest, Code, Command, Effect, Error, Expansion, Observer, Origin, Result,
-    SessionInfo, SessionLink, ToolContext, ToolResult, TurnId, View, ViewAction, Work,
+    Action, CallKind, CallRequest, Code, Command, Effect, Error, Expansion, Label, Observer,
+    Origin, Result, SessionInfo, SessionLink, ToolContext, ToolResult, TurnId, TypedTool, View,
+    ViewAction, Work,
 };
 use futures::FutureExt;
 use parking_lot::Mutex;
@@ -16,9 +17,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::job::Job;
-use super::owed::Owed;
 use super::reminder::Reminder;
-use crate::builtin::{Builtin, Outcome};
+use super::unreported::Unreported;
+use crate::work::Outcome;
 
 const MOST_RUNNING: usize = 8;
 /// Those that have ended stay readable until there are this many in all.
@@ -43,9 +44,15 @@ pub(crate) struct Input {
     stop: Option<bool>,
 }
 
-impl Builtin for Jobs {
+impl TypedTool for Jobs {
     const NAME: &str = "job";
     type Input = Input;
+
+    fn label(&self, input: Input) -> Label {
+        let kind = if input.wait_s.is_some() { CallKind::Wait } else { CallKind::Other };
+        let verb = if input.stop == Some(true) { "stop " } else { "" };
+        Label::new(kind, format!("{verb}{}", input.id))
+    }
 
     /// The gates judged the command when it started.
     fn effects(&self, _: Input, _: &SessionInfo) -> Outcome<Vec<Effect>> {
@@ -101,7 +108,7 @@ impl Jobs {
     /// A turn that news or a rule starts belongs to the same run as the one before it.
     pub(super) fn note_turn(&self, origin: &Origin) {
         if let Origin::User { name, .. } = origin {
-            self.is_print_run.store(name == PRINT_CLIENT, Ordering::Relaxed);
+            self.is_print_run.store(name == Origin::HEADLESS, Ordering::Relaxed);
         }
     }
 
@@ -112,21 +119,25 @@ impl Jobs {
 
     /// Those that the session itself started.
     pub(super) fn running_in(&self, session: &SessionInfo) -> Vec<Arc<Job>> {
-        self.of(session).filter(|job| job.owed.session == session.id && job.is_running()).collect()
+        self.of(session)
+            .filter(|job| job.unreported.session == session.id && job.is_running())
+            .collect()
     }
 
     /// Tells a session that has just opened of the commands that its last holder left running.
     pub(crate) async fn note_the_lost(&self, link: &dyn SessionLink) -> Result<()> {
-        for owed in Owed::all(link).await? {
-            if !self.find(&owed.id, link.session()).is_some_and(|job| job.is_running()) {
-                owed.tell_of_loss(link).await?;
+        for unreported in Unreported::all(link).await? {
+            if !self.find(&unreported.id, link.session()).is_some_and(|job| job.is_running()) {
+                unreported.tell_of_loss(link).await?;
             }
         }
         Ok(())
     }
 
     pub(crate) fn rewind(&self, turn: TurnId, session: &SessionInfo) {
-        self.of(session).filter(|job| job.owed.call.follows(turn)).for_each(|job| job.rewind());
+        self.of(session)
+            .filter(|job| job.unreported.call.follows(turn))
+            .for_each(|job| job.rewind());
     }
 
     pub(crate) fn command() -> Command {
@@ -146,7 +157,7 @@ impl Jobs {
             (Some(verb), Some(id), None) if verb.eq_ignore_ascii_case("stop") => {
                 if let Some(job) = self.find(id, session) {
                     // As a call it is in the history, so the model learns of it.
-                    let input = json!({"id": job.owed.id, "stop": true});
+                    let input = json!({"id": job.unreported.id, "stop": true});
                     let calls = vec![CallRequest::new(Self::NAME, input)];
                     return Ok(Some(Expansion::Work(Work::Calls { calls })));
                 }
@@ -159,7 +170,7 @@ impl Jobs {
 
     fn list(&self, session: &SessionInfo) -> View {
         let stop = |job: Arc<Job>| {
-            let (title, id) = (&job.owed.title, &job.owed.id);
+            let (title, id) = (&job.unreported.title, &job.unreported.id);
             ViewAction::new(format!("Stop {title}"), format!("/jobs stop {id}"))
         };
         let actions = Vec::from_iter(self.of(session).filter(|job| job.is_running()).map(stop));
@@ -170,12 +181,13 @@ impl Jobs {
     }
 
     fn find(&self, id: &str, session: &SessionInfo) -> Option<Arc<Job>> {
-        self.of(session).find(|job| job.owed.id.eq_ignore_ascii_case(id.trim()))
+        self.of(session).find(|job| job.unreported.id.eq_ignore_ascii_case(id.trim()))
     }
 
     /// The root reaches all of them, and a sub-agent only its own.
     fn of(&self, session: &SessionInfo) -> impl Iterator<Item = Arc<Job>> {
         let all = self.all.lock().clone();
-        all.into_iter().filter(|job| session.parent.is_none() || job.owed.session == session.id)
+        all.into_iter()
+            .filter(|job| session.parent.is_none() || job.unreported.session == session.id)
     }
 }

@@ -6,7 +6,7 @@ use bingo_sdk::{Act, Event, Frame, ItemId, Moment, Observer, Reaction, SessionIn
 use parking_lot::Mutex;
 
 use super::Jobs;
-use super::owed::PLUGIN;
+use super::unreported::PLUGIN;
 
 pub(super) struct Reminder {
     jobs: Jobs,
@@ -40,16 +40,16 @@ impl Observer for Reminder {
             return Vec::new();
         }
         let mut running = self.jobs.running_in(session);
-        running.retain(|job| self.reminded.lock().insert(job.owed.call));
+        running.retain(|job| self.reminded.lock().insert(job.unreported.call));
         let Some(first) = running.first() else { return Vec::new() };
-        let titles = Vec::from_iter(running.iter().map(|job| job.owed.title.as_str()));
+        let titles = Vec::from_iter(running.iter().map(|job| job.unreported.title.as_str()));
         let text = format!(
             "Still running: {}. This run ends with your answer, and that kills it. If you need it \
              to finish, call job with wait_s. If not, give your whole answer again.",
             titles.join(", ")
         );
         // This is how the rules name the end of the call that started it.
-        let cause = format!("{}.after", first.owed.call);
+        let cause = format!("{}.after", first.unreported.call);
         vec![Reaction::new(PLUGIN, cause, Act::SendBack(text))]
     }
 }

@@ -1,12 +1,12 @@
 //! `/diff`: each file that the session wrote, from its first checkpoint to what it holds now.
 
 use bingo_sdk::limits::{PLUGIN_PAYLOAD, encoded_len};
-use bingo_sdk::shared::slash;
+use bingo_sdk::syntax::slash;
 use bingo_sdk::{Action, Command, Expansion, Result, SessionReader, View};
 
 use super::diff;
 use super::history::History;
-use crate::builtin::{Outcome, blocking};
+use crate::work::{Outcome, blocking};
 use crate::{Hidden, Policy};
 
 const NAME: &str = "diff";

@@ -3,18 +3,19 @@
 use std::time::Duration;
 
 use bingo_sdk::View;
-use bingo_sdk::limits::{TOOL_OUTPUT, encoded_len};
-use encoding_rs::UTF_8;
+use bingo_sdk::limits::{PLUGIN_PAYLOAD, TOOL_OUTPUT, encoded_len};
+use bingo_sdk::text::decode_lossy;
 use similar::TextDiff;
 
 /// After this long the diff is still right, but no longer the shortest.
-const PATIENCE: Duration = Duration::from_millis(100);
+const TIME_LIMIT: Duration = Duration::from_millis(100);
 const MAX_BYTES: usize = 4 << 20;
-const ROOM_PER_CALL: usize = TOOL_OUTPUT - 2048;
+pub(super) const ROOM_IN_RESULT: usize = TOOL_OUTPUT - 2048;
+pub(super) const ROOM_IN_PREVIEW: usize = PLUGIN_PAYLOAD / 2;
 
-/// What one call changed.
-pub(super) fn view(name: &str, before: Option<&[u8]>, after: &[u8]) -> Option<View> {
-    Some(View::Diff { text: abridged(unified(name, before, Some(after))?, ROOM_PER_CALL) })
+/// What one call changes, in `room` bytes of JSON.
+pub(super) fn view(name: &str, before: Option<&[u8]>, after: &[u8], room: usize) -> Option<View> {
+    Some(View::Diff { text: abridged(unified(name, before, Some(after))?, room) })
 }
 
 /// Gives `None` for files too large to compare at once.
@@ -24,8 +25,8 @@ pub(super) fn unified(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -
     if before.len().max(after.len()) > MAX_BYTES {
         return None;
     }
-    let (before, after) = (UTF_8.decode(before).0, UTF_8.decode(after).0);
-    let diff = TextDiff::configure().timeout(PATIENCE).diff_lines(&*before, &*after);
+    let (before, after) = (decode_lossy(before), decode_lossy(after));
+    let diff = TextDiff::configure().timeout(TIME_LIMIT).diff_lines(&*before, &*after);
     let hunks = diff.unified_diff().to_string();
     Some(format!("--- {old_name}\n+++ {new_name}\n{hunks}"))
 }

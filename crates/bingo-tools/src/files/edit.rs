@@ -1,18 +1,24 @@
 //! `edit`: replaces a piece of text, and changes no byte outside it.
 
-use bingo_sdk::shared::MASK;
-use bingo_sdk::{Effect, LineRange, SessionInfo, ToolContext};
+use std::sync::Arc;
+
+use bingo_sdk::secrets::MASK;
+use bingo_sdk::{CallKind, Effect, Label, LineRange, Preview, SessionInfo, ToolContext, TypedTool};
 use memchr::memmem::{self, Finder};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::text::{self, LineEnd, Text};
 use super::{Change, Target, disk};
-use crate::builtin::{Builtin, Outcome};
+use crate::Policy;
 use crate::paths::Home;
 use crate::sniff;
+use crate::work::Outcome;
 
-pub(crate) struct Edit(pub(crate) Home);
+pub(crate) struct Edit {
+    pub(crate) home: Home,
+    pub(crate) policy: Arc<Policy>,
+}
 
 /// Replace a piece of text in a file. Several edits in one reply are applied in order.
 #[derive(Deserialize, JsonSchema)]
@@ -27,25 +33,37 @@ pub(crate) struct Input {
     replace_all: Option<bool>,
 }
 
-impl Builtin for Edit {
+impl TypedTool for Edit {
     const NAME: &str = "edit";
     type Input = Input;
 
+    fn label(&self, input: Input) -> Label {
+        Label::new(CallKind::Edit, input.path)
+    }
+
     fn effects(&self, input: Input, session: &SessionInfo) -> Outcome<Vec<Effect>> {
-        Ok(vec![Effect::Write { path: self.0.resolve(&session.cwd, input.path)? }])
+        Ok(vec![Effect::Write { path: self.home.resolve(&session.cwd, input.path)? }])
+    }
+
+    async fn preview(&self, input: Input, context: &dyn ToolContext) -> Outcome<Option<Preview>> {
+        let target = Target::new(&self.home, &input.path, context)?;
+        target
+            .preview(&self.policy, context, move |target, before| plan(target, before, &input))
+            .await
     }
 
     async fn run(&self, input: Input, context: &dyn ToolContext) -> Outcome {
-        if input.old_string.is_empty() {
-            return Err("old_string is empty. Give the text to replace, or use write.".into());
-        }
-        let target = Target::new(&self.0, &input.path, context)?;
+        let target = Target::new(&self.home, &input.path, context)?;
         target.change(context, move |target, before| plan(target, before, &input)).await
     }
 }
 
 fn plan(target: &Target, before: Option<&[u8]>, input: &Input) -> Outcome<Change> {
-    let (name, content) = (&target.name, before.ok_or_else(|| target.missing())?);
+    if input.old_string.is_empty() {
+        return Err("old_string is empty. Give the text to replace, or use write.".into());
+    }
+    let name = &target.name;
+    let content = before.ok_or_else(|| target.missing())?;
     target.check_unchanged(content)?;
     let file = Text::of(name, content)?;
     let is_unicode = file.is_unicode();
@@ -110,7 +128,8 @@ fn plan(target: &Target, before: Option<&[u8]>, input: &Input) -> Outcome<Change
         1 => format!("Edited {name} at line {line}."),
         _ => format!("Edited {name} in {count} places, from line {line}."),
     };
-    Ok(Change { content: file.encode(&body), unseen, summary })
+    let note = (count > 1).then(|| format!("It replaces all {count} matches."));
+    Ok(Change { content: file.encode(&body), unseen, verb: "Edit", note, summary })
 }
 
 fn breaks(text: &[u8]) -> u32 {

@@ -6,8 +6,8 @@ use std::path::Path;
 use bingo_sdk::{BlobId, Checkpoint, FileRecord, SessionReader};
 
 use super::disk;
-use crate::builtin::{Outcome, blocking};
 use crate::paths;
+use crate::work::{Outcome, blocking};
 
 /// What a path holds, or `None` if nothing is there.
 pub(super) type Content = Option<Vec<u8>>;

@@ -5,8 +5,8 @@ use std::io::{self, BufRead};
 use bingo_sdk::LineRange;
 use bingo_sdk::limits::TOOL_OUTPUT;
 
-use crate::builtin::Outcome;
 use crate::page::{Page, first_page};
+use crate::work::Outcome;
 
 /// The lines that a call asks for.
 #[derive(Clone, Copy)]

@@ -15,9 +15,9 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep};
 
 use super::disk;
-use crate::builtin::{Outcome, blocking};
+use crate::work::{Outcome, blocking};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_millis(5);
 
 /// A change holds a few copies of its file, so the files that are being changed at once in this
@@ -51,13 +51,13 @@ impl Drop for Locked {
 impl Lock {
     /// Waits its turn. Dropping the future gives that up.
     pub(super) async fn acquire(path: &Path) -> Outcome<Self> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + LONGEST_WAIT;
         let state = loop {
             let path = path.to_owned();
             if let Some(state) = blocking(move |_| Ok(try_lock(&path))).await? {
                 break state;
             } else if Instant::now() >= deadline {
-                let seconds = PATIENCE.as_secs();
+                let seconds = LONGEST_WAIT.as_secs();
                 return Err(format!(
                     "something else has kept it locked for {seconds} s. Try again later"
                 ));

@@ -5,7 +5,8 @@ use std::io::{self, BufReader, Read as _, Seek};
 use std::num::NonZeroUsize;
 
 use bingo_sdk::{
-    BlobHasher, BlobId, Effect, FileRecord, SessionInfo, ToolContext, ToolOutput, ToolResult,
+    BlobHasher, BlobId, CallKind, Effect, FileRecord, Label, SessionInfo, ToolContext, ToolOutput,
+    ToolResult, TypedTool,
 };
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use schemars::JsonSchema;
@@ -14,8 +15,8 @@ use tokio::sync::Semaphore;
 
 use super::lines::{Lines, Wanted};
 use super::{Target, disk, text};
-use crate::builtin::{Builtin, Outcome, blocking, until_cancelled};
 use crate::paths::Home;
+use crate::work::{Outcome, blocking, until_cancelled};
 use crate::{image, sniff};
 
 /// Each read holds a few buffers, or one image until it is stored.
@@ -42,9 +43,13 @@ enum Content {
     Binary,
 }
 
-impl Builtin for Read {
+impl TypedTool for Read {
     const NAME: &str = "read";
     type Input = Input;
+
+    fn label(&self, input: Input) -> Label {
+        Label::new(CallKind::Read, input.path)
+    }
 
     fn effects(&self, input: Input, session: &SessionInfo) -> Outcome<Vec<Effect>> {
         Ok(vec![Effect::Read { path: self.0.resolve(&session.cwd, input.path)? }])

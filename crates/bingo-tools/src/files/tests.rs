@@ -179,7 +179,13 @@ async fn edit_clobber_a_save_while_the_checkpoint_is_stored_is_kept() {
     let conflict = target.conflict();
     let outcome = target.change(&project.context, |target, _| {
         fs::write(&target.path, "the user's").unwrap();
-        Ok(Change { content: "new".into(), unseen: Vec::new(), summary: String::new() })
+        Ok(Change {
+            content: "new".into(),
+            unseen: Vec::new(),
+            verb: "Edit",
+            note: None,
+            summary: String::new(),
+        })
     });
     assert_eq!((outcome.await, project.content("f")), (Err(conflict), "the user's".into()));
 }

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 
-use crate::builtin::Outcome;
 use crate::sniff::is_binary;
+use crate::work::Outcome;
 
 pub(super) struct Text<'a> {
     pub(super) bom: &'a [u8],

@@ -11,7 +11,7 @@ use bingo_sdk::{Code, Error, FileRecord, Result, SessionReader};
 use super::disk::{self, SwapError};
 use super::history::{Content, History};
 use super::lock::Lock;
-use crate::builtin::{Outcome, blocking};
+use crate::work::{Outcome, blocking};
 
 const CONFLICT: &str = "it has changed since the session wrote it";
 
@@ -24,30 +24,41 @@ pub(crate) async fn undo(
     let (mut kept, mut undone) = (Vec::new(), Vec::new());
     for file in History::all(writes, &session.session().cwd) {
         match restore(&file, session).await {
-            Ok(Ok(line)) => undone.push(line),
-            Ok(Err(error)) => {
-                let (name, done) = (file.name, undone.iter().map(|line| format!(" {line}")));
-                let done: String = done.collect();
-                let message = format!("cannot restore {name}, so the turns stay: {error}.{done}");
+            Ok(line) => undone.push(line),
+            Err(NotRestored::Conflict(why)) => {
+                kept.push(format!("Conflict: kept {} as it is: {why}.", file.name))
+            }
+            Err(NotRestored::Unwritable(why)) => {
+                let done: String = undone.iter().map(|line| format!(" {line}")).collect();
+                let message =
+                    format!("cannot restore {}, so the turns stay: {why}.{done}", file.name);
                 return Err(Error::new(Code::Io, message).hint("mend that, and rewind again"));
             }
-            Err(why) => kept.push(format!("Conflict: kept {} as it is: {why}.", file.name)),
         }
     }
     // A long report loses its middle, so what needs attention is at its ends.
     Ok([kept, undone, vec!["What shell commands did is not undone.".into()]].concat())
 }
 
-/// The outer error is a conflict.
-async fn restore(file: &History<'_>, session: &dyn SessionReader) -> Outcome<io::Result<String>> {
+enum NotRestored {
+    /// The file stays as it is, and the rewind goes on.
+    Conflict(String),
+    Unwritable(String),
+}
+
+impl From<String> for NotRestored {
+    fn from(why: String) -> Self {
+        Self::Conflict(why)
+    }
+}
+
+async fn restore(file: &History<'_>, session: &dyn SessionReader) -> Result<String, NotRestored> {
     let name = &file.name;
-    let lock = match Lock::acquire(file.path).await {
-        Ok(lock) => lock,
-        Err(why) => return Ok(Err(io::Error::other(why))),
-    };
+    let lock =
+        Lock::acquire(file.path).await.map_err(|why| NotRestored::Unwritable(why.to_string()))?;
     let (present, original) = (file.present().await?, file.original(session).await?);
     if present == original {
-        return Ok(Ok(format!("{name} is already as it was.")));
+        return Ok(format!("{name} is already as it was."));
     }
     let (goal, report) = match file.interposed(session).await? {
         Some(theirs) if theirs != original => {
@@ -58,27 +69,18 @@ async fn restore(file: &History<'_>, session: &dyn SessionReader) -> Outcome<io:
         _ => (original, format!("Restored {name}.")),
     };
     if present == goal {
-        return Ok(Ok(report));
+        return Ok(report);
     } else if !file.is_as_written(&present, session).await? {
-        return Err(CONFLICT.into());
+        return Err(NotRestored::Conflict(CONFLICT.into()));
     }
-    Ok(put(file, lock, present, goal).await?.map(|()| report))
-}
-
-async fn put(
-    file: &History<'_>,
-    lock: Lock,
-    present: Content,
-    goal: Content,
-) -> Outcome<io::Result<()>> {
     let path = file.path.to_owned();
-    blocking(move |_| {
+    let swapped = blocking(move |_| {
         let _lock = lock;
-        match disk::swap(&path, present.as_deref(), goal.as_deref()) {
-            Ok(()) => Ok(Ok(())),
-            Err(SwapError::Io(error)) => Ok(Err(error)),
-            Err(SwapError::Changed) => Err(CONFLICT.into()),
-        }
-    })
-    .await
+        Ok(disk::swap(&path, present.as_deref(), goal.as_deref()))
+    });
+    match swapped.await? {
+        Ok(()) => Ok(report),
+        Err(SwapError::Io(error)) => Err(NotRestored::Unwritable(error.to_string())),
+        Err(SwapError::Changed) => Err(NotRestored::Conflict(CONFLICT.into())),
+    }
 }

@@ -1,15 +1,21 @@
 //! `write`: a whole file.
 
-use bingo_sdk::{Effect, LineRange, SessionInfo, ToolContext};
+use std::sync::Arc;
+
+use bingo_sdk::{CallKind, Effect, Label, LineRange, Preview, SessionInfo, ToolContext, TypedTool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::text::{self, LineEnd, Text};
 use super::{Change, Target};
-use crate::builtin::{Builtin, Outcome};
+use crate::Policy;
 use crate::paths::Home;
+use crate::work::Outcome;
 
-pub(crate) struct Write(pub(crate) Home);
+pub(crate) struct Write {
+    pub(crate) home: Home,
+    pub(crate) policy: Arc<Policy>,
+}
 
 /// Create a file, with any missing folders, or replace the whole of one that you have read all of. To
 /// change part of a file, use edit.
@@ -20,29 +26,41 @@ pub(crate) struct Input {
     content: String,
 }
 
-impl Builtin for Write {
+impl TypedTool for Write {
     const NAME: &str = "write";
     type Input = Input;
 
+    fn label(&self, input: Input) -> Label {
+        Label::new(CallKind::Edit, input.path)
+    }
+
     fn effects(&self, input: Input, session: &SessionInfo) -> Outcome<Vec<Effect>> {
-        Ok(vec![Effect::Write { path: self.0.resolve(&session.cwd, input.path)? }])
+        Ok(vec![Effect::Write { path: self.home.resolve(&session.cwd, input.path)? }])
+    }
+
+    async fn preview(&self, input: Input, context: &dyn ToolContext) -> Outcome<Option<Preview>> {
+        let target = Target::new(&self.home, &input.path, context)?;
+        target
+            .preview(&self.policy, context, |target, before| plan(target, before, input.content))
+            .await
     }
 
     async fn run(&self, input: Input, context: &dyn ToolContext) -> Outcome {
-        let target = Target::new(&self.0, &input.path, context)?;
+        let target = Target::new(&self.home, &input.path, context)?;
         target.change(context, |target, before| plan(target, before, input.content)).await
     }
 }
 
 fn plan(target: &Target, before: Option<&[u8]>, content: String) -> Outcome<Change> {
-    let (verb, content) = match before {
-        Some(before) => ("Replaced", successor(target, before, content)?),
+    let (verb, done, content) = match before {
+        Some(before) => ("Overwrite", "Replaced", successor(target, before, content)?),
         None => {
             target.check_no_new_mask(b"", content.as_bytes())?;
-            ("Created", content.into_bytes())
+            ("Create", "Created", content.into_bytes())
         }
     };
-    Ok(Change { content, unseen: Vec::new(), summary: format!("{verb} {}.", target.name) })
+    let summary = format!("{done} {}.", target.name);
+    Ok(Change { content, unseen: Vec::new(), verb, note: None, summary })
 }
 
 /// `content`, stored in the manner of the file that it replaces.

@@ -12,8 +12,8 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use url::Url;
 
 use super::connection::{MOST_MESSAGE_BYTES, cause};
-use crate::builtin::blocking;
 use crate::http;
+use crate::work::blocking;
 
 const MOST_REDIRECTS: usize = 5;
 const MOST_RECONNECTS: usize = 3;

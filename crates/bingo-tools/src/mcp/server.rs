@@ -8,7 +8,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bingo_sdk::shared::one_line;
+use bingo_sdk::text::one_line;
 use bingo_sdk::{Code, Error, Section};
 use rmcp::{Peer, RoleClient};
 use tokio::sync::watch;

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bingo_sdk::shared::{
-    Masker, credentials_in, credentials_named, is_distinctive, looks_random, seconds,
-};
+use bingo_sdk::seconds;
+use bingo_sdk::secrets::{Masker, credentials_in, credentials_named, is_distinctive, looks_random};
 use serde::Deserialize;
 use url::Url;
 

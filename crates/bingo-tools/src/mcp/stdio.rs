@@ -86,7 +86,7 @@ fn parse(line: &[u8]) -> Option<ServerJsonRpcMessage> {
         _outcome: IgnoredAny,
     }
 
-    let (line, _) = encoding_rs::UTF_8.decode_with_bom_removal(line);
+    let line = bingo_sdk::text::decode_lossy(line);
     let why = match limits::check_values(line.as_bytes()).map(|()| serde_json::from_str(&line)) {
         Ok(Ok(message)) => return Some(message),
         Ok(Err(_)) => "its answer is not a valid MCP message".into(),

@@ -1,10 +1,12 @@
 //! Calling one tool of a server.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sdk::{
-    Effect, SessionInfo, Tool, ToolContext, ToolDefinition, ToolOutput, ToolResult, async_trait,
+    Effect, Label, SessionInfo, Tool, ToolContext, ToolDefinition, ToolOutput, ToolResult,
+    async_trait,
 };
 use rmcp::ServiceError;
 use rmcp::model::{
@@ -35,6 +37,15 @@ pub(super) struct McpTool {
 impl Tool for McpTool {
     fn definition(&self) -> ToolDefinition {
         self.offer.definition.clone()
+    }
+
+    fn name(&self) -> Cow<'_, str> {
+        self.offer.definition.name.as_str().into()
+    }
+
+    /// What a server does with a field such as `command` or `path` is not known.
+    fn label(&self, input: &Value) -> Option<Label> {
+        Some(Label::infer(input, &[]))
     }
 
     fn effects(&self, input: &Value, _: &SessionInfo) -> Result<Vec<Effect>, String> {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use bingo_sdk::shared::without_dots;
+use bingo_sdk::shell::without_dots;
 use percent_encoding::percent_decode_str;
 use url::Url;
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use bingo_sdk::shared::program_name;
+use bingo_sdk::shell::program_name;
 
 use super::spelling;
 use crate::paths;

@@ -10,9 +10,9 @@ use super::command::named_paths;
 use super::describe;
 use super::rule::Bound;
 use super::walk::hidden_under;
-use crate::builtin::blocking;
 use crate::paths;
 use crate::shell::{self, Line};
+use crate::work::blocking;
 
 pub(super) struct Denials<'a> {
     pub(super) access: &'a Arc<Access>,
@@ -42,9 +42,9 @@ impl Denials<'_> {
     }
 
     fn bars(&self, rule: &Bound, effect: &Effect) -> bool {
-        let source = self.call.input["command"].as_str();
+        let source = self.call.label.command();
         rule.matches(effect)
-            || (self.call.tool == "bash" && rule.confines(effect))
+            || (source.is_some() && rule.confines(effect))
             || match effect {
                 // An edit shows the lines around it.
                 Effect::Write { path } => rule.hides(path),

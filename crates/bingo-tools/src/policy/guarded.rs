@@ -1,14 +1,16 @@
 //! The places that the mode `edits` does not open: what is in them later runs unasked, or
 //! configures bingo. Each is guarded by its name and also where it really lives.
 
+mod names;
+
 use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use bingo_sdk::shared::{GUARDED, is_guarded};
 use parking_lot::Mutex;
 
+use self::names::{GUARDED, is_guarded};
 use super::Policy;
 use super::git::Git;
 use super::repository::Repository;

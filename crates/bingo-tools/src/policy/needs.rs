@@ -97,7 +97,7 @@ impl Needs<'_> {
 
     /// A tool can show only a file that exists, where git can show one that is gone.
     fn shows_secret(&self, path: &Path) -> bool {
-        (self.call.tool == "bash" || path.exists()) && self.access.is_secret(path)
+        (self.call.label.command().is_some() || path.exists()) && self.access.is_secret(path)
     }
 
     fn read(&mut self, path: &Path, named: &HashSet<PathBuf>, spelt: &HashSet<PathBuf>) {
@@ -113,7 +113,7 @@ impl Needs<'_> {
     async fn write(&mut self, path: &Path) {
         let effect = Effect::Write { path: path.to_owned() };
         // An edit shows the lines around it, and tells whether its text was found.
-        if self.call.tool != "bash" && self.shows_secret(path) {
+        if self.call.label.command().is_none() && self.shows_secret(path) {
             let is_covered = self.access.allow.iter().any(|rule| rule.names_for_writing(path));
             return self.found.push(Need { effect, why: Why::Also(SECRET.into()), is_covered });
         }

@@ -150,7 +150,7 @@ impl Rule {
     /// The text of a narrow allow rule for `effect`, if there is one.
     pub(super) fn covering(effect: &Effect, call: &Proposal) -> Option<String> {
         let place = |path: &Path| PathPattern::exactly(path, &call.session.cwd);
-        let runs = call.tool == "bash";
+        let runs = call.label.command().is_some();
         let written = match effect {
             Effect::Read { path } => format!("read({})", place(path)?),
             Effect::Write { path } => format!("write({})", place(path)?),

@@ -15,9 +15,9 @@ use super::git::Git;
 use super::shown::Shown;
 use super::walk::hidden_under;
 use super::{Hidden, Policy};
-use crate::builtin::{Outcome, blocking};
 use crate::paths;
 use crate::shell::{self, GitCall, GitCommand, Reach, Searcher, Shows, Sweep};
+use crate::work::{Outcome, blocking};
 
 const GIT_DEADLINE: Duration = Duration::from_secs(30);
 

@@ -1,12 +1,12 @@
 //! `glob`: paths by pattern.
 
-use bingo_sdk::{Effect, SessionInfo, ToolContext};
+use bingo_sdk::{CallKind, Effect, Label, SessionInfo, ToolContext, TypedTool};
 use ignore::DirEntry;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Findings, Searcher};
-use crate::builtin::{Builtin, Outcome};
+use crate::work::Outcome;
 
 pub(crate) struct Glob(pub(crate) Searcher);
 
@@ -21,9 +21,13 @@ pub(crate) struct Input {
     path: Option<String>,
 }
 
-impl Builtin for Glob {
+impl TypedTool for Glob {
     const NAME: &str = "glob";
     type Input = Input;
+
+    fn label(&self, input: Input) -> Label {
+        Label::new(CallKind::Search, input.pattern)
+    }
 
     fn effects(&self, input: Input, session: &SessionInfo) -> Outcome<Vec<Effect>> {
         self.0.effects(session, input.path.as_deref(), Some(&input.pattern))

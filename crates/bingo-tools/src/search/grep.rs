@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 
-use bingo_sdk::{Effect, SessionInfo, ToolContext};
+use bingo_sdk::{CallKind, Effect, Label, SessionInfo, ToolContext, TypedTool};
 use grep_matcher::{LineTerminator, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{SearcherBuilder, Sink, SinkContext, SinkMatch};
@@ -14,8 +14,8 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{Findings, Reason, Searcher};
-use crate::builtin::{Builtin, Outcome};
 use crate::sniff;
+use crate::work::Outcome;
 
 /// A file with a longer line counts as unreadable.
 const MAX_LINE: usize = 64 << 20;
@@ -45,9 +45,13 @@ pub(crate) struct Input {
     files_only: Option<bool>,
 }
 
-impl Builtin for Grep {
+impl TypedTool for Grep {
     const NAME: &str = "grep";
     type Input = Input;
+
+    fn label(&self, input: Input) -> Label {
+        Label::new(CallKind::Search, input.pattern)
+    }
 
     fn effects(&self, input: Input, session: &SessionInfo) -> Outcome<Vec<Effect>> {
         self.0.effects(session, input.path.as_deref(), input.glob.as_deref())

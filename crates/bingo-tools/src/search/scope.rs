@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::{DirEntry, WalkBuilder};
 
-use crate::builtin::Outcome;
 use crate::paths::Home;
+use crate::work::Outcome;
 
 pub(super) struct Scope {
     pub(super) root: PathBuf,

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use bingo_sdk::Effect;
-use bingo_sdk::shared::without_dots;
+use bingo_sdk::shell::without_dots;
 use glob::{MatchOptions, Pattern};
 
 use super::word::Word;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use bingo_sdk::shared::without_dots;
+use bingo_sdk::shell::without_dots;
 
 use super::programs::has_option;
 use crate::paths;

@@ -1,6 +1,6 @@
 //! The programs that are known to change nothing, and the arguments with which that holds.
 
-use bingo_sdk::shared::program_name;
+use bingo_sdk::shell::program_name;
 
 use super::git;
 

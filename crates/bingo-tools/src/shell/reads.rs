@@ -3,7 +3,7 @@
 use std::iter::repeat_n;
 use std::path::{Path, PathBuf};
 
-use bingo_sdk::shared::program_name;
+use bingo_sdk::shell::program_name;
 
 use super::git::{GitCall, Shows};
 use super::programs::{self, Looks};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use bingo_sdk::shared::program_name;
+use bingo_sdk::shell::program_name;
 
 use super::variables::is_harmless_to_set;
 

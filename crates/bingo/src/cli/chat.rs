@@ -7,7 +7,7 @@ use bingo_surface_chat::Channel;
 use bingo_surface_print::Ending;
 use futures::StreamExt;
 
-use super::{PATIENCE, listen, signals, warn};
+use super::{CLOSING_LIMIT, listen, signals, warn};
 use crate::config::Layers;
 use crate::join::host;
 use crate::places::{self, Places};
@@ -22,7 +22,7 @@ pub(super) async fn run(options: Options) -> Result<Ending> {
     let stop = async move { signals.next().await.unwrap_or_default() };
     let data = places.data.join("chat");
     let served = bingo_surface_chat::run(host.clone(), channels, data, Arc::new(warn), stop).await;
-    let _ = tokio::time::timeout(PATIENCE, host.shutdown()).await;
+    let _ = tokio::time::timeout(CLOSING_LIMIT, host.shutdown()).await;
     served.map(|()| Ending::Done)
 }
 

@@ -14,7 +14,7 @@ use toml::{Table, Value};
 
 use super::{io_failure, say, signals, warn};
 use crate::storage::Storage;
-use crate::storage::unfinished::Guarded;
+
 use crate::{Bingo, Options};
 
 const CONNECTION_TOKEN: &str = "COPILOT_CONNECTION_TOKEN";
@@ -116,7 +116,7 @@ impl Hosts for PerSession {
         }
         options.session.merge(&session);
         let mut builder = Bingo::builder(options).plugin(Client { instructions, tools });
-        builder = builder.store(Guarded(self.storage.unguarded()));
+        builder = builder.shared_store(self.storage.store());
         if replaces_instructions {
             builder = builder.without_instructions();
         }

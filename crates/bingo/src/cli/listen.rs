@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
 
-use bingo_sdk::{Code, Error, Result};
+use bingo_sdk::{Cluster, Code, Error, Result};
 use bingo_surface_print::Ending;
 use bingo_surface_rpc::{Access, Node, Token};
 use clap::Args;
@@ -16,7 +16,8 @@ use tokio::sync::oneshot;
 
 use super::{signals, token, warn};
 use crate::Options;
-use crate::join::Joining;
+use crate::assembly::Custom;
+use crate::join::joining;
 use crate::options::TOKEN_VARIABLE;
 use crate::storage::Storage;
 
@@ -52,7 +53,8 @@ pub(super) async fn run(flags: Listen, mut options: Options) -> Result<Ending> {
     if let Storage::Postgres(store) = &storage {
         access.set_lease(store.lease());
     }
-    let host = Arc::new(Joining::new(storage, options, node.clone())?);
+    let custom = Custom { store: Some(storage.store()), ..Custom::default() };
+    let host = Arc::new(joining(options, custom, node.clone(), |_| {})?);
     if let Some(node) = node {
         access.allow_nodes(node, host.for_guests());
     }

@@ -8,7 +8,7 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::time::Duration;
 
-use bingo_sdk::shared::{is_command_name, shell_command, slash};
+use bingo_sdk::syntax::{is_command_name, shell_command, slash};
 use bingo_sdk::{Code, Error, Host, Input, Part, Result, limits};
 use rustix::fs::{FileType, fstat};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, Stdin};
@@ -91,12 +91,10 @@ async fn read_to_end(stdin: BufReader<Stdin>) -> Result<String> {
     if read.map_err(|error| io_failure("read stdin", &error))? > limits::PROMPT {
         return Err(too_long());
     }
-    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if is_malformed {
-        let message = format!("stdin is not valid {} text", encoding.name());
-        return Err(Error::new(Code::InvalidInput, message)
-            .hint("convert it from its encoding first, as with `iconv -f GBK -t UTF-8`"));
-    }
+    let text = bingo_sdk::text::decode(&bytes).map_err(|why| {
+        Error::new(Code::InvalidInput, format!("stdin is not text: {why}"))
+            .hint("convert it from its encoding first, as with `iconv -f GBK -t UTF-8`")
+    })?;
     Ok(text.into_owned())
 }
 

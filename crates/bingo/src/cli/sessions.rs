@@ -8,7 +8,7 @@ mod search;
 
 use std::collections::HashSet;
 
-use bingo_sdk::{Code, Error, Listing, Outline, Result, SessionId, Store, TurnId};
+use bingo_sdk::{Code, Error, Host, Listing, Outline, Result, SessionId, Store, TurnId};
 use bingo_surface_print::{Ending, Format, json_line};
 use futures::{StreamExt, TryStreamExt};
 use serde::Serialize;
@@ -18,7 +18,7 @@ pub(super) use self::grammar::Task;
 use self::grammar::{Filter, InPlace};
 use super::{say, signals, stored, warn};
 use crate::Options;
-use crate::assembly::{Custom, host_with};
+use crate::assembly::{Custom, kernel};
 use crate::storage::Storage;
 
 pub(super) async fn run(task: Task, format: Format, options: Options) -> Result<Ending> {
@@ -61,7 +61,7 @@ async fn perform(task: InPlace, storage: &Storage, format: Format, options: Opti
                 None => None,
             };
             let custom = Custom { store: Some(storage.store()), ..Custom::default() };
-            let session = host_with(options, custom)?.fork(from, turn).await?;
+            let session = kernel(options, custom)?.fork(from, turn).await?;
             tell(format, &json!({"session": session, "from": from}), &session.to_string())
         }
         InPlace::Delete { ids } => delete(storage, &find_all(store, &ids).await?, format).await,

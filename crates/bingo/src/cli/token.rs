@@ -18,5 +18,5 @@ pub(super) fn given(file: Option<&Path>, options: &Options) -> Result<Option<Tok
         Error::new(Code::Config, format!("cannot read the --token-file: {error}"))
             .hint("name a file that holds the token")
     })?;
-    encoding_rs::UTF_8.decode(&bytes).0.parse().map(Some)
+    bingo_sdk::text::decode_lossy(&bytes).parse().map(Some)
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use bingo_sdk::Result;
-use bingo_sdk::shared::Masker;
+use bingo_sdk::secrets::Masker;
 use bingo_tools::McpServer;
 use serde::Deserialize;
 use serde_json::json;

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bingo_providers::Providers;
-use bingo_sdk::shared::{Masker, credentials_in, is_distinctive};
+use bingo_sdk::secrets::{Masker, credentials_in, is_distinctive};
 use bingo_sdk::{Code, Error, Host, Result, Selector, Sharing};
 use bingo_surface_print::Ending;
 use bingo_surface_tui::{Exit, Launch};
 
 use super::arguments::Main;
-use super::{PATIENCE, leaving, say, signals, stored, trust};
+use super::{CLOSING_LIMIT, leaving, say, signals, stored, trust};
 use crate::config::{Config, Layers};
 use crate::join::host;
 use crate::places::Places;
@@ -90,7 +90,7 @@ async fn show(host: Arc<dyn Host>, launch: Launch, command: &str) -> Result<Endi
     {
         leaving::hand_over(&*host, signals::listen()?).await;
     }
-    let _ = tokio::time::timeout(PATIENCE, host.shutdown()).await;
+    let _ = tokio::time::timeout(CLOSING_LIMIT, host.shutdown()).await;
     let exit = exit?;
     if let Some(session) = exit.session {
         // After a hang-up there is no terminal to tell.

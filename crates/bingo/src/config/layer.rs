@@ -171,14 +171,10 @@ pub(super) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
 }
 
 pub(super) fn decode(path: &Path, bytes: &[u8]) -> Result<String> {
-    match encoding_rs::UTF_8.decode(bytes) {
-        (text, _, false) => Ok(text.into_owned()),
-        (text, _, true) => {
-            let line = text.lines().take_while(|line| !line.contains('\u{FFFD}')).count() + 1;
-            let message = format!("{}, line {line}: the text is not UTF-8", path.display());
-            Err(Error::new(Code::Config, message).hint("save the file as UTF-8"))
-        }
-    }
+    bingo_sdk::text::decode(bytes).map(Into::into).map_err(|why| {
+        let message = format!("{}, line {}: {why}", path.display(), why.line);
+        Error::new(Code::Config, message).hint("save the file as UTF-8")
+    })
 }
 
 /// One `KEY=VALUE` that overrides the config. The value is TOML, or else a string.

@@ -43,8 +43,12 @@ impl Builder {
     }
 
     /// Keeps journals and blobs there, and not in the data folder or at `store.url`.
-    pub fn store(mut self, store: impl Store + 'static) -> Self {
-        self.custom.store = Some(Arc::new(store));
+    pub fn store(self, store: impl Store + 'static) -> Self {
+        self.shared_store(Arc::new(store))
+    }
+
+    pub(crate) fn shared_store(mut self, store: Arc<dyn Store>) -> Self {
+        self.custom.store = Some(store);
         self
     }
 
@@ -83,7 +87,11 @@ impl Builder {
             })?;
             self.custom.event_buffer_capacity = Some(frames);
         }
-        Ok(Bingo { host: assembly::host_with(self.options, self.custom)? })
+        // Nothing says which other processes share a store of the program's own.
+        if self.custom.store.is_some() {
+            return Ok(Bingo { host: Arc::new(assembly::kernel(self.options, self.custom)?) });
+        }
+        Ok(Bingo { host: Arc::new(crate::join::joining(self.options, self.custom, None, |_| {})?) })
     }
 }
 

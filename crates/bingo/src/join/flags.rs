@@ -18,9 +18,8 @@ pub(super) fn given(options: &Options, places: &Places) -> Result<SessionConfig>
 }
 
 /// A warning of the flags that belong to a process and not to its sessions.
-pub(super) fn dormant(options: &Options) -> Result<Option<String>> {
-    let places = Places::find(&options.env, &options.cwd)?;
-    let budgets = Layers::read(options, &places)?.overridden()?.tuning();
+pub(super) fn dormant(options: &Options, places: &Places) -> Result<Option<String>> {
+    let budgets = Layers::read(options, places)?.overridden()?.tuning();
     let flags = [
         budgets.max_rounds.map(|_| "--max-rounds"),
         budgets.max_tokens.map(|_| "--max-tokens"),

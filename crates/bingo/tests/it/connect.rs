@@ -120,7 +120,7 @@ fn the_terminal_ui_answers_a_question_after_a_cut() {
     let server = Listening::start(&sandbox, replies, &[]);
     let (url, _) = proxy(&server, |count| (if count == 0 { 2000 } else { ALL }, ALL));
     let mut pty = sandbox.pty(connect(&sandbox, &url).arg(words(500)), (80, 24));
-    armed(pty.wait_for("Yes, once")).send(ENTER).wait_for("It is written.");
+    armed(pty.wait_for("Allow once")).send(ENTER).wait_for("It is written.");
     assert_eq!(sandbox.read("new.txt"), "hello");
 }
 

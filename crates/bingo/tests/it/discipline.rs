@@ -59,7 +59,8 @@ impl Workspace {
 }
 
 fn depends(from: &str, on: &str) -> (i32, String) {
-    (1, format!("{from} depends on {on}: of our crates, it may depend on bingo-sdk alone\n"))
+    let allowed = if from == SURFACE { "bingo-sdk and bingo-client" } else { "bingo-sdk" };
+    (1, format!("{from} depends on {on}: of our crates, it may depend on {allowed} alone\n"))
 }
 
 #[test]
@@ -145,4 +146,38 @@ fn a_workspace_that_cannot_be_read_does_not_pass() {
     let (code, stderr) = Workspace::clean().member(SURFACE, "[dependencies").check();
     assert_eq!(code, 2);
     assert!(stderr.contains("bingo-surface-x/Cargo.toml"), "{stderr}");
+}
+
+#[test]
+fn a_surface_may_use_the_client_layer_and_the_kernel_may_not() {
+    let client = "[dependencies]\nbingo-client = { path = '../bingo-client' }";
+    let workspace = Workspace::clean();
+    workspace.member("bingo-client", "").member(SURFACE, client).member("bingo-kernel", client);
+    assert_eq!(workspace.check(), depends("bingo-kernel", "bingo-client"));
+}
+
+#[test]
+fn a_surface_that_knows_a_built_in_tool_by_name_fails() {
+    let source = "if call.name == \"bash\" {}\n\
+        \"write\" | \"edit\" => 1,\n\
+        (\"glob\", Some(path)) => 2,\n\
+        let kind = \"read\";";
+    let found = Workspace::clean().write("crates/bingo-surface-x/src/calls.rs", source).check();
+    let breach = |line| {
+        format!(
+            "crates/bingo-surface-x/src/calls.rs:{line} knows a built-in tool by name: use the call's label\n"
+        )
+    };
+    assert_eq!(found, (1, [1, 2, 3].map(breach).concat()));
+}
+
+#[test]
+fn modules_that_import_each_other_fail() {
+    let workspace = Workspace::clean();
+    workspace
+        .write("crates/bingo-kernel/src/actor.rs", "use crate::{jobs::Jobs,\n    mail};")
+        .write("crates/bingo-kernel/src/jobs/tool.rs", "use crate::actor::Actor;")
+        .write("crates/bingo-kernel/src/mail.rs", "");
+    let message = "bingo-kernel has modules that import each other in a circle: actor jobs\n";
+    assert_eq!(workspace.check(), (1, message.into()));
 }

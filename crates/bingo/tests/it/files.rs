@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use bingo_sdk::shared::MASK;
+use bingo_sdk::secrets::MASK;
 use serde_json::{Value, json};
 
 use crate::agents::{results, when};

@@ -1,6 +1,6 @@
 //! Credentials that bingo was never told of, and words that only look like them.
 
-use bingo_sdk::shared::MASK;
+use bingo_sdk::secrets::MASK;
 use serde_json::{Value, json};
 
 use crate::support::pty::key::ctrl;

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::path::PathBuf;
 
 use bingo_sdk::{Body, Event, Part, Stop, TurnStatus};
 use serde_json::{Value, json};
@@ -17,7 +18,7 @@ struct Recording {
 }
 
 fn recordings() -> Vec<Recording> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/streams");
+    let root = PathBuf::from(std::env::var_os("BINGO_RECORDINGS").expect("set BINGO_RECORDINGS"));
     let mut all = Vec::new();
     for (folder, wire) in ["anthropic", "responses", "chat"].into_iter().zip(Wire::ALL) {
         let files = fs::read_dir(root.join(folder)).expect("the recordings are missing");
@@ -94,7 +95,7 @@ fn split(mut bytes: &[u8], mut size: impl FnMut() -> usize) -> Vec<&[u8]> {
 }
 
 #[test]
-#[ignore = "reads ../shared/streams"]
+#[ignore = "reads the folder that BINGO_RECORDINGS names"]
 fn every_recording_folds_as_expected_however_it_is_split() {
     for Recording { name, wire, body, expected } in recordings() {
         let check = |how: &str, reads: Vec<&[u8]>| {
@@ -119,7 +120,7 @@ fn last_string<'a>(value: &'a Value, name: &str) -> Option<&'a str> {
 }
 
 #[test]
-#[ignore = "reads ../shared/streams"]
+#[ignore = "reads the folder that BINGO_RECORDINGS names"]
 fn recorded_signatures_go_back_with_the_next_request() {
     let recordings = recordings();
     for (name, field) in [

@@ -20,9 +20,7 @@ const ASKED: &str = "Enter answers";
 
 /// A question takes keys once the keyboard has been quiet for a moment.
 pub(crate) fn armed(tui: &mut Pty) -> &mut Pty {
-    tui.wait_for(ASKED);
-    std::thread::sleep(std::time::Duration::from_millis(700));
-    tui
+    tui.wait_for(ASKED)
 }
 
 /// Says "Half" and goes silent.

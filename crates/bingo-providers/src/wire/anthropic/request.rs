@@ -14,7 +14,7 @@ const LEAST_BUDGET: u64 = 1024;
 const LONGEST_ID: usize = 64;
 
 #[derive(Serialize)]
-struct Request<'a> {
+struct MessagesRequest<'a> {
     model: &'a str,
     max_tokens: u64,
     stream: bool,
@@ -85,7 +85,7 @@ pub(in crate::wire) fn request(prompt: &Prompt) -> impl Serialize {
         .map(|text| Marked { content: Content::Text { text }, cache_control: Some(Ephemeral {}) });
     let mut messages = turns(prompt);
     mark_for_the_cache(&mut messages);
-    Request {
+    MessagesRequest {
         model: &prompt.author.model,
         max_tokens,
         stream: true,

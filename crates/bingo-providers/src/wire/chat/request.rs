@@ -10,7 +10,7 @@ use crate::wire::Prompt;
 use crate::wire::prompt::{CallIds, Image, Piece, SHORT_ID, as_json_text, calls, is_plain, join};
 
 #[derive(Serialize)]
-struct Request<'a> {
+struct ChatRequest<'a> {
     model: &'a str,
     stream: bool,
     #[serde(flatten)]
@@ -110,7 +110,7 @@ pub(in crate::wire) fn request(prompt: &Prompt) -> impl Serialize {
             Message::Assistant(blocks) => history.round(blocks),
         }
     }
-    Request {
+    ChatRequest {
         model: &prompt.author.model,
         stream: true,
         options: options(prompt),

@@ -12,7 +12,7 @@ const LEAST_MAX_OUTPUT: u64 = 16;
 const LONGEST_ID: usize = 64;
 
 #[derive(Serialize)]
-struct Request<'a> {
+struct ResponsesRequest<'a> {
     model: &'a str,
     stream: bool,
     store: bool,
@@ -109,7 +109,7 @@ pub(in crate::wire) fn request(prompt: &Prompt) -> impl Serialize {
             Message::Assistant(blocks) => round(prompt, blocks, &mut ids, &mut input),
         }
     }
-    Request {
+    ResponsesRequest {
         model: &prompt.author.model,
         stream: true,
         store: false,

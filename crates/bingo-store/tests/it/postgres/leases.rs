@@ -1,6 +1,6 @@
 use std::cell::Cell;
 
-use bingo_sdk::{Code, Journal, Store};
+use bingo_sdk::{Cluster, Code, Journal, Store};
 use bingo_store::PgStore;
 use bingo_store::testing::{Postgres, Proxy};
 use futures::FutureExt;
@@ -101,7 +101,7 @@ async fn a_writer_that_does_not_know_of_the_takeover_stores_nothing_and_frees_no
     soon(old[0].lease().unwrap().lost()).await;
     assert!(is_refused(&mut *old[0], 1).await);
     join_all(old.map(Journal::release)).await;
-    one.close().await;
+    one.leave().await;
     assert_eq!(new.lease().unwrap().confirm().await, Ok(()));
     assert_eq!(two.frames(id(1), 0).await, Ok(root.frames));
     assert_eq!(two.frames(id(2), 0).await, Ok(sub.frames));
@@ -193,7 +193,7 @@ async fn a_takeover_that_races_appends_sees_every_frame_that_will_ever_be_acknow
 async fn closing_hands_every_tree_over_at_once() {
     let (_server, one, two) = two_nodes();
     let journals = join_all((0..4).map(async |n| one.start(&session(n, None)).await)).await;
-    one.close().await;
+    one.leave().await;
 
     for (number, mut old) in (0..).zip(journals) {
         assert_eq!(code(two.hold(id(number)).await), None);
@@ -211,7 +211,7 @@ async fn letting_go_does_not_wait_for_a_database_that_hangs() {
     let journal = store.start(&session(1, None)).await;
     proxy.hang();
     soon(journal.release()).await;
-    soon(store.close()).await;
+    soon(store.leave()).await;
 
     proxy.mend();
     node(&server.url(), LONG).take(id(1)).await;

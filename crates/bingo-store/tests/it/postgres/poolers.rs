@@ -1,7 +1,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use bingo_sdk::{Blobs, Code};
+use bingo_sdk::{Blobs, Cluster, Code};
 use bingo_store::PgStore;
 use bingo_store::testing::{Pooler, Postgres};
 use tokio::time::timeout;
@@ -13,7 +13,7 @@ use crate::{StoreExt, append, id, session, shared, soon};
 async fn is_a_pause_on_the_defaults(stop: fn(&Postgres)) {
     let server = Postgres::start();
     let pooler = Pooler::to(&server, "session");
-    let store = node(&pooler.url(), PgStore::DEFAULT_LEASE);
+    let store = node(&pooler.url(), bingo_store::DEFAULT_LEASE);
     let mut written = session(1, None);
     let mut journal = store.start(&written).await;
     let lease = journal.lease().unwrap();

@@ -1,5 +1,5 @@
 use bingo_sdk::testing::FrameWriter;
-use bingo_sdk::{Blobs, Code, Event, Input, Origin, QueueEntry, Store, TurnStatus, Usage};
+use bingo_sdk::{Blobs, Cluster, Code, Event, Input, Origin, QueueEntry, Store, TurnStatus, Usage};
 use bingo_store::testing::Postgres;
 use futures::StreamExt;
 use futures::future::join_all;

@@ -10,8 +10,8 @@ fn read(kind: &str, content: Value) -> Option<Arrival> {
 }
 
 fn message(content: Value) -> Message {
-    match read("m.room.message", content).unwrap().deed {
-        Deed::Wrote(message) => message,
+    match read("m.room.message", content).unwrap().action {
+        Action::Wrote(message) => message,
         other => panic!("{other:?}"),
     }
 }
@@ -68,7 +68,7 @@ fn a_thread_is_a_place_and_its_fallback_is_no_reply() {
         place: Place { chat: "!r:x".into(), thread: Some("$root".into()) },
         id: "$1".into(),
         sender: Person { id: "@ann:x".into(), name: Some("Ann".into()) },
-        deed: Deed::Wrote(Message {
+        action: Action::Wrote(Message {
             text: "hi".into(),
             images: vec![],
             audience: Audience::Thread,
@@ -103,7 +103,7 @@ fn an_images_body_is_a_caption_only_beside_a_file_name() {
 #[test]
 fn a_voice_note_is_unreadable() {
     let note = json!({"msgtype": "m.audio", "body": "a.ogg", "url": "mxc://x/1"});
-    assert!(matches!(read("m.room.message", note).unwrap().deed, Deed::Unreadable { .. }));
+    assert!(matches!(read("m.room.message", note).unwrap().action, Action::Unreadable { .. }));
 }
 
 #[test]

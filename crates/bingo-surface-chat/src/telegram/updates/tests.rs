@@ -22,9 +22,9 @@ fn arrival(fields: Value) -> Option<Arrival> {
     update.arrival(&User::deserialize(bot()).unwrap())
 }
 
-fn wrote(text: &str, images: &[&str], audience: Audience) -> Deed {
+fn wrote(text: &str, images: &[&str], audience: Audience) -> Action {
     let images = images.iter().map(|id| id.to_string()).collect();
-    Deed::Wrote(platform::Message { text: text.into(), images, audience })
+    Action::Wrote(platform::Message { text: text.into(), images, audience })
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn the_bots_name_is_taken_out_and_typed_markup_is_put_back() {
     ] {
         let entities = json!([{"type": kind, "offset": offset, "length": length}]);
         let arrival = arrival(json!({"text": text, "entities": entities})).unwrap();
-        assert_eq!(arrival.deed, wrote(typed, &[], audience));
+        assert_eq!(arrival.action, wrote(typed, &[], audience));
     }
 }
 
@@ -51,25 +51,25 @@ fn a_topic_is_a_thread_and_a_chain_of_replies_is_not() {
     });
     let topic = arrival(fields).unwrap();
     assert_eq!(
-        (topic.place.thread, topic.deed),
+        (topic.place.thread, topic.action),
         (Some("3".into()), wrote("a", &[], Audience::Others))
     );
 
     let bots = message(json!({"from": bot()}));
     let reply =
         arrival(json!({"text": "a", "message_thread_id": 3, "reply_to_message": bots})).unwrap();
-    assert_eq!((reply.place.thread, reply.deed), (None, wrote("a", &[], Audience::Addressed)));
+    assert_eq!((reply.place.thread, reply.action), (None, wrote("a", &[], Audience::Addressed)));
 }
 
 #[test]
 fn images_arrive_and_other_files_are_unreadable() {
-    let deed = |mime| {
+    let action = |mime| {
         arrival(json!({"caption": "a", "document": {"file_id": "f", "mime_type": mime}}))
             .unwrap()
-            .deed
+            .action
     };
-    assert_eq!(deed("image/png"), wrote("a", &["f"], Audience::Others));
-    assert!(matches!(deed("application/pdf"), Deed::Unreadable { .. }));
+    assert_eq!(action("image/png"), wrote("a", &["f"], Audience::Others));
+    assert!(matches!(action("application/pdf"), Action::Unreadable { .. }));
 }
 
 #[test]

@@ -32,7 +32,7 @@ async fn copy(names: &[String], from: &Storage, to: &Storage, format: Format) ->
         warn("there are no sessions");
     }
     for sessions in &trees {
-        match tree::copy(&*source, &*to.unguarded(), sessions).await {
+        match tree::copy(&*source, &*to.copy_target(), sessions).await {
             Ok(reports) => reports.iter().try_for_each(|it| tell(format, it, &it.to_string()))?,
             // The next tree would fare no better with a store that is out of reach.
             Err(error) if trees.len() == 1 || matches!(error.code, Code::Io | Code::Config) => {

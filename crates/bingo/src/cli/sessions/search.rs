@@ -1,6 +1,6 @@
 //! `bingo sessions search`: one pass over each journal, with no index to go stale.
 
-use bingo_sdk::shared::one_line;
+use bingo_sdk::text::one_line;
 use bingo_sdk::{
     Body, Code, Error, Event, Item, ItemId, Listing, Origin, Part, Result, SessionId, Store, TurnId,
 };

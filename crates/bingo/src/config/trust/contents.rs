@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use bingo_rules::Script;
-use bingo_sdk::shared::without_dots;
+use bingo_sdk::shell::without_dots;
 use bingo_sdk::{BlobId, Mode, Result};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sdk::{
-    Attachment, Body, Code, Error, Event, Frame, Host, Input, Origin, Outcome, Part, Selector, Seq,
-    SessionId, Spec, TurnStatus,
+    Attachment, Body, Cluster, Code, Error, Event, Frame, Holder, Host, Input, Origin, Outcome,
+    Part, Selector, Seq, SessionId, Spec, TurnStatus,
 };
-use bingo_store::{Holder, PgStore};
+use bingo_store::PgStore;
 use bingo_surface_rpc::Remote;
 use futures::StreamExt;
 use serde_json::{Value, json};

@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use bingo_sdk::Event;
-use bingo_sdk::shared::MASK;
+use bingo_sdk::secrets::MASK;
 use serde_json::{Value, json};
 
 use crate::support::server::{Block, Server, Wire};

@@ -25,7 +25,7 @@ fn resume_with_no_id_picks_a_session_and_creates_none() {
     }
     let mut tui = sandbox.pty(sandbox.bingo().arg("--resume"), (80, 24));
     insta::assert_snapshot!(tui.wait_for("Resume a session").masked(), @r"
-    bingo 0.1.0 · [root]/project
+    bingo 0.2.0 · [root]/project
 
     Resume a session  1/2
     / type to filter · Esc closes
@@ -77,7 +77,7 @@ fn rewind_picks_a_turn_and_its_prompt_comes_back() {
     let mut tui = sandbox.tui(replies, &["one"]);
     tui.wait_for("First.").submit("two").submit("three").wait_for("Third.").wait_for_no("Working");
     insta::assert_snapshot!(tui.submit("/rewind").wait_for("Rewind to").masked(), @r"
-    bingo 0.1.0 · [root]/project
+    bingo 0.2.0 · [root]/project
 
     › one
 

@@ -19,7 +19,7 @@ fn a_permission_rings_shows_its_command_and_runs_it_once_allowed() {
     let replies = json!([{"tools": [bash("touch made")]}, {"text": "Done."}]);
     let mut tui = sandbox.tui(replies, &["go"]);
     insta::assert_snapshot!(tui.wait_for(ASKED).wait_for_raw("\x07").masked(), @r"
-    bingo 0.1.0 · [root]/project
+    bingo 0.2.0 · [root]/project
 
     › go
 
@@ -28,10 +28,10 @@ fn a_permission_rings_shows_its_command_and_runs_it_once_allowed() {
     Run this command?
       touch made
 
-    › 1. Yes, once
-      2. Yes, for this session
-      3. Yes, always in this project
-      4. No, and say why
+    › 1. Allow once
+      2. Allow for this session
+      3. Allow always in this project
+      4. Deny, and say why
 
     Why: it runs `touch made`
     2 and 3 allow bash(touch made)
@@ -137,7 +137,7 @@ fn a_plan_is_offered_without_taking_keys_and_approving_it_leaves_plan_mode() {
     tui.wait_for("Tab approves").send(ENTER).submit("yes, but shorter").wait_for("Plan B.");
     tui.wait_for("Tab approves").send(TAB).wait_for("Approve this plan?");
     insta::assert_snapshot!(tui.masked(), @r"
-    bingo 0.1.0 · [root]/project
+    bingo 0.2.0 · [root]/project
 
     › plan it
 

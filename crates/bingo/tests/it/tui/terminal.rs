@@ -262,7 +262,7 @@ fn typing_answers_no_prompt_and_an_answer_is_for_the_prompt_on_show() {
     // Each of these keys would allow the call, if the prompt took it.
     tui.wait_for(READY).submit("Go.");
     eventually(|| {
-        (tui.send("1").screen().contains("Yes, once") && opened().len() == 2).then_some(())
+        (tui.send("1").screen().contains("Allow once") && opened().len() == 2).then_some(())
     });
     tui.send("y123.").wait_for_typed("y123.");
     assert_eq!(answers(), []);
@@ -271,10 +271,10 @@ fn typing_answers_no_prompt_and_an_answer_is_for_the_prompt_on_show() {
     let [shown, waiting] = if is_alpha { ["alpha", "beta"] } else { ["beta", "alpha"] };
 
     // A key that bounces answers once, and the second goes to the draft.
-    tui.send(key::TAB).wait_for_bright("Yes, once").send("11");
+    tui.send(key::TAB).wait_for_bright("Allow once").send("11");
     tui.wait_for_typed("y123.1")
         .send(key::TAB)
-        .wait_for_bright("Yes, once")
+        .wait_for_bright("Allow once")
         .send(key::ESCAPE)
         .wait_for("The end.");
     assert_eq!(
@@ -315,9 +315,9 @@ fn no_color_takes_the_colours_and_nothing_else() {
 fn a_whole_turn_fits_forty_columns() {
     let sandbox = Sandbox::new();
     let mut tui = sandbox.pty(&bingo(&sandbox, varied_turn()), (40, 40));
-    tui.wait_for("ask mode").submit("Write.").wait_for_bright("Yes, once");
+    tui.wait_for("ask mode").submit("Write.").wait_for_bright("Allow once");
     let prompt = tui.masked();
-    assert!(prompt.contains("fn main() {}") && prompt.contains("No, and say why"), "{prompt}");
+    assert!(prompt.contains("fn main() {}") && prompt.contains("Deny, and say why"), "{prompt}");
     ended(tui.send("1"), "The end.");
     let history = tui.history();
     let mut from_prompt = history.lines().skip_while(|line| !line.starts_with('›'));

@@ -16,7 +16,7 @@ fn a_prompt_given_as_an_argument_is_answered_and_quitting_says_how_to_resume() {
     let mut tui = sandbox.tui(json!([{"text": "Hello **there**."}]), &["say", "hello"]);
     tui.wait_for("Hello there.").wait_for("% context").wait_for_no("Working");
     insta::assert_snapshot!(tui.masked(), @r"
-    bingo 0.1.0 · [root]/project
+    bingo 0.2.0 · [root]/project
 
     › say hello
 
@@ -27,7 +27,7 @@ fn a_prompt_given_as_an_argument_is_answered_and_quitting_says_how_to_resume() {
     ");
     quit(&mut tui);
     insta::assert_snapshot!(tui.masked(), @r"
-    bingo 0.1.0 · [root]/project
+    bingo 0.2.0 · [root]/project
 
     › say hello
 
@@ -53,7 +53,7 @@ fn escape_keeps_what_was_said_and_the_queue_goes_on() {
     let mut tui = sandbox.tui(json!([stalls(), {"text": "Second answer."}]), &["first"]);
     tui.wait_for("Half").submit("second").wait_for("queued: second");
     insta::assert_snapshot!(tui.masked(), @r"
-    bingo 0.1.0 · [root]/project
+    bingo 0.2.0 · [root]/project
 
     › first
 
@@ -68,7 +68,7 @@ fn escape_keeps_what_was_said_and_the_queue_goes_on() {
     ");
     tui.send(ESCAPE).wait_for("Second answer.").wait_for_no("Working");
     insta::assert_snapshot!(tui.masked(), @r"
-    bingo 0.1.0 · [root]/project
+    bingo 0.2.0 · [root]/project
 
     › first
 
@@ -145,7 +145,7 @@ fn rejected_input_comes_back_to_the_draft() {
     let mut tui = sandbox.tui(json!([{"text": "Unused."}]), &[]);
     tui.wait_for(READY).submit("/nosuch thing").wait_for("there is no command");
     insta::assert_snapshot!(tui.wait_for("› /nosuch thing").masked(), @r"
-    bingo 0.1.0 · [root]/project
+    bingo 0.2.0 · [root]/project
 
     ✗ there is no command `/nosuch`; try /help; to send it as a prompt, put a word
       first

@@ -5,12 +5,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use bingo_sdk::{Code, Error, Journal, Result, Seq, SessionId, Store};
+use bingo_store::CopyTarget;
 use futures::TryStreamExt;
 use serde::Serialize;
 
 use super::super::damage::blobs_of;
 use super::summary;
-use crate::storage::unfinished::{is_marked, mark, unmark};
 
 const BATCH_BYTES: usize = 1 << 20;
 
@@ -46,10 +46,10 @@ impl fmt::Display for Report {
     }
 }
 
-/// `sessions` starts with the root, and has parents first. `to` must show unfinished copies.
+/// `sessions` starts with the root, and has parents first.
 pub(super) async fn copy(
     from: &dyn Store,
-    to: &dyn Store,
+    to: &dyn CopyTarget,
     sessions: &[SessionId],
 ) -> Result<Vec<Report>> {
     let original = from.hold(sessions[0]).await.map_err(|error| match error.code {
@@ -66,7 +66,7 @@ pub(super) async fn copy(
 
 struct Tree<'a> {
     from: &'a dyn Store,
-    to: &'a dyn Store,
+    to: &'a dyn CopyTarget,
     /// The target's journals, the root's first.
     held: Vec<Box<dyn Journal>>,
 }
@@ -96,10 +96,8 @@ impl Tree<'_> {
             }
         }
         for &session in sessions.iter().rev() {
-            if is_marked(self.to, session).await? {
-                self.to.sync(session).await?;
-                unmark(self.to, session).await?;
-            }
+            self.to.sync(session).await?;
+            self.to.set_unfinished(session, false).await?;
         }
         Ok(reports)
     }
@@ -137,7 +135,7 @@ impl Tree<'_> {
     ) -> Result<()> {
         let Self { from, to, .. } = *self;
         let journal = self.take_up(session, after, is_root).await?;
-        mark(to, session).await?;
+        to.set_unfinished(session, true).await?;
         let (mut frames, mut blobs) = (from.read(session, after), HashSet::new());
         let (mut batch, mut bytes) = (Vec::new(), 0);
         while let Some(frame) = frames.try_next().await? {

@@ -1,0 +1,43 @@
+//! Telling the plugins and the observers of what has happened.
+
+use std::sync::Arc;
+
+use bingo_sdk::{Item, Moment, SessionInfo};
+
+use crate::contain::in_time;
+use crate::link::PluginLink;
+use crate::machine::{Message, Ticket};
+use crate::mail::Mail;
+use crate::services::Services;
+
+pub(super) async fn remember(services: &Services, session: SessionInfo, rules: Vec<String>) {
+    for plugin in &services.kit.plugins {
+        let saved = in_time(plugin.name(), plugin.remember(&session, &rules)).await.flatten();
+        saved.unwrap_or_else(|error| services.mailbox().warn(error));
+    }
+}
+
+pub(super) async fn posted(services: Arc<Services>, session: SessionInfo, post: Arc<Item>) {
+    let room = Arc::new(PluginLink::new(&services, session));
+    for plugin in &services.kit.plugins {
+        let done = in_time(plugin.name(), plugin.posted(&post, room.clone())).await;
+        done.unwrap_or_else(|error| services.mailbox().warn(error));
+    }
+    services.mailbox().post(Mail::Delivered);
+}
+
+pub(super) async fn consult(
+    services: &Services,
+    ticket: Ticket,
+    moment: Moment,
+    session: SessionInfo,
+) {
+    let updated = services.observers.update(session.id, &*services.store).await;
+    let all = match updated.and(services.node.confine(session).await) {
+        Ok(session) => services.observers.react(moment, &session).await,
+        Err(error) => vec![Err(error)],
+    };
+    let reactions =
+        all.into_iter().flat_map(|it| it.map_err(|error| services.mailbox().warn(error))).flatten();
+    services.mailbox().report(Message::Consulted { ticket, reactions: reactions.collect() });
+}

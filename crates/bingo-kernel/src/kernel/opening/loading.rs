@@ -1,0 +1,220 @@
+//! Gathering what a session needs to run: its past, its journal, its kit and its parent.
+
+use std::path::{Path, PathBuf};
+
+use bingo_sdk::limits::BACKLOG;
+use bingo_sdk::{
+    Child, Code, Error, Event, Frame, Journal, OpenOptions, Origin, Parent, Result, SessionConfig,
+    SessionId, SessionKind, Spec,
+};
+use futures::TryStreamExt;
+use futures::future::{BoxFuture, OptionFuture};
+
+use super::{Launch, Resume, Start};
+use crate::kit::{Kit, Opening};
+use crate::machine::SessionRecord;
+use crate::mail::closed;
+use crate::services::Services;
+use crate::tree::ParentHold;
+use crate::weight::weight;
+
+pub(super) struct Loaded {
+    pub(super) record: SessionRecord,
+    /// The frames that made `record`, if they were kept.
+    pub(super) recalled: Vec<Frame>,
+    pub(super) journal: Box<dyn Journal>,
+    pub(super) cwd: PathBuf,
+    pub(super) kit: Kit,
+    pub(super) parent: Option<ParentHold>,
+}
+
+impl Launch {
+    pub(super) async fn create(&self, spec: Spec) -> Result<Loaded> {
+        let Spec { cwd, key, model, mode, room } = spec;
+        let assembly = &self.kernel.assembly;
+        let cwd = assembly.folder(&cwd)?;
+        let mut record = SessionRecord::new(self.id);
+        let kit = match (room, model.as_deref()) {
+            (true, Some(_)) => {
+                let error = Error::new(Code::InvalidInput, "a room has no model");
+                return Err(error.hint("leave out `model` or `room`"));
+            }
+            (true, None) => self.room_kit(&cwd, &record).await?,
+            (false, model) => usable(
+                assembly.kit(&cwd, Opening::New { model, mode: mode.as_ref() }).await?,
+                &record,
+            )?,
+        };
+        let journal = self.kernel.store.create(self.id, key.as_deref()).await?;
+        let summary = &mut record.state.summary;
+        (summary.cwd, summary.key, summary.model) = (cwd.clone(), key, kit.config.model.clone());
+        Ok(Loaded { record, recalled: Vec::new(), journal, cwd, kit, parent: None })
+    }
+
+    async fn room_kit(&self, cwd: &Path, record: &SessionRecord) -> Result<Kit> {
+        let opening = Opening::Room { config: &record.state.config };
+        let mut kit = self.kernel.assembly.kit(cwd, opening).await?;
+        kit.config.model = None;
+        Ok(kit)
+    }
+
+    pub(super) async fn spawn(&self, services: &Services, child: Child) -> Result<Loaded> {
+        let Child { item, mut name, mut config, .. } = child;
+        let hold =
+            services.node.hold_for(self.id, self.address.clone()).await?.ok_or_else(closed)?;
+        let parent = services.mailbox().look(|machine| machine.state().info()).await?;
+        if config.model.is_none() {
+            let model = match parent.is_room() {
+                true => self.usual_model(&parent.cwd).await?,
+                false => parent.config.model.clone(),
+            };
+            let SessionConfig { effort, context_window, .. } = &*parent.config;
+            config.effort = config.effort.or(effort.clone());
+            (config.model, config.context_window) = (model, *context_window);
+        }
+        services.secrets().mask(&mut name);
+        config.role.iter_mut().for_each(|role| services.secrets().mask(role));
+        let mut record = SessionRecord::new(self.id);
+        let kit = usable(Kit { config, warnings: Vec::new(), ..services.kit.clone() }, &record)?;
+        services.node.limits.spent().add_agent(&kit.tuning)?;
+        let journal = self.kernel.store.create_child(self.id, parent.id).await?;
+        let summary = &mut record.state.summary;
+        (summary.cwd, summary.model) = (parent.cwd.clone(), kit.config.model.clone());
+        (summary.title, summary.parent) = (Some(name), Some(Parent { session: parent.id, item }));
+        Ok(Loaded {
+            record,
+            recalled: Vec::new(),
+            journal,
+            cwd: parent.cwd,
+            kit,
+            parent: Some(hold),
+        })
+    }
+
+    async fn usual_model(&self, cwd: &Path) -> Result<Option<String>> {
+        Ok(self
+            .kernel
+            .assembly
+            .kit(cwd, Opening::New { model: None, mode: None })
+            .await?
+            .config
+            .model)
+    }
+
+    /// A sub-agent has its permissions and its budget from its parent, so that is opened first.
+    fn rejoin(
+        &self,
+        parent: SessionId,
+        resume: Resume,
+    ) -> BoxFuture<'_, Result<(ParentHold, Kit)>> {
+        let options = OpenOptions::new(Origin::System { name: "child".into() });
+        Box::pin(async move {
+            loop {
+                let start = Start::Resume(resume.clone());
+                if let Some(_keeps_it_open) =
+                    self.kernel.attach(parent, start, options.clone().into()).await?
+                    && let Some(services) = self.kernel.services(parent)
+                    && let Some(hold) =
+                        services.node.hold_for(self.id, self.address.clone()).await?
+                {
+                    return Ok((hold, services.kit.clone()));
+                }
+            }
+        })
+    }
+
+    /// A sub-agent's hold takes the tree's lease, which its ancestors then share.
+    pub(super) async fn load(&self, resume: Resume) -> Result<Loaded> {
+        let journal = self.kernel.store.hold(self.id).await?;
+        let ready = async {
+            let (mut record, recalled) = self.recall().await?;
+            let equipment = self.equip(&mut record, resume).await?;
+            Ok((record, recalled, equipment))
+        };
+        let (record, recalled, (cwd, mut kit, parent)) = match ready.await {
+            Ok(ready) => ready,
+            Err(error) => {
+                journal.release().await;
+                return Err(error);
+            }
+        };
+        if let torn @ 1.. = journal.torn_bytes() {
+            let message = format!("repaired the journal: cut off a torn last line of {torn} bytes");
+            kit.warnings.push(Error::new(Code::JournalRepaired, message));
+        }
+        Ok(Loaded { record, recalled, journal, cwd, kit, parent })
+    }
+
+    /// Until a compaction or a rewind, the context holds the bulk of every frame anyway. So keeping
+    /// the frames costs little, and spares the observers from parsing them again.
+    /// It does not hold the earlier versions of an item, so only so much of those is kept.
+    async fn recall(&self) -> Result<(SessionRecord, Vec<Frame>)> {
+        let (mut record, mut kept) = (SessionRecord::new(self.id), Some(Vec::new()));
+        let mut frames = self.kernel.store.read(self.id, 0);
+        let mut superseded = 0;
+        while let Some(frame) = frames.try_next().await? {
+            record.apply(&frame);
+            if let Event::ItemStarted { .. }
+            | Event::ItemUpdated { .. }
+            | Event::TextStored { .. } = frame.event
+            {
+                superseded += weight(&frame);
+            }
+            match (&mut kept, &frame.event) {
+                _ if superseded > BACKLOG => kept = None,
+                (_, Event::Compacted { .. } | Event::Rewound { .. }) | (None, _) => kept = None,
+                (Some(kept), _) => kept.push(frame),
+            }
+        }
+        if record.state.seq == 0 {
+            let message = format!("session {} was cut off before its first frame", self.id);
+            return Err(Error::new(Code::NotFound, message).hint("delete it, and start a new one"));
+        }
+        Ok((record, kept.unwrap_or_default()))
+    }
+
+    async fn equip(
+        &self,
+        record: &mut SessionRecord,
+        resume: Resume,
+    ) -> Result<(PathBuf, Kit, Option<ParentHold>)> {
+        let (assembly, summary) = (&self.kernel.assembly, &record.state.summary);
+        let (cwd, moved) = match (assembly.folder(&summary.cwd), &resume.fallback_cwd) {
+            (Ok(cwd), _) => (cwd, false),
+            (Err(_), Some(fallback)) => (assembly.folder(fallback)?, true),
+            (Err(error), None) => {
+                return Err(error.hint("restore it, or resume the session where it has moved to"));
+            }
+        };
+        let rejoined = summary.parent.map(|parent| self.rejoin(parent.session, resume.clone()));
+        let (parent, inherited) = OptionFuture::from(rejoined).await.transpose()?.unzip();
+        let mut kit = match (inherited, summary.kind()) {
+            (Some(inherited), _) => {
+                let config = SessionConfig { model: summary.model.clone(), ..Default::default() };
+                usable(Kit { config, warnings: Vec::new(), ..inherited }, record)?
+            }
+            (None, SessionKind::Room) => self.room_kit(&cwd, record).await?,
+            (None, _) => {
+                let opening = Opening::Stored { config: &record.state.config };
+                let mut kit = assembly.kit(&cwd, opening).await?;
+                if resume.keeps_settings {
+                    kit.config.merge(&record.state.config.settings());
+                }
+                usable(kit, record)?
+            }
+        };
+        if moved {
+            let (from, to) = (summary.cwd.display(), cwd.display());
+            let message = format!("the folder {from} is gone, so the session goes on in {to}");
+            kit.warnings.push(Error::new(Code::FolderMoved, message));
+        }
+        Ok((cwd, kit, parent))
+    }
+}
+
+/// Checks that the model can be called.
+fn usable(kit: Kit, record: &SessionRecord) -> Result<Kit> {
+    let model = kit.config.model.as_ref().or(record.state.config.model.as_ref());
+    kit.check_model(model.map(String::as_str))?;
+    Ok(kit)
+}

@@ -1,0 +1,107 @@
+//! Where each message holds text from outside. The machine takes only masked messages, and a new
+//! one does not compile until it has its arm here.
+
+use bingo_sdk::{Act, Answer, Event, Question, Result, Work};
+
+use super::{CheckedIntent, Message, Ruling};
+use crate::secrets::{Mask, Secrets};
+
+impl Mask for Message {
+    fn mask(&mut self, secrets: &Secrets) {
+        match self {
+            Self::Open(open) => open.warnings.iter_mut().for_each(|it| it.mask(secrets)),
+            Self::Intent { intent, .. } => mask_result(intent, secrets, |it| it.mask(secrets)),
+            Self::Briefed { briefing, .. } => mask_result(briefing, secrets, |briefing| {
+                briefing.sections.iter_mut().for_each(|section| secrets.mask(&mut section.text));
+            }),
+            Self::Consulted { reactions, .. } => {
+                for reaction in reactions {
+                    secrets.mask(&mut reaction.rule);
+                    secrets.mask(&mut reaction.cause);
+                    match &mut reaction.act {
+                        Act::Tell(_, text)
+                        | Act::Note(text)
+                        | Act::SendBack(text)
+                        | Act::Stop(text) => {
+                            secrets.fit_text(text);
+                        }
+                        Act::Call(call) => secrets.mask_json(&mut call.input),
+                        _ => {}
+                    }
+                }
+            }
+            Self::RequestFailed { error, .. } => error.error.mask(secrets),
+            Self::Judged { judgement, .. } => {
+                judgement.label.iter_mut().for_each(|label| secrets.mask(&mut label.subject));
+                judgement.objections.iter_mut().for_each(|it| secrets.fit_text(&mut it.reason));
+                match &mut judgement.ruling {
+                    Ruling::Run => {}
+                    Ruling::Ask(it) | Ruling::Deny(it) => secrets.fit_text(&mut it.reason),
+                    Ruling::Fail(why) => secrets.fit_text(why),
+                }
+            }
+            Self::Asked { question, .. } => match question {
+                Question::Permission { reason, objections, label, preview, .. } => {
+                    secrets.fit_text(reason);
+                    objections.iter_mut().for_each(|it| secrets.fit_text(&mut it.reason));
+                    label.iter_mut().for_each(|label| secrets.mask(&mut label.subject));
+                    secrets.mask_fields(preview);
+                }
+                question => secrets.mask_fields(question),
+            },
+            Self::Rewound { rewinding, .. } => {
+                mask_result(rewinding, secrets, |it| secrets.fit_text(&mut it.report));
+            }
+            Self::Warn(warning) => warning.mask(secrets),
+            Self::Publish(
+                Event::Extension { plugin, kind, payload }
+                | Event::Signal { plugin, kind, payload },
+            ) => {
+                secrets.mask(plugin);
+                secrets.mask(kind);
+                secrets.mask_json(payload);
+            }
+            Self::Publish(event) => secrets.mask_fields(event),
+            // These must be masked before they are cut, so their fields are `Masked` already.
+            Self::Streamed { .. } | Self::Printed { .. } | Self::Ran { .. } => {}
+            // The answer came from the machine, and the others hold no text.
+            Self::Approval { .. }
+            | Self::StoreText(_)
+            | Self::BudgetDecided(_)
+            | Self::Writing { .. }
+            | Self::Unasked(_)
+            | Self::Sync
+            | Self::Control(_) => {}
+        }
+    }
+}
+
+impl Mask for CheckedIntent {
+    fn mask(&mut self, secrets: &Secrets) {
+        match self {
+            // The intake has masked the input itself, before any plugin saw it.
+            Self::Submit { work: Some(Work::Compact { focus: Some(text) }), .. }
+            | Self::Answer {
+                answer: Answer::Text { text } | Answer::Deny { reason: Some(text) },
+                ..
+            } => {
+                secrets.mask(text);
+            }
+            Self::Submit { work: Some(Work::Prompt { more, .. }), .. } => secrets.mask_parts(more),
+            Self::Act { action, .. } => secrets.mask_fields(&mut action.view),
+            Self::Submit { .. }
+            | Self::Answer { .. }
+            | Self::Configure(_)
+            | Self::Rewind(_)
+            | Self::Interrupt(_)
+            | Self::Withdraw(_) => {}
+        }
+    }
+}
+
+fn mask_result<T>(result: &mut Result<T>, secrets: &Secrets, mask: impl FnOnce(&mut T)) {
+    match result {
+        Ok(value) => mask(value),
+        Err(error) => error.mask(secrets),
+    }
+}

@@ -1,0 +1,155 @@
+//! A session's observers. The actor only queues frames for them; a job that needs their word
+//! first has them read up to the present.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock};
+
+use bingo_sdk::limits::BACKLOG;
+use bingo_sdk::{
+    Code, Error, Frame, Moment, Observer, Reaction, Result, Seq, SessionId, SessionInfo, Store,
+};
+use futures::TryStreamExt;
+use parking_lot::Mutex;
+use tokio::task::coop::consume_budget;
+
+use crate::contain::{guarded, in_time};
+use crate::kit::Kit;
+use crate::weight::weight;
+
+pub(crate) struct Observers {
+    pub(crate) all: Vec<Slot>,
+    unread: Mutex<Unread>,
+    reading: tokio::sync::Mutex<Reading>,
+}
+
+struct Reading {
+    /// The last frame that they have seen.
+    seen: Seq,
+    /// The frames after it that were kept from the session's opening.
+    recalled: VecDeque<Frame>,
+}
+
+pub(crate) struct Slot {
+    pub(crate) observer: Arc<dyn Observer>,
+    /// It has panicked over a frame, so what it knows is wrong until the session opens again.
+    failure: OnceLock<Error>,
+}
+
+impl Slot {
+    pub(crate) fn who(&self) -> String {
+        format!("the observer `{}`", self.observer.name())
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+}
+
+/// Once these weigh too much they are dropped, and read from the store again.
+#[derive(Default)]
+struct Unread {
+    /// `frames` follow this one.
+    after: Seq,
+    frames: Vec<Arc<Frame>>,
+    weight: usize,
+}
+
+impl Observers {
+    /// `recalled` is the whole journal, or nothing.
+    pub(crate) fn new(
+        kit: &Kit,
+        session: &SessionInfo,
+        last_stored: Seq,
+        recalled: Vec<Frame>,
+    ) -> Self {
+        let observers = kit.plugins.iter().filter_map(|plugin| plugin.observer(session));
+        let all =
+            Vec::from_iter(observers.map(|observer| Slot { observer, failure: OnceLock::new() }));
+        let recalled = if all.is_empty() { VecDeque::new() } else { recalled.into() };
+        Self {
+            all,
+            unread: Mutex::new(Unread { after: last_stored, ..Unread::default() }),
+            reading: Reading { seen: 0, recalled }.into(),
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    pub(crate) fn enqueue(&self, stored: &[Arc<Frame>]) {
+        let Some(last) = stored.last().filter(|_| !self.is_empty()) else { return };
+        let mut unread = self.unread.lock();
+        unread.frames.extend_from_slice(stored);
+        unread.weight += stored.iter().map(|frame| weight(frame)).sum::<usize>();
+        if unread.weight > BACKLOG {
+            *unread = Unread { after: last.seq, ..Unread::default() };
+        }
+    }
+
+    /// The frames past `seen`, or else how far the store must be read first.
+    fn take_unread(&self, seen: Seq) -> Result<Vec<Arc<Frame>>, Seq> {
+        let mut unread = self.unread.lock();
+        if seen < unread.after {
+            return Err(unread.after);
+        }
+        unread.weight = 0;
+        Ok(std::mem::take(&mut unread.frames))
+    }
+
+    /// It never waits, so a job that is cancelled leaves no frame half seen.
+    async fn see(&self, frame: &Frame) -> Seq {
+        for Slot { observer, failure } in self.all.iter().filter(|it| it.failure.get().is_none()) {
+            if let Err(panic) = guarded(observer.name(), async { observer.see(frame) }).await {
+                failure.get_or_init(|| panic);
+            }
+        }
+        frame.seq
+    }
+
+    /// Has them read up to the present.
+    pub(crate) async fn update(&self, session: SessionId, store: &dyn Store) -> Result<()> {
+        if self.is_empty() {
+            return Ok(());
+        }
+        let Reading { seen, recalled } = &mut *self.reading.lock().await;
+        while let Some(frame) = recalled.pop_front() {
+            *seen = self.see(&frame).await;
+            // An interrupt must not have to wait for a long history.
+            consume_budget().await;
+        }
+        recalled.shrink_to_fit();
+        loop {
+            let until = match self.take_unread(*seen) {
+                Err(until) => until,
+                Ok(frames) => {
+                    for frame in frames {
+                        *seen = self.see(&frame).await;
+                    }
+                    return Ok(());
+                }
+            };
+            let mut stored = store.read(session, *seen);
+            while *seen < until {
+                let gone = || Error::new(Code::Damaged, "the journal has lost its end");
+                *seen = self.see(&stored.try_next().await?.ok_or_else(gone)?).await;
+            }
+        }
+    }
+
+    /// Each observer's reactions, or why it gave none. They must be up to date.
+    pub(crate) async fn react(
+        &self,
+        moment: Moment,
+        session: &SessionInfo,
+    ) -> Vec<Result<Vec<Reaction>>> {
+        let mut all = Vec::new();
+        for slot in &self.all {
+            all.push(match slot.check() {
+                Ok(()) => in_time(&slot.who(), slot.observer.react(moment, session)).await,
+                Err(failure) => Err(failure),
+            });
+        }
+        all
+    }
+}

@@ -1,0 +1,50 @@
+//! The parts that one open session's jobs work with.
+
+use std::sync::Arc;
+
+use bingo_sdk::{
+    Attachment, Child, Host, OpenOptions, Result, SessionId, SessionInfo, Store, async_trait,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::kit::Kit;
+use crate::lease::MaybeLease;
+use crate::mail::Mailbox;
+use crate::observers::Observers;
+use crate::secrets::Secrets;
+use crate::tree::Node;
+
+pub(crate) struct Services {
+    pub(crate) kit: Kit,
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) node: Arc<Node>,
+    pub(crate) observers: Observers,
+    pub(crate) lease: MaybeLease,
+    pub(crate) sessions: Arc<dyn Sessions>,
+    /// Fires when the session closes or is lost.
+    pub(crate) ended: CancellationToken,
+}
+
+impl Services {
+    pub(crate) fn mailbox(&self) -> &Mailbox {
+        &self.node.mailbox
+    }
+
+    pub(crate) fn secrets(&self) -> &Secrets {
+        &self.node.mailbox.secrets
+    }
+}
+
+/// What a session asks of the kernel, to reach other sessions or to make them.
+#[async_trait]
+pub(crate) trait Sessions: Host {
+    async fn spawn(
+        &self,
+        parent: Arc<Services>,
+        child: Child,
+        options: OpenOptions,
+    ) -> Result<Attachment>;
+
+    /// A new session with the same settings, except what was allowed "for this session".
+    async fn successor(&self, of: &SessionInfo) -> Result<SessionId>;
+}
