@@ -6,8 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use bingo_sdk::{
     Attachment, BlobId, Catalog, Code, Error, History, Host, ItemId, Listing, LocalHost,
-    OpenOptions, Result, Selector, SessionConfig, SessionId, SessionState, Sharing, Store, TurnId,
-    async_trait,
+    OpenOptions, Result, Selector, SessionId, SessionState, Sharing, Store, TurnId, async_trait,
 };
 use parking_lot::Mutex;
 use serde_json::Value;

@@ -1,6 +1,5 @@
 //! Serving the guests that come by this process's socket, or from another node.
 
-use std::future::pending;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;

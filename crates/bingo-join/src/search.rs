@@ -1,12 +1,11 @@
 //! Getting at a session: by way of its holder, or by its lock or lease once that is free.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sdk::{
-    Attachment, Code, Error, Holder, Host, LocalHost, OpenOptions, Result, Selector, SessionId,
+    Attachment, Code, Error, Holder, LocalHost, OpenOptions, Result, Selector, SessionId,
 };
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;

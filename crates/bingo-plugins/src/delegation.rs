@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use bingo_client::{End, Step, Submission};
 use bingo_sdk::{
-    Attachment, Body, Code, Error, Event, Frame, Frames, Input, Intent, IntentId, Item,
-    OpenOptions, Origin, Outcome, Part, Result, Session, Stop, TreeState, TurnId, TurnStatus, View,
+    Attachment, Body, Code, Error, Event, Frame, Frames, Input, IntentId, Item, OpenOptions,
+    Origin, Part, Result, Session, Stop, TreeState, TurnId, TurnStatus, View,
 };
 use futures::StreamExt;
 use serde::Deserialize;

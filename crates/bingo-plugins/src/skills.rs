@@ -7,11 +7,10 @@ use std::sync::Arc;
 use bingo_sdk::syntax::slash;
 use bingo_sdk::{
     CallKind, Command, Effect, Expansion, Label, Part, Plugin, Result, Section, SessionInfo,
-    SessionReader, Tool, ToolContext, ToolDefinition, ToolResult, TypedTool, Work, async_trait,
+    SessionReader, Tool, ToolContext, ToolResult, TypedTool, Work, async_trait,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use crate::library::{self, Entry, Library};
 use crate::{names, tool};

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bingo_sdk::text::one_line;
 use bingo_sdk::{
     Action, CallKind, Code, Command, Effect, Error, Event, Expansion, Label, Plugin, Result,
-    Section, SessionInfo, SessionLink, SessionReader, Tool, ToolContext, ToolDefinition,
-    ToolOutput, ToolResult, TypedTool, Undo, View, async_trait,
+    Section, SessionInfo, SessionLink, SessionReader, Tool, ToolContext, ToolOutput, ToolResult,
+    TypedTool, Undo, View, async_trait,
 };
 use futures::TryStreamExt;
 use schemars::JsonSchema;

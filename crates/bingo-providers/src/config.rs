@@ -10,7 +10,6 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use crate::price::Price;
-use crate::wire::Wire;
 
 const DEFAULT_WINDOW: u64 = 128_000;
 
@@ -160,4 +159,12 @@ pub(crate) fn presets() -> Result<BTreeMap<String, ProviderConfig>> {
     toml::from_str::<File>(include_str!("presets.toml"))
         .map(|file| file.providers)
         .map_err(|error| Error::new(Code::Internal, format!("the presets are damaged: {error}")))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Wire {
+    Anthropic,
+    Responses,
+    Chat,
 }

@@ -21,15 +21,8 @@ pub(crate) use self::prompt::Prompt;
 pub(crate) use self::reader::Reader;
 use self::reply::Reply;
 use crate::config::Quirk;
+pub(crate) use crate::config::Wire;
 use crate::failure;
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Wire {
-    Anthropic,
-    Responses,
-    Chat,
-}
 
 /// Reads the events of one reply.
 trait Decoder: Send {

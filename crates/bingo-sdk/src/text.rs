@@ -13,11 +13,15 @@ pub struct NotText {
 
 /// The text of a file as an editor saved it: UTF-8, or UTF-16 with a byte order mark.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    let (flaw, why) = match text.contains('\0') {
-        true => ('\0', "it has a NUL, as UTF-16 with no BOM does"),
-        false if is_malformed => (char::REPLACEMENT_CHARACTER, "it is not UTF-8"),
-        false => return Ok(text),
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    let (flaw, why) = if text.contains('\0') {
+        ('\0', "it has a NUL, as UTF-16 with no BOM does")
+    } else if !is_malformed {
+        return Ok(text);
+    } else if encoding == encoding_rs::UTF_8 {
+        (char::REPLACEMENT_CHARACTER, "it is not UTF-8")
+    } else {
+        (char::REPLACEMENT_CHARACTER, "it is not UTF-16, though it starts as that")
     };
     Err(NotText { line: text.lines().take_while(|line| !line.contains(flaw)).count() + 1, why })
 }

@@ -1,12 +1,11 @@
 //! A conversation's hold on its session, and the dispatches that carry people's intents there.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sdk::{
     Attachment, Code, Error, Event, Frame, Frames, Input, Intent, IntentId, OpenOptions, Origin,
-    Part, QueueEntry, Result, Selector, Seq, Session, SessionId, TreeState, Work, image,
+    Part, Result, Selector, Seq, Session, SessionId, TreeState, image,
 };
 use tokio::time::sleep;
 

@@ -2,10 +2,9 @@
 
 use bingo_client::Choice;
 use bingo_sdk::{Answer, Interaction, Origin, Question};
-use serde_json::Value;
 
 use crate::markup::literal;
-use crate::wording::{EXCERPT, PAGE, code, cut, glimpse};
+use crate::wording::{EXCERPT, PAGE, cut, glimpse};
 
 /// As many as a post may have buttons for.
 const BUTTONS: usize = 9;

@@ -4,9 +4,8 @@
 //! change any more, so a replay from there gives the same messages under the same keys.
 
 use bingo_sdk::{
-    Body, CallKind, Code, DeltaKind, Event, Frame, IntentId, Interaction, InteractionId,
-    InterruptReason, Item, ItemId, ItemStatus, Level, Origin, Outcome, Part, Seq, SessionState,
-    TurnStatus,
+    Body, CallKind, Code, Event, Frame, IntentId, Interaction, InteractionId, InterruptReason,
+    Item, ItemId, ItemStatus, Level, Origin, Outcome, Part, Seq, SessionState, TurnStatus,
 };
 
 use crate::markup::literal;

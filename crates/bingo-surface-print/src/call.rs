@@ -1,7 +1,6 @@
 //! A tool call in a line.
 
-use bingo_sdk::{CallKind, Effect, Item, ItemStatus, Label, Objection, Part, ToolCall};
-use serde_json::Value;
+use bingo_sdk::{CallKind, Item, ItemStatus, Label, Objection, Part, ToolCall};
 
 use crate::inert::glimpse;
 

@@ -1,8 +1,6 @@
 //! What the model and the user are told when a question finds nobody to answer it.
 
-use std::path::PathBuf;
-
-use bingo_sdk::{Answer, Effect, Interaction, Label, Mode, Objection, Question, Remedy};
+use bingo_sdk::{Answer, Interaction, Label, Objection, Question, Remedy};
 
 use crate::call::{headline, rule};
 use crate::inert::glimpse;

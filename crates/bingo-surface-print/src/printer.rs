@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use bingo_sdk::{
-    Activation, Body, Code, Event, Frame, Frames, Intent, IntentId, Interaction, InteractionId,
-    Origin, Part, Question, Seq, Session, SessionId, SessionState, Sharing, TreeState, Turn,
+    Activation, Body, Code, Event, Frame, Frames, IntentId, InteractionId, Origin, Part, Seq,
+    Session, SessionState, Sharing, TreeState, Turn,
 };
 use futures::{FutureExt, StreamExt};
 use tokio::io::AsyncWrite;

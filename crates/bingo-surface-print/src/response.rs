@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use bingo_client::{End, Step, Submission};
 use bingo_sdk::{
-    Body, Code, Error, Event, IntentId, InterruptReason, Item, ItemStatus, Origin, Outcome, Part,
-    SessionId, SessionState, Stop, ToolCall, TurnId, TurnStatus,
+    Body, Code, Error, Event, IntentId, InterruptReason, Item, ItemStatus, Origin, Part, SessionId,
+    Stop, ToolCall, TurnStatus,
 };
 
 use crate::progress::{Progress, failure, remark};

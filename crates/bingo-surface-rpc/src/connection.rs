@@ -7,6 +7,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bingo_sdk::{Code, Error, Host, Origin, SessionId, Sharing, limits};
 use futures::future::BoxFuture;
@@ -20,7 +21,7 @@ use crate::fault::Fault;
 use crate::message::{self, BATCH, Envelope, Id, Message, Relayed, Reply, encode, notification};
 use crate::methods::{Call, Empty, InitializeParams, OpenResult};
 use crate::outbox::Outbox;
-use crate::peer::{GRACE, Peer};
+
 use crate::perform::{Attached, Caller, Done};
 use crate::schedule::{Claim, Schedule};
 use crate::subscriptions::{News, Subscription, Subscriptions};
@@ -31,6 +32,18 @@ pub(crate) const WRITE_SIZE: usize = 64 << 10;
 const BACKLOG: usize = limits::MESSAGE;
 /// The client's name is repeated in frames.
 const NAME_BYTES: usize = 256;
+
+/// How long a client has to read its last frames once the server is told to stop.
+pub(crate) const GRACE: Duration = Duration::from_secs(2);
+
+/// Who is at the other end of a connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Peer {
+    /// The user who runs this process, or another node. It says which of its clients are remote.
+    Local,
+    /// Someone with the token. What they send has a `remote` origin.
+    Remote,
+}
 
 /// A message that is not fully answered yet.
 struct Exchange {

@@ -30,8 +30,8 @@ mod web;
 
 pub use crate::client::Client;
 
+pub use crate::connection::Peer;
 pub use crate::lines::{serve, serve_lines};
-pub use crate::peer::Peer;
 pub use crate::schema::schema;
 pub use crate::web::{Access, Node, Remote, Token, listen};
 

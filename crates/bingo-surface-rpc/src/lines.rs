@@ -11,7 +11,8 @@ use tokio_util::bytes::{BufMut, BytesMut};
 use tokio_util::codec::{Encoder, FramedWrite};
 
 use crate::connection::{Connection, WRITE_SIZE};
-use crate::peer::{GRACE, Peer, serve_messages};
+use crate::connection::{GRACE, Peer};
+use crate::peer::serve_messages;
 
 /// Serves one client until its input ends, it calls `shutdown`, its output closes or `stop` is
 /// ready. Then this shuts `host` down, and writes the last frames of each open session.

@@ -3,24 +3,11 @@
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bingo_sdk::Host;
 use futures::{Sink, Stream};
 
-use crate::connection::Connection;
-
-/// How long a client has to read its last frames once the server is told to stop.
-pub(crate) const GRACE: Duration = Duration::from_secs(2);
-
-/// Who is at the other end of a connection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Peer {
-    /// The user who runs this process, or another node. It says which of its clients are remote.
-    Local,
-    /// Someone with the token. What they send has a `remote` origin.
-    Remote,
-}
+use crate::connection::{Connection, GRACE, Peer};
 
 /// Serves one client until its messages end, it calls `shutdown` or `stop` is ready. It never
 /// shuts `host` down. After `stop`, frames are written until their sessions end, for 2 s at most.

@@ -3,12 +3,12 @@
 //! Only Enter sends. Nothing that is pasted, recalled or completed replaces a draft for good.
 
 mod attachments;
-mod buffer;
+
 mod completion;
-mod field;
+
 mod history;
 mod images;
-mod layout;
+
 mod paths;
 mod programs;
 mod suggestions;
@@ -25,11 +25,11 @@ use ratatui::layout::Position;
 use ratatui::text::{Line, Span};
 
 use self::completion::Menu;
-pub(crate) use self::field::{ALT, CTRL, Field, NONE, chord};
 use self::history::History;
 use self::paths::Paths;
 pub(crate) use self::programs::{clipboard_image, edit};
 use crate::dialog::Picker;
+use crate::field::{ALT, CTRL, Field, NONE, chord};
 use crate::{text, theme};
 
 const MENU_ROWS: usize = 8;

@@ -5,6 +5,7 @@
 mod app;
 mod composer;
 mod dialog;
+mod field;
 mod render;
 mod screen;
 mod text;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bingo_kernel::{Assembly, Kernel, Kit, Opening};
-use bingo_plugins::{Agents, Commands, Library, Rooms, SearchPaths, Skills, Tasks};
+use bingo_plugins::{Agents, Commands, Library, Rooms, Skills, Tasks};
 use bingo_providers::Providers;
 use bingo_rules::Rules;
 use bingo_sdk::secrets::{credentials_in, is_distinctive};
@@ -16,7 +16,7 @@ use crate::config::{self, Config, Layers, Loaded, anchor_script, mcp};
 use crate::instructions::Instructions;
 use crate::options::{STORE_VARIABLE, TOKEN_VARIABLE};
 use crate::permissions::{self, Permissions};
-use crate::places::{self, Places, Project};
+use crate::places::{self, Places};
 use crate::rules::Files;
 use crate::storage::Storage;
 use crate::{Environment, Options};
@@ -109,7 +109,7 @@ impl Assembly for Standard {
         let library = Arc::new(if self.custom.without_standard_tools {
             Library::default()
         } else {
-            library(&self.places, &project, &|it| privileges.contains(it), &*withheld)
+            places::library(&self.places, &project, &|it| privileges.contains(it), &*withheld)
         });
         warnings.extend_from_slice(library.warnings());
         rules.allow.extend(library.skill_paths().filter_map(reading));
@@ -193,22 +193,6 @@ pub(crate) fn secrets(env: &Environment, providers: &Providers, config: &Config)
 pub(crate) fn policy(rules: &config::Permissions, places: &Places) -> Policy {
     Policy::new(rules.allow.clone(), rules.deny.clone(), places.home.clone())
         .with_own_folders(vec![places.config.clone(), places.data.clone()])
-}
-
-pub(crate) fn library(
-    places: &Places,
-    project: &Project,
-    is_trusted_with: &dyn Fn(&str) -> bool,
-    withheld: &dyn Fn(&Path) -> Option<&'static str>,
-) -> Library {
-    let (config, home) = (&places.config, places.home.as_deref());
-    Library::read(&SearchPaths {
-        config,
-        home,
-        project: &project.folders,
-        is_trusted_with,
-        withheld,
-    })
 }
 
 /// The rule for reading `path` and what is under it, whatever its name holds.

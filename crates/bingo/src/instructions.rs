@@ -6,11 +6,14 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bingo_sdk::{Code, Error, Mode, Plugin, Result, Section, SessionInfo, async_trait};
 
-use crate::permissions::Withheld;
 use crate::places::Project;
+
+/// Says why a file that bingo would give the model by itself must stay out, if it must.
+pub(crate) type Withheld = Arc<dyn Fn(&Path) -> Option<&'static str> + Send + Sync>;
 
 /// The bytes of one file's text that the model is sent.
 const FILE_LIMIT: usize = 64 << 10;

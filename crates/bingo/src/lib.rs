@@ -23,6 +23,7 @@ mod join;
 mod options;
 mod permissions;
 mod places;
+mod rule_files;
 mod rules;
 mod storage;
 

@@ -3,16 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bingo_sdk::{
-    Code, Effect, Error, Gate, Mode, Origin, Plugin, Proposal, Result, SessionConfig, SessionInfo,
-    Verdict, async_trait,
-};
+use bingo_sdk::{Code, Error, Gate, Mode, Plugin, Result, SessionConfig, SessionInfo, async_trait};
 use bingo_tools::{Hidden, Policy};
 
 use crate::config::edit;
-
-/// Says why a file that bingo would give the model by itself must stay out, if it must.
-pub(crate) type Withheld = Arc<dyn Fn(&Path) -> Option<&'static str> + Send + Sync>;
+use crate::instructions::Withheld;
 
 pub(crate) fn withheld(policy: &Policy, cwd: &Path, settings: &SessionConfig) -> Withheld {
     // Even `bypass` lets through only what somebody asked for.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use bingo_plugins::{Library, SearchPaths};
 use bingo_sdk::{Code, Error, Result};
 
 use crate::Environment;
@@ -169,4 +170,21 @@ mod tests {
         assert_eq!(shell_word(Path::new("/a/b-1.x")), "/a/b-1.x");
         assert_eq!(shell_word(Path::new("/it's $(x)")), r"'/it'\''s $(x)'");
     }
+}
+
+/// The named agents and the skills of the user and of `project`.
+pub(crate) fn library(
+    places: &Places,
+    project: &Project,
+    is_trusted_with: &dyn Fn(&str) -> bool,
+    withheld: &dyn Fn(&Path) -> Option<&'static str>,
+) -> Library {
+    let (config, home) = (&places.config, places.home.as_deref());
+    Library::read(&SearchPaths {
+        config,
+        home,
+        project: &project.folders,
+        is_trusted_with,
+        withheld,
+    })
 }

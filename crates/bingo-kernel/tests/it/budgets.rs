@@ -24,7 +24,7 @@ async fn the_last_round_runs_its_calls_and_the_next_turn_has_a_new_budget() {
     assert_eq!(rig.transcript(), "user: a\nlook: ok\nlook: ok");
     let ending = json!(rig.endings()).to_string();
     let cause = "the limit of 2 rounds since the last prompt is reached, counting any sub-agents";
-    assert!(ending.contains(cause) && ending.contains("--max-rounds"), "{ending}");
+    assert!(ending.contains(cause) && ending.contains("max_rounds"), "{ending}");
     rig.run("b").await;
     assert_eq!(rig.ends(), ["maxRounds", "end"]);
 }

@@ -29,16 +29,16 @@ async fn an_action_takes_effect_during_a_turn_lasts_and_is_hidden_from_the_model
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_typed_call_needs_no_approval_and_no_request_but_a_deny_holds() {
+async fn a_typed_call_needs_no_request_and_a_deny_holds() {
     let mut rig = Rig::new([]).await;
-    rig.run(r#"! {"gate":"ask","say":"ran"}"#).await;
+    rig.run(r#"! {"say":"ran"}"#).await;
     rig.run(r#"! {"gate":"deny"}"#).await;
     assert!(rig.script().requests.is_empty());
-    rig.run(r#"@ {"gate":"ask","say":"read"}"#).await;
+    rig.run(r#"@ {"say":"read"}"#).await;
     assert_snapshot!(rig.last_request(), @r#"
     change: ran
     [failed] change: Denied, and not run: never
-    user: @ {"gate":"ask","say":"read"}
+    user: @ {"say":"read"}
     attached
     look: read
     "#);
@@ -46,7 +46,7 @@ async fn a_typed_call_needs_no_approval_and_no_request_but_a_deny_holds() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_call_typed_on_another_machine_is_asked_about() {
+async fn a_typed_call_is_asked_about_if_a_gate_says_so() {
     let mut rig = Rig::new([]).await;
     let remote = OpenOptions::new(Origin::User { name: "far".into(), remote: true });
     let far = rig.kernel.open(Selector::ById { id: rig.id() }, remote).await.unwrap();

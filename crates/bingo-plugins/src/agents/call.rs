@@ -6,13 +6,11 @@ use std::time::Duration;
 
 use bingo_sdk::{
     Attachment, CallKind, Child, Code, Effect, Error, IntentId, Label, Result, Scope, Selector,
-    SessionId, SessionInfo, SessionLink, Tool, ToolContext, ToolDefinition, ToolResult, TypedTool,
-    async_trait,
+    SessionId, SessionInfo, SessionLink, ToolContext, ToolDefinition, ToolResult, TypedTool,
 };
 use futures::FutureExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::background::Pending;
 use super::{Agents, TOOL, named, rewound};

@@ -2,11 +2,10 @@
 
 use bingo_sdk::{
     CallKind, Code, Effect, Error, Host, Label, OpenOptions, Origin, Result, Selector, SessionId,
-    SessionInfo, Spec, Tool, ToolContext, ToolDefinition, ToolResult, TypedTool, async_trait,
+    SessionInfo, Spec, ToolContext, ToolResult, TypedTool,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::post::{self, Digest, Post};
 use super::roster::{MOST_MEMBERS, MOST_WAKES, Roster};

@@ -1,6 +1,7 @@
 use std::fs;
 
 use bingo_sdk::testing::FakeToolContext;
+use bingo_sdk::{CallKind, Label};
 use serde_json::Value;
 
 use super::*;
@@ -28,7 +29,9 @@ impl Tree {
     }
 
     async fn command(&self, watcher: &Watcher) -> BoxFuture<'static, Changes> {
-        watcher.watch(&self.call("bash", Vec::new())).await.unwrap()
+        let mut call = self.call("bash", Vec::new());
+        call.label = Label::new(CallKind::Execute, "make");
+        watcher.watch(&call).await.unwrap()
     }
 }
 

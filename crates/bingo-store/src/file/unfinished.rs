@@ -13,7 +13,7 @@ use crate::unfinished::{CopyTarget, refusal};
 const MARKER_BIT: u128 = 1 << 127;
 
 pub(super) fn is_marker(session: SessionId) -> bool {
-    u128::from(session) & MARKER_BIT != 0
+    u128::from(session) >> 125 == MARKER_BIT >> 125
 }
 
 impl FileStore {
@@ -37,14 +37,15 @@ impl FileStore {
     /// Takes either of the two ids.
     pub(super) fn migrate_marker(&self, id: SessionId) -> Result<()> {
         let session = SessionId::from(u128::from(id) & !MARKER_BIT);
-        let marker = self.folder((u128::from(id) | MARKER_BIT).into());
-        if !marker.exists() {
+        let marker = SessionId::from(u128::from(id) | MARKER_BIT);
+        let folder = self.folder(marker);
+        if !is_marker(marker) || !folder.exists() {
             return Ok(());
         }
         if self.folder(session).exists() {
             self.set_flag(session, true)?;
         }
-        fs::remove_dir_all(&marker).at("delete", &marker)
+        fs::remove_dir_all(&folder).at("delete", &folder)
     }
 
     fn flag(&self, session: SessionId) -> PathBuf {

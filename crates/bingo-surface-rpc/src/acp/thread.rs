@@ -6,8 +6,8 @@ use std::sync::Arc;
 use agent_client_protocol_schema::v1 as acp;
 use bingo_client::Submission;
 use bingo_sdk::{
-    Activation, Attachment, Catalog, Code, Error, Event, Frame, Frames, Host, Input, Intent,
-    IntentId, Interaction, InteractionId, Origin, Result, Scope, Session, Settings, TreeState,
+    Activation, Attachment, Catalog, Code, Error, Event, Frame, Frames, Host, Intent, IntentId,
+    Interaction, InteractionId, Origin, Result, Scope, Session, Settings, TreeState,
 };
 use futures::StreamExt;
 use serde_json::{Value, json};

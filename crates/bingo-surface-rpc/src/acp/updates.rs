@@ -9,7 +9,7 @@ use bingo_sdk::{
     Body, DeltaKind, Event, Frame, Host, Item, ItemId, Level, Origin, Result, SessionId,
     SessionState, Summary, TreeState,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::calls;
 use super::peer::Peer;

@@ -64,7 +64,7 @@ impl Wire {
                 let queue = stream::poll_fn(|context| queue.poll_recv(context));
                 // A server that no longer listens may still have last frames to give.
                 if queue.map(Ok).forward(sink).await.is_err() {
-                    tokio::time::sleep(crate::peer::GRACE).await;
+                    tokio::time::sleep(crate::connection::GRACE).await;
                 }
             };
             tokio::select! {

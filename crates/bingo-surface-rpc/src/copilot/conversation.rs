@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Activation, Answer, Code, Error, Event, Frame, Frames, Host, Input, Intent, IntentId,
-    Interaction, InteractionId, OpenOptions, Origin, Outcome, Question, Result, Scope, Selector,
-    Session,
+    Activation, Answer, Code, Error, Event, Frame, Frames, Host, Intent, IntentId, Interaction,
+    InteractionId, OpenOptions, Origin, Outcome, Question, Result, Scope, Selector, Session,
 };
 use futures::StreamExt;
 use serde::Serialize;

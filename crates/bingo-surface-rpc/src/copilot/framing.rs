@@ -2,14 +2,9 @@
 
 use std::io;
 
-use bingo_sdk::{Code, Error, limits};
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
-use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::sync::mpsc;
+use bingo_sdk::limits;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
-use crate::backlog::{Backlog, Room};
 use crate::fault::{Fault, too_long};
 use crate::message::{Envelope, Id, leading_id};
 

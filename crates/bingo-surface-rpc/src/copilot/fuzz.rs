@@ -2,7 +2,6 @@
 
 use bingo_sdk::testing::fuzz;
 use futures::FutureExt;
-use serde_json::value::RawValue;
 use tokio::io::AsyncBufRead;
 
 use super::framing::{Framed, read};

@@ -1,10 +1,10 @@
 //! The fold from a tree's frames to Copilot's events. It reads no clock and makes no random id.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use bingo_sdk::{
-    Code, Event, Frame, IntentId, Interaction, InteractionId, ItemId, Outcome, SessionId,
-    SessionState, Summary, TreeState, TurnStatus, Usage, Work,
+    Code, Event, Frame, Interaction, InteractionId, ItemId, Outcome, SessionId, SessionState,
+    Summary, TreeState, TurnStatus, Usage,
 };
 use serde_json::{Value, json};
 

@@ -29,7 +29,8 @@ use tokio_util::task::TaskTracker;
 use super::access::{Access, protocols};
 use super::heartbeat::Activity;
 use super::socket::{self, HANDSHAKE, Socket};
-use crate::peer::{GRACE, Peer, serve_messages};
+use crate::connection::{GRACE, Peer};
+use crate::peer::serve_messages;
 
 const LONGEST_HEAD: usize = 32 << 10;
 /// A failed accept mostly means that no file descriptor is left.

@@ -3,8 +3,9 @@
 use crossterm::event::{KeyCode, KeyEvent};
 
 use super::completion::Menu;
-use super::{CTRL, Composer, NONE, Reply, chord};
+use super::{Composer, Reply};
 use crate::dialog::{Choice, Pick, Picker};
+use crate::field::{CTRL, NONE, chord};
 
 impl Composer {
     /// Opens the menu, if the caret ends a command or a mention.

@@ -103,7 +103,7 @@ fn a_long_draft_scrolls_with_the_caret() {
 #[test]
 fn the_rows_of_a_very_long_line_cover_it_from_any_side() {
     let text = "word 名👩‍💻e\u{301}".repeat(1500);
-    let layout = layout::Layout { text: &text, room: 37 };
+    let layout = crate::field::layout::Layout { text: &text, room: 37 };
     let (rows, _) = layout.around(0, usize::MAX);
     assert_eq!(rows.iter().map(|row| &text[row.range.clone()]).collect::<String>(), text);
     assert_eq!(layout.around(text.len(), usize::MAX), (rows.clone(), rows.len() - 1));

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::text::{Line, Span};
 
-use crate::composer::{CTRL, NONE, chord};
+use crate::field::{CTRL, NONE, chord};
 use crate::{text, theme};
 
 const PAGE: usize = 10;

@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 
 use super::Printed;
 use super::search::Search;
-use crate::composer::{CTRL, NONE, chord};
+use crate::field::{CTRL, NONE, chord};
 use crate::{text, theme};
 
 #[derive(Debug, PartialEq)]

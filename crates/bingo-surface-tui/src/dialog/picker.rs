@@ -5,7 +5,7 @@ use ratatui::layout::Position;
 use ratatui::text::{Line, Span};
 
 use super::{Choice, List};
-use crate::composer::{CTRL, Field, chord};
+use crate::field::{CTRL, Field, chord};
 use crate::{text, theme};
 
 #[derive(Debug, PartialEq)]

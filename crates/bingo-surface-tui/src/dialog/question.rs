@@ -3,7 +3,6 @@
 //! It appears while the user may be typing, so it takes no key until the keyboard has been quiet
 //! for a moment. Whatever does not fit is said to be missing, never cut silently.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use bingo_client::{choices, preview};
@@ -15,7 +14,7 @@ use ratatui::text::{Line, Span};
 
 use super::List;
 use super::fit::{Lines, cut, fit, wrapped};
-use crate::composer::{CTRL, Field, NONE, chord};
+use crate::field::{CTRL, Field, NONE, chord};
 use crate::{render, text, theme};
 
 /// Longer than the gaps in typing, and than the delay before a held key repeats.

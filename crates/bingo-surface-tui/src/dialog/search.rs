@@ -3,7 +3,7 @@
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::text::{Line, Span};
 
-use crate::composer::{CTRL, NONE, chord};
+use crate::field::{CTRL, NONE, chord};
 use crate::text::{self, Cutter};
 
 #[derive(Default)]

@@ -1,5 +1,3 @@
-use std::fs;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use bingo_sdk::{Answer, Preview, View};

@@ -6,7 +6,6 @@ use bingo_sdk::{
 };
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
-use serde_json::Value;
 
 use super::diff::{self, Kind};
 use super::{Detail, Lines, abridge, beside_branch, branch, count, left_out, marked, view};
@@ -37,7 +36,8 @@ pub(super) fn call(item: &Item, call: &ToolCall, detail: Detail, width: u16) -> 
             let total = |kind| lines().filter(|line| line.0 == kind).count();
             size = Some(format!("+{} -{}", total(Kind::Added), total(Kind::Removed)));
             // The call's line names the file, if there is only one.
-            let is_named = total(Kind::File) == 2 && call.label().kind == CallKind::Edit;
+            let is_named =
+                total(Kind::File) == 2 && !is_command(call) && !call.label().subject.is_empty();
             let shown = diff::paint(lines().filter(|line| !(is_named && line.0 == Kind::File)));
             unindented = abridge(shown, DIFF_LINES, detail, width);
             if is_compact {

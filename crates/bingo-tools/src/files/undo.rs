@@ -4,14 +4,12 @@
 //! the last change by someone else. That takes one write, so after a crash the file is in one of
 //! two states, and a second run knows both.
 
-use std::io;
-
 use bingo_sdk::{Code, Error, FileRecord, Result, SessionReader};
 
 use super::disk::{self, SwapError};
-use super::history::{Content, History};
+use super::history::History;
 use super::lock::Lock;
-use crate::work::{Outcome, blocking};
+use crate::work::blocking;
 
 const CONFLICT: &str = "it has changed since the session wrote it";
 

@@ -16,7 +16,8 @@ use super::{io_failure, say, stored, warn};
 use crate::Options;
 use crate::config::{Layers, Loaded};
 use crate::places::{Places, shell_word};
-use crate::rules::{self, EXTENSION, Files};
+use crate::rule_files::EXTENSION;
+use crate::rules::{self, Files};
 use crate::storage::Storage;
 
 #[derive(Subcommand)]
@@ -72,7 +73,8 @@ fn list(format: Format, options: &Options, places: &Places) -> Result<()> {
 
     let built_in = RulesConfig::BUILT_IN.iter().map(|name| (name.to_string(), None));
     let from_files = files.usable.iter().chain(&files.untrusted);
-    let rows = built_in.chain(from_files.map(|file| (rules::name_of(file), Some(file))));
+    let rows =
+        built_in.chain(from_files.map(|file| (crate::rule_files::name_of(file), Some(file))));
     for (name, file) in rows {
         let waits = file.is_some_and(|file| files.untrusted.contains(file));
         let rule = in_force.iter().find(|rule| !waits && rule.name() == name);
@@ -103,7 +105,7 @@ fn new(name: &str, format: Format, places: &Places) -> Result<()> {
     let name = name.strip_suffix(&format!(".{EXTENSION}")).unwrap_or(name);
     let refuse = |why: String| Error::new(Code::InvalidInput, why).hint("choose another name");
     rules::check_name(name, [].into_iter()).map_err(refuse)?;
-    let folder = rules::user_folder(places);
+    let folder = crate::rule_files::user_folder(places);
     let file = folder.join(format!("{name}.{EXTENSION}"));
     let failed = |error| io_failure(&format!("write {}", file.display()), &error);
     fs::create_dir_all(&folder).map_err(failed)?;

@@ -11,10 +11,10 @@ use serde_json::json;
 use toml::{Table, Value};
 
 use super::{io_failure, say, stored};
+use crate::Options;
 use crate::config::trust::Contents;
 use crate::config::{Layers, Loaded, discreet, origins};
 use crate::places::{self, Places, shell_word};
-use crate::{Options, rules};
 
 /// Records the decision, and says what it means.
 pub(super) fn run(options: &Options, folder: &Path, trusted: bool) -> Result<String> {
@@ -44,7 +44,8 @@ pub(super) fn offer(options: &Options, places: &Places) -> Result<()> {
     let project = places.project(&cwd);
     let layers = Layers::read(options, places)?;
     let Loaded { trusted, changes, warnings, .. } = layers.within(&project, &cwd)?;
-    let has_rules = || rules::of_project(places, &project).is_ok_and(|files| !files.is_empty());
+    let has_rules =
+        || crate::rule_files::of_project(places, &project).is_ok_and(|files| !files.is_empty());
     if trusted || warnings.is_empty() && !has_rules() {
         return Ok(());
     }

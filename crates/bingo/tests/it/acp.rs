@@ -3,7 +3,7 @@
 mod bad_input;
 mod calls;
 mod conformance;
-mod editor;
+pub(crate) mod editor;
 
 use bingo_sdk::{Body, Event, Part};
 use bingo_store::testing::Postgres;

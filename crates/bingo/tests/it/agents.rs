@@ -75,7 +75,7 @@ fn the_first_request_of_a_plain_session_is_small_and_names_no_skill() {
     };
     assert!((1000..2000).contains(&size(&["agent", "room", "tasks"])));
     let agent = config.tools.iter().flat_map(|all| all.iter()).find(|it| it.name == "agent");
-    assert_eq!(agent.unwrap().input_schema["required"], json!([]), "stopping needs no prompt");
+    assert_eq!(agent.unwrap().input_schema.get("required"), None, "stopping needs no prompt");
     let texts = config.system.iter().flat_map(|all| all.iter()).map(|section| &section.text);
     let request = json!([Vec::from_iter(texts), config.tools]).to_string();
     assert!(request.len() < 9500, "{}", request.len());

@@ -27,7 +27,7 @@ macro_rules! suite {
     };
 }
 
-mod bot;
+pub(crate) mod bot;
 mod commands;
 mod delivery;
 mod feishu;
@@ -37,5 +37,5 @@ mod server;
 mod sessions;
 mod setup;
 mod slack;
-mod telegram;
-mod world;
+pub(crate) mod telegram;
+pub(crate) mod world;

@@ -91,7 +91,7 @@ fn config_silent_a_file_that_cannot_be_read_is_not_taken_for_an_empty_one() {
     std::os::unix::fs::symlink("gone", &file).unwrap();
     assert!(complaint().starts_with(&format!("bingo: cannot read {}: ", file.display())));
     sandbox.write(&file, b"\n# caf\xe9\n");
-    assert!(complaint().contains("line 2: the text is not UTF-8"));
+    assert!(complaint().contains("line 2: it is not UTF-8"));
     sandbox.write(&file, "#".repeat((1 << 20) + 1));
     assert!(complaint().contains("past the limit of 1 MiB"));
 }

@@ -43,7 +43,7 @@ fn relay(near: TcpStream, address: &str, (up, down): (u64, u64)) {
     }
 }
 
-fn connect(sandbox: &Sandbox, url: &str) -> Command {
+pub(crate) fn connect(sandbox: &Sandbox, url: &str) -> Command {
     let mut command = sandbox.bingo();
     // The client keeps no session, and so needs no store.
     command.env("BINGO_HOME", sandbox.root.join("client"));

@@ -15,7 +15,7 @@ fn framed(body: &str) -> String {
     format!("Content-Length: {}\r\n\r\n{body}", body.len())
 }
 
-fn request(id: u32, method: &str, params: Value) -> String {
+pub(crate) fn request(id: u32, method: &str, params: Value) -> String {
     framed(&json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}).to_string())
 }
 

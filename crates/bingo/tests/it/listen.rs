@@ -145,7 +145,7 @@ fn only_the_token_from_a_known_origin_gets_in_and_health_needs_neither() {
     }
     assert!(server.http("GET /health HTTP/1.1\r\n\r\n").starts_with("HTTP/1.1 200 OK"));
     let head = server.http("HEAD /health HTTP/1.0\r\n\r\n");
-    assert!(head.starts_with("HTTP/1.1 200 OK") && head.ends_with("\r\n\r\n"), "{head}");
+    assert!(head.starts_with("HTTP/1.0 200 OK") && head.ends_with("\r\n\r\n"), "{head}");
     assert!(server.http("nonsense\r\n\r\n").starts_with("HTTP/1.1 400"));
     assert!(server.address.starts_with("127.0.0.1:") && !server.said.contains(TOKEN));
 }

@@ -28,6 +28,7 @@ mod logging;
 mod mcp;
 mod origins;
 mod permissions;
+mod previews;
 mod print;
 mod recovery;
 mod reference;

@@ -1,7 +1,6 @@
 //! Responses recorded from real services, played to the binary over HTTP.
 
 use std::fs;
-use std::path::Path;
 use std::path::PathBuf;
 
 use bingo_sdk::{Body, Event, Part, Stop, TurnStatus};

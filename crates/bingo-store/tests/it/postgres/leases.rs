@@ -1,4 +1,5 @@
 use std::cell::Cell;
+use std::time::Duration;
 
 use bingo_sdk::{Cluster, Code, Journal, Store};
 use bingo_store::PgStore;
@@ -75,7 +76,14 @@ async fn an_idle_holder_keeps_its_lease_until_it_is_cut_off_and_knows_before_the
     let mut old = one.start(&written).await;
     let lease = old.lease().unwrap();
 
-    sleep(SHORT * 3 / 2).await;
+    // Each renewal shows as more time remaining. These many outlast the lease as it was granted.
+    let remaining = async || two.holder(id(1)).await.unwrap().unwrap().remaining;
+    for _ in 0..7 {
+        let mut last = remaining().await;
+        while std::mem::replace(&mut last, remaining().await) >= last {
+            sleep(Duration::from_millis(10)).await;
+        }
+    }
     assert_eq!(code(two.hold(id(1)).await), Some(Code::Locked));
     assert_eq!((lease.lost().now_or_never(), lease.confirm().await), (None, Ok(())));
 

@@ -1,8 +1,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use bingo_sdk::{Blobs, Cluster, Code};
-use bingo_store::PgStore;
+use bingo_sdk::{Blobs, Code};
 use bingo_store::testing::{Pooler, Postgres};
 use tokio::time::timeout;
 

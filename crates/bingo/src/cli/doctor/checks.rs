@@ -13,7 +13,8 @@ use super::{Finding, store};
 use crate::cli::chat;
 use crate::config::{Config, Layers, Loaded, mcp};
 use crate::instructions::Instructions;
-use crate::permissions::{self, Withheld};
+use crate::instructions::Withheld;
+use crate::permissions;
 use crate::places::{Places, Project};
 use crate::rules::{self, Files};
 use crate::{Options, assembly};
@@ -101,8 +102,12 @@ impl<'a> Patient<'a> {
 
     pub(super) fn library(&self) -> Vec<Finding> {
         let is_trusted_with = |privilege: &str| self.privileges.contains(privilege);
-        let library =
-            assembly::library(&self.places, &self.project, &is_trusted_with, &*self.withheld());
+        let library = crate::places::library(
+            &self.places,
+            &self.project,
+            &is_trusted_with,
+            &*self.withheld(),
+        );
         let warnings = library.warnings().iter().cloned().map(Finding::warn);
         or_else(warnings.collect(), "no skill or agent has a fault")
     }

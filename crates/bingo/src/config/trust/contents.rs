@@ -13,8 +13,8 @@ use toml::{Table, Value};
 use crate::config::layer::{Layer, Source, merged, read_text, resolve};
 use crate::config::origins::{at, leaves};
 use crate::config::{Config, mcp};
+use crate::instructions;
 use crate::places::{MCP_CONFIG, PROJECT_CONFIG, Places, Project};
-use crate::{assembly, instructions, rules};
 
 /// Files are named from the project's root, so that it fits every worktree.
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -38,7 +38,7 @@ impl Contents {
         for file in &project.configs {
             contents.settings.insert(project.name_of(file), Layer::read(file)?.table);
         }
-        for file in rules::of_project(places, project)? {
+        for file in crate::rule_files::of_project(places, project)? {
             contents.scripts.insert(project.name_of(&file), read_text(&file)?);
         }
         for file in contents.settings.values().flat_map(|table| programs(table, project)) {
@@ -69,7 +69,7 @@ impl Contents {
             wanted.borrow_mut().insert(privilege.into());
             true
         };
-        assembly::library(places, project, &grant, &|_| None);
+        crate::places::library(places, project, &grant, &|_| None);
         Ok(Self { privileges: wanted.into_inner(), ..Self::read(places, project)? })
     }
 
@@ -133,7 +133,7 @@ impl Contents {
             let bears = project
                 .folders
                 .iter()
-                .any(|it| file.parent() == Some(&it.join(rules::PROJECT_FOLDER)));
+                .any(|it| file.parent() == Some(&it.join(crate::rule_files::PROJECT_FOLDER)));
             let both = seen.scripts.get(name).zip(self.scripts.get(name));
             if bears && !both.is_some_and(|(old, new)| Script::is_same_code(old, new)) {
                 changes.push(file.display().to_string());

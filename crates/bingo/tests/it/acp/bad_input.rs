@@ -11,7 +11,11 @@ fn a_malformed_or_oversized_message_is_refused_alone() {
     let sandbox = Sandbox::new();
     let mut editor = Editor::open(&sandbox, rounds(&[]), &[]);
     let huge = format!(r#"{{"id":"big","params":"{}"}}"#, "x".repeat(limits::MESSAGE));
-    let deep = format!(r#"{{"id":"deep","params":{}"#, "[".repeat(1000));
+    let deep = format!(
+        r#"{{"jsonrpc":"2.0","id":"deep","method":"initialize","params":{}{}}}"#,
+        "[".repeat(1000),
+        "]".repeat(1000)
+    );
     for (line, id, code) in [
         (&b"{not json"[..], json!(null), -32700),
         (b"\xff\xfe", json!(null), -32700),

@@ -23,7 +23,8 @@ fn a_diff_holds_the_whole_file_when_asked_when_done_and_when_loaded() {
     editor.call("session/load", json!({"cwd": sandbox.project, "mcpServers": []})).unwrap();
     let path = sandbox.project.join("a");
     let diff = |old, new| json!({"type": "diff", "path": path, "oldText": old, "newText": new});
-    let diffs = [diff(None, "one\ntwo\n"), diff(Some("one\ntwo\n"), "one\n二\n")];
+    let created = json!({"type": "diff", "path": path, "newText": "one\ntwo\n"});
+    let diffs = [created, diff("one\ntwo\n", "one\n二\n")];
     let (calls, asked) = (editor.calls(), editor.asked(PERMISSION));
     for (at, diff) in diffs.iter().enumerate() {
         assert_eq!(asked[at]["toolCall"]["content"][0], *diff);

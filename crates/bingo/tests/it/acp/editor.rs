@@ -15,19 +15,19 @@ use crate::support::rpc::eventually;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Dropping it kills the agent.
-pub(super) struct Editor {
+pub(crate) struct Editor {
     child: Child,
     lines: Receiver<String>,
     /// The method of each request, by id.
-    pub(super) methods: Vec<String>,
-    pub(super) received: Vec<Value>,
+    pub(crate) methods: Vec<String>,
+    pub(crate) received: Vec<Value>,
     /// The result for each of the agent's requests.
-    pub(super) answer: Value,
-    pub(super) session: Value,
+    pub(crate) answer: Value,
+    pub(crate) session: Value,
 }
 
 impl Editor {
-    pub(super) fn spawn(sandbox: &Sandbox, arguments: &[&str]) -> Self {
+    pub(crate) fn spawn(sandbox: &Sandbox, arguments: &[&str]) -> Self {
         let mut command = sandbox.bingo();
         command.arg("acp").args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.spawn().unwrap();
@@ -43,14 +43,14 @@ impl Editor {
     }
 
     /// With a new session, whose model gives `replies`.
-    pub(super) fn open(sandbox: &Sandbox, replies: Value, arguments: &[&str]) -> Self {
+    pub(crate) fn open(sandbox: &Sandbox, replies: Value, arguments: &[&str]) -> Self {
         let model = sandbox.script(replies);
         let mut editor = Self::spawn(sandbox, &[&["--model", &model], arguments].concat());
         editor.new_session(sandbox, json!([])).unwrap();
         editor
     }
 
-    pub(super) fn new_session(
+    pub(crate) fn new_session(
         &mut self,
         sandbox: &Sandbox,
         servers: Value,
@@ -59,12 +59,12 @@ impl Editor {
         self.call("session/new", params).inspect(|new| self.session = new["sessionId"].clone())
     }
 
-    pub(super) fn write(&mut self, line: impl AsRef<[u8]>) {
+    pub(crate) fn write(&mut self, line: impl AsRef<[u8]>) {
         self.child.stdin.as_mut().unwrap().write_all(&[line.as_ref(), b"\n"].concat()).unwrap();
     }
 
     /// Sends a request about the present session, and gives its id.
-    pub(super) fn send(&mut self, method: &str, mut params: Value) -> usize {
+    pub(crate) fn send(&mut self, method: &str, mut params: Value) -> usize {
         let id = self.methods.len();
         self.methods.push(method.into());
         params["sessionId"] = self.session.clone();
@@ -76,7 +76,7 @@ impl Editor {
 
     /// Reads on, and answers requests, until a message is `wanted`.
     #[track_caller]
-    pub(super) fn until(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
+    pub(crate) fn until(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
         loop {
             let Ok(line) = self.lines.recv_timeout(PATIENCE) else {
                 panic!("silence after {:?}", self.received.last());
@@ -92,45 +92,45 @@ impl Editor {
     }
 
     #[track_caller]
-    pub(super) fn response(&mut self, id: usize) -> Result<Value, Value> {
+    pub(crate) fn response(&mut self, id: usize) -> Result<Value, Value> {
         let response = self.until(|message| message["id"] == id);
         response.get("result").cloned().ok_or_else(|| response["error"].clone())
     }
 
     #[track_caller]
-    pub(super) fn call(&mut self, method: &str, params: Value) -> Result<Value, Value> {
+    pub(crate) fn call(&mut self, method: &str, params: Value) -> Result<Value, Value> {
         let id = self.send(method, params);
         self.response(id)
     }
 
     /// Gives the stop reason.
     #[track_caller]
-    pub(super) fn prompt(&mut self, typed: &str) -> Value {
+    pub(crate) fn prompt(&mut self, typed: &str) -> Value {
         self.call("session/prompt", text(typed)).unwrap()["stopReason"].take()
     }
 
     /// Closes the agent's input, and gives its exit code.
-    pub(super) fn leave(&mut self) -> Option<i32> {
+    pub(crate) fn leave(&mut self) -> Option<i32> {
         drop(self.child.stdin.take());
         eventually(|| self.child.try_wait().unwrap()).code()
     }
 
-    pub(super) fn updates(&self, kind: &str) -> Vec<&Value> {
+    pub(crate) fn updates(&self, kind: &str) -> Vec<&Value> {
         let updates = self.received.iter().map(|message| &message["params"]["update"]);
         updates.filter(|update| update["sessionUpdate"] == kind).collect()
     }
 
-    pub(super) fn said(&self, kind: &str) -> String {
+    pub(crate) fn said(&self, kind: &str) -> String {
         self.updates(kind).iter().filter_map(|update| update["content"]["text"].as_str()).collect()
     }
 
     /// The params of the agent's requests and notifications of one method.
-    pub(super) fn asked(&self, method: &str) -> Vec<&Value> {
+    pub(crate) fn asked(&self, method: &str) -> Vec<&Value> {
         self.received.iter().filter(|it| it["method"] == method).map(|it| &it["params"]).collect()
     }
 
     /// Each call as it is shown in the end.
-    pub(super) fn calls(&self) -> Vec<Value> {
+    pub(crate) fn calls(&self) -> Vec<Value> {
         let mut calls = Vec::from_iter(self.updates("tool_call").into_iter().cloned());
         for update in self.updates("tool_call_update") {
             let call = calls.iter_mut().find(|call| call["toolCallId"] == update["toolCallId"]);
@@ -147,16 +147,16 @@ impl Drop for Editor {
     }
 }
 
-pub(super) fn text(typed: &str) -> Value {
+pub(crate) fn text(typed: &str) -> Value {
     json!({"prompt": [{"type": "text", "text": typed}]})
 }
 
-pub(super) fn choose(option: &str) -> Value {
+pub(crate) fn choose(option: &str) -> Value {
     json!({"outcome": {"outcome": "selected", "optionId": option}})
 }
 
 /// A model that makes one call a round.
-pub(super) fn rounds(calls: &[(&str, Value)]) -> Value {
+pub(crate) fn rounds(calls: &[(&str, Value)]) -> Value {
     let round = |(name, input): &(&str, Value)| json!({"tools": [{"name": name, "input": input}]});
     calls.iter().map(round).chain([json!({"text": "Done."})]).collect()
 }

@@ -14,38 +14,38 @@ use super::world::{Chat, Shown, Who, World};
 use crate::support::server::{KEY, Server, Wire};
 use crate::support::{Sandbox, frames};
 
-pub(super) const ANN: Chat = Chat::Direct(Who::Ann);
-pub(super) const BOB: Chat = Chat::Direct(Who::Bob);
+pub(crate) const ANN: Chat = Chat::Direct(Who::Ann);
+pub(crate) const BOB: Chat = Chat::Direct(Who::Bob);
 /// The wire of the model that [`Bot::served`] uses.
-pub(super) const WIRE: Wire = Wire::Anthropic;
+pub(crate) const WIRE: Wire = Wire::Anthropic;
 
 /// Only a test that fails waits this long.
 const PATIENCE: Duration = Duration::from_secs(40);
 
 /// Dropping it kills the process.
-pub(super) struct Bot<'a> {
-    pub(super) sandbox: Sandbox,
-    pub(super) env: Vec<(&'static str, String)>,
+pub(crate) struct Bot<'a> {
+    pub(crate) sandbox: Sandbox,
+    pub(crate) env: Vec<(&'static str, String)>,
     world: &'a dyn World,
     child: Option<Child>,
 }
 
 impl<'a> Bot<'a> {
     /// Configured for `world`, with no model and not started.
-    pub(super) fn new(world: &'a dyn World) -> Self {
+    pub(crate) fn new(world: &'a dyn World) -> Self {
         let sandbox = Sandbox::new();
         sandbox.configure(&world.config());
         Self { sandbox, env: Vec::new(), world, child: None }
     }
 
-    pub(super) fn scripted(world: &'a dyn World, replies: Value) -> Self {
+    pub(crate) fn scripted(world: &'a dyn World, replies: Value) -> Self {
         let mut bot = Self::new(world);
         bot.script(replies);
         bot.start();
         bot
     }
 
-    pub(super) fn served(world: &'a dyn World, model: &Server) -> Self {
+    pub(crate) fn served(world: &'a dyn World, model: &Server) -> Self {
         let mut bot = Self::new(world);
         bot.env.push(("BINGO_MODEL", WIRE.model().into()));
         bot.env
@@ -55,14 +55,14 @@ impl<'a> Bot<'a> {
     }
 
     /// What the model says from the next start on, in old sessions too.
-    pub(super) fn script(&mut self, replies: Value) {
+    pub(crate) fn script(&mut self, replies: Value) {
         let file = self.sandbox.write(self.sandbox.root.join("script.json"), replies.to_string());
         self.env.push(("BINGO_MODEL", format!("script/{}", file.display())));
     }
 
     /// Returns once a channel is connected.
     #[track_caller]
-    pub(super) fn start(&mut self) {
+    pub(crate) fn start(&mut self) {
         let earlier = self.log().len();
         let log = File::options().create(true).append(true).open(self.log_path()).unwrap();
         let mut command = self.sandbox.bingo();
@@ -72,7 +72,7 @@ impl<'a> Bot<'a> {
     }
 
     /// As `kill -9` does.
-    pub(super) fn kill(&mut self) {
+    pub(crate) fn kill(&mut self) {
         if let Some(mut child) = self.child.take() {
             child.kill().ok();
             child.wait().ok();
@@ -84,12 +84,12 @@ impl<'a> Bot<'a> {
     }
 
     /// The stderr of every run so far.
-    pub(super) fn log(&self) -> String {
+    pub(crate) fn log(&self) -> String {
         fs::read_to_string(self.log_path()).unwrap_or_default()
     }
 
     #[track_caller]
-    pub(super) fn until(&self, what: &str, mut holds: impl FnMut() -> bool) {
+    pub(crate) fn until(&self, what: &str, mut holds: impl FnMut() -> bool) {
         let start = Instant::now();
         while !holds() {
             assert!(start.elapsed() < PATIENCE, "waited in vain for {what}\n{}", self.evidence());
@@ -108,7 +108,7 @@ impl<'a> Bot<'a> {
 
     /// Waits for a message that holds `text`, and gives it.
     #[track_caller]
-    pub(super) fn shows(&self, chat: Chat, text: &str) -> Shown {
+    pub(crate) fn shows(&self, chat: Chat, text: &str) -> Shown {
         let mut found = None;
         self.until(&format!("{text:?} in {chat:?}"), || {
             found = self.world.shown(chat).into_iter().rfind(|it| it.text.contains(text));
@@ -119,23 +119,23 @@ impl<'a> Bot<'a> {
 
     /// Waits for a message that holds `text` and offers `choices` or more.
     #[track_caller]
-    pub(super) fn asks(&self, chat: Chat, text: &str, choices: usize) {
+    pub(crate) fn asks(&self, chat: Chat, text: &str, choices: usize) {
         let asks = |shown: &Shown| shown.text.contains(text) && shown.choices >= choices;
         self.until(&format!("a question on {text:?}"), || self.world.shown(chat).iter().any(asks));
     }
 
     /// How often `text` stands in the chat.
-    pub(super) fn count(&self, chat: Chat, text: &str) -> usize {
+    pub(crate) fn count(&self, chat: Chat, text: &str) -> usize {
         self.world.shown(chat).iter().map(|shown| shown.text.matches(text).count()).sum()
     }
 
     #[track_caller]
-    pub(super) fn meets_its_mishaps(&self) {
+    pub(crate) fn meets_its_mishaps(&self) {
         self.until("the mishaps", || self.world.pending_mishaps() == 0);
     }
 
     /// The events in every journal so far, the oldest session's first.
-    pub(super) fn events(&self) -> Vec<Event> {
+    pub(crate) fn events(&self) -> Vec<Event> {
         let of = |session| {
             let text = fs::read_to_string(self.sandbox.journal_path(session)).unwrap_or_default();
             let whole_lines = text.split_once('\n').and_then(|(_, rest)| rest.rsplit_once('\n'));
@@ -145,7 +145,7 @@ impl<'a> Bot<'a> {
     }
 
     /// How each turn ended.
-    pub(super) fn turns(&self) -> Vec<TurnStatus> {
+    pub(crate) fn turns(&self) -> Vec<TurnStatus> {
         let status = |event| match event {
             Event::TurnCompleted { status, .. } => Some(status),
             _ => None,
@@ -155,7 +155,7 @@ impl<'a> Bot<'a> {
 
     /// Stops bingo with SIGTERM, and checks what must hold after any scenario.
     #[track_caller]
-    pub(super) fn finish(mut self) {
+    pub(crate) fn finish(mut self) {
         kill_process(Pid::from_child(self.child.as_ref().unwrap()), Signal::TERM).unwrap();
         let status = self.child.take().unwrap().wait().unwrap();
         assert_eq!(status.code(), Some(0), "{}", self.evidence());
@@ -165,7 +165,7 @@ impl<'a> Bot<'a> {
 
     /// Asserts that `secret` is neither on stderr nor in a file that bingo wrote.
     #[track_caller]
-    pub(super) fn keeps(&self, secret: &str) {
+    pub(crate) fn keeps(&self, secret: &str) {
         let written = files(&self.sandbox.bingo_home).into_iter().chain([self.log_path()]);
         for file in written.filter(|file| !file.ends_with("config.toml")) {
             let bytes = fs::read(&file).unwrap_or_default();

@@ -83,7 +83,7 @@ fn a_chat_attaches_to_an_open_question_outlives_the_holder_and_comes_back() {
         ["one.txt", "two.txt"].map(|it| bot.sandbox.project.join(it).exists()),
         [true, false]
     );
-    assert_eq!(bot.count(ANN, "Allow write?"), 2);
+    assert_eq!(["Create one.txt?", "Create two.txt?"].map(|it| bot.count(ANN, it)), [1, 1]);
     bot.finish();
 }
 

@@ -13,7 +13,7 @@ suite!(world);
 
 const GROUP: i64 = -1_001_234_567_890;
 
-pub(super) fn world() -> impl World {
+pub(crate) fn world() -> impl World {
     Mock::start()
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sdk::{
-    Attachment, Body, Cluster, Code, Error, Event, Frame, Holder, Host, Input, Origin, Outcome,
-    Part, Selector, Seq, SessionId, Spec, TurnStatus,
+    Attachment, Body, Cluster as _, Code, Error, Event, Frame, Holder, Host, Input, Origin,
+    Outcome, Part, Selector, Seq, SessionId, Spec, TurnStatus,
 };
 use bingo_store::PgStore;
 use bingo_surface_rpc::Remote;

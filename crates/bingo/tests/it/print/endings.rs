@@ -3,7 +3,6 @@
 use std::io::{PipeReader, PipeWriter, Write, pipe};
 use std::process::Child;
 use std::thread;
-use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
@@ -88,13 +87,15 @@ async fn one_signal_ends_a_run_whose_stdout_or_stderr_is_never_read_and_closes_i
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn one_signal_ends_a_run_whose_only_thread_is_blocked_on_stderr() {
     let (sandbox, (_unread, full)) = (Sandbox::new(), full_pipe());
     let (silent, _writer) = pipe().unwrap();
     let mut child =
         print(&sandbox, json!([{}])).arg("go").stdin(silent).stderr(full).spawn().unwrap();
-    // By then it is stuck in saying that stdin is silent.
-    thread::sleep(Duration::from_secs(5));
+    // It gets stuck in saying that stdin is silent: a system call whose first argument is stderr.
+    let call = || std::fs::read_to_string(format!("/proc/{}/syscall", child.id())).unwrap();
+    eventually(|| (call().split(' ').nth(1) == Some("0x2")).then_some(()));
     signal(&child, Signal::TERM);
     assert_eq!(exit_code(&mut child), Some(130));
 }

@@ -159,10 +159,10 @@ fn stdin_with_a_byte_order_mark_is_decoded_and_any_other_encoding_is_named_as_th
         ask(&sandbox, &[]).ran_with(bytes).exits(0);
     }
     for (bytes, encoding) in
-        [(&b"\xD0\xDE\xB8\xB4"[..], "UTF-8"), (b"caf\xE9", "UTF-8"), (&little[..5], "UTF-16LE")]
+        [(&b"\xD0\xDE\xB8\xB4"[..], "UTF-8"), (b"caf\xE9", "UTF-8"), (&little[..5], "UTF-16")]
     {
         let stderr = ask(&sandbox, &["fix"]).ran_with(bytes).exits(2).stderr;
-        assert!(stderr.contains(&format!("not valid {encoding}")) && stderr.contains("iconv"));
+        assert!(stderr.contains(&format!("is not {encoding}")) && stderr.contains("iconv"));
     }
     assert_eq!(sent(&sandbox), ["修复"; 3]);
 }

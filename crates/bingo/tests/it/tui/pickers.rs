@@ -67,7 +67,7 @@ fn the_model_is_picked_from_those_that_can_be_called() {
     );
     let mut tui = sandbox.tui(json!([{"text": "Unused."}]), &[]);
     tui.wait_for(READY).submit("/model").wait_for("in use").submit("tiny");
-    tui.wait_for("Model set to local/tiny.").wait_for("tiny · ask mode");
+    tui.wait_for("tiny · ask mode");
 }
 
 #[test]

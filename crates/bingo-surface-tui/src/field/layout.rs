@@ -12,27 +12,27 @@ use crate::text;
 const STRETCH: usize = 8 << 10;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Row {
-    pub(super) range: Range<usize>,
+pub(crate) struct Row {
+    pub(crate) range: Range<usize>,
     /// The line goes on, so a caret at this row's end shows on the next.
     is_wrapped: bool,
 }
 
 impl Row {
-    pub(super) fn holds(&self, at: usize) -> bool {
+    pub(crate) fn holds(&self, at: usize) -> bool {
         self.range.contains(&at) || (at == self.range.end && !self.is_wrapped)
     }
 }
 
-pub(super) struct Layout<'a> {
-    pub(super) text: &'a str,
+pub(crate) struct Layout<'a> {
+    pub(crate) text: &'a str,
     /// The columns for text. One more is needed, for the caret or a space.
-    pub(super) room: usize,
+    pub(crate) room: usize,
 }
 
 impl Layout<'_> {
     /// Up to `reach` rows on either side of the one that holds `at`, and the index of that one.
-    pub(super) fn around(&self, at: usize, reach: usize) -> (Vec<Row>, usize) {
+    pub(crate) fn around(&self, at: usize, reach: usize) -> (Vec<Row>, usize) {
         let mut rows = VecDeque::from(self.stretch(at));
         let mut index = rows.iter().position(|row| row.holds(at)).unwrap_or(0);
         while index < reach && rows[0].range.start > 0 {
@@ -51,12 +51,12 @@ impl Layout<'_> {
         (rows.into_iter().skip(skipped).collect(), index - skipped)
     }
 
-    pub(super) fn column(&self, row: &Row, at: usize) -> usize {
+    pub(crate) fn column(&self, row: &Row, at: usize) -> usize {
         self.text[row.range.start..at].graphemes(true).map(columns).sum()
     }
 
     /// The last place in `row` that is not right of `column`.
-    pub(super) fn offset(&self, row: &Row, column: usize) -> usize {
+    pub(crate) fn offset(&self, row: &Row, column: usize) -> usize {
         let (mut at, mut used) = (row.range.start, 0);
         for grapheme in self.text[row.range.clone()].graphemes(true) {
             used += columns(grapheme);
@@ -108,7 +108,7 @@ impl Layout<'_> {
     }
 }
 
-pub(super) fn shown(text: &str) -> String {
+pub(crate) fn shown(text: &str) -> String {
     text::inert(text).replace('\t', "    ")
 }
 

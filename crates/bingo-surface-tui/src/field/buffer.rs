@@ -9,11 +9,11 @@ use unicode_segmentation::{GraphemeCursor, UnicodeSegmentation};
 const MOST_UNDOS: usize = 200;
 
 #[derive(Default)]
-pub(super) struct Buffer {
+pub(crate) struct Buffer {
     text: String,
     caret: usize,
     /// Pieces of text that are passed and deleted as a whole.
-    pub(super) tokens: Vec<String>,
+    pub(crate) tokens: Vec<String>,
     changes: Vec<Change>,
 }
 
@@ -24,22 +24,22 @@ struct Change {
 }
 
 impl Buffer {
-    pub(super) fn text(&self) -> &str {
+    pub(crate) fn text(&self) -> &str {
         &self.text
     }
 
-    pub(super) fn caret(&self) -> usize {
+    pub(crate) fn caret(&self) -> usize {
         self.caret
     }
 
     /// An offset inside a grapheme or token stands for its edge in the direction of the move.
-    pub(super) fn move_to(&mut self, at: usize) {
+    pub(crate) fn move_to(&mut self, at: usize) {
         let whole = self.widen(at..at);
         self.caret = if at < self.caret { whole.start } else { whole.end };
     }
 
     /// Leaves the caret after `with`, and returns what was there.
-    pub(super) fn replace(&mut self, range: Range<usize>, with: &str) -> String {
+    pub(crate) fn replace(&mut self, range: Range<usize>, with: &str) -> String {
         let range = self.widen(range);
         let removed = self.text[range.clone()].to_owned();
         if removed != with {
@@ -56,7 +56,7 @@ impl Buffer {
     }
 
     /// Inserts `c`, to be undone together with the word that it continues.
-    pub(super) fn type_on(&mut self, c: char) {
+    pub(crate) fn type_on(&mut self, c: char) {
         let at = self.caret;
         match self.changes.last_mut() {
             Some(last) if last.inserted.end == at && !c.is_whitespace() => {
@@ -68,7 +68,7 @@ impl Buffer {
         }
     }
 
-    pub(super) fn undo(&mut self) {
+    pub(crate) fn undo(&mut self) {
         if let Some(Change { inserted, removed, caret }) = self.changes.pop() {
             self.text.replace_range(inserted, &removed);
             self.caret = caret;
@@ -76,24 +76,24 @@ impl Buffer {
     }
 
     /// Where the grapheme or token before `at` starts.
-    pub(super) fn before(&self, at: usize) -> usize {
+    pub(crate) fn before(&self, at: usize) -> usize {
         let start = self.text.floor_char_boundary(at.saturating_sub(1));
         self.widen(start..start).start
     }
 
     /// Where the grapheme or token after `at` ends.
-    pub(super) fn after(&self, at: usize) -> usize {
+    pub(crate) fn after(&self, at: usize) -> usize {
         let end = self.text.ceil_char_boundary(at + 1);
         self.widen(end..end).end
     }
 
-    pub(super) fn word_start(&self, is_word: fn(char) -> bool) -> usize {
+    pub(crate) fn word_start(&self, is_word: fn(char) -> bool) -> usize {
         let back = self.text[..self.caret].grapheme_indices(true).rev();
         let word = back.skip_while(|(_, it)| !it.starts_with(is_word));
         word.take_while(|(_, it)| it.starts_with(is_word)).last().map_or(0, |(at, _)| at)
     }
 
-    pub(super) fn word_end(&self, is_word: fn(char) -> bool) -> usize {
+    pub(crate) fn word_end(&self, is_word: fn(char) -> bool) -> usize {
         let ahead = self.text[self.caret..].grapheme_indices(true);
         let mut word = ahead.skip_while(|(_, it)| !it.starts_with(is_word));
         let end = word.find(|(_, it)| !it.starts_with(is_word));
@@ -101,7 +101,7 @@ impl Buffer {
     }
 
     /// Where the tokens are that touch `range`.
-    pub(super) fn tokens_near(&self, range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    pub(crate) fn tokens_near(&self, range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
         self.tokens.iter().flat_map(move |token| {
             let start = self.text.floor_char_boundary(range.start.saturating_sub(token.len()));
             let near = &self.text[start..self.text.ceil_char_boundary(range.end + token.len())];
@@ -121,7 +121,7 @@ impl Buffer {
 }
 
 /// The grapheme that `at` would split, or else the empty range at `at`.
-pub(super) fn grapheme_across(text: &str, at: usize) -> Range<usize> {
+pub(crate) fn grapheme_across(text: &str, at: usize) -> Range<usize> {
     let cursor = || GraphemeCursor::new(at, text.len(), true);
     if cursor().is_boundary(text, 0) == Ok(true) {
         return at..at;
@@ -131,7 +131,7 @@ pub(super) fn grapheme_across(text: &str, at: usize) -> Range<usize> {
 }
 
 /// The line that holds `at`, without its break.
-pub(super) fn line_at(text: &str, at: usize) -> Range<usize> {
+pub(crate) fn line_at(text: &str, at: usize) -> Range<usize> {
     let start = text[..at].rfind('\n').map_or(0, |found| found + 1);
     start..text[at..].find('\n').map_or(text.len(), |found| at + found)
 }

@@ -1,5 +1,8 @@
 //! A place to type in, with readline's keys. The composer and the dialogs each have one.
 
+pub(crate) mod buffer;
+pub(crate) mod layout;
+
 use std::cell::Cell;
 use std::mem;
 use std::ops::Range;
@@ -8,8 +11,8 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::layout::Position;
 use ratatui::text::{Line, Span};
 
-use super::buffer::{Buffer, line_at};
-use super::layout::{Layout, Row, shown};
+use self::buffer::{Buffer, line_at};
+use self::layout::{Layout, Row, shown};
 use crate::{text, theme};
 
 pub(crate) const NONE: KeyModifiers = KeyModifiers::NONE;
@@ -26,7 +29,7 @@ pub(crate) fn chord(key: KeyEvent) -> (KeyModifiers, KeyCode) {
 
 #[derive(Default)]
 pub(crate) struct Field {
-    pub(super) buffer: Buffer,
+    pub(crate) buffer: Buffer,
     killed: String,
     last: Last,
     /// The room and the first offset shown, as last drawn.
@@ -59,13 +62,13 @@ impl Field {
         self.replace(self.buffer.caret()..self.buffer.caret(), text);
     }
 
-    pub(super) fn replace(&mut self, range: Range<usize>, text: &str) {
+    pub(crate) fn replace(&mut self, range: Range<usize>, text: &str) {
         self.last = Last::Other;
         self.buffer.replace(range, &text.replace("\r\n", "\n").replace('\r', "\n"));
     }
 
     /// Starts afresh, with nothing to undo.
-    pub(super) fn take(&mut self) -> String {
+    pub(crate) fn take(&mut self) -> String {
         mem::take(&mut self.buffer).text().to_owned()
     }
 
