@@ -212,9 +212,10 @@ fn check_size(input: &(impl serde::Serialize + ?Sized)) -> Result<()> {
 }
 
 fn check_not_blank(text: &str) -> Result<()> {
-    match text.trim().is_empty() {
-        true => Err(Error::new(Code::InvalidInput, "the prompt is empty").hint("say what to do")),
-        false => Ok(()),
+    if text.trim().is_empty() {
+        Err(Error::new(Code::InvalidInput, "the prompt is empty").hint("say what to do"))
+    } else {
+        Ok(())
     }
 }
 

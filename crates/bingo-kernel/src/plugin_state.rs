@@ -44,9 +44,10 @@ impl Change {
         {
             return past("the session's plugin state would be", PLUGIN_STATE);
         }
-        Ok(match is_durable {
-            true => Event::Extension { plugin, kind, payload },
-            false => Event::Signal { plugin, kind, payload },
+        Ok(if is_durable {
+            Event::Extension { plugin, kind, payload }
+        } else {
+            Event::Signal { plugin, kind, payload }
         })
     }
 }

@@ -43,11 +43,10 @@ impl Agents {
             vec![agent.name.clone(), "defined".into(), agent.file.display().to_string()]
         });
         let rows: Vec<_> = started.chain(named).collect();
-        Ok(match rows.is_empty() {
-            true => View::text("No sub-agent has been started, and no named agent is defined."),
-            false => {
-                View::Table { header: ["Agent", "State", "Where"].map(Into::into).into(), rows }
-            }
+        Ok(if rows.is_empty() {
+            View::text("No sub-agent has been started, and no named agent is defined.")
+        } else {
+            View::Table { header: ["Agent", "State", "Where"].map(Into::into).into(), rows }
         })
     }
 }

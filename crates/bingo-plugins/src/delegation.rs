@@ -138,7 +138,8 @@ pub(crate) fn last_words<'a>(items: impl Iterator<Item = &'a Arc<Item>>, turn: T
     let (mut round, mut texts) = (0, Vec::new());
     for item in items.filter(|item| item.turn == Some(turn)) {
         if item.round > round && matches!(item.body, Body::Assistant { .. } | Body::ToolCall(_)) {
-            (round, texts) = (item.round, Vec::new());
+            round = item.round;
+            texts = Vec::new();
         }
         if let Body::Assistant { text } = &item.body {
             texts.push(text.as_str());
@@ -164,9 +165,10 @@ impl Ending {
         };
         Err(Error::new(
             code,
-            match self.text.is_empty() {
-                true => what,
-                false => format!("{what}. Its last words:\n{}", self.text),
+            if self.text.is_empty() {
+                what
+            } else {
+                format!("{what}. Its last words:\n{}", self.text)
             },
         ))
     }

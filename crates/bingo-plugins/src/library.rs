@@ -276,9 +276,10 @@ pub(crate) fn find<'a>(
 ) -> Result<&'a Entry> {
     entries.clone().into_iter().find(|entry| names::same(&entry.name, name)).ok_or_else(|| {
         let known: Vec<_> = entries.into_iter().map(|entry| &*entry.name).take(50).collect();
-        let hint = match known.is_empty() {
-            true => "none is defined".into(),
-            false => format!("use one of {}", known.join(", ")),
+        let hint = if known.is_empty() {
+            "none is defined".into()
+        } else {
+            format!("use one of {}", known.join(", "))
         };
         Error::new(Code::NotFound, format!("there is no {noun} `{name:.64}`")).hint(hint)
     })
@@ -288,9 +289,10 @@ pub(crate) fn find<'a>(
 pub(crate) fn listing<'a>(lead: &str, entries: impl IntoIterator<Item = &'a Entry>) -> String {
     let mut lines = String::new();
     for Entry { name, description, .. } in entries {
-        lines += &match lines.len() < LISTING_LIMIT {
-            true => format!("\n- {name}: {description}"),
-            false => format!("\n- {name}"),
+        lines += &if lines.len() < LISTING_LIMIT {
+            format!("\n- {name}: {description}")
+        } else {
+            format!("\n- {name}")
         };
     }
     if lines.is_empty() { lines } else { format!("{lead}{lines}") }

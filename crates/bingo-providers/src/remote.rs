@@ -141,9 +141,10 @@ impl Service {
         let response = post.send().await.map_err(|error| {
             let message = format!("cannot reach {}: {}", endpoint.shown(), cause(error));
             let mut failure = ModelError::transient(message);
-            failure.error.hint = Some(match endpoint.is_loopback() {
-                true => "start the server, or correct the base URL".into(),
-                false => "check the network and the base URL".into(),
+            failure.error.hint = Some(if endpoint.is_loopback() {
+                "start the server, or correct the base URL".into()
+            } else {
+                "check the network and the base URL".into()
             });
             failure
         })?;

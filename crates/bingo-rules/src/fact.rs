@@ -157,7 +157,8 @@ impl Serialize for Fact {
             Source::Tool => "tool",
             Source::System => "system",
             Source::Proactive { rule, cause } => {
-                (payload["rule"], payload["cause"]) = (json!(rule), json!(cause));
+                payload["rule"] = json!(rule);
+                payload["cause"] = json!(cause);
                 "proactive"
             }
         };

@@ -109,10 +109,7 @@ impl Running {
         let met = self.met.lock();
         paths.retain(|path| !met.written.contains(path));
         paths.truncate(MAX_REPORTED);
-        match met.command {
-            true => Changes::new(Vec::new(), paths),
-            false => Changes::new(paths, Vec::new()),
-        }
+        if met.command { Changes::new(Vec::new(), paths) } else { Changes::new(paths, Vec::new()) }
     }
 }
 

@@ -103,7 +103,8 @@ impl Platform for Slack {
 
     async fn edit(&self, place: &Place, sent: &Sent, post: &Post) -> Result<(), Fault> {
         let mut body = content(post);
-        (body["channel"], body["ts"]) = (json!(place.chat), json!(sent.id));
+        body["channel"] = json!(place.chat);
+        body["ts"] = json!(sent.id);
         self.api.write("chat.update", &body).await.map(drop)
     }
 

@@ -47,7 +47,8 @@ fn longest(text: &str, least: usize, fits: impl Fn(usize) -> bool) -> usize {
         if high >= text.len() {
             return text.len();
         }
-        (low, high) = (high, high + (high - least));
+        low = high;
+        high = high + (high - least);
     }
     while high - low > 1 {
         let middle = low.midpoint(high);

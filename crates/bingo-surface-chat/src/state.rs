@@ -88,7 +88,8 @@ impl State {
         }
         let Record { shown, notes, awake, seat, .. } = &mut self.record;
         shown.retain(|key, _| notes.iter().any(|note| note.key == *key));
-        (*awake, self.live) = (seat.is_some(), false);
+        *awake = seat.is_some();
+        self.live = false;
         left.map(|seat| Position { since: past.seq, asked, ..seat })
     }
 

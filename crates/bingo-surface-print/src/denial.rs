@@ -49,9 +49,10 @@ fn way_past(objection: &Objection) -> Option<String> {
 /// No mode and no `--allow` gets past a rule.
 fn way_past_rule(name: &str) -> String {
     let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-    let setting = match is_bare {
-        true => format!("rules.{name}.enabled=false"),
-        false => shell_quote(&format!("rules.{name:?}.enabled=false")),
+    let setting = if is_bare {
+        format!("rules.{name}.enabled=false")
+    } else {
+        shell_quote(&format!("rules.{name:?}.enabled=false"))
     };
     format!("{} asks in every mode; to switch it off, run again with --set {setting}", rule(name))
 }

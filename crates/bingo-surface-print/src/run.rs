@@ -37,7 +37,8 @@ pub async fn run(
     interrupts: impl Stream<Item = ()>,
 ) -> Result<Ending> {
     let mut interrupts = pin!(interrupts.chain(stream::pending()));
-    (job.options.children, job.options.answers) = (true, false);
+    job.options.children = true;
+    job.options.answers = false;
     let is_new = matches!(job.selector, Selector::Create { .. });
     let Attachment { session, snapshot, frames } = tokio::select! {
         biased;

@@ -130,7 +130,8 @@ impl Caller {
         answers: bool,
     ) -> Result<Attachment, Error> {
         let mut options = OpenOptions::new(self.origin.clone());
-        (options.children, options.answers) = (children, answers);
+        options.children = children;
+        options.answers = answers;
         self.host.open(selector, options).await
     }
 

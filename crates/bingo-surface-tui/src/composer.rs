@@ -111,7 +111,9 @@ impl Composer {
         let mut images: Vec<_> =
             attached.filter_map(|(token, image)| Some((text.find(token)?, image))).collect();
         images.sort_by_key(|(at, _)| *at);
-        (self.recalled, self.menu, self.search) = (None, None, None);
+        self.recalled = None;
+        self.menu = None;
+        self.search = None;
         if !text.trim().is_empty() {
             self.history.add(&text);
         }

@@ -78,7 +78,11 @@ pub(crate) fn rows(text: &str, first: usize, later: usize) -> Vec<Range<usize>> 
         let (end, columns) = (at + grapheme.len(), grapheme.width());
         if grapheme.ends_with('\n') {
             rows.push(start..inked);
-            (start, inked, used, room, gap) = (end, end, 0, later, None);
+            start = end;
+            inked = end;
+            used = 0;
+            room = later;
+            gap = None;
             continue;
         }
         if grapheme == " " {
@@ -97,9 +101,13 @@ pub(crate) fn rows(text: &str, first: usize, later: usize) -> Vec<Range<usize>> 
         while used > 0 && used + columns > room {
             let (skipped, before) = gap.take().unwrap_or((inked..at, used));
             rows.push(start..skipped.start);
-            (start, used, room) = (skipped.end, used - before, later);
+            start = skipped.end;
+            used = used - before;
+            room = later;
         }
-        (inked, used, follows_wide) = (end, used + columns, columns > 1);
+        inked = end;
+        used = used + columns;
+        follows_wide = columns > 1;
     }
     // Spaces at the end stay if they fit, as after a prompt's mark.
     rows.push(start..if used <= room { text.len() } else { inked });
@@ -137,7 +145,8 @@ impl<'a> Cutter<'a> {
             if end > range.end {
                 break;
             }
-            (self.spans, self.at) = (rest, end);
+            self.spans = rest;
+            self.at = end;
         }
         pieces
     }

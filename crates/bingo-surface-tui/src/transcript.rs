@@ -140,13 +140,15 @@ impl Transcript {
             let (is_open, item) = (matches!(entry, Entry::Open(_)), entry.item(state));
             if let Some(Item { id, body: Body::Assistant { text }, .. }) = item {
                 let mut reply = self.reply.take().unwrap_or_default();
-                let block = match is_open {
-                    true => reply.markdown.settle(text, width),
-                    false => std::mem::take(&mut reply.markdown).finish(text, width),
+                let block = if is_open {
+                    reply.markdown.settle(text, width)
+                } else {
+                    std::mem::take(&mut reply.markdown).finish(text, width)
                 };
                 if !block.is_empty() {
                     self.spacing.add(&mut lines, block, reply.shape());
-                    (reply.has_begun, self.printed) = (true, Some(*id));
+                    reply.has_begun = true;
+                    self.printed = Some(*id);
                 }
                 self.reply = is_open.then_some(reply);
             } else if !is_open {

@@ -292,9 +292,10 @@ impl Survey<'_> {
             operator.ends_with('&') && target.text.chars().all(|c| c.is_ascii_digit() || c == '-');
         // Opening `/dev/stdout` opens the file behind it anew, even one that was only to be read.
         let descriptor = node.child_by_field_name("descriptor").map(|number| text(number, source));
-        let crosses = match operator.starts_with('<') {
-            true => descriptor.is_some_and(|number| matches!(number.parse(), Ok(1 | 2))),
-            false => is_descriptor && !["1", "2", "-"].contains(&target.text.as_str()),
+        let crosses = if operator.starts_with('<') {
+            descriptor.is_some_and(|number| matches!(number.parse(), Ok(1 | 2)))
+        } else {
+            is_descriptor && !["1", "2", "-"].contains(&target.text.as_str())
         };
         if crosses {
             self.opaque("it may turn an input into an output");

@@ -165,9 +165,10 @@ fn quote(file: &Path) -> Result<String> {
     let (name, text) = (file.display(), read(file)?);
     let text = text.trim();
     let (kept, rest) = text.split_at(text.floor_char_boundary(FILE_LIMIT));
-    let flaw = match kept.contains(char::REPLACEMENT_CHARACTER) {
-        true => " (some characters are lost: tell the user to save the file as UTF-8)",
-        false => "",
+    let flaw = if kept.contains(char::REPLACEMENT_CHARACTER) {
+        " (some characters are lost: tell the user to save the file as UTF-8)"
+    } else {
+        ""
     };
     Ok(match (kept, rest) {
         ("", _) => String::new(),

@@ -40,10 +40,11 @@ impl PluginLink {
     /// `marker` is the rewind's own item, which stays.
     pub(super) async fn rewind(&self, to_turn: TurnId, marker: ItemId) -> Result<Rewinding> {
         let mut after = SinceTurn::default();
-        self.events(|event, is_own| match is_own {
-            true => after.apply(event, to_turn),
-            false => after.outline.apply(event),
-        })
+        self.events(
+            |event, is_own| {
+                if is_own { after.apply(event, to_turn) } else { after.outline.apply(event) }
+            },
+        )
         .await?;
         let SinceTurn { outline, context, is_compacted, items, .. } = after;
         let turns = outline.turns();

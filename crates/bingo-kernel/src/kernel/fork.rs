@@ -101,7 +101,9 @@ impl Copy<'_> {
             | Event::QueueResumed
             | Event::IntentAck { .. } => return Ok(()),
             Event::SessionUpdated { summary, .. } => {
-                (summary.id, summary.key, summary.parent) = (id, None, None);
+                summary.id = id;
+                summary.key = None;
+                summary.parent = None;
             }
             Event::TurnStarted { inputs, .. } => inputs.clear(),
             Event::ItemStarted { item }

@@ -81,7 +81,8 @@ impl Launch {
         let mut config = SessionConfig::clone(&record.state.config);
         config.merge(&open.config);
         let mut session = record.state.info();
-        (session.cwd, session.config) = (open.cwd.clone(), config.into());
+        session.cwd = open.cwd.clone();
+        session.config = config.into();
         let observers = Observers::new(&kit, &session, record.state.seq, recalled);
         let machine =
             Machine::new(record, kit.tuning, !observers.is_empty(), kernel.world.random() as u64);
@@ -101,9 +102,10 @@ impl Launch {
         kernel.registry().services.insert(id, services.clone());
         let mut actor = Actor::new(machine, journal, services.clone(), kernel.world, kernel.guests);
         let attachment = actor.attach(applicant);
-        let opened = match opener.is_closed() {
-            true => Err(Error::new(Code::Closed, "the open was cancelled")),
-            false => actor.step(Message::Open(Box::new(open))).await,
+        let opened = if opener.is_closed() {
+            Err(Error::new(Code::Closed, "the open was cancelled"))
+        } else {
+            actor.step(Message::Open(Box::new(open))).await
         };
         if let Err(error) = opened {
             actor.abandon().await;

@@ -89,7 +89,8 @@ impl Machine {
     fn describe(&self, item: ItemId) -> Option<Proposal> {
         let ToolCall { name, input, origin, .. } = self.state().items.get(item)?.call()?;
         let mut call = Proposal::new(self.state().info(), name, input.clone(), Vec::new());
-        (call.item, call.origin) = (item, origin.clone());
+        call.item = item;
+        call.origin = origin.clone();
         Some(call)
     }
 
@@ -250,7 +251,8 @@ impl Machine {
             let reported: BTreeSet<_> = result.files.iter().map(|file| &file.path).collect();
             call.files.retain(|announced| !reported.contains(&announced.path));
             call.files.extend(result.files);
-            (call.progress, call.duration_ms) = (None, duration_ms);
+            call.progress = None;
+            call.duration_ms = duration_ms;
         });
         if let Some(item) = item {
             self.complete(item, status);

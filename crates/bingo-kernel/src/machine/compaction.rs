@@ -123,9 +123,10 @@ impl Machine {
     pub(super) fn summary_failed(&mut self, ticket: Ticket, failure: ModelError) {
         let Some(mut compaction) = self.take_compaction(ticket) else { return };
         let overflowed = failure.error.code == Code::ContextOverflow;
-        let delay = match overflowed {
-            true => (compaction.retries < MOST_RETRIES).then_some(Duration::ZERO),
-            false => self.retry_delay(&failure, compaction.retries, MOST_RETRIES),
+        let delay = if overflowed {
+            (compaction.retries < MOST_RETRIES).then_some(Duration::ZERO)
+        } else {
+            self.retry_delay(&failure, compaction.retries, MOST_RETRIES)
         };
         let Some(delay) = delay else { return self.fail_compaction(&compaction, failure) };
         compaction.retries += 1;

@@ -133,7 +133,8 @@ impl Machine {
         spent: &mut Spent,
     ) -> Step {
         self.set_clock(now);
-        (self.cause, self.spent) = (None, *spent);
+        self.cause = None;
+        self.spent = *spent;
         let is_compacting = matches!(self.phase(), Some(Phase::Compacting(_)));
         match message.into_inner() {
             Message::Open(open) => self.open(*open),

@@ -73,7 +73,8 @@ impl SessionRecord {
             }
             Event::Compacted { .. } => (self.chore_took_effect, self.uncounted) = (true, 0),
             Event::Rewound { to_turn, .. } => {
-                (self.chore_took_effect, self.uncounted) = (true, 0);
+                self.chore_took_effect = true;
+                self.uncounted = 0;
                 for records in self.seen.values_mut() {
                     records.retain(|(call, _)| !call.follows(*to_turn));
                 }

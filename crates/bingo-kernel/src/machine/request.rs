@@ -38,7 +38,8 @@ impl Machine {
     pub(super) fn request(&mut self, window: u64) {
         if let Some(activity) = &mut self.activity {
             activity.round = activity.round.saturating_add((activity.overflows == 0).into());
-            (activity.is_compacted, activity.is_consulted) = (false, false);
+            activity.is_compacted = false;
+            activity.is_consulted = false;
         }
         self.send(window, 0, Duration::ZERO);
     }

@@ -180,9 +180,10 @@ impl Machine {
     /// Rewriting the system prompt would spoil the provider's cache, so news goes in a note.
     fn tell(&mut self, Section { topic, text, .. }: Section) {
         let told = self.record.context.told(&topic).unwrap_or_default();
-        let text = match text.is_empty() && !told.is_empty() {
-            true => format!("What you were told about {topic} no longer holds."),
-            false => text,
+        let text = if text.is_empty() && !told.is_empty() {
+            format!("What you were told about {topic} no longer holds.")
+        } else {
+            text
         };
         if text != told {
             let origin = Origin::System { name: topic };

@@ -174,9 +174,10 @@ impl Follower {
             let has_left_quietly = has_ended && loss.is_none();
             let CatchUp { last_stored, unstored } = position.unwrap_or_else(|| member.ended());
             if after(id) < last_stored {
-                let frames = match has_ended {
-                    true => self.read_unheld(id, after(id), last_stored),
-                    false => self.read(id, after(id), last_stored),
+                let frames = if has_ended {
+                    self.read_unheld(id, after(id), last_stored)
+                } else {
+                    self.read(id, after(id), last_stored)
                 };
                 journals.insert(id, if has_left_quietly { with_its_end(frames) } else { frames });
             }

@@ -88,9 +88,10 @@ impl Subtree {
     /// A session that is not among these members has all of its new frames in the subscription.
     pub(super) fn subscribe(&self, client: ClientId) -> Option<(Frames, Members)> {
         let mut state = self.0.lock();
-        let frames = match state.has_ended {
-            true => stream::empty().boxed(),
-            false => state.followers.subscribe(client),
+        let frames = if state.has_ended {
+            stream::empty().boxed()
+        } else {
+            state.followers.subscribe(client)
         };
         state.followers.has(client).then(|| (frames, state.members.clone()))
     }

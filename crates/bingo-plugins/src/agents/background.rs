@@ -60,9 +60,10 @@ impl Pending {
         let id = IntentId::from(format!("agent-end:{}", self.item));
         let from = Origin::Agent { name: self.name.clone() };
         let parts = vec![Part::text(abridged(text, TOOL_OUTPUT))];
-        match wakes {
-            true => parent.wake(id, from, parts).await?,
-            false => parent.note(id, from, parts).await?,
+        if wakes {
+            parent.wake(id, from, parts).await?
+        } else {
+            parent.note(id, from, parts).await?
         }
         self.erase(parent).await
     }

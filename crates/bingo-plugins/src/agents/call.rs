@@ -77,9 +77,10 @@ impl Agents {
         if input.stop == Some(true) {
             let id = given(&input.id).ok_or_else(|| invalid("`stop` needs the agent's `id`"))?;
             let child = own_child(id, &*parent).await?;
-            return Ok(match self.working.stop(child, halt(context)).await {
-                true => format!("Agent {child} has stopped."),
-                false => format!("Agent {child} had already ended."),
+            return Ok(if self.working.stop(child, halt(context)).await {
+                format!("Agent {child} has stopped.")
+            } else {
+                format!("Agent {child} had already ended.")
             });
         }
         let prompt = given(&input.prompt);

@@ -32,9 +32,10 @@ pub(super) fn calls(text: &str, cwd: &Path, home: Option<&Path>) -> Result<Vec<C
             let message = format!("the prompt is past the limit of {MOST_ATTACHED} `@` paths");
             return Err(Error::new(Code::Limit, message).hint("name their folder instead"));
         }
-        calls.push(match is_folder {
-            true => CallRequest::new("glob", json!({"pattern": "./*", "path": path})),
-            false => CallRequest::new("read", json!({"path": path})),
+        calls.push(if is_folder {
+            CallRequest::new("glob", json!({"pattern": "./*", "path": path}))
+        } else {
+            CallRequest::new("read", json!({"path": path}))
         });
     }
     Ok(calls)

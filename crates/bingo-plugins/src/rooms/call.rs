@@ -117,9 +117,10 @@ async fn call(input: Input, context: &dyn ToolContext) -> Result<String> {
         (Action::Post, Some(member)) => {
             let text = given(&input.text).ok_or_else(|| invalid("a post needs a `text`"))?;
             say(&member.name, "post", text).await?;
-            Ok(match roster.wakes < MOST_WAKES {
-                true => "Posted. You will be woken if a post names you, so do not poll.".into(),
-                false => "Posted, but no agent is woken until a person posts.".into(),
+            Ok(if roster.wakes < MOST_WAKES {
+                "Posted. You will be woken if a post names you, so do not poll.".into()
+            } else {
+                "Posted, but no agent is woken until a person posts.".into()
             })
         }
         (Action::Leave, Some(member)) => {

@@ -67,9 +67,10 @@ impl<'a> Post<'a> {
     pub(super) fn meaning(&self) -> Meaning<'_> {
         let intent = self.item.intent.as_ref().map_or("", IntentId::as_str);
         let of = |start| intent.strip_prefix(start)?.split(':').next()?.parse().ok();
-        let meaning = match self.is_by_a_person() {
-            true => order(&self.text),
-            false => of("room:join:").map(Meaning::Join).or(of("room:leave:").map(Meaning::Leave)),
+        let meaning = if self.is_by_a_person() {
+            order(&self.text)
+        } else {
+            of("room:join:").map(Meaning::Join).or(of("room:leave:").map(Meaning::Leave))
         };
         meaning.unwrap_or(Meaning::Words)
     }

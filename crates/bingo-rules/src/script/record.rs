@@ -77,9 +77,8 @@ impl Record {
 
 /// The fields of `value`, named in snake case as Rhai's are.
 fn object(value: Value) -> Map<String, Value> {
-    let snake = |c: char| match c.is_ascii_uppercase() {
-        true => format!("_{}", c.to_ascii_lowercase()),
-        false => c.into(),
+    let snake = |c: char| {
+        if c.is_ascii_uppercase() { format!("_{}", c.to_ascii_lowercase()) } else { c.into() }
     };
     let Value::Object(fields) = value else { return Map::new() };
     fields.into_iter().map(|(name, value)| (name.chars().map(snake).collect(), value)).collect()

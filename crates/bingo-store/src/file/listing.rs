@@ -155,7 +155,8 @@ impl Bookmarker {
     pub(super) fn appended(&mut self, frames: &[Arc<Frame>], bytes: usize) {
         for frame in frames {
             if let Event::SessionUpdated { summary, .. } = &frame.event {
-                (self.summary, self.bytes_since) = (Some(summary.clone()), 0);
+                self.summary = Some(summary.clone());
+                self.bytes_since = 0;
             }
         }
         self.bytes_since += bytes;

@@ -134,7 +134,8 @@ impl Writer {
         let file = self.file.try_clone().at("sync", &self.path)?;
         let (session, name_too) = (self.session, self.unsynced_name);
         self.store.run(move |store| store.sync_journal(session, &file, name_too)).await?;
-        (self.unsynced_frames, self.unsynced_name) = (false, false);
+        self.unsynced_frames = false;
+        self.unsynced_name = false;
         Ok(())
     }
 

@@ -109,9 +109,10 @@ impl Leases {
         let _turn = self.turns[u128::from(root) as usize % self.turns.len()].lock().await;
         let share = |grant| LeaseShare::new(self.clone(), grant, session);
         if let Some(tree) = self.state.lock().trees.get_mut(&root).filter(|it| it.grant.holds()) {
-            return match tree.held.insert(session) {
-                true => Ok(share(tree.grant.clone())),
-                false => Err(held(session, "this bingo process")),
+            return if tree.held.insert(session) {
+                Ok(share(tree.grant.clone()))
+            } else {
+                Err(held(session, "this bingo process"))
             };
         }
         let grant = loop {
@@ -168,12 +169,11 @@ impl Leases {
             if let Ok((sent, rows)) = answer {
                 let refused = HashSet::<i64>::from_iter(rows.iter().map(|row| row.get(0)));
                 for grant in asked.lock().iter() {
-                    match refused.contains(&grant.epoch) {
-                        true => {
-                            tracing::warn!(root = %grant.root, "lease not renewed");
-                            grant.end();
-                        }
-                        false => grant.extend(sent + self.length),
+                    if refused.contains(&grant.epoch) {
+                        tracing::warn!(root = %grant.root, "lease not renewed");
+                        grant.end();
+                    } else {
+                        grant.extend(sent + self.length)
                     }
                 }
             }

@@ -65,9 +65,10 @@ impl Tls {
         if self.trusts_system() && self.mode() != Mode::VerifyFull {
             return Err("sslrootcert=system needs sslmode=verify-full");
         }
-        match self.cert.is_some() == self.key.is_some() {
-            true => Ok(()),
-            false => Err("sslcert and sslkey go together"),
+        if self.cert.is_some() == self.key.is_some() {
+            Ok(())
+        } else {
+            Err("sslcert and sslkey go together")
         }
     }
 

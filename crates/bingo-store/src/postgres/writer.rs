@@ -52,7 +52,8 @@ impl Progress {
             }
             _ => {}
         }
-        (append.last_seq, append.updated_ms) = (seq, frame.ts.as_millisecond());
+        append.last_seq = seq;
+        append.updated_ms = frame.ts.as_millisecond();
         // Only an idle session closes as detached, so its queue is paused and needs no takeover.
         let is_idle = frame.event == Event::SessionClosed { reason: CloseReason::Detached };
         append.running = self.running;

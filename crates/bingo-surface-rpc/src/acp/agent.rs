@@ -181,7 +181,8 @@ impl<'a> Agent<'a> {
             return Err(invalid("`cwd` is not an absolute path"));
         }
         let mut options = OpenOptions::new(Origin::user(&self.editor));
-        (options.children, options.fallback_cwd) = (true, Some(cwd.clone()));
+        options.children = true;
+        options.fallback_cwd = Some(cwd.clone());
         let selector = match stored {
             Some(id) => Selector::ById { id },
             None => Selector::Create { spec: Spec { cwd, ..Spec::default() } },

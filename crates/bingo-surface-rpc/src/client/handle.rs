@@ -174,7 +174,8 @@ impl Session for Handle {
                 Error::new(Code::Version, "the protocol has no such intent"),
             );
         };
-        (params["session"], params["intent"]) = (json!(session), json!(id));
+        params["session"] = json!(session);
+        params["intent"] = json!(id);
         self.wire.request(method, params, |wire, reply| match reply {
             // Otherwise the session has ended, and the frames end with it.
             Err(error) if !matches!(error.code, Code::Closed | Code::NotFound) => {

@@ -71,7 +71,8 @@ impl Conversation {
         output: Output,
     ) -> Result<(Self, Frames)> {
         let mut options = OpenOptions::new(Origin::user("copilot"));
-        (options.children, options.fallback_cwd) = (true, settings.working_directory.clone());
+        options.children = true;
+        options.fallback_cwd = settings.working_directory.clone();
         let mut attached = host.open(selector, options).await?;
         let (session, known) = (attached.session, attached.snapshot.seq);
         let (mut past, frames) = match known {

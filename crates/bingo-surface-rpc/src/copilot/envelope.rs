@@ -75,7 +75,8 @@ impl Chain {
             });
             let parent_id = self.last.clone();
             if !ephemeral {
-                (self.last, self.length) = (Some(id.clone()), self.length + 1);
+                self.last = Some(id.clone());
+                self.length = self.length + 1;
             }
             if let Some(fields) = data.as_object_mut() {
                 fields.retain(|_, value| !value.is_null());

@@ -124,7 +124,8 @@ impl Projection {
             ),
             count => ("session.resume", json!({"resumeTime": time(frame), "eventCount": count})),
         };
-        (data["selectedModel"], data["context"]) = (json!(model), context);
+        data["selectedModel"] = json!(model);
+        data["context"] = context;
         out.durable(kind, data);
     }
 

@@ -116,7 +116,8 @@ impl Link {
     pub(super) fn withdraw_sent(&mut self, which: impl Fn(&Sent) -> bool) -> bool {
         let mut was_any = false;
         for sent in self.sent.iter_mut().filter(|sent| which(sent)) {
-            (sent.purpose, was_any) = (Purpose::Withdrawing, true);
+            sent.purpose = Purpose::Withdrawing;
+            was_any = true;
             self.session.send(IntentId::generate(), Intent::Withdraw(sent.id.clone()));
         }
         was_any
@@ -225,9 +226,12 @@ impl App {
         let queue = self.link.iter().flat_map(|link| &link.root().queue);
         let sent = self.link.iter().flat_map(|link| &link.sent);
         // Another terminal has the same origin as this one.
-        let is_own = |entry: &&QueueEntry| match self.is_shared() {
-            true => sent.clone().any(|sent| sent.id == entry.intent),
-            false => entry.origin == self.launch.options.origin,
+        let is_own = |entry: &&QueueEntry| {
+            if self.is_shared() {
+                sent.clone().any(|sent| sent.id == entry.intent)
+            } else {
+                entry.origin == self.launch.options.origin
+            }
         };
         queue.filter(is_own).cloned().collect()
     }

@@ -57,7 +57,8 @@ impl App {
     }
 
     pub(super) fn draw(&mut self) -> io::Result<()> {
-        (self.drawn, self.due) = (Instant::now(), None);
+        self.drawn = Instant::now();
+        self.due = None;
         self.collect_finished();
         self.retitle();
         let size @ (width, height) = self.screen.size();

@@ -149,9 +149,10 @@ impl App {
     }
 
     fn pick_among_turns(&mut self, choices: Vec<Choice<Pick>>) {
-        match choices.is_empty() {
-            true => self.hint = Some("There is no turn to rewind".into()),
-            false => self.pick("Rewind to before this turn, and restore its files", choices, 0),
+        if choices.is_empty() {
+            self.hint = Some("There is no turn to rewind".into())
+        } else {
+            self.pick("Rewind to before this turn, and restore its files", choices, 0)
         }
     }
 
@@ -199,9 +200,10 @@ impl App {
                     let detail = format!("room · {}", ago(room.updated_at));
                     choice(name(&room.summary), detail, Pick::Room(room.summary.id))
                 }));
-                match choices.is_empty() {
-                    true => app.hint = Some("There are no sub-agents or rooms".into()),
-                    false => app.pick("Sub-agents and rooms", choices, 0),
+                if choices.is_empty() {
+                    app.hint = Some("There are no sub-agents or rooms".into())
+                } else {
+                    app.pick("Sub-agents and rooms", choices, 0)
                 }
             },
         );

@@ -70,13 +70,17 @@ impl Reader {
         let is_room = matches!(self.source, Source::Live(..))
             && tree.get(*session).is_some_and(|state| state.summary.is_room());
         for item in items {
-            let render = || match is_room {
-                true => render::post(item, width),
-                false => render::item(item, Detail::Full, width),
+            let render = || {
+                if is_room {
+                    render::post(item, width)
+                } else {
+                    render::item(item, Detail::Full, width)
+                }
             };
-            let own = match item.is_open() {
-                true => render(),
-                false => self.rendered.entry(item.id).or_insert_with(render).clone(),
+            let own = if item.is_open() {
+                render()
+            } else {
+                self.rendered.entry(item.id).or_insert_with(render).clone()
             };
             if !own.is_empty() && !lines.is_empty() {
                 lines.push(Line::default());
@@ -84,7 +88,8 @@ impl Reader {
             lines.extend(own);
         }
         self.pager.set(lines);
-        (self.is_stale, self.refreshed) = (false, Instant::now());
+        self.is_stale = false;
+        self.refreshed = Instant::now();
         None
     }
 }

@@ -83,7 +83,8 @@ impl App {
         {
             self.let_go(home);
         }
-        (self.link, self.wants_gap) = (Some(link), true);
+        self.link = Some(link);
+        self.wants_gap = true;
     }
 
     fn announce(&mut self, link: &Link, what: &str) {

@@ -33,7 +33,8 @@ impl Composer {
         if let Some(search) = &mut self.search {
             return search.paste(text);
         }
-        (self.menu, self.warning) = (None, None);
+        self.menu = None;
+        self.warning = None;
         let draft = self.field.text();
         let wants_path =
             draft.starts_with('!') || draft[..self.field.buffer.caret()].ends_with('@');

@@ -40,9 +40,10 @@ pub(super) fn dropped(paste: &str, cwd: &Path) -> Option<Vec<PathBuf>> {
 
 /// A name with no folder is more likely a word of the prompt.
 fn image_file(word: &str, cwd: &Path) -> Option<PathBuf> {
-    let path = match word.starts_with("file://") {
-        true => Url::parse(word).ok()?.to_file_path().ok()?,
-        false => locate(cwd, Path::new(word)),
+    let path = if word.starts_with("file://") {
+        Url::parse(word).ok()?.to_file_path().ok()?
+    } else {
+        locate(cwd, Path::new(word))
     };
     let extension = path.extension()?.to_str()?.to_lowercase();
     let is_image = matches!(&*extension, "png" | "jpg" | "jpeg" | "gif" | "webp");

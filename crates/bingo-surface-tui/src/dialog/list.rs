@@ -57,9 +57,10 @@ impl List {
         let room = usize::from(width).saturating_sub(4);
         let column = widest(0).min(room - widest(1).min(room * 2 / 5));
         let rows = shown.into_iter().enumerate().map(|(index, [label, detail])| {
-            let (mark, style) = match top + index == self.selected {
-                true => (mark, theme::ACCENT),
-                false => (' ', theme::PLAIN),
+            let (mark, style) = if top + index == self.selected {
+                (mark, theme::ACCENT)
+            } else {
+                (' ', theme::PLAIN)
             };
             let mut line = Line::from(Span::styled(format!("{mark} {label}"), style));
             if !detail.is_empty() {

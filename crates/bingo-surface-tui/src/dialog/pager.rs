@@ -71,10 +71,13 @@ impl Pager {
         let found = self.search.found.take();
         self.search.missed = false;
         let top = match chord(key) {
-            _ if self.search.is_typing => match self.search.key(key) {
-                true => self.seek(top, None, true),
-                false => top,
-            },
+            _ if self.search.is_typing => {
+                if self.search.key(key) {
+                    self.seek(top, None, true)
+                } else {
+                    top
+                }
+            }
             (NONE, Char('/')) => {
                 self.search = Search::begin();
                 top
@@ -109,10 +112,8 @@ impl Pager {
         }
         lines.resize(page, Line::default());
         self.saw_end = at == end && count > 0;
-        let percent = match at == end {
-            true => 100,
-            false => (100 * at.0 + 100 * at.1 / self.rows(at.0).len()) / count,
-        };
+        let percent =
+            if at == end { 100 } else { (100 * at.0 + 100 * at.1 / self.rows(at.0).len()) / count };
         lines.push(text::clip(self.footer(percent, size.0), size.0));
         lines.truncate(size.1.into());
         lines
@@ -124,9 +125,10 @@ impl Pager {
         if self.search.is_typing {
             return vec![Span::styled("/", theme::ACCENT), Span::raw(words + "▏")].into();
         }
-        let title = match self.search.missed {
-            true => Span::styled(format!("No more matches of {words}"), theme::WARNING),
-            false => Span::styled(text::glimpse(&self.title), theme::ACCENT),
+        let title = if self.search.missed {
+            Span::styled(format!("No more matches of {words}"), theme::WARNING)
+        } else {
+            Span::styled(text::glimpse(&self.title), theme::ACCENT)
         };
         let status = format!(" · {percent}% · q closes");
         let room = width.saturating_sub(text::width(&status) as u16).max(1);
@@ -155,7 +157,8 @@ impl Pager {
             let printed = self.printed.find_back(words, until.saturating_sub(own));
             printed.map(|line| own + line).or_else(|| (0..until.min(own)).rfind(holds))
         };
-        (self.search.found, self.search.missed) = (next.or(found), next.is_none());
+        self.search.found = next.or(found);
+        self.search.missed = next.is_none();
         let Some(line) = next else { return top };
         let rows = self.rows(line).to_vec();
         (line, rows.iter().position(|row| self.search.is_in(row)).unwrap_or(0))

@@ -22,7 +22,8 @@ impl Printed {
         for mut line in text.trim_end().split_inclusive('\n') {
             while !line.is_empty() {
                 let length = line.floor_char_boundary(PIECE);
-                (line, end) = (&line[length..], end + length);
+                line = &line[length..];
+                end = end + length;
                 ends.push(end);
             }
         }

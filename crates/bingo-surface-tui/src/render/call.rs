@@ -179,17 +179,21 @@ fn excerpt(call: &ToolCall, text: &str, is_error: bool, width: u16) -> Lines {
     let shown = trimmed(text).lines().skip(skipped).take(all - hidden);
     // A complaint of a line or two is worth reading to its end.
     let is_wrapped = is_own || all <= 2;
-    let fit = |line: Line<'static>| match is_wrapped {
-        true => abridge(wrap(line, width, ""), kept, Detail::Compact, width),
-        false => vec![clip(line, width)],
+    let fit = |line: Line<'static>| {
+        if is_wrapped {
+            abridge(wrap(line, width, ""), kept, Detail::Compact, width)
+        } else {
+            vec![clip(line, width)]
+        }
     };
     let style = if is_error && all <= 2 { PLAIN } else { style };
     let mut lines: Lines = shown.flat_map(|line| fit(output_line(line, style))).collect();
     if hidden > 0 {
         // Beside a blob, `text` lacks its middle, so a count of its lines would be wrong.
-        let hint = match call.output.as_ref().is_some_and(|output| output.blob.is_some()) {
-            true => clip(Span::styled("… much more (Ctrl-O)", FAINT).into(), width),
-            false => left_out(hidden, width),
+        let hint = if call.output.as_ref().is_some_and(|output| output.blob.is_some()) {
+            clip(Span::styled("… much more (Ctrl-O)", FAINT).into(), width)
+        } else {
+            left_out(hidden, width)
         };
         lines.insert(if skipped > 0 { 0 } else { lines.len() }, hint);
     }

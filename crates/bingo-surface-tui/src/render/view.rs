@@ -101,7 +101,8 @@ pub(crate) fn plugin_state(state: &SessionState, width: u16, max_rows: usize) ->
                 last.spans.push(more);
             }
         }
-        (room, waiting) = (room - lines.len(), waiting - 1);
+        room = room - lines.len();
+        waiting = waiting - 1;
     }
     blocks.into_iter().flatten().map(|line| clip(line, width)).collect()
 }

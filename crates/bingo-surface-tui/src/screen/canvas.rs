@@ -79,7 +79,9 @@ impl Canvas {
             out.bytes.push_str(ERASE_DOWN);
         }
         out.rest_in(&next);
-        (self.shown, self.is_full, self.is_trusted) = (next, full, true);
+        self.shown = next;
+        self.is_full = full;
+        self.is_trusted = true;
         out.bytes + END
     }
 

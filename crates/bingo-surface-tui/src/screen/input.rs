@@ -57,9 +57,8 @@ async fn hang_up() {
     let Ok(terminal) = copy.and_then(pipe::Receiver::from_owned_fd_unchecked) else {
         return std::future::pending().await;
     };
-    let is_gone = || match terminal.as_fd().is_terminal() {
-        true => Err(io::ErrorKind::WouldBlock.into()),
-        false => Ok(()),
+    let is_gone = || {
+        if terminal.as_fd().is_terminal() { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
     };
     while let Ok(ready) = terminal.ready(Interest::READABLE).await {
         if ready.is_read_closed() || terminal.try_io(is_gone).is_ok() {

@@ -40,19 +40,19 @@ impl Unreported {
     ) -> Result<()> {
         let (id, parts) = (format!("job:{}", self.call).into(), vec![Part::text(news)]);
         let from = Origin::Tool { name: "bash".into() };
-        match wakes {
-            true => link.wake(id, from, parts).await?,
-            false => link.note(id, from, parts).await?,
+        if wakes {
+            link.wake(id, from, parts).await?
+        } else {
+            link.note(id, from, parts).await?
         }
         self.erase(link).await
     }
 
     pub(super) async fn tell_of_loss(&self, link: &dyn SessionLink) -> Result<()> {
-        let fate = match self.session == link.session().id {
-            true => {
-                "was killed when this session closed or bingo stopped. Start it again if need be"
-            }
-            false => "belongs to the session that this one was forked from. Do not wait for it",
+        let fate = if self.session == link.session().id {
+            "was killed when this session closed or bingo stopped. Start it again if need be"
+        } else {
+            "belongs to the session that this one was forked from. Do not wait for it"
         };
         self.tell(format!("The {} {fate}.", self.title), false, link).await
     }

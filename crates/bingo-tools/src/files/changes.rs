@@ -48,9 +48,10 @@ pub(crate) async fn expand(
         used += encoded_len(&change);
         text += &change;
     }
-    let view = match text.is_empty() {
-        true => View::text("No changes by write or edit. What shell commands did is not tracked."),
-        false => View::Diff { text },
+    let view = if text.is_empty() {
+        View::text("No changes by write or edit. What shell commands did is not tracked.")
+    } else {
+        View::Diff { text }
     };
     Ok(Some(Expansion::Action(Action::new(NAME, view))))
 }
@@ -61,11 +62,12 @@ async fn change(file: &History<'_>, session: &dyn SessionReader) -> Outcome<Stri
         return Ok(String::new());
     }
     let name = file.name.clone();
-    let note = match file.is_as_written(&after, session).await?
+    let note = if file.is_as_written(&after, session).await?
         && file.interposed(session).await?.is_none()
     {
-        true => String::new(),
-        false => format!("\\ {name} was also changed by something other than write and edit\n"),
+        String::new()
+    } else {
+        format!("\\ {name} was also changed by something other than write and edit\n")
     };
     blocking(move |_| {
         let text = diff::unified(&name, before.as_deref(), after.as_deref())

@@ -66,7 +66,9 @@ async fn pages(
         let page = peer.list_tools(Some(request)).await;
         let page = page.map_err(|error| format!("it did not list its tools: {}", cause(&error)))?;
         for mut tool in page.tools.into_iter().filter(is_wanted) {
-            (tool.icons, tool.meta, tool.output_schema) = (None, None, None);
+            tool.icons = None;
+            tool.meta = None;
+            tool.output_schema = None;
             let json = serde_json::to_vec(&tool).unwrap_or_default();
             if tools.len() == MOST_TOOLS {
                 return Ok((tools, Some(format!("{MOST_TOOLS} tools"))));

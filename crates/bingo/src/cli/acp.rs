@@ -30,9 +30,11 @@ impl Hosts for Factory {
         let mut options = self.0.clone();
         for given in servers {
             let mut server = McpServer::default();
-            (server.command, server.args, server.env) =
-                (given.command, given.args, pairs(given.env));
-            (server.url, server.headers) = (given.url, pairs(given.headers));
+            server.command = given.command;
+            server.args = given.args;
+            server.env = pairs(given.env);
+            server.url = given.url;
+            server.headers = pairs(given.headers);
             options.mcp_servers.insert(given.name, server);
         }
         crate::join::host(options)

@@ -53,8 +53,9 @@ pub(super) async fn run(main: Main, options: Options) -> Result<Ending> {
             Some(Selector::Create { spec: Spec { cwd: cwd.clone(), model, ..Spec::default() } })
         }
     };
-    match main.print {
-        true => super::print_on(&*host, selector.ok_or_else(super::no_id)?, &main, cwd).await,
-        false => tui::connected(host, selector, &main, &options, cwd).await,
+    if main.print {
+        super::print_on(&*host, selector.ok_or_else(super::no_id)?, &main, cwd).await
+    } else {
+        tui::connected(host, selector, &main, &options, cwd).await
     }
 }

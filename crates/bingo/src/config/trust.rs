@@ -168,9 +168,10 @@ fn restrict(layer: &mut Layer, below: &[Layer]) -> Result<Vec<String>> {
         for (key, value) in std::mem::take(settings) {
             let table = Override::at(["rules", rule, &key].into_iter(), value.clone());
             let alone = table.map(|it| Layer { source: layer.source.clone(), table: it.0 });
-            match resolve(below.iter().chain(&alone))?.rules.is_as_strict_as(&before.rules) {
-                true => stricter.insert(key, value),
-                false => settings.insert(key, value),
+            if resolve(below.iter().chain(&alone))?.rules.is_as_strict_as(&before.rules) {
+                stricter.insert(key, value)
+            } else {
+                settings.insert(key, value)
             };
         }
         kept.insert(rule.into(), stricter.into());

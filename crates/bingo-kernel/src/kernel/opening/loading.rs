@@ -47,7 +47,9 @@ impl Launch {
         };
         let journal = self.kernel.store.create(self.id, key.as_deref()).await?;
         let summary = &mut record.state.summary;
-        (summary.cwd, summary.key, summary.model) = (cwd.clone(), key, kit.config.model.clone());
+        summary.cwd = cwd.clone();
+        summary.key = key;
+        summary.model = kit.config.model.clone();
         Ok(Loaded { record, recalled: Vec::new(), journal, cwd, kit, parent: None })
     }
 
@@ -64,13 +66,15 @@ impl Launch {
             services.node.hold_for(self.id, self.address.clone()).await?.ok_or_else(closed)?;
         let parent = services.mailbox().look(|machine| machine.state().info()).await?;
         if config.model.is_none() {
-            let model = match parent.is_room() {
-                true => self.usual_model(&parent.cwd).await?,
-                false => parent.config.model.clone(),
+            let model = if parent.is_room() {
+                self.usual_model(&parent.cwd).await?
+            } else {
+                parent.config.model.clone()
             };
             let SessionConfig { effort, context_window, .. } = &*parent.config;
             config.effort = config.effort.or(effort.clone());
-            (config.model, config.context_window) = (model, *context_window);
+            config.model = model;
+            config.context_window = *context_window;
         }
         services.secrets().mask(&mut name);
         config.role.iter_mut().for_each(|role| services.secrets().mask(role));
@@ -79,8 +83,10 @@ impl Launch {
         services.node.limits.spent().add_agent(&kit.tuning)?;
         let journal = self.kernel.store.create_child(self.id, parent.id).await?;
         let summary = &mut record.state.summary;
-        (summary.cwd, summary.model) = (parent.cwd.clone(), kit.config.model.clone());
-        (summary.title, summary.parent) = (Some(name), Some(Parent { session: parent.id, item }));
+        summary.cwd = parent.cwd.clone();
+        summary.model = kit.config.model.clone();
+        summary.title = Some(name);
+        summary.parent = Some(Parent { session: parent.id, item });
         Ok(Loaded {
             record,
             recalled: Vec::new(),

@@ -17,7 +17,8 @@ fn message(content: Value) -> Message {
 }
 
 fn heard(body: &str, mut more: Value) -> (String, Audience) {
-    (more["msgtype"], more["body"]) = ("m.text".into(), body.into());
+    more["msgtype"] = "m.text".into();
+    more["body"] = body.into();
     let message = message(more);
     (message.text, message.audience)
 }

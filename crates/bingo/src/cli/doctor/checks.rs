@@ -187,9 +187,10 @@ fn summary(loaded: &Loaded, places: &Places) -> Finding {
     let files = loaded.files.iter().filter(|layer| !layer.table.is_empty());
     let files = Vec::from_iter(files.map(|layer| layer.source.to_string())).join(", ");
     let trust = if loaded.trusted { "; this project is trusted" } else { "" };
-    Finding::ok(match files.is_empty() {
-        true => format!("the defaults; yours would go in {}", places.config_file().display()),
-        false => format!("read {files}{trust}"),
+    Finding::ok(if files.is_empty() {
+        format!("the defaults; yours would go in {}", places.config_file().display())
+    } else {
+        format!("read {files}{trust}")
     })
 }
 
