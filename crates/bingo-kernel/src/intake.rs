@@ -25,15 +25,11 @@ impl Intake<'_> {
         while let Some(inbound) = inbox.recv().await {
             match inbound {
                 Inbound::Mail(mail) => self.services.mailbox().post(mail),
-                Inbound::Intent { id, intent: Err(refusal), origin } => {
-                    self.services.mailbox().report(Message::Intent {
-                        id,
-                        intent: Err(refusal),
-                        origin,
-                    });
-                }
-                Inbound::Intent { id, intent: Ok((intent, _place)), origin } => {
-                    let intent = self.check(&id, intent).await;
+                Inbound::Intent { id, intent, origin } => {
+                    let intent = match intent {
+                        Ok((intent, _place)) => self.check(&id, intent).await,
+                        Err(refusal) => Err(refusal),
+                    };
                     self.services.mailbox().report(Message::Intent { id, intent, origin });
                 }
                 Inbound::News { id, origin, parts, wakes } => {

@@ -11,6 +11,8 @@ use bingo_sdk::{
     ToolDefinition, async_trait,
 };
 
+const LONGEST_MODEL: usize = 4096;
+
 /// Puts together the parts for each session, since config and instructions depend on its folder.
 #[async_trait]
 pub trait Assembly: Send + Sync {
@@ -55,6 +57,12 @@ pub struct Kit {
 impl Kit {
     /// Checks that `PROVIDER/NAME` can be called, as far as is known without the network.
     pub fn check_model(&self, model: Option<&str>) -> Result<()> {
+        // A script's name is a path, which may hold spaces.
+        let is_several = |it: &str| it.contains(char::is_whitespace) && !it.starts_with("script/");
+        if let Some(model) = model.filter(|it| it.len() > LONGEST_MODEL || is_several(it)) {
+            let error = Error::new(Code::InvalidInput, format!("`{model:.40}` is not a model"));
+            return Err(error.hint("give one PROVIDER/NAME"));
+        }
         let (provider, name) = self.model(model)?;
         provider.model(name).map(drop)
     }

@@ -115,6 +115,7 @@ impl SessionReader for PluginLink {
     }
 
     fn model(&self, model: &str) -> Result<ModelInfo> {
+        self.services.kit.check_model(Some(model))?;
         let (provider, name) = self.services.kit.model(Some(model))?;
         provider.model(name)
     }

@@ -87,7 +87,7 @@ async fn serve(
     let (folder, cursor, records) = blocking(|| Folder::open(folder)).await?;
     let (pacer, pacing) = Pacer::new();
     let context = Arc::new(Context { channel, host, folder, pacer, log, stop: stop.child_token() });
-    let (opened, mut desks) = mpsc::unbounded_channel();
+    let (opened, mut newly_opened) = mpsc::unbounded_channel();
     let inbox = Router::new(context.clone(), cursor, records, opened);
     let (mut pacing, mut receiving) = (pin!(pacing), pin!(receive(&context, &inbox)));
     let mut conversations = JoinSet::new();
@@ -96,7 +96,7 @@ async fn serve(
             () = stop.cancelled() => break Ok(()),
             () = &mut pacing => {}
             error = &mut receiving => break Err(error),
-            Some(conversation) = desks.recv() => drop(conversations.spawn(converse(conversation))),
+            Some(conversation) = newly_opened.recv() => drop(conversations.spawn(converse(conversation))),
             Some(ended) = conversations.join_next() => match ended {
                 Ok(result) => break result,
                 Err(panic) => break Err(Error::new(Code::Internal, panic.to_string())),

@@ -74,7 +74,7 @@ fn read(state: &State, arrival: &Arrival, is_busy: bool) -> Command {
             "Write what you want done. `/help` lists the commands. {}",
             wording::CHAT_COMMANDS
         )),
-        "/stop" if state.record.seat.is_none() => Command::Tell(NOTHING_RUNS.into()),
+        "/stop" if state.record.position.is_none() => Command::Tell(NOTHING_RUNS.into()),
         "/stop" => Command::Urgent(Intent::Interrupt(Scope::Head)),
         "/sessions" => Command::Sessions,
         "/attach" if argument.is_empty() => Command::Sessions,

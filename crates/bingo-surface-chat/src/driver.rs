@@ -58,9 +58,9 @@ impl<'a> Driver<'a> {
                 continue;
             }
             let idle = self.conversation.context.channel.idle;
-            let patience = if self.conversation.state().live { idle } else { REPLAY_SILENCE };
+            let limit = if self.conversation.state().live { idle } else { REPLAY_SILENCE };
             tokio::select! {
-                frame = next_frame(&mut self.link, patience) => match frame {
+                frame = next_frame(&mut self.link, limit) => match frame {
                     Some(Some(frame)) => self.fold(&frame).await?,
                     Some(None) => self.recover("the session ended").await?,
                     None => Box::pin(self.rest()).await?,
@@ -77,16 +77,17 @@ impl<'a> Driver<'a> {
 
     /// Opens the session or serves one arrival, and says whether it did.
     async fn step(&mut self) -> Result<bool> {
-        let (seat, is_ready) = {
+        let (position, is_ready) = {
             let state = self.conversation.state();
             let record = &state.record;
             let is_wanted = record.awake || !record.waiting.is_empty();
-            let seat = record.seat.as_ref().filter(|_| is_wanted).map(|seat| seat.session);
-            (seat, !record.waiting.is_empty() && (state.live || record.seat.is_none()))
+            let position =
+                record.position.as_ref().filter(|_| is_wanted).map(|position| position.session);
+            (position, !record.waiting.is_empty() && (state.live || record.position.is_none()))
         };
-        if seat != self.link.as_ref().map(|link| link.session.id()) {
+        if position != self.link.as_ref().map(|link| link.session.id()) {
             self.unlink();
-            if let Some(id) = seat {
+            if let Some(id) = position {
                 Box::pin(self.reopen(id)).await?;
             }
             return Ok(true);
@@ -187,10 +188,10 @@ impl<'a> Driver<'a> {
     }
 }
 
-/// Nothing if `patience` runs out.
-async fn next_frame(link: &mut Option<Link>, patience: Duration) -> Option<Option<Arc<Frame>>> {
+/// Nothing if `limit` runs out.
+async fn next_frame(link: &mut Option<Link>, limit: Duration) -> Option<Option<Arc<Frame>>> {
     match link {
-        Some(link) => timeout(patience, link.frames.next()).await.ok(),
+        Some(link) => timeout(limit, link.frames.next()).await.ok(),
         None => pending().await,
     }
 }

@@ -27,7 +27,7 @@ pub(crate) struct Router {
 
 #[derive(Default)]
 struct Known {
-    desks: BTreeMap<Place, Arc<Conversation>>,
+    conversations: BTreeMap<Place, Arc<Conversation>>,
     cursor: Value,
     strangers: HashSet<String>,
     /// The bot's name, while it is connected.
@@ -58,7 +58,7 @@ impl Router {
 
     fn open(&self, known: &mut Known, record: Record) -> Arc<Conversation> {
         let conversation = Conversation::new(self.context.clone(), record);
-        known.desks.insert(conversation.place.clone(), conversation.clone());
+        known.conversations.insert(conversation.place.clone(), conversation.clone());
         self.opened.send(conversation.clone()).ok();
         conversation
     }
@@ -67,7 +67,7 @@ impl Router {
     fn route(&self, arrival: &Arrival) -> Vec<Arc<Conversation>> {
         let Arrival { place, sender, action, .. } = arrival;
         let mut known = self.known.lock();
-        let conversation = known.desks.get(place).cloned();
+        let conversation = known.conversations.get(place).cloned();
         let audience = match action {
             Action::Wrote(Message { audience, .. }) | Action::Unreadable { audience, .. } => {
                 audience
@@ -90,15 +90,16 @@ impl Router {
         }
         if let Action::Chose { .. } = action {
             // A press may not name its thread. Only the one that shows the message acts on it.
-            let chat = known.desks.range(Place { chat: place.chat.clone(), thread: None }..);
-            let desks = chat
+            let chat =
+                known.conversations.range(Place { chat: place.chat.clone(), thread: None }..);
+            let conversations = chat
                 .take_while(|(it, _)| it.chat == place.chat)
                 .map(|(_, conversation)| conversation);
             let may_ask = |conversation: &&Arc<Conversation>| {
                 let state = conversation.state();
                 state.record.awake && (!state.live || state.questions().next().is_some())
             };
-            return desks.filter(may_ask).cloned().collect();
+            return conversations.filter(may_ask).cloned().collect();
         }
         vec![conversation.unwrap_or_else(|| self.open(&mut known, Record::new(place.clone())))]
     }
@@ -125,7 +126,7 @@ impl Inbox for Router {
     }
 
     fn places(&self) -> Vec<Place> {
-        self.known.lock().desks.keys().cloned().collect()
+        self.known.lock().conversations.keys().cloned().collect()
     }
 
     async fn accept(&self, arrivals: Vec<Arrival>, cursor: Option<Value>) -> Result<(), Fault> {
@@ -137,9 +138,9 @@ impl Inbox for Router {
                 touched.insert(conversation.place.clone(), conversation);
             }
         }
-        let desks: Vec<_> = touched.into_values().collect();
+        let conversations: Vec<_> = touched.into_values().collect();
         // Each write takes a thread.
-        for some in desks.chunks(8) {
+        for some in conversations.chunks(8) {
             try_join_all(some.iter().map(|conversation| conversation.save()))
                 .await
                 .map_err(Fault::Fatal)?;

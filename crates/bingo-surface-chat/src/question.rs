@@ -9,14 +9,14 @@ use crate::wording::{EXCERPT, PAGE, cut, glimpse};
 /// As many as a post may have buttons for.
 const BUTTONS: usize = 9;
 
-/// A question of an unknown kind can only be declined.
 pub(crate) fn choices(question: &Question) -> Vec<Choice> {
-    match question {
-        Question::Unknown(_) => {
-            vec![Choice { label: "Decline".into(), answer: Answer::Deny { reason: None } }]
-        }
-        _ => bingo_client::choices(question),
+    if let Question::Unknown(_) = question {
+        return vec![Choice { label: "Decline".into(), answer: Answer::Deny { reason: None } }];
     }
+    // People reply with a number by habit, so the one that lasts comes after the denial.
+    let mut choices = bingo_client::choices(question);
+    choices.sort_by_key(|choice| choice.answer == Answer::AllowAlways);
+    choices
 }
 
 pub(crate) fn buttons(question: &Question) -> Vec<String> {
@@ -56,7 +56,7 @@ pub(crate) fn text(interaction: &Interaction, outcome: Option<&str>) -> String {
             paragraphs.push(cut(reason, EXCERPT, literal));
             if outcome.is_none() && !rules.is_empty() {
                 let rules = cut(&rules.join(", "), EXCERPT, literal);
-                paragraphs.push(format!("2 and 3 allow {rules}"));
+                paragraphs.push(format!("2 and 4 allow {rules}"));
             }
         }
         Question::Question { text, .. } => paragraphs.push(cut(text, PAGE, str::to_owned)),

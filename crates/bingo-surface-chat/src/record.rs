@@ -14,7 +14,8 @@ const REMEMBERED: usize = 256;
 pub(crate) struct Record {
     pub(crate) place: Place,
     /// The session that it follows.
-    pub(crate) seat: Option<Position>,
+    #[serde(rename = "seat")]
+    pub(crate) position: Option<Position>,
     /// Its own session, while it is attached to another.
     pub(crate) home: Option<Position>,
     /// Its session may have more to say, so a restart opens it.
@@ -25,7 +26,7 @@ pub(crate) struct Record {
     served: VecDeque<String>,
     /// Undelivered messages that no replay would bring back.
     pub(crate) notes: Vec<Note>,
-    /// What the platform shows of the notes and of the frames past the seat's `since`, by key.
+    /// What the platform shows of the notes and of the frames past the position's `since`, by key.
     pub(crate) shown: BTreeMap<String, Vec<Shown>>,
 }
 
@@ -72,7 +73,7 @@ impl Record {
     pub(crate) fn new(place: Place) -> Self {
         Self {
             place,
-            seat: None,
+            position: None,
             home: None,
             awake: false,
             waiting: VecDeque::new(),
@@ -83,7 +84,7 @@ impl Record {
     }
 
     pub(crate) fn is_attached(&self) -> bool {
-        self.seat.as_ref().is_some_and(|seat| seat.attached)
+        self.position.as_ref().is_some_and(|position| position.attached)
     }
 
     /// Ignores an arrival that came before.

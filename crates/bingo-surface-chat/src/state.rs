@@ -74,23 +74,23 @@ impl State {
         self.early.extend(waiting.iter().map(|arrival| (arrival.id.clone(), question)));
     }
 
-    /// Follows another session, and returns the seat that it left. What that one's session said
+    /// Follows another session, and returns the position that it left. What that one's session said
     /// is still delivered.
-    pub(crate) fn move_to(&mut self, seat: Option<Position>) -> Option<Position> {
+    pub(crate) fn move_to(&mut self, position: Option<Position>) -> Option<Position> {
         let mut asked = Vec::from_iter(self.questions().map(|(_, asked)| asked.clone()));
         asked.reverse();
-        let left = mem::replace(&mut self.record.seat, seat);
+        let left = mem::replace(&mut self.record.position, position);
         let mut past = mem::replace(&mut self.timeline, timeline(self.channel, &self.record));
         past.abandon();
         for block in past.blocks.iter().filter(|block| !block.delivered) {
             let text = block.text(&past.session, self.record.shown.contains_key(&block.key));
             self.record.tell(block.key.clone(), text);
         }
-        let Record { shown, notes, awake, seat, .. } = &mut self.record;
+        let Record { shown, notes, awake, position, .. } = &mut self.record;
         shown.retain(|key, _| notes.iter().any(|note| note.key == *key));
-        *awake = seat.is_some();
+        *awake = position.is_some();
         self.live = false;
-        left.map(|seat| Position { since: past.seq, asked, ..seat })
+        left.map(|position| Position { since: past.seq, asked, ..position })
     }
 
     /// Its session has nothing more to show.
@@ -138,7 +138,10 @@ impl State {
         }
         // A note is in no journal, or in that of a session that the chat has left.
         let is_note = self.record.notes.iter().any(|note| note.key == key);
-        wording::gap(why, self.record.seat.as_ref().filter(|_| !is_note).map(|seat| seat.session))
+        wording::gap(
+            why,
+            self.record.position.as_ref().filter(|_| !is_note).map(|position| position.session),
+        )
     }
 
     fn plan_notes(&mut self, fits: &dyn Fn(&Post) -> bool) -> Option<Step> {
@@ -176,12 +179,12 @@ impl State {
 
     /// Moves the point of replay past what has been delivered.
     fn advance(&mut self) {
-        let Some(seat) = &mut self.record.seat else { return };
+        let Some(position) = &mut self.record.position else { return };
         let Timeline { blocks, rest, .. } = &mut self.timeline;
         let since = blocks.iter().find(|block| !block.delivered).map_or(*rest, |block| block.from);
-        if since > seat.since {
-            seat.since = since;
-            seat.asked.clear();
+        if since > position.since {
+            position.since = since;
+            position.asked.clear();
             for block in blocks.drain(..blocks.partition_point(|block| block.from < since)) {
                 self.record.shown.remove(&block.key);
             }
@@ -190,7 +193,7 @@ impl State {
 }
 
 fn timeline(channel: &str, record: &Record) -> Timeline {
-    Timeline::new(format!("{channel}:{}:", record.place.chat), record.seat.as_ref())
+    Timeline::new(format!("{channel}:{}:", record.place.chat), record.position.as_ref())
 }
 
 #[cfg(test)]

@@ -116,12 +116,12 @@ impl Block {
 }
 
 impl Timeline {
-    pub(crate) fn new(ours: String, seat: Option<&Position>) -> Self {
-        let since = seat.map_or(0, |seat| seat.since);
-        let session = SessionState::new(seat.map_or(0.into(), |seat| seat.session));
+    pub(crate) fn new(ours: String, position: Option<&Position>) -> Self {
+        let since = position.map_or(0, |position| position.since);
+        let session = SessionState::new(position.map_or(0.into(), |position| position.session));
         let mut timeline = Self { ours, session, blocks: Vec::new(), seq: since, rest: since };
-        if let Some(seat) = seat {
-            seat.asked.iter().for_each(|interaction| timeline.ask(interaction));
+        if let Some(position) = position {
+            position.asked.iter().for_each(|interaction| timeline.ask(interaction));
         }
         timeline
     }

@@ -80,7 +80,6 @@ impl Response {
             answer: None,
             has_crashed: false,
             was_lost: false,
-
             ending: None,
             successor: None,
         }

@@ -41,7 +41,7 @@ pub async fn serve(
         host.shutdown().await;
     };
     let shutdown = shutdown.shared();
-    let patience = async {
+    let deadline = async {
         stop.clone().await;
         shutdown.clone().await;
         tokio::time::sleep(GRACE).await;
@@ -49,7 +49,7 @@ pub async fn serve(
     let drain = async {
         tokio::select! {
             drained = connection.drain() => drained,
-            () = patience => Ok(()),
+            () = deadline => Ok(()),
         }
     };
     let ((), drained) = tokio::join!(shutdown.clone(), drain);

@@ -127,14 +127,14 @@ impl Target {
         plan: impl FnOnce(&Self, Option<&[u8]>) -> Outcome<Change> + Send + 'static,
     ) -> Outcome<Option<Preview>> {
         let session = context.session();
-        let is_known = self.last_seen.is_some();
-        if !is_known && policy.hidden(session)(&self.path).is_some() && self.path.exists() {
+        // A preview is journaled and its failure reaches the model, all before anyone has agreed. So
+        // there is none for a file that the model could not have read unasked.
+        let mut roots = session.config.dirs.iter().flatten().chain([&session.cwd]);
+        let is_readable = roots.any(|root| self.path.starts_with(root))
+            && policy.hidden(session)(&self.path).is_none();
+        if !is_readable && self.last_seen.is_none() && self.path.exists() {
             return Ok(None);
         }
-        // A failure tells the model something of the content, so it waits for the person's answer
-        // unless the model could have read the file unasked.
-        let mut roots = session.config.dirs.iter().flatten().chain([&session.cwd]);
-        let may_fail_unasked = is_known || roots.any(|root| self.path.starts_with(root));
         let planned = blocking(move |_| {
             let before = disk::load(&self.path).map_err(|error| self.cannot_read(error))?;
             let change = plan(&self, before.as_deref())?;
@@ -142,10 +142,7 @@ impl Target {
                 diff::view(&self.name, before.as_deref(), &change.content, diff::ROOM_IN_PREVIEW);
             Ok((self, before, change, view))
         });
-        let (target, before, change, view) = match planned.await {
-            Err(_) if !may_fail_unasked => return Ok(None),
-            planned => planned?,
-        };
+        let (target, before, change, view) = planned.await?;
         let Some(view) = view else { return Ok(None) };
         let mut preview = Preview::new(format!("{} {}", change.verb, target.name), view);
         preview.file = Some(target.record(before, &change, context).await?);

@@ -36,7 +36,15 @@ pub(crate) fn joining(
     let places = Places::find(&options.env, &options.cwd)?;
     let given = flags::given(&options, &places)?;
     let dormant = flags::dormant(&options, &places)?;
+    let has_own_parts = !custom.plugins.is_empty();
     let on_join = Box::new(move |session: &SessionState| {
+        if has_own_parts {
+            let id = session.summary.id;
+            let message = format!(
+                "session {id} runs in another process, which lacks this program's tools and gates"
+            );
+            return Err(Error::new(Code::Locked, message).hint("close it there first"));
+        }
         flags::check(&given, session)?;
         dormant.as_deref().into_iter().for_each(warn);
         Ok(())

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use bingo_sdk::limits::{PLUGIN_PAYLOAD, encoded_len};
-use bingo_sdk::{Gate, Label, Objection, Preview, Proposal, Question, Remedy, Tool, Verdict};
+use bingo_sdk::{
+    Effect, Gate, Label, Objection, Preview, Proposal, Question, Remedy, Tool, Verdict,
+};
 use tokio_util::sync::CancellationToken;
 
 use super::tool::{self, Context};
@@ -36,8 +38,8 @@ async fn weigh(
 ) -> Result<Option<Question>, String> {
     call.session = services.node.confine(call.session).await.map_err(|error| error.message)?;
     let tool = tool::find(&services.kit, &call.tool, &call.session).await?;
-    judgement.label = tool.label(&call.input);
     describe(&mut call, &*tool)?;
+    judgement.label = Some(call.label.clone());
     judgement.effects.clone_from(&call.effects);
 
     let mut objections = plugins_objections(services, &call).await;
@@ -73,8 +75,11 @@ async fn weigh(
 /// Has `tool` say what `call` would do.
 pub(super) fn describe(call: &mut Proposal, tool: &dyn Tool) -> Result<(), String> {
     call.effects = tool.effects(&call.input, &call.session)?;
-    call.label =
-        tool.label(&call.input).unwrap_or_else(|| Label::infer(&call.input, &call.effects));
+    call.label = tool.label(&call.input).unwrap_or_else(|| {
+        // A field named `command` does not make an opaque call a shell line.
+        let known = call.effects.iter().filter(|it| !matches!(it, Effect::Opaque { .. }));
+        Label::infer(&call.input, &Vec::from_iter(known.cloned()))
+    });
     Ok(())
 }
 
@@ -86,10 +91,16 @@ async fn preview(
     turn: CancellationToken,
 ) -> Result<Option<Preview>, String> {
     let effects = call.effects.clone();
-    let seen = services.mailbox().look(move |machine| machine.seen_among(&effects)).await;
-    let context = Context { services, call: call.clone(), seen: seen.unwrap_or_default(), turn };
+    let looked =
+        services.mailbox().look(move |it| (it.seen_among(&effects), it.has_running_calls()));
+    let (seen, has_running_calls) = looked.await.unwrap_or_default();
+    let context = Context { services, call: call.clone(), seen, turn };
     let preview =
-        in_time(&call.tool, tool.preview(&call.input, &context)).await.unwrap_or(Ok(None))?;
+        match in_time(&call.tool, tool.preview(&call.input, &context)).await.unwrap_or(Ok(None)) {
+            // An earlier call of the reply, such as a read, may yet let this one succeed.
+            Err(_) if has_running_calls => None,
+            preview => preview?,
+        };
     Ok(preview.filter(|preview| encoded_len(preview) <= PLUGIN_PAYLOAD))
 }
 
@@ -134,18 +145,17 @@ async fn observers_objections(services: &Services, call: &Proposal) -> Vec<Objec
 }
 
 async fn objection(gate: &dyn Gate, call: &Proposal) -> Option<Objection> {
-    let judged = async {
-        let (denies, reason, rules) = match gate.judge(call).await {
-            Verdict::Allow => return None,
-            Verdict::Ask { reason, rules } => (false, reason, rules),
-            Verdict::Deny { reason } => (true, reason, Vec::new()),
-        };
-        let mut remedies = Vec::from_iter((!rules.is_empty()).then_some(Remedy::Allow { rules }));
-        remedies.extend(gate.remedies(call).await);
-        Some(Objection { gate: gate.name().into(), denies, reason, remedies })
+    let who = format!("the gate `{}`", gate.name());
+    let (denies, reason, rules) = match in_time(&who, gate.judge(call)).await {
+        Ok(Verdict::Allow) => return None,
+        Ok(Verdict::Ask { reason, rules }) => (false, reason, rules),
+        Ok(Verdict::Deny { reason }) => (true, reason, Vec::new()),
+        Err(error) => return Some(failed(gate.name(), error.message)),
     };
-    let judged = in_time(&format!("the gate `{}`", gate.name()), judged).await;
-    judged.unwrap_or_else(|error| Some(failed(gate.name(), error.message)))
+    let mut remedies = Vec::from_iter((!rules.is_empty()).then_some(Remedy::Allow { rules }));
+    // A failure here must not soften the verdict.
+    remedies.extend(in_time(&who, gate.remedies(call)).await.unwrap_or_default());
+    Some(Objection { gate: gate.name().into(), denies, reason, remedies })
 }
 
 fn failed(gate: &str, reason: String) -> Objection {

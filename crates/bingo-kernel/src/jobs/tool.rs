@@ -50,7 +50,7 @@ pub(super) async fn run(
     let result = match services.node.confine(call.session).await {
         Ok(session) => {
             call.session = session;
-            let context = Context { services: services, call, seen, turn };
+            let context = Context { services, call, seen, turn };
             watched_run(&context, &mut changes).await
         }
         Err(_) => ToolOutput::error("Not run: the parent has stopped.").into(),

@@ -1,4 +1,4 @@
-//! A round's tool calls. Each is judged just before it runs, in the intent the model gave them.
+//! A round's tool calls. Each is judged just before it runs, in the order the model gave them.
 //! Calls that only read run side by side; one that may change something runs alone, after a sync.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
@@ -201,6 +201,10 @@ impl Machine {
             Some((path.clone(), latest.following(shown)))
         });
         seen.collect()
+    }
+
+    pub(crate) fn has_running_calls(&self) -> bool {
+        self.record.open_items().any(|item| item.status == ItemStatus::Running)
     }
 
     fn is_running(&mut self, id: ItemId) -> bool {

@@ -1,9 +1,9 @@
 //! Where each message holds text from outside. The machine takes only masked messages, and a new
 //! one does not compile until it has its arm here.
 
-use bingo_sdk::{Act, Answer, Event, Question, Result, Work};
+use bingo_sdk::{Act, Answer, Event, Preview, Question, Result, Work};
 
-use super::{CheckedIntent, Message, Ruling};
+use super::{CheckedIntent, Judgement, Message, Ruling};
 use crate::secrets::{Mask, Secrets};
 
 impl Mask for Message {
@@ -32,20 +32,43 @@ impl Mask for Message {
             }
             Self::RequestFailed { error, .. } => error.error.mask(secrets),
             Self::Judged { judgement, .. } => {
-                judgement.label.iter_mut().for_each(|label| secrets.mask(&mut label.subject));
-                judgement.objections.iter_mut().for_each(|it| secrets.fit_text(&mut it.reason));
-                match &mut judgement.ruling {
+                let Judgement { label, objections, ruling, effects: _ } = &mut **judgement;
+                // A command is as the model wrote it, and a mask could hide part of it.
+                let subjects = label.iter_mut().filter(|label| label.command().is_none());
+                subjects.for_each(|label| secrets.mask(&mut label.subject));
+                objections.iter_mut().for_each(|it| secrets.fit_text(&mut it.reason));
+                match ruling {
                     Ruling::Run => {}
                     Ruling::Ask(it) | Ruling::Deny(it) => secrets.fit_text(&mut it.reason),
                     Ruling::Fail(why) => secrets.fit_text(why),
                 }
             }
             Self::Asked { question, .. } => match question {
-                Question::Permission { reason, objections, label, preview, .. } => {
+                Question::Permission {
+                    reason,
+                    objections,
+                    label,
+                    preview,
+                    input,
+                    tool: _,
+                    effects: _,
+                    rules: _,
+                } => {
                     secrets.fit_text(reason);
                     objections.iter_mut().for_each(|it| secrets.fit_text(&mut it.reason));
-                    label.iter_mut().for_each(|label| secrets.mask(&mut label.subject));
+                    let subjects = label.iter_mut().filter(|label| label.command().is_none());
+                    subjects.for_each(|label| secrets.mask(&mut label.subject));
+                    // What only repeats the input hides nothing, and a mask could hide part of a command.
+                    let repeats_input = |it: &Preview| {
+                        let shown = it.view.to_string();
+                        input.as_object().into_iter().flatten().any(|(_, given)| *given == shown)
+                    };
+                    let verbatim =
+                        preview.as_deref().filter(|it| repeats_input(it)).map(|it| it.view.clone());
                     secrets.mask_fields(preview);
+                    if let (Some(preview), Some(view)) = (preview, verbatim) {
+                        preview.view = view;
+                    }
                 }
                 question => secrets.mask_fields(question),
             },

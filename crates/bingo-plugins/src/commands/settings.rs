@@ -8,18 +8,12 @@ use bingo_sdk::{Action, Code, Effort, Error, Mode, Result, SessionConfig, Sessio
 use super::invalid;
 
 const LONGEST_TITLE: usize = 200;
-const LONGEST_MODEL: usize = 4096;
 
 pub(super) fn model(new: Option<&str>, session: &dyn SessionReader) -> Result<Action> {
     let Some(new) = new else {
         let present = session.session().config.model.as_deref().unwrap_or("none");
         return Ok(say("model", format!("Model: {present}")));
     };
-    // A script's name is a path, which may hold spaces.
-    let is_several = new.contains(char::is_whitespace) && !new.starts_with("script/");
-    if is_several || new.len() > LONGEST_MODEL {
-        return Err(invalid(format!("`{new:.40}` is not a model")).hint("give one PROVIDER/NAME"));
-    }
     session.model(new)?;
     let mut action = say("model", format!("Model set to {new}."));
     action.config.model = Some(new.into());

@@ -29,7 +29,7 @@ const SESSIONS_PER_THREAD: usize = 256;
 pub(super) fn all(store: &FileStore) -> Result<Vec<Listing>> {
     let mut all = all_of(store, &store.session_ids()?);
     for Listing { summary, .. } in &mut all {
-        if store.is_unfinished(summary.id)? {
+        if store.is_unfinished(summary.id) {
             summary.title = Some(crate::unfinished::TITLE.into());
         }
     }

@@ -1,6 +1,7 @@
 //! The flag of an unfinished copy is an empty file in the session's folder.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use bingo_sdk::{Result, SessionId, async_trait};
@@ -21,13 +22,13 @@ impl FileStore {
         Self { opens_unfinished: true, ..self.clone() }
     }
 
-    pub(super) fn is_unfinished(&self, session: SessionId) -> Result<bool> {
-        self.migrate_marker(session)?;
-        Ok(self.flag(session).exists())
+    pub(super) fn is_unfinished(&self, session: SessionId) -> bool {
+        self.flag(session).exists()
     }
 
     pub(super) fn check_finished(&self, session: SessionId) -> Result<()> {
-        if self.is_unfinished(session)? && !self.opens_unfinished {
+        self.migrate_marker(session)?;
+        if self.is_unfinished(session) && !self.opens_unfinished {
             Err(refusal(session))
         } else {
             Ok(())
@@ -45,7 +46,11 @@ impl FileStore {
         if self.folder(session).exists() {
             self.set_flag(session, true)?;
         }
-        fs::remove_dir_all(&folder).at("delete", &folder)
+        match fs::remove_dir_all(&folder) {
+            // Another process is migrating it too.
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => removed.at("delete", &folder),
+        }
     }
 
     fn flag(&self, session: SessionId) -> PathBuf {
@@ -56,7 +61,7 @@ impl FileStore {
         let flag = self.flag(session);
         if is_set {
             disk::private().append(true).create(true).open(&flag).at("create", &flag)?;
-        } else if self.is_unfinished(session)? {
+        } else if self.is_unfinished(session) {
             fs::remove_file(&flag).at("delete", &flag)?;
         }
         self.sync_path(&self.folder(session))

@@ -17,7 +17,7 @@ use super::connection::{Connector, may_pass, reason};
 pub(super) const VERSION: i32 = 1;
 const GENERAL_CONNECTIONS: usize = 5;
 const STATEMENT_LIMIT: Duration = Duration::from_secs(30);
-const LEAST_PATIENCE: Duration = Duration::from_secs(5);
+const SHORTEST_RETRY: Duration = Duration::from_secs(5);
 const SILENT: &str = "it does not answer";
 const SESSION_MODE: &str =
     "put the pooler in session mode (in PgBouncer, `pool_mode = session`), or connect past it";
@@ -37,7 +37,7 @@ pub(super) struct Database {
     pools: OnceCell<[Pool; 3]>,
     /// Short enough to replace a hung connection well within a lease.
     limit: Duration,
-    patience: Duration,
+    retry_for: Duration,
 }
 
 enum Failure {
@@ -73,7 +73,7 @@ impl Attempt {
 impl Database {
     pub(super) fn new(address: Address, lease: Duration) -> Self {
         let limit = (lease / 4).clamp(Duration::from_millis(500), Duration::from_secs(5));
-        Self { address, pools: OnceCell::new(), limit, patience: lease.max(LEAST_PATIENCE) }
+        Self { address, pools: OnceCell::new(), limit, retry_for: lease.max(SHORTEST_RETRY) }
     }
 
     /// Rides out an outage as long as a lease.
@@ -137,7 +137,7 @@ impl Database {
                 Err(Failure::Slow) => SILENT.into(),
                 Err(Failure::Away(why)) => why,
             };
-            if start.elapsed() >= self.patience {
+            if start.elapsed() >= self.retry_for {
                 return Err(self.away(&why));
             }
             tracing::warn!(at = self.address.place, "PostgreSQL is away; trying again");

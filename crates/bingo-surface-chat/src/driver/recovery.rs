@@ -60,8 +60,8 @@ impl Driver<'_> {
 }
 
 fn report(state: &mut State, why: &str) {
-    let Some(seat) = &state.record.seat else { return };
-    let (id, command) = (seat.session, if seat.attached { "/detach" } else { "/new" });
+    let Some(position) = &state.record.position else { return };
+    let (id, command) = (position.session, if position.attached { "/detach" } else { "/new" });
     let problem = wording::problem(&format!("Session `{id}` cannot be reached"), why);
     let text =
         format!("{problem}\n\nMessages wait while bingo keeps trying. `{command}` leaves it.");

@@ -107,10 +107,10 @@ impl Driver<'_> {
         let context = &self.conversation.context;
         match link::open(context, Selector::Create { spec: context.channel.spec.clone() }).await {
             Ok(attachment) => {
-                let seat = Position::own(attachment.session.id());
+                let position = Position::own(attachment.session.id());
                 self.conversation
                     .state()
-                    .move_to(Some(Position { since: attachment.snapshot.seq, ..seat }));
+                    .move_to(Some(Position { since: attachment.snapshot.seq, ..position }));
                 self.follow(attachment).await
             }
             Err(error) => self.refuse(id, &error).await,
@@ -136,11 +136,11 @@ impl Driver<'_> {
         let Attachment { snapshot, .. } = &attachment;
         let session = snapshot.summary.id;
         let asked = snapshot.interactions.clone();
-        let seat = Position { session, since: snapshot.seq, asked, attached: true };
+        let position = Position { session, since: snapshot.seq, asked, attached: true };
         let folder = wording::glimpse(&snapshot.summary.cwd.to_string_lossy());
         {
             let mut state = self.conversation.state();
-            let own = state.move_to(Some(seat)).filter(|left| !left.attached);
+            let own = state.move_to(Some(position)).filter(|left| !left.attached);
             let home = own.or(state.record.home.take());
             state.record.home = home.filter(|home| home.session != session);
             let text =

@@ -21,7 +21,7 @@ struct Chat {
 impl Chat {
     fn new() -> Self {
         let mut record = Record::new(Place { chat: "c".into(), thread: None });
-        record.seat = Some(Position::own(1.into()));
+        record.position = Some(Position::own(1.into()));
         let state = State { live: true, ..State::new("test", record) };
         Self { state, frames: Vec::new(), screen: Vec::new() }
     }
@@ -313,7 +313,7 @@ fn new_still_delivers_the_last_reply_and_does_not_run_again_when_it_is_redeliver
     chat.restart();
     chat.arrive("m", wrote("/new"));
     assert_eq!(chat.deliver(), ["Old.", "New"]);
-    assert_eq!(chat.state.record.seat, Some(Position::own(2.into())));
+    assert_eq!(chat.state.record.position, Some(Position::own(2.into())));
     assert!(chat.state.record.waiting.is_empty());
 }
 

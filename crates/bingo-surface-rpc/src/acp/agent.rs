@@ -1,4 +1,4 @@
-//! The methods. Those that act on an open session are passed to its thread, in the mail received.
+//! The methods. Those that act on an open session are passed to its thread, in the order received.
 
 use std::collections::HashMap;
 use std::path::PathBuf;

@@ -1,6 +1,6 @@
 //! A question about a call, as the kind of permission request that fits its effects.
 
-use bingo_sdk::{Answer, Effect, Label, Question};
+use bingo_sdk::{Answer, Effect, Label, Question, View};
 use serde_json::{Value, json};
 
 pub(super) fn request(question: &Question, call: &str) -> Option<Value> {
@@ -12,7 +12,12 @@ pub(super) fn request(question: &Question, call: &str) -> Option<Value> {
     let mut request = match (label.command(), effects.as_slice()) {
         (Some(command), _) => shell(command, effects),
         (_, [Effect::Write { path }] | [Effect::Read { .. }, Effect::Write { path }]) => {
-            json!({"kind": "write", "fileName": path.to_string_lossy(), "diff": preview.view.to_string()})
+            let diff = match &preview.view {
+                View::Diff { text } => text.clone(),
+                // The tool made no diff, so what it was given is shown as remarks on one.
+                input => input.to_string().lines().map(|line| format!("\\ {line}\n")).collect(),
+            };
+            json!({"kind": "write", "fileName": path.to_string_lossy(), "diff": diff})
         }
         (_, [Effect::Read { path }]) => json!({"kind": "read", "path": path.to_string_lossy()}),
         (_, [Effect::Fetch { url }]) => json!({"kind": "url", "url": url}),

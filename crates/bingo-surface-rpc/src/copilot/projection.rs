@@ -83,7 +83,6 @@ impl Projection {
             }
             Event::TurnCompleted { status, .. } => self.turn_ended(status, out),
             Event::QueuePaused { code, message } => self.paused(code, message, out),
-
             Event::IntentAck {
                 intent,
                 outcome: Outcome::Rejected { code: code @ Code::Withdrawn, .. },
@@ -221,7 +220,6 @@ impl Projection {
                 data["cancelled"] = json!((*status == TurnStatus::Interrupted).then_some(true));
                 out.durable("subagent.completed", data);
             }
-
             _ => {}
         }
     }

@@ -28,7 +28,7 @@ pub(super) struct Endpoint {
     url: Uri,
     /// How long a handshake may take. A load balancer may lead to a frozen node again, so this is
     /// no longer than the server that last answered may be silent.
-    patience: Arc<Mutex<Duration>>,
+    handshake_limit: Arc<Mutex<Duration>>,
 }
 
 impl FromStr for Endpoint {
@@ -43,7 +43,7 @@ impl FromStr for Endpoint {
                 Error::new(Code::InvalidInput, "the server's address is not a ws:// or wss:// URL")
                     .hint("give one such as ws://127.0.0.1:7700")
             })?;
-        Ok(Self { url, patience: Arc::new(Mutex::new(HANDSHAKE)) })
+        Ok(Self { url, handshake_limit: Arc::new(Mutex::new(HANDSHAKE)) })
     }
 }
 
@@ -76,13 +76,13 @@ impl Endpoint {
                 return Err(self.failure(Code::Auth, "it did not prove who it is"));
             }
             let heartbeat = Heartbeat::announced(response.headers());
-            *self.patience.lock() = heartbeat.patience.clamp(QUICKEST_HANDSHAKE, HANDSHAKE);
+            *self.handshake_limit.lock() = heartbeat.timeout.clamp(QUICKEST_HANDSHAKE, HANDSHAKE);
             let (sink, messages) = Socket::new(socket, activity, heartbeat).split();
             Client::over_messages(messages, sink).await
         };
         let late = |_| Err(self.failure(Code::Io, "it did not answer in time"));
-        let patience = *self.patience.lock();
-        timeout(patience, dial).await.unwrap_or_else(late)
+        let handshake_limit = *self.handshake_limit.lock();
+        timeout(handshake_limit, dial).await.unwrap_or_else(late)
     }
 
     async fn connect(&self) -> io::Result<TcpStream> {

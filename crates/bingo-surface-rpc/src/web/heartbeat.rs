@@ -22,7 +22,7 @@ const UNANSWERED_PINGS: u32 = 3;
 pub(super) struct Heartbeat {
     pub(super) ping_every: Duration,
     /// How long the other end may leave pings unanswered.
-    pub(super) patience: Duration,
+    pub(super) timeout: Duration,
 }
 
 impl Default for Heartbeat {
@@ -34,7 +34,7 @@ impl Default for Heartbeat {
 impl Heartbeat {
     fn every(pause: Duration) -> Self {
         let ping_every = pause.clamp(QUICKEST, SLOWEST);
-        Self { ping_every, patience: ping_every * UNANSWERED_PINGS }
+        Self { ping_every, timeout: ping_every * UNANSWERED_PINGS }
     }
 
     /// A node's. It is as patient as any server, since a slow client costs it little.

@@ -76,7 +76,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Stream for Socket<S> {
                 Some(Err(error)) => Some(Err(self.refuse(error, cx))),
             });
         }
-        while self.heartbeat.ping_every * self.unanswered <= self.heartbeat.patience {
+        while self.heartbeat.ping_every * self.unanswered <= self.heartbeat.timeout {
             ready!(self.pings.poll_tick(cx));
             if self.activity.take() {
                 self.unanswered = 0;
@@ -138,7 +138,7 @@ mod tests {
         for heartbeat in [Heartbeat::default(), quick()] {
             let (mut near, far) = pair(heartbeat).await;
             tokio::spawn(WebSocketStream::from_raw_socket(far, Role::Server, None).await.count());
-            assert!(timeout(heartbeat.patience * 30, near.next()).await.is_err());
+            assert!(timeout(heartbeat.timeout * 30, near.next()).await.is_err());
         }
     }
 

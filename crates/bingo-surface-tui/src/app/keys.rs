@@ -127,7 +127,8 @@ impl App {
     /// Clears the draft, else interrupts, else quits.
     fn cancel(&mut self) {
         if !self.composer.is_empty() {
-            return drop(self.composer.take());
+            self.composer.take();
+            return;
         }
         let (has_work, queue, is_shared) = (self.has_work(), self.own_queue(), self.is_shared());
         let has_work = has_work || self.is_paused() && !queue.is_empty();

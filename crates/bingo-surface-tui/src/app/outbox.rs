@@ -36,7 +36,7 @@ pub(super) enum Purpose {
     Chosen,
     Mode(Mode),
     Model(String),
-    /// It drops this turn, which this prompt began.
+    /// The turn to drop, and its prompt, which goes back to the draft.
     Rewind(TurnId, Vec<Part>),
 }
 

@@ -43,11 +43,6 @@ impl Tool for McpTool {
         self.offer.definition.name.as_str().into()
     }
 
-    /// What a server does with a field such as `command` or `path` is not known.
-    fn label(&self, input: &Value) -> Option<Label> {
-        Some(Label::infer(input, &[]))
-    }
-
     fn effects(&self, input: &Value, _: &SessionInfo) -> Result<Vec<Effect>, String> {
         if !input.is_object() {
             return Err("The input must be a JSON object.".into());

@@ -57,7 +57,7 @@ pub(super) fn a_group_is_answered_when_it_asks_and_a_stranger_never(world: &dyn 
     // The first choice would allow it.
     world.choose(Stranger, Group, 0);
     world.say(Stranger, Group, "1");
-    let deny = world.shown(Group).iter().map(|shown| shown.choices).max().unwrap() - 1;
+    let deny = world.shown(Group).iter().map(|shown| shown.choices).max().unwrap().min(3) - 1;
     world.choose(Ann, Group, deny);
     bot.shows(Group, "Left it.");
 
