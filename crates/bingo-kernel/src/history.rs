@@ -23,6 +23,12 @@ pub(crate) async fn page(
             Event::TurnRetrying { dropped, .. } | Event::Rewound { dropped, .. } => {
                 dropped.into_iter().for_each(|id| page.remove(id));
             }
+            Event::Redone { items, .. } => {
+                items
+                    .iter()
+                    .filter(|it| until.is_none_or(|until| it.id <= until))
+                    .for_each(|it| page.put(it));
+            }
             Event::TextStored { item, kind, offset, data } => {
                 if let Some((item, size)) = page.items.get_mut(&item) {
                     Arc::make_mut(item).overwrite(&kind, offset, &data);

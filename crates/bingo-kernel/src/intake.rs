@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use bingo_sdk::limits::{PLUGIN_PAYLOAD, PROMPT, encoded_len};
 use bingo_sdk::{
-    Action, Code, Effort, Error, Expansion, Input, Intent, IntentId, Mode, Part, Result,
-    SessionConfig, SessionInfo, Settings, View, Work, image,
+    Action, Code, Effort, Error, Expansion, Input, Intent, IntentId, Mode, Part, Result, Rewind,
+    RewindScope, SessionConfig, SessionInfo, Settings, View, Work, image,
 };
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::contain::in_time;
 use crate::link::PluginLink;
-use crate::machine::{CheckedIntent, Message};
+use crate::machine::{CheckedIntent, Direction, Message};
 use crate::mail::Inbound;
+use crate::rewind;
 use crate::services::Services;
 
 pub(crate) struct Intake<'a> {
@@ -64,7 +65,8 @@ impl Intake<'_> {
             Intent::Submit(input) => self.submit(input, session).await,
             Intent::Configure(settings) => self.configure(settings, &session),
             _ if session.is_room() => Err(not_in_a_room()),
-            Intent::Rewind { turn } => Ok(CheckedIntent::Rewind(turn)),
+            Intent::Rewind(rewind) => self.rewind(rewind, session).await,
+            Intent::Redo => self.redo(session).await,
             Intent::Compact { focus } => {
                 check_size(&focus)?;
                 let input =
@@ -73,6 +75,22 @@ impl Intake<'_> {
             }
             _ => Err(Error::new(Code::InvalidInput, "this kernel does not know that intent")),
         }
+    }
+
+    async fn rewind(&self, rewind: Rewind, session: SessionInfo) -> Result<CheckedIntent> {
+        if let RewindScope::Unknown(_) = rewind.scope {
+            return Err(unknown("scope", &RewindScope::WORDS.join(", ")));
+        }
+        if !rewind.preview {
+            return Ok(CheckedIntent::Rewind(Direction::Back(rewind)));
+        }
+        let view = rewind::preview(&PluginLink::new(self.services, session), &rewind).await?;
+        checked_action(Action::new("rewind", view))
+    }
+
+    async fn redo(&self, session: SessionInfo) -> Result<CheckedIntent> {
+        let last = rewind::redoable(&PluginLink::new(self.services, session)).await?;
+        Ok(CheckedIntent::Rewind(Direction::Forward(last.rewind)))
     }
 
     fn configure(&self, settings: Settings, session: &SessionInfo) -> Result<CheckedIntent> {
@@ -123,7 +141,11 @@ impl Intake<'_> {
                 CheckedIntent::Submit { input, work: Some(work) }
             }
             Some(Expansion::Action(action)) => checked_action(action)?,
-            Some(Expansion::Rewind(turn)) => CheckedIntent::Rewind(turn),
+            Some(Expansion::Rewind(turn)) => {
+                self.rewind(Rewind::new(turn, RewindScope::All), session).await?
+            }
+            Some(Expansion::RewindWith(rewind)) => self.rewind(rewind, session).await?,
+            Some(Expansion::Redo) => self.redo(session).await?,
             Some(Expansion::NewSession) => {
                 let new = self.services.sessions.successor(&session).await?;
                 let action = Action::new("new", View::text(format!("Started session {new}.")));

@@ -17,6 +17,7 @@ mod intake;
 mod jobs;
 
 mod link;
+mod rewind;
 
 mod services;
 

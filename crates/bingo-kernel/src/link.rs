@@ -139,6 +139,10 @@ impl SessionLink for PluginLink {
         self.services.node.address.set(Change::signal(plugin, kind, payload)).await
     }
 
+    async fn store(&self, bytes: Vec<u8>) -> Result<BlobId> {
+        self.services.store.put_blob(self.session.id, self.services.secrets().seal(bytes)).await
+    }
+
     fn warn(&self, warning: Error) {
         self.services.mailbox().warn(warning);
     }

@@ -2,12 +2,14 @@
 
 mod background;
 mod call;
+mod isolation;
 pub(crate) mod named;
 mod rewound;
 mod working;
 
 use std::sync::Arc;
 
+use bingo_sdk::worktree::Worktrees;
 use bingo_sdk::{
     Action, Command, Expansion, Plugin, Result, Section, SessionInfo, SessionLink, SessionReader,
     Tool, View, async_trait,
@@ -25,11 +27,12 @@ const MOST_LISTED: usize = 200;
 pub struct Agents {
     library: Arc<Library>,
     working: Working,
+    worktrees: Arc<dyn Worktrees>,
 }
 
 impl Agents {
-    pub fn new(library: Arc<Library>) -> Self {
-        Self { library, working: Working::default() }
+    pub fn new(library: Arc<Library>, worktrees: Arc<dyn Worktrees>) -> Self {
+        Self { library, worktrees, working: Working::default() }
     }
 
     async fn report(&self, session: &dyn SessionReader) -> Result<View> {

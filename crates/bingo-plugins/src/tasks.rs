@@ -89,12 +89,15 @@ impl List {
     }
 }
 
-/// Says whether the list changed.
+/// Puts the list back as it was before the turn or, in a redo, before the rewind. Says if it changed.
 async fn restore(undo: &Undo, session: &dyn SessionLink) -> Result<bool> {
     let (mut frames, mut before, mut now) = (session.journal(0), None, Value::Null);
     while let Some(frame) = frames.try_next().await? {
         match frame.event {
             Event::TurnStarted { turn, .. } if turn == undo.turn => before = Some(now.clone()),
+            Event::ItemStarted { item } if Some(item.id) == undo.redoes => {
+                before = Some(now.clone())
+            }
             Event::Extension { plugin, kind, payload } if plugin == NAME && kind == KIND => {
                 now = payload;
             }
@@ -142,8 +145,12 @@ impl Plugin for Tasks {
     }
 
     async fn undo(&self, undo: &Undo, session: &dyn SessionLink) -> Result<Vec<String>> {
-        let changed = restore(undo, session).await?;
+        let changed = undo.scope.has_chat() && restore(undo, session).await?;
         Ok(Vec::from_iter(changed.then(|| "Restored the task list.".into())))
+    }
+
+    async fn redo(&self, undo: &Undo, session: &dyn SessionLink) -> Result<Vec<String>> {
+        self.undo(undo, session).await
     }
 }
 

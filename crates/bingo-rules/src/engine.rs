@@ -34,6 +34,8 @@ pub struct Engine {
     cap: u32,
     facts: Facts,
     state: State,
+    /// As it was before each rewind since the last turn.
+    rewound: Vec<State>,
     cwd: PathBuf,
     now: Timestamp,
     /// How often each rule has wanted to act in this turn.
@@ -50,6 +52,7 @@ impl Engine {
             cap,
             facts: Facts::default(),
             state: State::default(),
+            rewound: Vec::new(),
             cwd: PathBuf::new(),
             now: Timestamp::UNIX_EPOCH,
             asked: Vec::new(),
@@ -66,11 +69,16 @@ impl Engine {
             Event::SessionUpdated { summary, .. } => self.cwd.clone_from(&summary.cwd),
             Event::TurnStarted { turn, .. } => {
                 self.state.begin(*turn);
+                self.rewound.clear();
                 self.acted.fill(0);
                 self.asked.clear();
             }
             Event::TurnUsage { .. } => self.asked.clear(),
-            Event::Rewound { to_turn, .. } => self.state.rewind(*to_turn),
+            Event::Rewound { to_turn, .. } => {
+                self.rewound.push(self.state.clone());
+                self.state.rewind(*to_turn);
+            }
+            Event::Redone { .. } if let Some(state) = self.rewound.pop() => self.state = state,
             _ => {}
         }
         let mut firings = Vec::new();

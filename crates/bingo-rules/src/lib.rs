@@ -14,7 +14,6 @@ mod plugin;
 mod rule;
 mod script;
 mod state;
-mod worktree;
 
 pub use crate::config::RulesConfig;
 pub use crate::engine::{Engine, Firing, replay};

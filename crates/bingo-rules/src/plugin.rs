@@ -1,18 +1,16 @@
-//! The rules as a plugin: an engine for each session, and one watcher for the tree.
+//! The rules as a plugin: an engine for each session.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Act, Changes, Event, Frame, Gate, Level, Moment, Observer, Plugin, Proposal, Reaction, Remedy,
+    Act, Event, Frame, Gate, Level, Moment, Observer, Plugin, Proposal, Reaction, Remedy,
     SessionInfo, Verdict, async_trait,
 };
-use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
 use crate::fact::TOOL_BEFORE;
-use crate::worktree::Watcher;
+
 use crate::{Action, Engine, Firing, Rule};
 
 const NAME: &str = "rules";
@@ -20,19 +18,12 @@ const NAME: &str = "rules";
 pub struct Rules {
     rules: Arc<[Arc<dyn Rule>]>,
     cap: u32,
-    watcher: Watcher,
 }
 
 impl Rules {
     /// Each rule may act `cap` times in a turn.
     pub fn new(rules: Vec<Arc<dyn Rule>>, cap: u32) -> Self {
-        Self { rules: rules.into(), cap, watcher: Watcher::default() }
-    }
-
-    /// What changes in this folder is bingo's own doing, and never a command's.
-    #[must_use]
-    pub fn with_data_in(self, folder: PathBuf) -> Self {
-        Self { watcher: Watcher::leaving_out(folder), ..self }
+        Self { rules: rules.into(), cap }
     }
 }
 
@@ -49,10 +40,6 @@ impl Plugin for Rules {
         let engine = Engine::new(self.rules.clone(), self.cap);
         let memory = Memory { engine, due: Vec::new(), reported: BTreeSet::new() };
         Some(Arc::new(Session { rules: self.rules.clone(), memory: Arc::new(memory.into()) }))
-    }
-
-    async fn watch(&self, call: &Proposal) -> Option<BoxFuture<'static, Changes>> {
-        self.watcher.watch(call).await
     }
 }
 

@@ -186,5 +186,10 @@ tagged! {
     pub enum Checkpoint by "kind" {
         Absent,
         Content { blob: BlobId },
+        /// It is among the project's checkpoints. Of a small file, clients can also read a copy.
+        Workspace {
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            copy: Option<BlobId>,
+        },
     }
 }

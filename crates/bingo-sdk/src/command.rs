@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use crate::open::tagged;
 use crate::{
-    BlobId, Catalog, ContextView, Frame, ModelInfo, Outline, Part, Result, Seq, SessionConfig,
-    SessionInfo, SessionState, Summary, TurnId, View,
+    BlobId, Catalog, ContextView, Frame, ModelInfo, Outline, Part, Result, Rewind, Seq,
+    SessionConfig, SessionInfo, SessionState, Summary, TurnId, View,
 };
 
 /// A `/name`, as help and completion show it.
@@ -49,6 +49,10 @@ pub enum Expansion {
     Action(Action),
     /// Drops this turn and all after it. It is rejected during a turn.
     Rewind(TurnId),
+    /// Like `Rewind`, but perhaps of one half, or only shown.
+    RewindWith(Rewind),
+    /// Undoes the last rewind that has not been undone.
+    Redo,
     /// Starts an empty session with the same settings. The `action` item names it.
     NewSession,
 }

@@ -45,13 +45,18 @@ impl ContextView {
                 self.put(item);
             }
             Event::TurnRetrying { dropped, .. } => dropped.iter().for_each(|&id| self.remove(id)),
-            Event::Rewound { restored: Some(restored), .. } => {
+            Event::Rewound { restored: Some(restored), .. }
+            | Event::Redone { restored: Some(restored), .. } => {
                 self.retain(|_| false);
                 restored.items.iter().for_each(|item| self.put(item));
                 self.summary.clone_from(&restored.summary);
             }
             Event::Rewound { dropped, .. } => {
                 dropped.iter().for_each(|&id| self.remove(id));
+                self.retain(|_| true);
+            }
+            Event::Redone { items, .. } => {
+                items.iter().for_each(|item| self.put(item));
                 self.retain(|_| true);
             }
             Event::Compacted { boundary, kept, summary, .. } => {

@@ -113,6 +113,15 @@ tagged! {
             #[serde(default)]
             tokens_after: u64,
         },
+        /// The rewind to `to_turn` is undone: its turns are back, with these items.
+        Redone {
+            to_turn: TurnId,
+            items: Vec<Arc<Item>>,
+            /// The model's history as it was, if those turns had compacted it.
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            restored: Option<Box<Restored>>,
+            tokens_after: u64,
+        },
         /// Holds only what changed. Apply it with [`SessionConfig::merge`].
         ConfigChanged { config: SessionConfig },
         /// What `catalog/read` gives under `kind` has changed.

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::open::tagged;
 use crate::{
-    Activation, Answer, Code, Effort, Error, IntentId, InteractionId, Mode, Origin, Part, TurnId,
-    Work,
+    Activation, Answer, Code, Effort, Error, IntentId, InteractionId, Mode, Origin, Part, Rewind,
+    TurnId, Work,
 };
 
 /// One write. It returns nothing: its outcome comes as an `intentAck` frame.
@@ -26,8 +26,10 @@ pub enum Intent {
     Withdraw(IntentId),
     /// Changes settings at once, even during a turn.
     Configure(Settings),
-    /// Drops this turn and all after it. It is rejected during a turn.
-    Rewind { turn: TurnId },
+    /// Takes back a turn and all after it. It is rejected during a turn.
+    Rewind(Rewind),
+    /// Undoes the last rewind that has not been undone.
+    Redo,
     /// Summarises the history, dwelling on `focus`. It waits for a running turn.
     Compact { focus: Option<String> },
 }

@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use crate::open::{tagged, words};
 use crate::{
-    Activation, Answer, BlobId, Checkpoint, Code, IntentId, InteractionId, ItemId, SessionId,
-    ToolCall, TurnId, View,
+    Activation, Answer, BlobId, Checkpoint, Code, IntentId, InteractionId, ItemId, RewindScope,
+    SessionId, ToolCall, TurnId, View,
 };
 
 /// What providers need handed back with an item, such as a signature, by provider id.
@@ -67,6 +67,7 @@ impl Item {
                 let output = call.output.iter().flat_map(|out| images(&out.parts).chain(&out.blob));
                 let checkpoints = call.files.iter().filter_map(|file| match &file.before {
                     Some(Checkpoint::Content { blob }) => Some(blob),
+                    Some(Checkpoint::Workspace { copy }) => copy.as_ref(),
                     _ => None,
                 });
                 output.chain(checkpoints).collect()
@@ -121,7 +122,16 @@ tagged! {
             error: Option<String>,
         },
         /// Marks where turns were dropped, and says what became of the files.
-        Rewind { to_turn: TurnId, view: View },
+        Rewind {
+            to_turn: TurnId,
+            view: View,
+            /// Absent for both halves.
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            scope: Option<RewindScope>,
+            /// It undoes a rewind to that turn.
+            #[serde(default, skip_serializing_if = "Not::not")]
+            redo: bool,
+        },
         Interruption { reason: InterruptReason },
         /// A notice that is worth keeping.
         Notice {

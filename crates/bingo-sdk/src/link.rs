@@ -1,5 +1,6 @@
 //! What a plugin may do to its session, at any time while that is open.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -7,8 +8,8 @@ use futures::future::BoxFuture;
 use serde_json::Value;
 
 use crate::{
-    Attachment, Error, Host, IntentId, ItemId, OpenOptions, Origin, Part, Result, SessionConfig,
-    SessionReader,
+    Attachment, BlobId, Code, Error, Host, IntentId, ItemId, OpenOptions, Origin, Part, Result,
+    SessionConfig, SessionReader,
 };
 
 /// It does not keep the session open, and fails with `Closed` afterwards. Keep it in the work that
@@ -27,6 +28,12 @@ pub trait SessionLink: SessionReader {
 
     /// See [`Session::signal`](crate::Session::signal).
     async fn signal(&self, plugin: &str, kind: &str, payload: Value) -> Result<()>;
+
+    /// Keeps bytes for as long as the session, with no secret in them. [`SessionReader::checkpoint`]
+    /// reads them.
+    async fn store(&self, _bytes: Vec<u8>) -> Result<BlobId> {
+        Err(Error::new(Code::Internal, "this session cannot store blobs"))
+    }
 
     /// Shows clients a notice.
     fn warn(&self, warning: Error);
@@ -55,11 +62,13 @@ pub struct Child {
     pub name: String,
     /// Without a `model` it has its parent's. It can have less permission, but never more.
     pub config: SessionConfig,
+    /// Its folder, if not its parent's. It must be in one of the project's worktrees.
+    pub cwd: Option<PathBuf>,
 }
 
 impl Child {
     /// A sub-agent with no settings of its own.
     pub fn new(item: ItemId, name: impl Into<String>) -> Self {
-        Self { item, name: name.into(), config: SessionConfig::default() }
+        Self { item, name: name.into(), config: SessionConfig::default(), cwd: None }
     }
 }

@@ -12,6 +12,8 @@ pub struct Outline {
     cwd: PathBuf,
     turns: Vec<TurnEntry>,
     writes: Vec<(ItemId, FileRecord)>,
+    /// What each rewind since the last turn has dropped.
+    rewound: Vec<Self>,
 }
 
 /// A turn, as a list of them shows it.
@@ -38,6 +40,7 @@ impl Outline {
                 self.cwd.clone_from(&summary.cwd);
             }
             Event::TurnStarted { turn, .. } => {
+                self.rewound.clear();
                 self.turns.push(TurnEntry { id: *turn, headline: None });
             }
             Event::ItemCompleted { item } => {
@@ -49,8 +52,15 @@ impl Outline {
                 self.writes.extend(written.map(|file| (item.id, file.clone())));
             }
             Event::Rewound { to_turn, .. } => {
-                self.turns.retain(|turn| turn.id < *to_turn);
-                self.writes.retain(|(item, _)| !item.follows(*to_turn));
+                let turns = self.turns.extract_if(.., |turn| turn.id >= *to_turn).collect();
+                let writes =
+                    self.writes.extract_if(.., |(item, _)| item.follows(*to_turn)).collect();
+                self.rewound.push(Self { turns, writes, ..Self::default() });
+            }
+            Event::Redone { .. } => {
+                let Self { turns, writes, .. } = self.rewound.pop().unwrap_or_default();
+                self.turns.extend(turns);
+                self.writes.extend(writes);
             }
             _ => {}
         }

@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 
 use crate::{
-    Changes, Command, Expansion, FileRecord, Gate, Item, Observer, Proposal, Result, Section,
-    SessionInfo, SessionLink, SessionReader, Tool, TurnId,
+    Changes, Command, Expansion, Gate, Item, Observer, Proposal, Result, Section, SessionInfo,
+    SessionLink, SessionReader, Tool, Undo,
 };
 
 /// A bundle of tools, gates, commands and instructions. Implement only what it has.
@@ -41,6 +41,16 @@ pub trait Plugin: Send + Sync {
         None
     }
 
+    /// Like [`Self::watch`], but it may take as long as it needs. On an
+    /// error the call is not run.
+    async fn before_change(
+        &self,
+        _call: &Proposal,
+        _session: Arc<dyn SessionLink>,
+    ) -> Result<Option<BoxFuture<'static, Changes>>> {
+        Ok(None)
+    }
+
     /// What the model should know, asked before each request. The first answer goes into the
     /// system prompt; a section that differs later is sent as a note. An error fails the turn.
     async fn brief(&self, _session: &SessionInfo) -> Result<Vec<Section>> {
@@ -70,28 +80,25 @@ pub trait Plugin: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// What [`Self::undo`] would do, a line each. It must change nothing.
+    async fn preview_undo(
+        &self,
+        _undo: &Undo,
+        _session: &dyn SessionReader,
+    ) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// Bring back what [`Self::undo`] took, and say what happened. It too may be asked again.
+    async fn redo(&self, _undo: &Undo, _session: &dyn SessionLink) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// A room has a new post. It stays open until this returns. Calls may overlap.
     async fn posted(&self, _post: &Item, _room: Arc<dyn SessionLink>) {}
 
     /// The user answered "always": keep these allow rules for later sessions.
     async fn remember(&self, _session: &SessionInfo, _rules: &[String]) -> Result<()> {
         Ok(())
-    }
-}
-
-/// What a rewind is about to drop.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Undo {
-    /// The first turn that is dropped.
-    pub turn: TurnId,
-    /// Those of the dropped turns and their sub-agents, oldest first.
-    pub writes: Vec<FileRecord>,
-}
-
-impl Undo {
-    /// For testing a [`Plugin::undo`] without the kernel.
-    pub fn new(turn: TurnId, writes: Vec<FileRecord>) -> Self {
-        Self { turn, writes }
     }
 }

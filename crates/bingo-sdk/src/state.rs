@@ -163,6 +163,10 @@ impl SessionState {
                 dropped.iter().for_each(|&id| self.items.remove(id));
                 self.context.used = *tokens_after;
             }
+            Event::Redone { items, tokens_after, .. } => {
+                items.iter().for_each(|item| self.put(item));
+                self.context.used = *tokens_after;
+            }
             Event::ConfigChanged { config } => {
                 Arc::make_mut(&mut self.config).merge(config);
                 self.summary.model.clone_from(&self.config.model);

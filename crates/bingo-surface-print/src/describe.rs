@@ -31,6 +31,7 @@ pub(crate) fn describe(item: &Item) -> Option<String> {
         Body::ToolCall(call) => describe_call(item, call),
         Body::Action { name, view, .. } => format!("command /{name}:\n{view}"),
         Body::Compaction { error: Some(error), .. } => format!("compaction failed: {error}"),
+        Body::Rewind { view, redo: true, .. } => format!("command /redo:\n{view}"),
         Body::Rewind { view, .. } => format!("command /rewind:\n{view}"),
         Body::Interruption { reason } => match reason {
             InterruptReason::User => "stopped by the user".into(),

@@ -118,6 +118,7 @@ impl Transcript<'_> {
             Event::Compacted { summary, tokens_before, tokens_after, .. } => {
                 Some(format!("compacted from {tokens_before} to {tokens_after} tokens:\n{summary}"))
             }
+            Event::Redone { .. } => Some("redone: the rewound turns count again".into()),
             Event::Rewound { .. } => Some(match turns_before - self.outline.turns().len() {
                 1 => "rewound: the last turn no longer counts".into(),
                 turns => format!("rewound: the last {turns} turns no longer count"),

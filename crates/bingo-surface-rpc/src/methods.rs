@@ -2,7 +2,7 @@
 
 use bingo_sdk::{
     Activation, Answer, BlobId, Catalog, Cursors, History, IntentId, InteractionId, ItemId,
-    Listing, Part, Scope, Selector, Seq, SessionId, SessionState, Settings, TurnId,
+    Listing, Part, Rewind, Scope, Selector, Seq, SessionId, SessionState, Settings, TurnId,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
@@ -43,6 +43,7 @@ methods! {
     "session/withdraw" => Withdraw(WithdrawParams) -> Empty,
     "session/configure" => Configure(ConfigureParams) -> Empty,
     "session/rewind" => Rewind(RewindParams) -> Empty,
+    "session/redo" => Redo(RedoParams) -> Empty,
     "session/compact" => Compact(CompactParams) -> Empty,
     "session/events" => Events(EventsParams) -> Empty,
     "session/extend" => Extend(PluginStateParams) -> Empty,
@@ -241,8 +242,14 @@ pub(crate) struct ConfigureParams {
 pub(crate) struct RewindParams {
     pub(crate) session: SessionId,
     pub(crate) intent: IntentId,
-    /// The first turn to drop.
-    pub(crate) turn: TurnId,
+    #[serde(flatten)]
+    pub(crate) rewind: Rewind,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct RedoParams {
+    pub(crate) session: SessionId,
+    pub(crate) intent: IntentId,
 }
 
 #[derive(Deserialize, JsonSchema)]

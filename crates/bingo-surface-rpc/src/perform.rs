@@ -72,7 +72,8 @@ impl Caller {
             }
             Call::Withdraw(it) => self.send(it.session, it.intent, Intent::Withdraw(it.target)),
             Call::Configure(it) => self.send(it.session, it.intent, Intent::Configure(it.settings)),
-            Call::Rewind(it) => self.send(it.session, it.intent, Intent::Rewind { turn: it.turn }),
+            Call::Rewind(it) => self.send(it.session, it.intent, Intent::Rewind(it.rewind)),
+            Call::Redo(it) => self.send(it.session, it.intent, Intent::Redo),
             Call::Compact(it) => {
                 self.send(it.session, it.intent, Intent::Compact { focus: it.focus })
             }

@@ -28,6 +28,7 @@ impl Claim {
             Call::Withdraw(params) => on(params.session),
             Call::Configure(params) => on(params.session),
             Call::Rewind(params) => on(params.session),
+            Call::Redo(params) => on(params.session),
             Call::Compact(params) => on(params.session),
             Call::Events(params) => on(params.session),
             Call::Snapshot(params) => on(params.session),

@@ -12,7 +12,7 @@ mod tests;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use bingo_sdk::{
+use bingo_sdk::{Outcome, 
     Body, Code, Event, Frame, IntentId, Item, ItemId, ItemStatus, Level, Origin, Seq, SessionState,
 };
 
@@ -78,7 +78,9 @@ impl Transcript {
         match frame.event {
             // As in the reducer, these two stand outside the count.
             Event::Lagged { .. } | Event::Notice { code: Code::SessionLost, .. } => {}
-            _ if frame.seq <= self.seq => return,
+            // What never reached the session is rejected under the last `seq`.
+Event::IntentAck { outcome: Outcome::Rejected { .. }, .. } if frame.seq == self.seq => {}
+_ if frame.seq <= self.seq => return,
             _ => self.seq = frame.seq,
         }
         let mut aside = None;
@@ -94,6 +96,7 @@ impl Transcript {
                 self.forget(dropped);
                 aside = Some("The rewound turns stay on the screen, but no longer count.".into());
             }
+            Event::Redone { .. } => aside = Some("The rewound turns count again.".into()),
             Event::Compacted { tokens_before, tokens_after, .. } => {
                 aside =
                     Some(format!("{} → {} tokens", tokens(*tokens_before), tokens(*tokens_after)));

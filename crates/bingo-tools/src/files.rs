@@ -1,13 +1,12 @@
 //! `read`, `write` and `edit`.
 //!
-//! A file is changed in one way: under its lock, from reading it to replacing it. What it held is
-//! stored as a checkpoint first. `/diff` and a rewind work from those checkpoints.
+//! A file is changed in one way: under its lock, from reading it to replacing it. The checkpoint
+//! that lets a rewind undo that is the workspace's.
 
-pub(crate) mod changes;
 mod diff;
 mod disk;
 mod edit;
-mod history;
+
 mod lines;
 mod lock;
 mod read;
@@ -15,7 +14,7 @@ mod staging;
 #[cfg(test)]
 mod tests;
 mod text;
-mod undo;
+
 mod write;
 
 use std::io;
@@ -29,17 +28,21 @@ use bingo_sdk::{
 pub(crate) use self::edit::Edit;
 use self::lock::Lock;
 pub(crate) use self::read::Read;
-pub(crate) use self::undo::undo;
+
 pub(crate) use self::write::Write;
 use crate::Policy;
 use crate::paths::{self, Home};
 use crate::work::{Outcome, blocking, interrupted};
+
+const LARGEST_COPY: usize = 128 << 10;
 
 /// The file that a call is about.
 struct Target {
     path: PathBuf,
     /// What messages call it.
     name: String,
+    /// Its content may not leave unasked.
+    is_hidden: bool,
     last_seen: Option<BlobId>,
     /// The lines that the model has not been shown.
     unseen: Vec<LineRange>,
@@ -70,7 +73,17 @@ impl Target {
             Some(_) => context.unseen(&path).to_vec(),
             None => vec![LineRange::ALL],
         };
-        Ok(Self { name: paths::shown(cwd, &path), last_seen, unseen, path })
+        Ok(Self { name: paths::shown(cwd, &path), is_hidden: false, last_seen, unseen, path })
+    }
+
+    fn to_write(
+        home: &Home,
+        policy: &Policy,
+        path: &str,
+        context: &dyn ToolContext,
+    ) -> Outcome<Self> {
+        let target = Self::new(home, path, context)?;
+        Ok(Self { is_hidden: policy.hidden(context.session())(&target.path).is_some(), ..target })
     }
 
     fn cannot_read(&self, error: io::Error) -> String {
@@ -122,7 +135,6 @@ impl Target {
     /// What [`Self::change`] would do, with nothing written.
     async fn preview(
         self,
-        policy: &Policy,
         context: &dyn ToolContext,
         plan: impl FnOnce(&Self, Option<&[u8]>) -> Outcome<Change> + Send + 'static,
     ) -> Outcome<Option<Preview>> {
@@ -130,22 +142,24 @@ impl Target {
         // A preview is journaled and its failure reaches the model, all before anyone has agreed. So
         // there is none for a file that the model could not have read unasked.
         let mut roots = session.config.dirs.iter().flatten().chain([&session.cwd]);
-        let is_readable = roots.any(|root| self.path.starts_with(root))
-            && policy.hidden(session)(&self.path).is_none();
+        let is_readable = roots.any(|root| self.path.starts_with(root)) && !self.is_hidden;
         if !is_readable && self.last_seen.is_none() && self.path.exists() {
             return Ok(None);
         }
         let planned = blocking(move |_| {
             let before = disk::load(&self.path).map_err(|error| self.cannot_read(error))?;
-            let change = plan(&self, before.as_deref())?;
-            let view =
+            let mut change = plan(&self, before.as_deref())?;
+if before.as_ref() == Some(&change.content) { change.note = Some("The file already holds this.".into()); }
+else if self.path.metadata().is_ok_and(|file| file.permissions().readonly()) { return Err(self.cannot_write("it is marked read-only")); }
+else if change.content.is_empty() { change.note = Some("The file will be empty.".into()); }
+let view =
                 diff::view(&self.name, before.as_deref(), &change.content, diff::ROOM_IN_PREVIEW);
             Ok((self, before, change, view))
         });
         let (target, before, change, view) = planned.await?;
         let Some(view) = view else { return Ok(None) };
         let mut preview = Preview::new(format!("{} {}", change.verb, target.name), view);
-        preview.file = Some(target.record(before, &change, context).await?);
+        preview.file = Some(target.record(before.as_deref(), &change, context).await?);
         preview.notes.extend(change.note);
         Ok(Some(preview))
     }
@@ -170,7 +184,7 @@ impl Target {
         if before.as_ref() == Some(&change.content) {
             return Ok(ToolOutput::text(format!("{} already holds that.", target.name)).into());
         }
-        let file = target.record(before.clone(), &change, context).await?;
+        let file = target.record(before.as_deref(), &change, context).await?;
         let announced = context.will_write(file.clone()).await;
         announced.map_err(|error| target.cannot_write(error.explained()))?;
         blocking(move |_| {
@@ -185,10 +199,10 @@ impl Target {
         .await
     }
 
-    /// Stores what the file holds as a checkpoint, and gives the record of the change.
+    /// The record of the change, for the journal.
     async fn record(
         &self,
-        before: Option<Vec<u8>>,
+        before: Option<&[u8]>,
         change: &Change,
         context: &dyn ToolContext,
     ) -> Outcome<FileRecord> {
@@ -196,10 +210,13 @@ impl Target {
             return Err(self.cannot_write(disk::too_large()));
         }
         let failed = |error: bingo_sdk::Error| self.cannot_write(error.explained());
-        let checkpoint = match before {
-            None => Checkpoint::Absent,
-            Some(old) => Checkpoint::Content { blob: context.store(old).await.map_err(failed)? },
-        };
+        let mut copy = None;
+        // An editor needs the old text to show the change.
+        if let Some(old) = before.filter(|old| old.len() <= LARGEST_COPY && !self.is_hidden) {
+            copy = Some(context.store(old.to_vec()).await.map_err(failed)?);
+        }
+        let checkpoint =
+            if before.is_some() { Checkpoint::Workspace { copy } } else { Checkpoint::Absent };
         let hash = BlobId::of(&change.content);
         Ok(FileRecord::new(self.path.clone(), hash, Some(checkpoint))
             .with_unseen(change.unseen.clone()))

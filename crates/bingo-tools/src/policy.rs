@@ -30,6 +30,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bingo_sdk::worktree;
 use bingo_sdk::{
     Effect, Error, Gate, Mode, Proposal, Remedy, SessionConfig, SessionInfo, Verdict, async_trait,
 };
@@ -98,10 +99,23 @@ impl Policy {
     }
 
     fn access(&self, cwd: &Path, config: &SessionConfig) -> Result<Access, Error> {
+        // A deny rule holds both in a worktree and in the project that it is a copy of.
+        let original = worktree::original(cwd);
         let bind = |side, configured: &[Rule], own: &Option<Vec<String>>| {
-            let own = own.iter().flatten().map(|rule| rule.parse());
-            let rules = configured.iter().cloned().map(Ok).chain(own);
-            rules.map(|rule| rule?.bind(side, cwd, self.home.as_deref())).collect::<Result<_, _>>()
+            let mut bound = Vec::new();
+            for rule in configured
+                .iter()
+                .cloned()
+                .map(Ok)
+                .chain(own.iter().flatten().map(|rule| rule.parse()))
+            {
+                let rule: Rule = rule?;
+                if side == Side::Deny && original != cwd && !rule.has_exceptions() {
+                    bound.push(rule.clone().bind(side, &original, self.home.as_deref())?);
+                }
+                bound.push(rule.within_worktree_of(cwd).bind(side, cwd, self.home.as_deref())?);
+            }
+            Ok::<_, Error>(bound)
         };
         let mut secrets = secrets::linked_from(cwd);
         for folder in &self.own_folders {

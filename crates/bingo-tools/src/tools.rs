@@ -15,7 +15,7 @@ use crate::ask::Ask;
 use crate::bash::{Bash, Jobs};
 
 use crate::fetch::Fetch;
-use crate::files::{self, Edit, Read, Write, changes};
+use crate::files::{Edit, Read, Write};
 use crate::paths::Home;
 
 use crate::search::{Glob, Grep, Searcher};
@@ -40,8 +40,7 @@ impl Default for ToolsConfig {
     }
 }
 
-/// `read`, `write`, `edit`, `glob`, `grep`, `bash`, `job`, `fetch` and `ask`; also `/diff`, `/jobs`,
-/// and the restoring of files in a rewind.
+/// `read`, `write`, `edit`, `glob`, `grep`, `bash`, `job`, `fetch` and `ask`; also `/jobs`.
 pub struct Tools {
     config: ToolsConfig,
     env: BTreeMap<String, String>,
@@ -100,20 +99,18 @@ impl Plugin for Tools {
     }
 
     async fn commands(&self, _: &SessionInfo) -> Vec<Command> {
-        vec![changes::command(), Jobs::command()]
+        vec![Jobs::command()]
     }
 
     async fn expand(&self, text: &str, session: &dyn SessionReader) -> Result<Option<Expansion>> {
-        match self.jobs.expand(text, session.session())? {
-            None => changes::expand(text, &self.policy, session).await,
-            expansion => Ok(expansion),
-        }
+        self.jobs.expand(text, session.session())
     }
 
     async fn undo(&self, undo: &Undo, session: &dyn SessionLink) -> Result<Vec<String>> {
-        let report = files::undo(&undo.writes, session).await?;
-        self.jobs.rewind(undo.turn, session.session());
-        Ok(report)
+        if undo.scope.has_chat() {
+            self.jobs.rewind(undo.turn, session.session());
+        }
+        Ok(Vec::new())
     }
 }
 

@@ -11,6 +11,7 @@ use bingo_rules::Rules;
 use bingo_sdk::secrets::{credentials_in, is_distinctive};
 use bingo_sdk::{Host, Mode, Plugin, Provider, Result, SessionConfig, Store, async_trait};
 use bingo_tools::{Mcp, McpServer, Policy, Rule, Tools};
+use bingo_workspace::{Projects, Withholds, Workspace, worktree};
 
 use crate::config::{self, Config, Layers, Loaded, anchor_script, mcp};
 use crate::instructions::Instructions;
@@ -61,18 +62,35 @@ pub(crate) fn kernel(options: Options, mut custom: Custom) -> Result<Kernel> {
     let configured = Storage::of(&options)?;
     custom.secrets.extend(configured.secrets().into_iter().filter(|it| is_distinctive(it)));
     let store = custom.store.clone().unwrap_or_else(|| configured.store());
-    Ok(Kernel::new(store, Arc::new(Standard { options, places, custom })))
+    let projects = Arc::new(projects(&options, &places)?);
+    let is_in_cluster = store.cluster().is_some();
+    Ok(Kernel::new(store, Arc::new(Standard { options, places, custom, projects, is_in_cluster })))
+}
+
+pub(crate) fn projects(options: &Options, places: &Places) -> Result<Projects> {
+    let config = Layers::read(options, places)?.outside_projects()?;
+    let cap = u64::from(config.checkpoints.max_mib.get()) << 20;
+    // Git gets no more than it needs to find itself and its config.
+    let mut env = options.env.clone();
+    env.retain(|name, _| {
+        ["PATH", "HOME", "XDG_CONFIG_HOME"].contains(&name.as_str())
+            || name.starts_with("GIT_CONFIG_")
+    });
+    Ok(Projects::new(&places.data, cap, config.store.sync, env))
 }
 
 struct Standard {
     options: Options,
     places: Places,
     custom: Custom,
+    projects: Arc<Projects>,
+    is_in_cluster: bool,
 }
 
 #[async_trait]
 impl Assembly for Standard {
     fn folder(&self, path: &Path) -> Result<PathBuf> {
+        worktree::reopen(&self.projects, path);
         places::folder(&self.options.cwd, path)
     }
 
@@ -121,8 +139,9 @@ impl Assembly for Standard {
             Files::find(&self.places, &project, trusted)?,
         ));
         let watchful =
-            Rules::new([config.rules.built_in(home), own].concat(), config.rules.max_per_turn)
-                .with_data_in(self.places.data.clone());
+            Rules::new([config.rules.built_in(home), own].concat(), config.rules.max_per_turn);
+        let workspace =
+            Workspace::new(self.projects.clone(), withholds(policy.clone()), self.is_in_cluster);
         let instructions = Instructions {
             user: self.places.config.clone(),
             project,
@@ -138,12 +157,13 @@ impl Assembly for Standard {
         }
         plugins.extend_from_slice(&self.custom.plugins);
         plugins.push(Arc::new(Commands::new(self.places.home.clone())));
+        plugins.push(Arc::new(workspace.clone()));
         if !self.custom.without_standard_tools {
             plugins.push(Arc::new(Tools::new(config.tools, env, policy.clone())));
         }
         plugins.push(Arc::new(mcp));
         if !self.custom.without_standard_tools {
-            plugins.push(Arc::new(Agents::new(library.clone())));
+            plugins.push(Arc::new(Agents::new(library.clone(), Arc::new(workspace.clone()))));
             plugins.push(Arc::new(Rooms::new(library.clone())));
             plugins.push(Arc::new(Tasks));
             plugins.push(Arc::new(Skills::new(library)));
@@ -159,6 +179,13 @@ impl Assembly for Standard {
             tuning,
         })
     }
+}
+
+fn withholds(policy: Arc<Policy>) -> Withholds {
+    Arc::new(move |session| {
+        let withheld = permissions::withheld(&policy, &session.cwd, &session.config);
+        Box::new(move |path| withheld(path).is_some())
+    })
 }
 
 /// The model that the config or a flag names for a new session.

@@ -23,6 +23,7 @@ mod stored;
 mod token;
 mod trust;
 mod tui;
+mod worktree;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
@@ -93,8 +94,8 @@ async fn run(main: Main, command: Option<Command>, env: Environment) -> Result<E
     match command {
         None if main.copilot.headless => copilot::run(main.copilot, options).await?,
         None if main.connect.url.is_some() => return connect::run(main, options).await,
-        None if main.print => return print(main, options).await,
-        None => return tui::run(main, options).await,
+        None if main.print => return worktree::within(main, options, print).await,
+        None => return worktree::within(main, options, tui::run).await,
         Some(Command::Acp { flags }) => {
             flags.apply(&mut options)?;
             return acp::run(options).await;

@@ -27,6 +27,7 @@ use bingo_sdk::{Effort, Error, Mode, Result, SessionConfig};
 #[cfg(feature = "cli")]
 use bingo_surface_chat::ChatConfig;
 use bingo_tools::{McpServer, Rule, ToolsConfig};
+use serde::Serialize;
 use serde::{Deserialize, Deserializer, de};
 
 #[cfg(not(feature = "cli"))]
@@ -58,6 +59,7 @@ pub(crate) struct Config {
     pub(crate) rules: RulesConfig,
     stream: Stream,
     pub(crate) store: StoreConfig,
+    pub(crate) checkpoints: CheckpointsConfig,
     pub(crate) tools: ToolsConfig,
     pub(crate) providers: BTreeMap<String, ProviderConfig>,
     pub(crate) mcp: BTreeMap<String, McpServer>,
@@ -279,5 +281,17 @@ fn lease<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
     match f64::deserialize(from)? {
         seconds @ 0.5..=3600.0 => Ok(Duration::from_secs_f64(seconds)),
         _ => Err(de::Error::custom("expected from 0.5 to 3600 seconds")),
+    }
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct CheckpointsConfig {
+    pub(crate) max_mib: NonZeroU32,
+}
+
+impl Default for CheckpointsConfig {
+    fn default() -> Self {
+        Self { max_mib: const { NonZeroU32::new(2048).unwrap() } }
     }
 }

@@ -82,9 +82,10 @@ impl Jobs {
                 let rewinding = Err(busy.hint("interrupt them, or wait for their end"));
                 services.mailbox().report(Message::Rewound { ticket, rewinding });
             }
-            Job::Rewind { ticket, session, to_turn, item } => {
+            Job::Rewind { ticket, session, direction, item } => {
                 self.tasks.spawn(async move {
-                    let rewinding = PluginLink::new(&services, session).rewind(to_turn, item).await;
+                    let rewinding =
+                        rewind::run(&PluginLink::new(&services, session), direction, item).await;
                     services.mailbox().report(Message::Rewound { ticket, rewinding });
                 });
             }

@@ -62,9 +62,12 @@ pub(super) async fn run(
 /// Adds to `changes` what the plugins saw the call do.
 async fn watched_run(context: &Context<'_>, changes: &mut Changes) -> ToolResult {
     let services = context.services;
-    let Some(watches) = context.turn.run_until_cancelled(watches(services, &context.call)).await
-    else {
-        return never_started();
+    let watches = match context.turn.run_until_cancelled(watches(context)).await {
+        Some(Ok(watches)) => watches,
+        Some(Err(error)) => {
+            return ToolOutput::error(format!("Not run: {}", error.explained())).into();
+        }
+        None => return never_started(),
     };
     let Proposal { session, tool: name, input, .. } = &context.call;
     let run = async {
@@ -96,17 +99,23 @@ async fn watched_run(context: &Context<'_>, changes: &mut Changes) -> ToolResult
     result
 }
 
-async fn watches(services: &Services, call: &Proposal) -> Vec<BoxFuture<'static, Changes>> {
+async fn watches(context: &Context<'_>) -> Result<Vec<BoxFuture<'static, Changes>>> {
+    let Context { services, call, .. } = context;
     let mut watches = Vec::new();
     if call.effects.iter().any(Effect::changes_something) {
         for plugin in &services.kit.plugins {
+            watches.extend(
+                guarded(plugin.name(), plugin.before_change(call, context.link()))
+                    .await
+                    .flatten()?,
+            );
             match in_time(plugin.name(), plugin.watch(call)).await {
                 Ok(watch) => watches.extend(watch),
                 Err(error) => services.mailbox().warn(error),
             }
         }
     }
-    watches
+    Ok(watches)
 }
 
 fn never_started() -> ToolResult {
@@ -180,9 +189,6 @@ impl ToolContext for Context<'_> {
     }
 
     async fn store(&self, bytes: Vec<u8>) -> Result<BlobId> {
-        self.services
-            .store
-            .put_blob(self.call.session.id, self.services.secrets().seal(bytes))
-            .await
+        self.link().store(bytes).await
     }
 }

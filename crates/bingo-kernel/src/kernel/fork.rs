@@ -106,6 +106,9 @@ impl Copy<'_> {
                 summary.parent = None;
             }
             Event::TurnStarted { inputs, .. } => inputs.clear(),
+            Event::Redone { items, .. } => {
+                items.iter_mut().for_each(|item| Arc::make_mut(item).intent = None)
+            }
             Event::ItemStarted { item }
             | Event::ItemUpdated { item }
             | Event::ItemCompleted { item } => {

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Action, Body, Code, Error, Event, IntentId, Item, ItemStatus, Outcome, Result, SessionConfig,
-    SessionId, Summary, TurnId, View,
+    Action, Body, Code, Error, Event, IntentId, Item, ItemStatus, Outcome, Result, RewindScope,
+    SessionConfig, SessionId, Summary, View,
 };
 
 use super::turn::{Activity, Phase, Task};
-use super::{Job, Machine, Rewinding, Ticket};
+use super::{Direction, Job, Machine, Rewinding, Ticket};
 
 impl Machine {
     pub(super) fn act(&mut self, intent: &IntentId, action: Action, session: Option<SessionId>) {
@@ -46,14 +46,20 @@ impl Machine {
         self.leave_queue(Vec::from_iter(was_queued.then_some(intent)));
     }
 
-    pub(super) fn start_rewind(&mut self, intent: &IntentId, to_turn: TurnId) -> Result<()> {
+    pub(super) fn start_rewind(&mut self, intent: &IntentId, direction: Direction) -> Result<()> {
         if !self.is_idle() || self.is_stopping() {
             let error = Error::new(Code::Busy, "the session cannot be rewound during a turn");
             return Err(error.hint("interrupt the turn, or wait for its end"));
         }
         let (id, ticket) = (self.mint(), self.ticket());
         let text = "The rewind was cut short, perhaps after restoring some files. Run it again.";
-        let body = Body::Rewind { to_turn, view: View::text(text) };
+        let (Direction::Back(rewind) | Direction::Forward(rewind)) = &direction;
+        let body = Body::Rewind {
+            to_turn: rewind.turn,
+            view: View::text(text),
+            scope: Some(rewind.scope.clone()).filter(|scope| *scope != RewindScope::All),
+            redo: matches!(direction, Direction::Forward(_)),
+        };
         let item =
             Item { intent: Some(intent.clone()), ..self.draft(id, ItemStatus::Running, body) };
         self.emit(Event::ItemStarted { item: Arc::new(item) });
@@ -64,7 +70,7 @@ impl Machine {
         self.step.jobs.push(Job::Rewind {
             ticket,
             session: self.state().info(),
-            to_turn,
+            direction,
             item: id,
         });
         Ok(())
@@ -73,28 +79,29 @@ impl Machine {
     pub(super) fn rewound(&mut self, ticket: Ticket, rewinding: Result<Rewinding>) {
         let Some(Task::Rewind(id)) = self.task_awaiting(ticket) else { return };
         self.activity = None;
-        let Some(item) = self.open_item(id) else { return };
-        let (&Body::Rewind { to_turn, .. }, Some(intent)) = (&item.body, item.intent.clone())
+        let Some(mut item) = self.open_item(id) else { return };
+        let (Body::Rewind { view, .. }, Some(intent)) = (&mut item.body, item.intent.clone())
         else {
             return;
         };
         self.cause = Some(intent.clone());
         let (status, text, outcome) = match rewinding {
             Err(error) => (ItemStatus::Failed, error.explained(), error.into()),
-            Ok(Rewinding { dropped, restored, report }) => {
-                let mut event = Event::Rewound { to_turn, dropped, restored, tokens_after: 0 };
-                let after = self.record.tokens_after(&event);
-                if let Event::Rewound { tokens_after, .. } = &mut event {
-                    *tokens_after = after;
+            Ok(Rewinding { event, report }) => {
+                if let Some(mut event) = event {
+                    let after = self.record.tokens_after(&event);
+                    if let Event::Rewound { tokens_after, .. }
+                    | Event::Redone { tokens_after, .. } = &mut event
+                    {
+                        *tokens_after = after;
+                    }
+                    self.emit(event);
                 }
-                self.emit(event);
                 (ItemStatus::Completed, report, Outcome::Applied)
             }
         };
-        self.complete(
-            Item { body: Body::Rewind { to_turn, view: View::text(text) }, ..item },
-            status,
-        );
+        *view = View::text(text);
+        self.complete(item, status);
         self.ack(intent, outcome);
     }
 

@@ -29,7 +29,7 @@ impl Machine {
                 self.ack(id.clone(), Outcome::Applied);
                 Ok(())
             }
-            CheckedIntent::Rewind(turn) => self.start_rewind(&id, turn),
+            CheckedIntent::Rewind(direction) => self.start_rewind(&id, direction),
             CheckedIntent::Interrupt(scope) => self.interrupt(&id, scope),
             CheckedIntent::Withdraw(queued) => self.withdraw(&id, queued),
             CheckedIntent::Answer { interaction, answer, activation } => {

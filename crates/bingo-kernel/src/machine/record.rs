@@ -63,10 +63,7 @@ impl SessionRecord {
             Event::ItemCompleted { item } => {
                 self.saw_id(item.id);
                 self.open.remove(&item.id);
-                let files = item.call().into_iter().flat_map(|call| &call.files);
-                for file in files.filter(|file| !file.unconfirmed) {
-                    self.saw_file(item.id, file);
-                }
+                self.saw_files(item);
             }
             Event::TurnUsage { context, .. } => {
                 self.uncounted = context.used.saturating_sub(self.context.tokens());
@@ -78,6 +75,11 @@ impl SessionRecord {
                 for records in self.seen.values_mut() {
                     records.retain(|(call, _)| !call.follows(*to_turn));
                 }
+            }
+            Event::Redone { items, .. } => {
+                self.chore_took_effect = true;
+                self.uncounted = 0;
+                items.iter().for_each(|item| self.saw_files(item));
             }
             Event::TurnRetrying { dropped, .. } => {
                 for id in dropped {
@@ -101,6 +103,13 @@ impl SessionRecord {
 
     pub(super) fn open_items(&self) -> impl Iterator<Item = &Arc<Item>> {
         self.open.iter().filter_map(|&id| self.state.items.get(id))
+    }
+
+    fn saw_files(&mut self, item: &Item) {
+        let files = item.call().into_iter().flat_map(|call| &call.files);
+        for file in files.filter(|file| !file.unconfirmed) {
+            self.saw_file(item.id, file);
+        }
     }
 
     fn saw_file(&mut self, call: ItemId, file: &FileRecord) {

@@ -8,8 +8,8 @@ use std::time::Duration;
 use bingo_sdk::{
     Action, Activation, Answer, Asker, Changes, ContextView, Effect, Error, Event, FileRecord,
     Frame, Input, IntentId, InteractionId, Item, ItemId, Label, ModelError, ModelEvent, Moment,
-    Objection, Origin, Proposal, Question, Reaction, Restored, Result, Scope, Section,
-    SessionConfig, SessionId, SessionInfo, ToolDefinition, ToolResult, TurnId, Work,
+    Objection, Origin, Proposal, Question, Reaction, Result, Rewind, Scope, Section, SessionConfig,
+    SessionId, SessionInfo, ToolDefinition, ToolResult, Work,
 };
 
 use crate::secrets::Masked;
@@ -107,16 +107,21 @@ pub(crate) enum CheckedIntent {
     Submit { input: Input, work: Option<Work> },
     Act { action: Box<Action>, session: Option<SessionId> },
     Configure(SessionConfig),
-    Rewind(TurnId),
+    Rewind(Direction),
     Interrupt(Scope),
     Withdraw(IntentId),
     Answer { interaction: InteractionId, answer: Answer, activation: Activation },
 }
 
+/// Each names the rewind: the one to carry out, or the one to undo.
+pub(crate) enum Direction {
+    Back(Rewind),
+    Forward(Rewind),
+}
+
 /// The files are restored, and this is what remains to be told.
 pub(crate) struct Rewinding {
-    pub(crate) dropped: Vec<ItemId>,
-    pub(crate) restored: Option<Box<Restored>>,
+    pub(crate) event: Option<Event>,
     pub(crate) report: String,
 }
 
@@ -180,7 +185,7 @@ pub(crate) enum Job {
     Rewind {
         ticket: Ticket,
         session: SessionInfo,
-        to_turn: TurnId,
+        direction: Direction,
         item: ItemId,
     },
     /// Sends `StoreText` after the delay.

@@ -242,8 +242,8 @@ impl Machine {
                 (Body::Compaction { error, .. }, false) => {
                     *error = Some("the compaction was interrupted, and changed nothing".into());
                 }
-                (Body::Rewind { view, .. }, true) => {
-                    *view = View::text("Rewound.");
+                (Body::Rewind { view, redo, .. }, true) => {
+                    *view = View::text(if *redo { "Undid the rewind." } else { "Rewound." });
                     status = ItemStatus::Completed;
                 }
                 _ => {}

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::PLUGIN;
+use super::isolation::{self, Isolated};
 use super::working::{WorkGuard, Working};
 use crate::delegation::{Delegation, Ending, abridged};
 
@@ -36,12 +37,15 @@ impl Pending {
     pub(super) async fn watch(
         self,
         mut delegation: Delegation,
+        isolated: Option<Isolated>,
         _guard: WorkGuard,
         parent: Arc<dyn SessionLink>,
     ) {
         let (id, ending) = (self.session, delegation.settle(&mut drop).await);
-        let stopped = delegation.left_running();
-        let told = match ending.and_then(Ending::answer) {
+        let answer = ending.and_then(Ending::answer);
+        let stopped =
+            delegation.left_running() + &isolation::finish(isolated, answer.is_ok()).await;
+        let told = match answer {
             Ok(answer) => {
                 let text = format!("Agent {id} has finished:\n{answer}{stopped}");
                 self.tell(&text, true, &*parent).await

@@ -4,15 +4,17 @@ use std::collections::VecDeque;
 use std::pin::pin;
 use std::time::Duration;
 
+use bingo_sdk::worktree;
 use bingo_sdk::{
     Attachment, CallKind, Child, Code, Effect, Error, IntentId, Label, Result, Scope, Selector,
-    SessionId, SessionInfo, SessionLink, ToolContext, ToolDefinition, ToolResult, TypedTool,
+    SessionInfo, SessionLink, Summary, ToolContext, ToolDefinition, ToolResult, TypedTool,
 };
 use futures::FutureExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::background::Pending;
+use super::isolation::{self, Isolated};
 use super::{Agents, TOOL, named, rewound};
 use crate::delegation::{Delegation, Ending};
 use crate::tool::{self, given};
@@ -41,6 +43,14 @@ pub struct Input {
     stop: Option<bool>,
     /// A named agent
     name: Option<String>,
+    /// For agents that edit at once: it gets its own copy of the files, merged when it ends
+    isolation: Option<Isolation>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Isolation {
+    Worktree,
 }
 
 impl TypedTool for Agents {
@@ -76,7 +86,7 @@ impl Agents {
         let (parent, item) = (context.link(), context.item());
         if input.stop == Some(true) {
             let id = given(&input.id).ok_or_else(|| invalid("`stop` needs the agent's `id`"))?;
-            let child = own_child(id, &*parent).await?;
+            let child = own_child(id, &*parent).await?.id;
             return Ok(if self.working.stop(child, halt(context)).await {
                 format!("Agent {child} has stopped.")
             } else {
@@ -91,6 +101,14 @@ impl Agents {
             Error::new(Code::Busy, format!("agent {child} is still working"))
                 .hint("wait to be told of its end, or stop it first")
         })?;
+        let folder = delegation.state().summary.cwd.clone();
+        let isolated = (folder != parent.session().cwd && worktree::containing(&folder).is_some())
+            .then(|| Isolated {
+                worktrees: self.worktrees.clone(),
+                folder,
+                parent: parent.session().clone(),
+                item,
+            });
         let intent = IntentId::from(format!("{GIVEN}{item}"));
         let prompt =
             rewound::news(&*parent, delegation.state()).await?.unwrap_or_default() + prompt;
@@ -101,6 +119,7 @@ impl Agents {
             let stopped = delegation.left_running();
             drop(guard);
             delegation.session.close().await;
+            let stopped = stopped + &isolation::finish(isolated, answer.is_ok()).await;
             return match answer {
                 Ok(answer) => Ok(format!("{answer}\n\n[agent {child}]{stopped}")),
                 Err(error) => Err(Error::new(
@@ -119,7 +138,7 @@ impl Agents {
         if is_cancelled(context) {
             delegation.session.interrupt(halt(context), Scope::All);
         }
-        parent.beside(pending.watch(delegation, guard, parent.clone()).boxed());
+        parent.beside(pending.watch(delegation, isolated, guard, parent.clone()).boxed());
         Ok(format!("Agent {child} is working in the background. You will be told when it ends."))
     }
 
@@ -132,12 +151,17 @@ impl Agents {
         let (parent, item, options) =
             (context.link(), context.item(), Delegation::options("parent"));
         if let Some(id) = given(&input.id) {
-            let id = own_child(id, &*parent).await?;
+            let Summary { id, cwd, .. } = own_child(id, &*parent).await?;
+            if cwd != parent.session().cwd && worktree::containing(&cwd).is_some() {
+                self.worktrees.create(parent.session(), Some(&cwd), item).await?;
+            }
             return parent.host().open(Selector::ById { id }, options).await;
         }
-        let child = match given(&input.name) {
+        let mut is_isolated = input.isolation.is_some();
+        let mut child = match given(&input.name) {
             Some(name) => {
                 let agent = library::find(&self.library.agents, "named agent", name)?;
+                is_isolated |= named::is_isolated(agent)?;
                 named::child(agent, item, SETTING, &*parent).await?
             }
             None => {
@@ -147,15 +171,26 @@ impl Agents {
                 child
             }
         };
-        parent.spawn(child, options).await
+        if !is_isolated {
+            return parent.spawn(child, options).await;
+        }
+        let folder = self.worktrees.create(parent.session(), None, item).await?;
+        child.cwd = Some(folder.clone());
+        child.config.role =
+            child.config.role.map(|role| format!("{role}\n\n{}", isolation::SETTING));
+        let spawned = parent.spawn(child, options).await;
+        if spawned.is_err() {
+            self.worktrees.finish(&folder, false, parent.session(), item).await?;
+        }
+        spawned
     }
 }
 
-async fn own_child(id: &str, parent: &dyn SessionLink) -> Result<SessionId> {
+async fn own_child(id: &str, parent: &dyn SessionLink) -> Result<Summary> {
     let (wanted, me) = (id.parse().ok(), Some(parent.session().id));
     let mut all = parent.descendants().await?.into_iter();
     let own = all.find(|it| Some(it.id) == wanted && it.parent.map(|it| it.session) == me);
-    own.map(|child| child.id).ok_or_else(|| {
+    own.ok_or_else(|| {
         Error::new(Code::NotFound, format!("you started no agent `{id:.40}`"))
             .hint("use an id from one of your own calls, or leave it out to start a new agent")
     })

@@ -46,6 +46,18 @@ pub(crate) async fn child(
     Ok(child)
 }
 
+pub(crate) fn is_isolated(agent: &Entry) -> Result<bool> {
+    match agent.fields.text("isolation") {
+        None => Ok(false),
+        Some(kind) if kind.eq_ignore_ascii_case("worktree") => Ok(true),
+        Some(kind) => Err(Error::new(
+            Code::Config,
+            format!("{} has the isolation `{kind:.40}`", agent.file.display()),
+        )
+        .hint("write `worktree`, or leave the field out")),
+    }
+}
+
 /// A pattern that no rule can express costs the whole tool, on either list.
 fn keeps(Limits { only, never, .. }: &Limits, tool: &str) -> bool {
     let gives = |it: &ToolUse| stands_for(&it.name, tool) && !is_inexpressible(it);

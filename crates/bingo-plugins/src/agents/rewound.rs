@@ -15,11 +15,11 @@ pub(super) async fn news(parent: &dyn SessionLink, child: &SessionState) -> Resu
     let Some(last) = child.items.iter().rfind(|item| is_given(item)) else { return Ok(None) };
     let (mut frames, mut turns) = (parent.journal(0), BTreeSet::new());
     while let Some(frame) = frames.try_next().await? {
-        if let Event::Rewound { to_turn, .. } = frame.event
-            && frame.ts >= last.started_at
-        {
-            turns.insert(to_turn);
-        }
+        match frame.event {
+            Event::Rewound { to_turn, .. } if frame.ts >= last.started_at => turns.insert(to_turn),
+            Event::Redone { to_turn, .. } => turns.remove(&to_turn),
+            _ => continue,
+        };
     }
     let Some(turn) = turns.first() else { return Ok(None) };
     let dropped: Vec<_> = child.items.iter().filter(|item| item.id.follows(*turn)).collect();

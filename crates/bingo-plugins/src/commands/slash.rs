@@ -1,7 +1,9 @@
 //! `/name argument`: how it is read, and the names that are built in.
 
 use bingo_sdk::syntax::{is_command_name, slash};
-use bingo_sdk::{Action, Code, Command, Error, Expansion, Result, SessionReader, Work};
+use bingo_sdk::{
+    Action, Code, Command, Error, Expansion, Result, Rewind, RewindScope, SessionReader, Work,
+};
 
 use super::{invalid, reports, settings};
 
@@ -52,6 +54,7 @@ enum Kind {
     Usage,
     Compact,
     Rewind,
+    Redo,
 }
 
 pub(super) const BUILTINS: &[Builtin] = &[
@@ -64,7 +67,13 @@ pub(super) const BUILTINS: &[Builtin] = &[
     Builtin::new(Kind::Context, "context", "", "Show what fills the model's window"),
     Builtin::new(Kind::Usage, "usage", "", "Show tokens, cache hits and cost"),
     Builtin::new(Kind::Compact, "compact", "[focus]", "Replace the older history with a summary"),
-    Builtin::new(Kind::Rewind, "rewind", "[turn|list]", "Drop turns and restore their files"),
+    Builtin::new(
+        Kind::Rewind,
+        "rewind",
+        "[turn|list] [files|chat] [preview]",
+        "Take back turns and what they did to files",
+    ),
+    Builtin::new(Kind::Redo, "redo", "", "Undo the last rewind"),
 ];
 
 impl Builtin {
@@ -109,6 +118,7 @@ impl Builtin {
                 show(reports::turns(&session.outline().await?))
             }
             Kind::Rewind => return rewind(argument, session).await,
+            Kind::Redo => return Ok(Expansion::Redo),
             Kind::New => return Ok(Expansion::NewSession),
             Kind::Compact => {
                 return Ok(Expansion::Work(Work::Compact { focus: argument.map(Into::into) }));
@@ -117,14 +127,26 @@ impl Builtin {
     }
 }
 
-async fn rewind(turn: Option<&str>, session: &dyn SessionReader) -> Result<Expansion> {
+async fn rewind(argument: Option<&str>, session: &dyn SessionReader) -> Result<Expansion> {
     let outline = session.outline().await?;
-    Ok(Expansion::Rewind(match (turn, outline.turns().last()) {
-        (Some(name), _) => outline.find(name)?,
-        (None, Some(last)) => last.id,
-        (None, None) => {
-            let error = Error::new(Code::NotFound, "there is no turn to rewind");
-            return Err(error.hint("send a prompt first"));
+    let (mut turn, mut scope, mut preview) = (None, None, false);
+    for word in argument.unwrap_or_default().split_whitespace() {
+        let is_repeated = if word.eq_ignore_ascii_case("preview") {
+            std::mem::replace(&mut preview, true)
+        } else if let Ok(half) = word.parse::<RewindScope>() {
+            scope.replace(half).is_some()
+        } else {
+            turn.replace(outline.find(word)?).is_some()
+        };
+        if is_repeated {
+            return Err(invalid(format!("`{word:.40}` is one word too many"))
+                .hint("write /rewind [TURN] [files|chat]"));
         }
-    }))
+    }
+    let turn = turn.or(outline.turns().last().map(|last| last.id)).ok_or_else(|| {
+        Error::new(Code::NotFound, "there is no turn to rewind").hint("send a prompt first")
+    })?;
+    Ok(Expansion::RewindWith(
+        Rewind::new(turn, scope.unwrap_or(RewindScope::All)).with_preview(preview),
+    ))
 }

@@ -19,12 +19,16 @@ impl Contents {
     pub(super) async fn read(mut frames: BoxStream<'static, Result<Frame>>) -> Result<Self> {
         // Turn and item ids rise together. An event with none sorts after the newest, by its `seq`.
         let mut places = BTreeMap::<(u128, Seq), Seq>::new();
+        let mut rewound = Vec::new();
         let mut state = None;
         let mut newest = 0;
         while let Some(frame) = frames.try_next().await? {
             state.get_or_insert_with(|| SessionState::new(frame.session)).apply(&frame);
             let place = match &frame.event {
-                Event::TurnStarted { turn, .. } => ((*turn).into(), 0),
+                Event::TurnStarted { turn, .. } => {
+                    rewound.clear();
+                    ((*turn).into(), 0)
+                }
                 Event::TurnCompleted { .. } | Event::Compacted { .. } => (newest, frame.seq),
                 Event::TurnRetrying { dropped, .. } => {
                     for &id in dropped {
@@ -34,7 +38,13 @@ impl Contents {
                 }
                 // The rewind's own item comes back with its `itemCompleted`.
                 Event::Rewound { to_turn, .. } => {
-                    places.split_off(&((*to_turn).into(), 0));
+                    rewound.push(places.split_off(&((*to_turn).into(), 0)));
+                    continue;
+                }
+                Event::Redone { .. } => {
+                    for (place, seq) in rewound.pop().unwrap_or_default() {
+                        places.entry(place).or_insert(seq);
+                    }
                     continue;
                 }
                 event => match event.item() {

@@ -94,6 +94,9 @@ impl Entry {
             Body::Action { name, view, .. } => {
                 Self::new(Kind::Command, format!("/{name}"), [view.into()])
             }
+            Body::Rewind { view, redo: true, .. } => {
+                Self::new(Kind::Command, "/redo", [view.into()])
+            }
             Body::Rewind { view, .. } => Self::new(Kind::Command, "/rewind", [view.into()]),
             _ => Self::new(Kind::Remark, describe(item)?, []),
         })

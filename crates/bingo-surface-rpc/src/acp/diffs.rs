@@ -9,7 +9,9 @@ use diffy::Patch;
 pub(super) async fn whole(file: &FileRecord, diff: &str, host: &dyn Host) -> Option<acp::Diff> {
     let old = match file.before.as_ref()? {
         Checkpoint::Absent => None,
-        Checkpoint::Content { blob } => Some(String::from_utf8(host.blob(blob).await.ok()?).ok()?),
+        Checkpoint::Content { blob } | Checkpoint::Workspace { copy: Some(blob) } => {
+            Some(String::from_utf8(host.blob(blob).await.ok()?).ok()?)
+        }
         _ => return None,
     };
     let hunks = diff.splitn(3, '\n').nth(2)?;

@@ -146,7 +146,8 @@ fn encode(intent: Intent) -> Option<(&'static str, Value)> {
         ),
         Intent::Withdraw(target) => ("session/withdraw", json!({"target": target})),
         Intent::Configure(settings) => ("session/configure", json!({"settings": settings})),
-        Intent::Rewind { turn } => ("session/rewind", json!({"turn": turn})),
+        Intent::Rewind(rewind) => ("session/rewind", json!(rewind)),
+        Intent::Redo => ("session/redo", json!({})),
         Intent::Compact { focus } => ("session/compact", json!({"focus": focus})),
         _ => return None,
     })

@@ -82,6 +82,7 @@ impl Agent {
                     "messagesRemoved": before - self.messages.len(),
                 });
             }
+            Event::Redone { items, .. } => self.messages.extend(items.iter().map(|item| item.id)),
             Event::Rewound { dropped, .. } => self.messages.retain(|id| !dropped.contains(id)),
             _ => {}
         }

@@ -4,6 +4,7 @@ use bingo_sdk::syntax::slash;
 use bingo_sdk::{Body, Command};
 
 use super::launch::new_session;
+use super::outbox::Purpose;
 use super::sessions::Move;
 use super::{App, help};
 use crate::composer::Draft;
@@ -42,6 +43,16 @@ impl App {
             // Without its turns at hand, a bare `/rewind` would drop the last one unasked.
             ("rewind", "") if self.link.is_none() => self.composer.restore(draft),
             ("rewind", "") => self.pick_turn(),
+            ("rewind", words)
+                if !words
+                    .split_whitespace()
+                    .any(|it| ["list", "preview"].contains(&&*it.to_lowercase())) =>
+            {
+                self.send_text(
+                    format!("/rewind {words} preview"),
+                    Purpose::TypedPreview(format!("/rewind {words}")),
+                );
+            }
             _ if LOCAL.iter().any(|(local, _)| *local == name) => {
                 self.complain(&format!("/{name} takes no argument; send it alone"));
                 self.composer.restore(draft);

@@ -6,10 +6,11 @@ use ratatui::text::{Line, Span};
 use super::Lines;
 use crate::{text, theme};
 
-const KEYS: [(&str, &str); 16] = [
+const KEYS: [(&str, &str); 17] = [
     ("Enter", "Send; during a turn, queue"),
     ("Ctrl-J", "New line; also Alt-Enter, Shift-Enter, or \\ then Enter"),
     ("Esc", "Interrupt the turn; the queue goes on"),
+    ("Esc Esc", "Rewind to before a turn"),
     ("Ctrl-C", "Clear the draft, then interrupt, then quit"),
     ("Ctrl-D", "Quit, on an empty draft"),
     ("Ctrl-S", "Steer the turn with the draft, or else with the queue"),

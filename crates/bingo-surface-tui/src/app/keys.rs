@@ -12,6 +12,8 @@ use super::{App, Overlay};
 use crate::composer::{self, Reply};
 use crate::dialog::{Paged, Pick};
 
+const AGAIN_TO_REWIND: &str = "Esc again to rewind";
+
 /// The letter of a key that was pressed with Ctrl alone.
 fn control(key: KeyEvent) -> Option<char> {
     key.code.as_char().filter(|_| key.modifiers == KeyModifiers::CONTROL)
@@ -32,7 +34,7 @@ impl App {
     }
 
     fn key(&mut self, key: KeyEvent) {
-        self.hint = None;
+        let follows_escape = self.hint.take().is_some_and(|hint| hint == AGAIN_TO_REWIND);
         match (control(key), self.overlay.is_none() && self.question.is_some()) {
             (Some('z'), _) => drop(self.screen.stop()),
             (Some('l'), _) => self.screen.refresh(),
@@ -41,6 +43,7 @@ impl App {
             (Some('c'), true) => self.cancel(),
             _ if self.answer_with(key) => {}
             _ if self.overlay.is_some() => self.overlay_key(key),
+            _ if follows_escape && key.code == KeyCode::Esc => self.pick_turn(),
             _ if self.composer.is_empty() && self.empty_draft_key(key) => {}
             _ => match self.composer.key(key) {
                 Reply::Handled => {}
@@ -81,6 +84,14 @@ impl App {
             (KeyCode::Esc, _) if self.home.is_some() => self.go_home(),
             // An interrupt would let a paused queue go on, which is not what Esc says.
             (KeyCode::Esc, _) if self.is_paused() && !self.is_busy() => {}
+            (KeyCode::Esc, _)
+                if !self.is_busy()
+                    && self.composer.is_empty()
+                    && self.link.as_ref().is_some_and(|it| !it.is_blank && it.sent.is_empty())
+                    && self.unsent.is_empty() =>
+            {
+                self.hint = Some(AGAIN_TO_REWIND.into())
+            }
             (KeyCode::Esc, _) => self.interrupt(Scope::Head),
             (KeyCode::BackTab, _) => self.cycle_mode(),
             (KeyCode::Up, _) if key.modifiers == KeyModifiers::ALT => self.edit_queued(),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use bingo_sdk::limits::BACKLOG;
 use bingo_sdk::{
     Attachment, Body, Code, Event, Frame, Frames, IntentId, InteractionId, Mode, Outcome, Part,
-    Session, SessionId, SessionState, TreeState,
+    Session, SessionId, SessionState, TreeState, TurnId,
 };
 use futures::StreamExt;
 use futures::future::poll_immediate;
@@ -54,6 +54,10 @@ pub(super) struct Retry {
 pub(super) enum News {
     Bell(&'static str),
     Successor(SessionId),
+    /// What a rewind to this turn would do has been shown.
+    Previewed(TurnId, Vec<Part>),
+    /// The same for a command that was typed.
+    PreviewedTyped(String),
     Catalog,
     Lost,
 }

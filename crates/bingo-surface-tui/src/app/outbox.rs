@@ -4,11 +4,11 @@
 //! its turn, it either runs or comes back, and never both.
 
 use bingo_sdk::{
-    Code, Input, Intent, IntentId, Mode, Outcome, Part, QueueEntry, Result, Settings, TurnId,
+    Code, Input, Intent, IntentId, Mode, Outcome, Part, QueueEntry, Result, Rewind, Settings,
 };
 
 use super::App;
-use super::link::Link;
+use super::link::{Link, News};
 use crate::composer::Draft;
 
 pub(super) struct Outgoing {
@@ -36,8 +36,10 @@ pub(super) enum Purpose {
     Chosen,
     Mode(Mode),
     Model(String),
-    /// The turn to drop, and its prompt, which goes back to the draft.
-    Rewind(TurnId, Vec<Part>),
+    /// With the turn's prompt, which goes back to the draft if the conversation is rewound.
+    Rewind(Rewind, Vec<Part>),
+    /// It shows what this `/rewind` would do.
+    TypedPreview(String),
 }
 
 impl Sent {
@@ -49,7 +51,7 @@ impl Sent {
             Purpose::Model(model) => {
                 Intent::Configure(Settings { model: Some(model), ..Settings::default() })
             }
-            Purpose::Rewind(turn, _) => Intent::Rewind { turn },
+            Purpose::Rewind(rewind, _) => Intent::Rewind(rewind),
             _ => Intent::Submit(self.input.clone()),
         }
     }
@@ -94,7 +96,13 @@ impl Link {
             }
             (Outcome::Rejected { .. }, _) if is_typed => self.returned.extend(input.to_parts()),
             (Outcome::Rejected { .. }, _) => {}
-            (_, Purpose::Rewind(_, prompt)) => self.returned.extend(prompt),
+            (_, Purpose::Rewind(rewind, prompt)) if rewind.preview => {
+                self.news.push(News::Previewed(rewind.turn, prompt))
+            }
+            (_, Purpose::Rewind(rewind, prompt)) if rewind.scope.has_chat() => {
+                self.returned.extend(prompt)
+            }
+            (_, Purpose::TypedPreview(command)) => self.news.push(News::PreviewedTyped(command)),
             _ => {}
         }
     }

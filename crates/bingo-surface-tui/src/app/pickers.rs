@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Body, Item, ItemId, ItemStatus, Listing, Mode, Origin, Part, SessionId, Summary, Timestamp,
-    TurnId,
+    Body, Item, ItemId, ItemStatus, Listing, Mode, Origin, Part, Rewind, RewindScope, SessionId,
+    Summary, Timestamp, TurnId,
 };
 
 use super::launch::new_session;
@@ -23,7 +23,8 @@ pub(super) enum Pick {
     /// The session on show, or one of its sub-agents, and its name.
     Transcript(SessionId, String),
     Item(ItemId),
-    Turn(TurnId, Vec<Part>),
+    /// With the prompt that began its turn.
+    Rewind(Rewind, Vec<Part>),
     /// The turns up to this item, which the last list did not reach.
     EarlierTurns(ItemId),
     Input(String),
@@ -69,7 +70,7 @@ impl App {
             Some(Pick::Room(id)) => self.open_id(id, Move::Visit),
             Some(Pick::Transcript(id, name)) => self.read_session(id, name),
             Some(Pick::Item(id)) => self.read_item(id),
-            Some(Pick::Turn(turn, prompt)) => self.send_choice(Purpose::Rewind(turn, prompt)),
+            Some(Pick::Rewind(rewind, prompt)) => self.send_choice(Purpose::Rewind(rewind, prompt)),
             Some(Pick::Model(model)) => self.send_choice(Purpose::Model(model)),
             Some(Pick::EarlierTurns(until)) => self.pick_earlier_turn(until),
             Some(Pick::Input(input)) => self.send_text(input, Purpose::Chosen),
@@ -152,8 +153,29 @@ impl App {
         if choices.is_empty() {
             self.hint = Some("There is no turn to rewind".into())
         } else {
-            self.pick("Rewind to before this turn, and restore its files", choices, 0)
+            self.pick("Rewind to before which turn?", choices, 0)
         }
+    }
+
+    pub(super) fn confirm_rewind(&mut self, turn: TurnId, prompt: &[Part]) {
+        let rewind = |label, scope| {
+            choice(label, "", Pick::Rewind(Rewind::new(turn, scope), prompt.to_vec()))
+        };
+        let choices = vec![
+            rewind("The files and the conversation", RewindScope::All),
+            rewind("Only the files", RewindScope::Files),
+            rewind("Only the conversation", RewindScope::Chat),
+            choice("Nothing", "", Pick::Nothing),
+        ];
+        self.pick("Rewind what? /redo undoes it", choices, 0);
+    }
+
+    pub(super) fn confirm(&mut self, command: String) {
+        let choices = vec![
+            choice("Yes", &command, Pick::Input(command.clone())),
+            choice("No", "", Pick::Nothing),
+        ];
+        self.pick("Rewind? /redo undoes it", choices, 0);
     }
 
     /// The newest is selected, with the whole transcript just above it.
@@ -249,7 +271,8 @@ fn turns<'a>(
             _ => {}
         }
         if seen.insert(turn) {
-            choices.push(choice(headline, ago(item.started_at), Pick::Turn(turn, prompt)));
+            let preview = Rewind::new(turn, RewindScope::All).with_preview(true);
+            choices.push(choice(headline, ago(item.started_at), Pick::Rewind(preview, prompt)));
         }
     }
     choices.reverse();

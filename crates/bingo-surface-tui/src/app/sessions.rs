@@ -147,6 +147,8 @@ impl App {
                         catalog.into_iter().for_each(|it| app.set_commands(it.commands));
                     });
                 }
+                News::Previewed(turn, prompt) => self.confirm_rewind(turn, &prompt),
+                News::PreviewedTyped(command) => self.confirm(command),
                 News::Lost => self.report_loss(),
             }
         }

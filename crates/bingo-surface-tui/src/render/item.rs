@@ -41,6 +41,7 @@ pub(crate) fn item(item: &Item, detail: Detail, width: u16) -> Lines {
         Body::ToolCall(it) => call(item, it, detail, width),
         Body::Action { name, view: shown, .. } => command(name, shown, width),
         Body::Rewind { .. } if item.is_open() => notice(&Level::Info, "Rewinding…", width),
+        Body::Rewind { view: shown, redo: true, .. } => command("redo", shown, width),
         Body::Rewind { view: shown, .. } => command("rewind", shown, width),
         Body::Compaction { error: Some(error), .. } => {
             notice(&Level::Warning, &format!("Not compacted: {error}"), width)

@@ -19,7 +19,7 @@ pub(super) fn view(name: &str, before: Option<&[u8]>, after: &[u8], room: usize)
 }
 
 /// Gives `None` for files too large to compare at once.
-pub(super) fn unified(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> Option<String> {
+fn unified(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> Option<String> {
     let [old_name, new_name] = [before, after].map(|side| side.map_or("/dev/null", |_| name));
     let (before, after) = (before.unwrap_or_default(), after.unwrap_or_default());
     if before.len().max(after.len()) > MAX_BYTES {
@@ -32,7 +32,7 @@ pub(super) fn unified(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -
 }
 
 /// The first lines of `diff` that fit in `room` bytes of JSON, and a count of the rest.
-pub(super) fn abridged(diff: String, room: usize) -> String {
+fn abridged(diff: String, room: usize) -> String {
     let mut used = 0;
     let fitting = diff.split_inclusive('\n').take_while(|line| {
         used += encoded_len(line) - "\"\"".len();

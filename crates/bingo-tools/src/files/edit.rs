@@ -46,14 +46,12 @@ impl TypedTool for Edit {
     }
 
     async fn preview(&self, input: Input, context: &dyn ToolContext) -> Outcome<Option<Preview>> {
-        let target = Target::new(&self.home, &input.path, context)?;
-        target
-            .preview(&self.policy, context, move |target, before| plan(target, before, &input))
-            .await
+        let target = Target::to_write(&self.home, &self.policy, &input.path, context)?;
+        target.preview(context, move |target, before| plan(target, before, &input)).await
     }
 
     async fn run(&self, input: Input, context: &dyn ToolContext) -> Outcome {
-        let target = Target::new(&self.home, &input.path, context)?;
+        let target = Target::to_write(&self.home, &self.policy, &input.path, context)?;
         target.change(context, move |target, before| plan(target, before, &input)).await
     }
 }

@@ -39,14 +39,12 @@ impl TypedTool for Write {
     }
 
     async fn preview(&self, input: Input, context: &dyn ToolContext) -> Outcome<Option<Preview>> {
-        let target = Target::new(&self.home, &input.path, context)?;
-        target
-            .preview(&self.policy, context, |target, before| plan(target, before, input.content))
-            .await
+        let target = Target::to_write(&self.home, &self.policy, &input.path, context)?;
+        target.preview(context, |target, before| plan(target, before, input.content)).await
     }
 
     async fn run(&self, input: Input, context: &dyn ToolContext) -> Outcome {
-        let target = Target::new(&self.home, &input.path, context)?;
+        let target = Target::to_write(&self.home, &self.policy, &input.path, context)?;
         target.change(context, |target, before| plan(target, before, input.content)).await
     }
 }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sdk::{
-    Effect, Label, SessionInfo, Tool, ToolContext, ToolDefinition, ToolOutput, ToolResult,
-    async_trait,
+    Effect, SessionInfo, Tool, ToolContext, ToolDefinition, ToolOutput, ToolResult, async_trait,
 };
 use rmcp::ServiceError;
 use rmcp::model::{

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use bingo_sdk::worktree;
 use bingo_sdk::{Code, Effect, Error, Proposal};
 use serde::Deserialize;
 use url::Url;
@@ -145,6 +146,20 @@ impl Rule {
     #[must_use]
     pub fn starting_at(self, folder: &Path) -> Self {
         Self { folder: Some(folder.to_owned()), ..self }
+    }
+
+    /// If `cwd` is in a worktree, a rule that starts in the project starts in that copy of it.
+    pub(super) fn within_worktree_of(self, cwd: &Path) -> Self {
+        let moved = worktree::containing(cwd).zip(self.folder.as_ref()).and_then(
+            |((main, root), folder)| {
+                Some(root.join(worktree::original(folder).strip_prefix(main).ok()?))
+            },
+        );
+        Self { folder: moved.or(self.folder), ..self }
+    }
+
+    pub(super) fn has_exceptions(&self) -> bool {
+        matches!(self.subject, Subject::Except(_))
     }
 
     /// The text of a narrow allow rule for `effect`, if there is one.

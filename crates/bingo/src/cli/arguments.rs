@@ -75,6 +75,9 @@ pub(super) struct Main {
     /// Go on with the session whose id is this, or starts with it; with none, pick one
     #[arg(short, long, value_name = "ID")]
     pub(super) resume: Option<Option<String>>,
+    /// Work in the git worktree of this name, on a branch of its own; it is made if need be
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["resume", "connect"])]
+    pub(super) worktree: Option<String>,
     #[command(flatten)]
     pub(super) flags: Flags,
     #[command(flatten)]

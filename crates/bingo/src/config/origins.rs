@@ -92,6 +92,7 @@ fn defaults(config: &Config, providers: &Providers, project: &Project) -> Vec<La
     let (tuning, store, server) = (Tuning::default(), StoreConfig::default(), McpServer::default());
     let seconds = |time: std::time::Duration| Value::try_from(time.as_secs());
     let common = [
+        ("checkpoints", Value::try_from(super::CheckpointsConfig::default())),
         ("event_buffer_capacity", Value::try_from(tuning.event_buffer_capacity)),
         ("permissions.mode", Value::try_from(Mode::Ask)),
         ("permissions.allow", Ok(Value::Array(Vec::new()))),

@@ -139,7 +139,10 @@ impl Layers {
 
 /// Refuses the keys that no project may set, trusted or not.
 fn check_scope(layer: &Layer) -> Result<()> {
-    match ["chat", "projects", "store"].into_iter().find(|key| layer.table.contains_key(*key)) {
+    match ["chat", "checkpoints", "projects", "store"]
+        .into_iter()
+        .find(|key| layer.table.contains_key(*key))
+    {
         None => Ok(()),
         Some(key) => {
             let message = format!("{}: {key}: a project cannot set this", layer.source);

@@ -6,6 +6,7 @@ mod acp;
 mod agents;
 mod background;
 mod chat;
+mod checkpoints;
 mod classifiers;
 mod cli;
 mod cluster;

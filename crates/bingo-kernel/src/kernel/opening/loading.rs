@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use bingo_sdk::limits::BACKLOG;
+use bingo_sdk::worktree;
 use bingo_sdk::{
     Child, Code, Error, Event, Frame, Journal, OpenOptions, Origin, Parent, Result, SessionConfig,
     SessionId, SessionKind, Spec,
@@ -61,7 +62,7 @@ impl Launch {
     }
 
     pub(super) async fn spawn(&self, services: &Services, child: Child) -> Result<Loaded> {
-        let Child { item, mut name, mut config, .. } = child;
+        let Child { item, mut name, mut config, cwd, .. } = child;
         let hold =
             services.node.hold_for(self.id, self.address.clone()).await?.ok_or_else(closed)?;
         let parent = services.mailbox().look(|machine| machine.state().info()).await?;
@@ -76,6 +77,10 @@ impl Launch {
             config.model = model;
             config.context_window = *context_window;
         }
+        let cwd = match cwd {
+            Some(cwd) => self.child_folder(&cwd, &parent.cwd)?,
+            None => parent.cwd,
+        };
         services.secrets().mask(&mut name);
         config.role.iter_mut().for_each(|role| services.secrets().mask(role));
         let mut record = SessionRecord::new(self.id);
@@ -83,18 +88,23 @@ impl Launch {
         services.node.limits.spent().add_agent(&kit.tuning)?;
         let journal = self.kernel.store.create_child(self.id, parent.id).await?;
         let summary = &mut record.state.summary;
-        summary.cwd = parent.cwd.clone();
+        summary.cwd.clone_from(&cwd);
         summary.model = kit.config.model.clone();
         summary.title = Some(name);
         summary.parent = Some(Parent { session: parent.id, item });
-        Ok(Loaded {
-            record,
-            recalled: Vec::new(),
-            journal,
-            cwd: parent.cwd,
-            kit,
-            parent: Some(hold),
-        })
+        Ok(Loaded { record, recalled: Vec::new(), journal, cwd, kit, parent: Some(hold) })
+    }
+
+    /// A session may do more in its folder, so a child's must stand for its parent's.
+    fn child_folder(&self, wanted: &Path, parents: &Path) -> Result<PathBuf> {
+        let folder = self.kernel.assembly.folder(wanted)?;
+        if worktree::original(&folder) == worktree::original(parents) {
+            return Ok(folder);
+        }
+        Err(Error::new(
+            Code::InvalidInput,
+            "a sub-agent's folder must be its parent's, or the same one in a worktree",
+        ))
     }
 
     async fn usual_model(&self, cwd: &Path) -> Result<Option<String>> {

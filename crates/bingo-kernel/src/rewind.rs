@@ -1,0 +1,187 @@
+//! Working out from the journal what a rewind drops, and what a redo brings back.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bingo_sdk::{
+    Body, Code, ContextView, Error, Event, Item, ItemId, ItemStatus, Outline, Restored, Result,
+    Rewind, RewindScope, SessionReader, TurnId, Undo, View,
+};
+use futures::TryStreamExt;
+
+use crate::contain::guarded;
+use crate::link::PluginLink;
+
+pub(crate) struct Planned {
+    pub(crate) undo: Undo,
+    /// What changes the conversation, if it is to change. Its `tokens_after` is not filled in.
+    pub(crate) event: Option<Event>,
+    pub(crate) heading: String,
+}
+
+/// What the journal holds from a turn's start on.
+#[derive(Default)]
+struct SinceTurn {
+    outline: Outline,
+    /// As it was when the turn started.
+    before: ContextView,
+    has_started: bool,
+    is_compacted: bool,
+    items: BTreeMap<ItemId, Arc<Item>>,
+}
+
+impl SinceTurn {
+    fn apply(&mut self, event: &Event, to_turn: TurnId) {
+        self.outline.apply(event);
+        self.has_started |= matches!(event, Event::TurnStarted { turn, .. } if *turn == to_turn);
+        match event {
+            _ if !self.has_started => self.before.apply(event),
+            Event::Compacted { .. } => self.is_compacted = true,
+            Event::Rewound { dropped, .. } | Event::TurnRetrying { dropped, .. } => {
+                for id in dropped {
+                    self.items.remove(id);
+                }
+            }
+            Event::Redone { items, .. } => {
+                let later = items.iter().filter(|item| item.id.follows(to_turn));
+                self.items.extend(later.map(|item| (item.id, item.clone())));
+            }
+            _ => self.items.extend(event.item().map(|item| (item.id, item.clone()))),
+        }
+    }
+}
+
+fn whole(context: &ContextView) -> Box<Restored> {
+    Box::new(Restored {
+        summary: context.summary().map(Into::into),
+        items: context.items().cloned().collect(),
+    })
+}
+
+/// `item` is the rewind's own, which stays.
+pub(crate) async fn back(link: &PluginLink, rewind: &Rewind, item: ItemId) -> Result<Planned> {
+    let to_turn = rewind.turn;
+    let mut since = SinceTurn::default();
+    link.events(
+        |event, is_own| {
+            if is_own { since.apply(event, to_turn) } else { since.outline.apply(event) }
+        },
+    )
+    .await?;
+    let SinceTurn { outline, before, is_compacted, items, .. } = since;
+    let turns = outline.turns();
+    let kept = turns.iter().position(|turn| turn.id == to_turn).ok_or_else(|| {
+        Error::new(Code::NotFound, format!("the session has no turn {to_turn}"))
+            .hint("another rewind may have dropped it")
+    })?;
+    let verb = if rewind.preview { "Would rewind" } else { "Rewound" };
+    let headline = turns[kept].headline.as_deref().unwrap_or_default();
+    let heading = format!("{verb}{} to before turn {}: {headline}", half(&rewind.scope), kept + 1);
+
+    let mut undo = Undo::new(to_turn, outline.writes(Some(to_turn)).cloned().collect());
+    undo.scope = rewind.scope.clone();
+    undo.item = item;
+    let dropped = items.range(..item).map(|(id, _)| *id).collect();
+    let restored = is_compacted.then(|| whole(&before));
+    let event = rewind.scope.has_chat().then_some(Event::Rewound {
+        to_turn,
+        dropped,
+        restored,
+        tokens_after: 0,
+    });
+    Ok(Planned { undo, event, heading })
+}
+
+fn half(scope: &RewindScope) -> &'static str {
+    match scope {
+        RewindScope::Files => " the files",
+        RewindScope::Chat => " the conversation",
+        _ => "",
+    }
+}
+
+pub(crate) async fn preview(link: &PluginLink, rewind: &Rewind) -> Result<View> {
+    let Planned { undo, heading, .. } = back(link, rewind, u128::MAX.into()).await?;
+    let mut lines = vec![heading];
+    for plugin in &link.services.kit.plugins {
+        lines.extend(guarded(plugin.name(), plugin.preview_undo(&undo, link)).await.flatten()?);
+    }
+    Ok(View::text(lines.join("\n")))
+}
+
+/// A rewind that has not been undone.
+pub(crate) struct Redoable {
+    /// With the halves that can still be brought back.
+    pub(crate) rewind: Rewind,
+    /// Its item or, if it took several tries, that of the first.
+    first: ItemId,
+    last: ItemId,
+    is_finished: bool,
+}
+
+/// The latest.
+pub(crate) async fn redoable(link: &PluginLink) -> Result<Redoable> {
+    let (mut stack, mut frames) = (Vec::<Redoable>::new(), link.journal(0));
+    while let Some(frame) = frames.try_next().await? {
+        match &frame.event {
+            // The conversation has gone another way, but files can always be merged.
+            Event::TurnStarted { .. } | Event::Compacted { .. } => {
+                stack.retain(|it| it.rewind.scope.has_files());
+                stack.iter_mut().for_each(|it| it.rewind.scope = RewindScope::Files);
+            }
+            Event::ItemCompleted { item }
+                if let Body::Rewind { to_turn, scope, redo, .. } = &item.body =>
+            {
+                let (is_finished, scope) = (
+                    item.status == ItemStatus::Completed,
+                    scope.clone().unwrap_or(RewindScope::All),
+                );
+                if *redo {
+                    stack.pop_if(|_| is_finished);
+                } else if is_finished || scope.has_files() {
+                    let tried = stack.pop_if(|it| !it.is_finished && it.rewind.turn == *to_turn);
+                    let rewind =
+                        Rewind::new(*to_turn, if is_finished { scope } else { RewindScope::Files });
+                    stack.push(Redoable {
+                        rewind,
+                        first: tried.map_or(item.id, |it| it.first),
+                        last: item.id,
+                        is_finished,
+                    });
+                }
+            }
+            _ => {}
+        }
+    }
+    stack.pop().ok_or_else(|| Error::new(Code::NotFound, "there is no rewind to undo"))
+}
+
+/// `item` is the redo's own.
+pub(crate) async fn forward(link: &PluginLink, item: ItemId) -> Result<Planned> {
+    let Redoable { rewind: Rewind { turn: to_turn, scope, .. }, first, last, .. } =
+        redoable(link).await?;
+    let (mut since, mut context, mut frames) =
+        (SinceTurn::default(), ContextView::default(), link.journal(0));
+    while let Some(frame) = frames.try_next().await?
+        && frame.event.item().is_none_or(|it| it.id != last)
+    {
+        since.apply(&frame.event, to_turn);
+        context.apply(&frame.event);
+    }
+    let mut undo = Undo::new(to_turn, Vec::new());
+    undo.scope = scope.clone();
+    undo.item = item;
+    undo.redoes = Some(first);
+    let restored = since.is_compacted.then(|| whole(&context));
+    let event = scope.has_chat().then(|| Event::Redone {
+        to_turn,
+        items: since.items.into_values().collect(),
+        restored,
+        tokens_after: 0,
+    });
+    let heading = match half(&scope) {
+        "" => "Undid the rewind.".into(),
+        half => format!("Undid the rewind of{half}."),
+    };
+    Ok(Planned { undo, event, heading })
+}

@@ -1,0 +1,263 @@
+//! Git worktrees under `.bingo/worktrees`, each on a branch of its own.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bingo_sdk::worktree::{FOLDER, containing};
+use bingo_sdk::{BlobId, Code, Error, ItemId, Result};
+
+use crate::blocking;
+use crate::checkpoint::{Change, Checkpoint, Entry, changes_between};
+use crate::git::{self, Git};
+use crate::history::Cause;
+use crate::plan::Step;
+use crate::project::{Project, Projects};
+use crate::recorder::{Author, Recorder, named};
+use crate::store::Hash;
+
+/// In git's folder for a sub-agent's worktree: the checkpoint that its changes count from.
+const BASE: &str = "bingo-base";
+
+/// The folder that stands for `cwd` in the worktree `name`. A new one starts at `HEAD`.
+pub fn open(projects: &Projects, cwd: &Path, name: &str) -> Result<PathBuf> {
+    let is_plain = |c: char| c.is_alphanumeric() || "-_".contains(c);
+    if name.is_empty() || name.len() > 64 || !name.chars().all(is_plain) {
+        let error = Error::new(Code::InvalidInput, format!("`{name:.70}` cannot name a worktree"));
+        return Err(error.hint("use up to 64 letters, digits, - and _"));
+    }
+    let project = projects.of(cwd);
+    let opened = || {
+        let root = place(&project, name)?;
+        if !root.join(".git").exists() {
+            add(&project.git, &root, "--checkout")?;
+        }
+        same_folder(&project, cwd, &root)
+    };
+    opened().map_err(|error| {
+        Error::new(Code::Config, format!("cannot use the worktree {name}: {error}"))
+            .hint("a worktree needs a git repository with a commit")
+    })
+}
+
+/// Makes the worktree that held `cwd` again, if it was removed for being clean.
+pub fn reopen(projects: &Projects, cwd: &Path) {
+    if let Some((main, root)) = containing(cwd)
+        && !root.exists()
+        && let Some(name) = root.file_name().and_then(|name| name.to_str())
+    {
+        // If it cannot be made, the caller finds the folder missing.
+        let _ = open(projects, main, name).map(|_| fs::create_dir_all(cwd));
+    }
+}
+
+/// Removes the worktree that holds `cwd`, unless there is work in it. Says whether it did.
+pub fn remove_if_clean(projects: &Projects, cwd: &Path) -> bool {
+    let Some((main, root)) = containing(cwd) else { return false };
+    let project = projects.of(root);
+    // An ignored file, such as `.env`, may be work too. An ignored folder is what tools built.
+    let status = project.git.run(&[
+        &"status",
+        &"--porcelain",
+        &"--ignored=matching",
+        &"--untracked-files=normal",
+    ]);
+    let is_built = |line: &str| line.starts_with("!! ") && line.ends_with('/');
+    status.is_ok_and(|status| String::from_utf8_lossy(&status).lines().all(is_built))
+        && !has_commits(&project.git)
+        && remove(&project.git.at(main), root, true).is_ok()
+}
+
+/// A worktree with the files of `cwd`'s project as they are now. `earlier` is the folder that the
+/// sub-agent had before, which it keeps.
+pub(crate) fn for_child(
+    projects: &Projects,
+    cwd: &Path,
+    earlier: Option<&Path>,
+    item: ItemId,
+) -> io::Result<PathBuf> {
+    let parent = projects.of(cwd);
+    let root = match earlier.and_then(containing) {
+        Some((_, root)) => root.to_owned(),
+        None => place(&parent, &format!("agent-{}", item.to_string().to_lowercase()))?,
+    };
+    if !git::own_folder(&root).join(BASE).exists() {
+        // No merge may be half done while the files are copied.
+        let _alone = parent.restoring.lock();
+        // Without a base, it is what a kill left before the sub-agent began.
+        if root.exists() {
+            remove(&parent.git, &root, false)?;
+        }
+        add(&parent.git, &root, "--no-checkout")?;
+        parent.git.at(&root).run(&[&"read-tree", &"HEAD"])?;
+        parent.checkpoint()?;
+        copy_files(&parent, &root)?;
+        let base = projects.of(&root).head(&[])?;
+        fs::write(git::own_folder(&root).join(BASE), base.to_string())?;
+    }
+    same_folder(&parent, cwd, &root)
+}
+
+fn copy_files(from: &Project, to: &Path) -> io::Result<()> {
+    for (path, entry) in from.unignored().into_iter().filter(|(path, _)| !path.ends_with(".git")) {
+        let (source, target) = (from.root().join(&path), to.join(&path));
+        let copied = match entry {
+            Entry::Folder { .. } => fs::create_dir_all(target),
+            Entry::Link { target: link } => symlink(link, target),
+            Entry::File { .. } | Entry::SkippedFile { .. } => fs::copy(source, target).map(drop),
+            Entry::SkippedFolder => Ok(()),
+        };
+        // It may have been deleted since the checkpoint.
+        copied.or_else(|error| {
+            if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) }
+        })?;
+    }
+    Ok(())
+}
+
+/// Merges a sub-agent's changes into its parent's files, if `merges`. Says what became of them.
+pub(crate) async fn finish(
+    child: Arc<Project>,
+    merges: bool,
+    parent: &Arc<Recorder>,
+    author: Author,
+) -> Result<String> {
+    let worktree = child.clone();
+    let changes = blocking(move || changes(&worktree)).await?;
+    let root = child.root().to_owned();
+    let kept = format!("Its work is kept in {}, on the branch {}.", root.display(), branch(&root));
+    let files =
+        Vec::from_iter(changes.iter().filter(|it| it.is_of_a_file()).map(|it| it.path.clone()));
+    if !merges && !files.is_empty() {
+        return Ok(format!("Nothing was merged. {kept} A follow-up that finishes merges it."));
+    }
+    // Taking back the reverse of a change makes it.
+    let steps = changes.into_iter().map(|change| Step::from(change.reversed())).collect();
+    let outcomes = parent.take_back(steps, author, Cause::Call).await?;
+    let conflicts = Vec::from_iter(
+        outcomes.into_iter().filter(|it| it.obstacle.is_some()).map(|it| it.change.path),
+    );
+    let merged = Vec::from_iter(files.into_iter().filter(|path| !conflicts.contains(path)));
+    let mut report = if merged.is_empty() {
+        "No file was merged.".into()
+    } else {
+        format!("Merged into your files: {}.", named(&merged))
+    };
+    let main = parent.project.git.clone();
+    if !conflicts.is_empty() {
+        // The folder has the work too, so a failure to commit loses nothing.
+        let _ = blocking(move || commit(&child.git)).await;
+        return Ok(format!(
+            "{report} Conflict, so not merged: {}. {kept} Merge those by hand.",
+            named(&conflicts)
+        ));
+    }
+    let has_commits = blocking(move || {
+        let has_commits = has_commits(&child.git);
+        remove(&main, child.root(), !has_commits).map(|()| has_commits)
+    });
+    if has_commits.await? {
+        report += &format!(" Its commits are on the branch {}.", branch(&root));
+    }
+    Ok(report)
+}
+
+fn changes(worktree: &Project) -> io::Result<Vec<Change>> {
+    let base = fs::read_to_string(git::own_folder(worktree.root()).join(BASE))?;
+    let base = Hash::from_blob(&base.parse::<BlobId>().map_err(io::Error::other)?);
+    let tree = |id| {
+        Checkpoint::tree(&worktree.store, id).ok_or_else(|| {
+            io::Error::other(format!(
+                "the first checkpoint of {} is gone, so merge it by hand",
+                worktree.root().display()
+            ))
+        })
+    };
+    let mut changes = changes_between(&tree(base)?, &tree(worktree.head(&[])?)?);
+    // An ignored file that is new, such as a log, is no part of the work.
+    let unignored = worktree.unignored();
+    changes.retain(|it| {
+        !it.path.ends_with(".git")
+            && it.path.is_relative()
+            && it.after != Some(Entry::SkippedFolder)
+            && (it.before.is_some() || unignored.contains_key(&it.path))
+    });
+    changes.retain(|it| it.before != Some(Entry::SkippedFolder));
+    worktree.copy_from_git(&mut changes)?;
+    Ok(changes)
+}
+
+/// Worktrees lie side by side, even one that is made from another.
+fn place(project: &Project, name: &str) -> io::Result<PathBuf> {
+    if !project.root().join(".git").exists() {
+        return Err(io::Error::other("the project is not a git repository"));
+    }
+    let main = containing(project.root()).map_or(project.root(), |(main, _)| main);
+    Ok(main.join(FOLDER).join(name))
+}
+
+fn same_folder(project: &Project, cwd: &Path, root: &Path) -> io::Result<PathBuf> {
+    let folder = root.join(project.relative(cwd));
+    fs::create_dir_all(&folder)?;
+    folder.canonicalize()
+}
+
+fn branch(root: &Path) -> String {
+    format!("worktree-{}", root.file_name().unwrap_or_default().display())
+}
+
+fn add(git: &Git, root: &Path, checkout: &str) -> io::Result<()> {
+    git.run(&[&"rev-parse", &"--verify", &"HEAD"])?;
+    let folder = root.parent().unwrap_or(root);
+    if folder.ancestors().any(Path::is_symlink) {
+        return Err(io::Error::other(format!("{} is behind a link", folder.display())));
+    }
+    fs::create_dir_all(folder)?;
+    if folder.join(".gitignore").symlink_metadata().is_err() {
+        fs::write(folder.join(".gitignore"), "*\n")?;
+    }
+    let branch = branch(root);
+    if git.run(&[&"rev-parse", &"--verify", &format!("refs/heads/{branch}")]).is_err() {
+        git.run(&[&"branch", &branch])?;
+    }
+    // One whose folder was deleted by hand is still registered.
+    git.run(&[&"worktree", &"add", &"--force", &checkout, &root, &branch]).map(drop)
+}
+
+fn remove(git: &Git, root: &Path, with_branch: bool) -> io::Result<()> {
+    git.run(&[&"worktree", &"remove", &"--force", &root])?;
+    if with_branch {
+        git.run(&[&"branch", &"-D", &branch(root)])?;
+    }
+    Ok(())
+}
+
+/// Whether its `HEAD` or its branch has a commit that no other branch has. In doubt, it has.
+fn has_commits(worktree: &Git) -> bool {
+    let branch = branch(&worktree.folder);
+    let own = worktree.run(&[
+        &"rev-list",
+        &"-1",
+        &"HEAD",
+        &branch,
+        &"--not",
+        &format!("--exclude={branch}"),
+        &"--branches",
+    ]);
+    !own.is_ok_and(|own| own.is_empty())
+}
+
+fn commit(worktree: &Git) -> io::Result<()> {
+    worktree.run(&[&"add", &"--all"])?;
+    let identity =
+        ["-c", "user.name=bingo", "-c", "user.email=bingo@localhost", "-c", "commit.gpgsign=false"];
+    let mut arguments = Vec::from_iter(identity.iter().map(|it| it as _));
+    arguments.extend::<[&dyn AsRef<std::ffi::OsStr>; 3]>([
+        &"commit",
+        &"--message",
+        &"Work of a sub-agent, not merged",
+    ]);
+    worktree.run(&arguments).map(drop)
+}
