@@ -84,8 +84,11 @@ pub struct Changes {
 }
 
 impl Changes {
-    /// No path should be in both.
+    /// No path should be in both. What is not UTF-8 in one is replaced, since a frame is JSON.
     pub fn new(changed: Vec<PathBuf>, uncertain: Vec<PathBuf>) -> Self {
-        Self { changed, uncertain }
+        let as_text = |paths: Vec<PathBuf>| {
+            paths.iter().map(|path| path.to_string_lossy().as_ref().into()).collect()
+        };
+        Self { changed: as_text(changed), uncertain: as_text(uncertain) }
     }
 }

@@ -12,8 +12,9 @@ mod tests;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use bingo_sdk::{Outcome, 
-    Body, Code, Event, Frame, IntentId, Item, ItemId, ItemStatus, Level, Origin, Seq, SessionState,
+use bingo_sdk::{
+    Body, Code, Event, Frame, IntentId, Item, ItemId, ItemStatus, Level, Origin, Outcome, Seq,
+    SessionState,
 };
 
 use self::entry::{Entry, Shape, Spacing};
@@ -79,8 +80,9 @@ impl Transcript {
             // As in the reducer, these two stand outside the count.
             Event::Lagged { .. } | Event::Notice { code: Code::SessionLost, .. } => {}
             // What never reached the session is rejected under the last `seq`.
-Event::IntentAck { outcome: Outcome::Rejected { .. }, .. } if frame.seq == self.seq => {}
-_ if frame.seq <= self.seq => return,
+            Event::IntentAck { outcome: Outcome::Rejected { .. }, .. } if frame.seq == self.seq => {
+            }
+            _ if frame.seq <= self.seq => return,
             _ => self.seq = frame.seq,
         }
         let mut aside = None;

@@ -149,10 +149,14 @@ impl Target {
         let planned = blocking(move |_| {
             let before = disk::load(&self.path).map_err(|error| self.cannot_read(error))?;
             let mut change = plan(&self, before.as_deref())?;
-if before.as_ref() == Some(&change.content) { change.note = Some("The file already holds this.".into()); }
-else if self.path.metadata().is_ok_and(|file| file.permissions().readonly()) { return Err(self.cannot_write("it is marked read-only")); }
-else if change.content.is_empty() { change.note = Some("The file will be empty.".into()); }
-let view =
+            if before.as_ref() == Some(&change.content) {
+                change.note = Some("The file already holds this.".into());
+            } else if self.path.metadata().is_ok_and(|file| file.permissions().readonly()) {
+                return Err(self.cannot_write("it is marked read-only"));
+            } else if change.content.is_empty() {
+                change.note = Some("The file will be empty.".into());
+            }
+            let view =
                 diff::view(&self.name, before.as_deref(), &change.content, diff::ROOM_IN_PREVIEW);
             Ok((self, before, change, view))
         });

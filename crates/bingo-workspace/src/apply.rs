@@ -1,16 +1,18 @@
 //! Making the files what a plan says. Each is replaced at once, so a kill leaves it old or new.
 
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown, symlink};
 use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use crate::checkpoint::{Change, Entry};
 use crate::project::Project;
 use crate::scan::{self, DRAFT, is_behind_link};
-use crate::store::{Hash, sync_file_system};
+use crate::store::{Hash, MOST_SYNCED_SINGLY, sync_file_system};
 
-const MOST_SYNCED_SINGLY: usize = 64;
+const LOCK_WAIT: Duration = Duration::from_secs(2);
 
 /// Gives the paths that it left alone, since they did not hold what their change starts from.
 /// `changes` are in the order of their paths.
@@ -69,6 +71,7 @@ fn clear(place: &Path, Change { before, after, .. }: &Change) -> io::Result<bool
         // A folder in which somebody has put more stays.
         return Ok(fs::remove_dir(place).is_ok() || after.is_none());
     }
+    let _lock = lock(place);
     if !holds(place, Some(before)) {
         return Ok(false);
     }
@@ -99,6 +102,7 @@ impl Writer<'_> {
             }
             made => made?,
         }
+        let _lock = lock(place);
         let draft = folder.join(DRAFT);
         // A kill may have left one.
         let _ = fs::remove_file(&draft);
@@ -115,7 +119,7 @@ impl Writer<'_> {
                     return if holds(place, before) {
                         self.write(File::create(place)?, &content, *mode).map(|()| true)
                     } else {
-                        Ok(false)
+                        Ok(holds(place, Some(after)))
                     };
                 }
                 let file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
@@ -141,6 +145,16 @@ impl Writer<'_> {
         file.set_permissions(Permissions::from_mode(mode))?;
         if self.syncs_each { file.sync_all() } else { Ok(()) }
     }
+}
+
+/// Waits for the `flock` that file tools hold while they change a file. Without it, as against an
+/// editor, the check just before the change is all that there is.
+fn lock(place: &Path) -> Option<File> {
+    let (file, start) = (scan::open(place)?, Instant::now());
+    while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && start.elapsed() < LOCK_WAIT {
+        thread::sleep(LOCK_WAIT / 200);
+    }
+    Some(file)
 }
 
 fn holds(place: &Path, entry: Option<&Entry>) -> bool {

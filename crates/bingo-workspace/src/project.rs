@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::io;
 use std::mem::take;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
@@ -142,9 +143,16 @@ impl Project {
     ) -> io::Result<(Hash, Arc<Watch>)> {
         let mut state = self.state.lock();
         let head = self.update(&mut state, named)?;
+        // A file's other names change with it, and they may be anywhere.
+        let is_linked = |path: &PathBuf| {
+            self.root().join(path).symlink_metadata().is_ok_and(|it| it.is_file() && it.nlink() > 1)
+        };
+        let is_open_ended = is_command || named.len() <= MOST_NAMED && named.iter().any(is_linked);
         let only = named.iter().flat_map(|path| path.ancestors()).map(Path::to_owned);
-        let watch =
-            Arc::new(Watch { only: (!is_command).then(|| only.collect()), seen: Mutex::default() });
+        let watch = Arc::new(Watch {
+            only: (!is_open_ended).then(|| only.collect()),
+            seen: Mutex::default(),
+        });
         state.watches.retain(|watch| watch.strong_count() > 0);
         let others = state.watches.iter().filter_map(Weak::upgrade);
         for other in others.filter(|other| is_command && other.only.is_none()) {

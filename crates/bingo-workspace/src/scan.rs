@@ -319,10 +319,13 @@ fn mode(found: &Metadata) -> u32 {
 }
 
 /// Anything may have taken the file's place since it was listed.
-pub(crate) fn read(place: &Path, limit: u64) -> Option<Vec<u8>> {
+pub(crate) fn open(place: &Path) -> Option<File> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = File::from(rustix::fs::open(place, flags, Mode::empty()).ok()?);
+    rustix::fs::open(place, flags, Mode::empty()).ok().map(File::from)
+}
+
+pub(crate) fn read(place: &Path, limit: u64) -> Option<Vec<u8>> {
     let mut content = Vec::new();
-    file.take(limit.saturating_add(1)).read_to_end(&mut content).ok()?;
+    open(place)?.take(limit.saturating_add(1)).read_to_end(&mut content).ok()?;
     (content.len() as u64 <= limit).then_some(content)
 }

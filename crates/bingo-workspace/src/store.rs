@@ -18,7 +18,7 @@ use sha2::{Digest, Sha256};
 
 const LARGEST_CHUNK: u32 = 256 << 10;
 /// Past so many new objects, one sync of the file system is quicker than one for each.
-const MOST_SYNCED_SINGLY: usize = 64;
+pub(crate) const MOST_SYNCED_SINGLY: usize = 64;
 
 /// The SHA-256 of some content, as a [`BlobId`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

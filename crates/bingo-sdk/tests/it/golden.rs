@@ -34,8 +34,16 @@ fn it_holds_every_durable_event_and_every_body() {
     let events = || frames.iter().map(|frame| &frame.event);
     let bodies = || events().filter_map(Event::item).map(|item| &item.body);
     // The durable ones came after this journal was written. The `bingo` crate's golden one has them.
-    let absent =
-        ["itemDelta", "textStored", "queuePaused", "queueResumed", "notice", "signal", "lagged"];
+    let absent = [
+        "itemDelta",
+        "textStored",
+        "queuePaused",
+        "queueResumed",
+        "redone",
+        "notice",
+        "signal",
+        "lagged",
+    ];
     assert_eq!(missing("type", events()), absent);
     assert_eq!(missing("kind", bodies()), [""; 0]);
     assert!(events().all(Event::is_durable));

@@ -55,7 +55,10 @@ impl Question {
                 }
                 // These come first, since a long change loses its end.
                 let mut body = Lines::from_iter(
-                    preview.notes.iter().map(|it| styled(&format!("Note: {it}"), theme::WARNING).into()),
+                    preview
+                        .notes
+                        .iter()
+                        .map(|it| styled(&format!("Note: {it}"), theme::WARNING).into()),
                 );
                 body.extend(render::proposed(&preview.view));
                 (format!("{}?", preview.title), body)

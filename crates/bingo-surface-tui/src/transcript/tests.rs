@@ -75,7 +75,10 @@ fn reply(text: &str) -> Body {
 }
 
 fn tool(name: &str, input: Value, output: Option<ToolOutput>) -> ToolCall {
-    ToolCall { name: name.into(), input, output, ..ToolCall::default() }
+    let label = input["command"]
+        .as_str()
+        .map(|line| bingo_sdk::Label::new(bingo_sdk::CallKind::Execute, line));
+    ToolCall { name: name.into(), input, label, output, ..ToolCall::default() }
 }
 
 fn called(call: ToolCall) -> Body {

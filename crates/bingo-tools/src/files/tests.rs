@@ -246,7 +246,7 @@ async fn a_change_gives_a_checkpoint_and_a_diff() {
     let input = json!({"path": "new/f", "old_string": "a", "new_string": "b"});
     let (changed, blob) = (project.call("edit", input).await, BlobId::of(b"a\n"));
     assert_eq!(project.context.blobs.blob(&blob).await.unwrap(), b"a\n");
-    assert_eq!(changed.files, [record(b"b\n", Checkpoint::Content { blob })]);
+    assert_eq!(changed.files, [record(b"b\n", Checkpoint::Workspace { copy: Some(blob) })]);
     let view = Some(View::Diff { text: "--- new/f\n+++ new/f\n@@ -1 +1 @@\n-a\n+b\n".into() });
     assert_eq!(changed.output, ToolOutput { view, ..ToolOutput::text("Edited new/f at line 1.") });
 }

@@ -11,8 +11,8 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::rpc::Rpc;
 use crate::commands::{edit, write};
+use crate::support::rpc::Rpc;
 use crate::support::{Ran, Run, Sandbox, bash};
 
 /// Each path with its mode, and its content or its link's target.
@@ -41,7 +41,7 @@ const UNASKED: [&str; 8] = [
     "--permission-mode",
     "bypass",
     "--set",
-    "rules.completion.enabled=false",
+    "rules.unverified-completion.enabled=false",
     "--set",
     "rules.dangerous-command.enabled=false",
     "--set",
@@ -80,8 +80,13 @@ impl Project {
         self.command(json!([{"tools": calls}, {"text": "Done."}]), "go").ran()
     }
 
+    /// An input that the model does not answer.
+    fn slash(&self, input: &str) -> Command {
+        self.command(json!([{"text": "Unused."}]), input)
+    }
+
     fn say(&self, command: &str) -> String {
-        self.command(json!([]), command).ran().exits(0).stdout
+        self.slash(command).ran().exits(0).stdout
     }
 
     fn tree(&self) -> Tree {
@@ -236,9 +241,7 @@ fn after_another_turn_a_redo_brings_back_the_files_alone() {
     project.turn(&[bash("echo b >b")]).exits(0);
     assert_eq!(project.say("/redo"), "Undid the rewind of the files.\nRestored a.\n");
     assert_eq!(project.shell("cat a b"), "a\nb\n");
-    assert!(
-        project.command(json!([]), "/redo").ran().exits(2).stderr.contains("no rewind to undo")
-    );
+    assert!(project.slash("/redo").ran().exits(2).stderr.contains("no rewind to undo"));
 }
 
 #[test]
@@ -255,7 +258,9 @@ fn what_a_background_job_does_between_calls_is_covered() {
     rpc.turn_end();
     rpc.close_stdin().exit_code();
     assert_eq!(project.sandbox.read("a"), "new\n");
-    assert!(project.say("/rewind 1").contains("perhaps by your hand, and /redo brings them back: a."));
+    assert!(
+        project.say("/rewind 1").contains("perhaps by your hand, and /redo brings them back: a.")
+    );
     assert_eq!(project.sandbox.read("a"), "old\n");
 }
 

@@ -87,8 +87,7 @@ fn every_command_is_in_the_catalog_and_the_help_and_takes_any_case() {
     let catalog = user.rpc.call("catalog/read", json!({}));
     let listed = catalog["commands"].as_array().unwrap().iter();
     let names: Vec<_> = listed.map(|command| command["name"].as_str().unwrap()).collect();
-    let expected =
-        "help new model effort mode title context usage compact rewind diff jobs mcp agents tasks";
+    let expected = "help new model effort mode title context usage compact rewind redo diff jobs mcp agents tasks";
     assert_eq!(names.join(" "), expected);
 
     user.say("Hello");
@@ -177,15 +176,22 @@ fn diff_shows_the_net_change_of_each_file() {
         {"tools": [write("new.txt", "new\n"), edit("a.txt", "two", "three")]}, {"text": "Done."},
     ]);
     let mut user = User::new(&sandbox, replies, EDITS);
-    assert_has(&user.say("/diff"), &["No changes"]);
+    assert_has(&user.say("/diff"), &["changed no file"]);
     user.say("First");
     user.say("Second");
     let new = "--- /dev/null\n+++ new.txt\n@@ -0,0 +1 @@\n+new\n";
-    let since = |old| format!("--- a.txt\n+++ a.txt\n@@ -1 +1 @@\n-{old}\n+three\n{new}");
+    let since = |old| {
+        format!(
+            "modified a.txt  +1 -1\nadded    new.txt  +1 -0\n\n--- a.txt\n+++ a.txt\n@@ -1 +1 @@\n-{old}\n+three\n{new}"
+        )
+    };
     assert_eq!(user.say("/diff"), since("one"));
     assert_eq!(user.say("/diff 2"), since("two"));
     sandbox.write("a.txt", "mine\n");
-    assert_has(&user.say("/diff"), &["a.txt was also changed", "+mine"]);
+    assert_has(
+        &user.say("/diff"),
+        &["a.txt  +1 -1, with changes that are not the session's", "+mine"],
+    );
 }
 
 #[test]
@@ -197,7 +203,7 @@ fn a_huge_diff_is_abridged() {
     user.say("Write");
     let diff = user.say("/diff");
     assert!(encoded_len(&diff) < PLUGIN_PAYLOAD);
-    assert_has(&diff, &["more lines are not shown", "more files are not shown"]);
+    assert_has(&diff, &["added    4  +200 -0", "more lines do not fit"]);
 }
 
 #[test]
@@ -209,7 +215,7 @@ fn diff_shows_neither_a_denied_file_nor_what_a_new_link_leads_to() {
     std::fs::remove_file(sandbox.project.join("a")).unwrap();
     symlink(".env", sandbox.project.join("a")).unwrap();
     let ran = sandbox.run(&["-p", "--continue", "--deny", "read(.env)", "/diff"]).exits(0);
-    assert_has(&ran.stdout, &[".env is not shown: a deny rule", "a is not shown"]);
+    assert_has(&ran.stdout, &[".env  (its content is secret)", "a  (its content is secret)"]);
     assert!(!sandbox.read(sandbox.journal_path(session)).contains("hunter2"));
 }
 

@@ -47,6 +47,7 @@ fn in_the_terminal() -> Vec<String> {
     // The client's folder has files of the same names, which must not show.
     let elsewhere = sandbox.write(sandbox.root.join("elsewhere/a.txt"), "the client's own\n");
     let mut command = connect(&sandbox, &format!("ws://{}", server.address));
+    command.arg("--cwd").arg(&sandbox.project);
     let mut tui = sandbox.pty(command.current_dir(elsewhere.parent().unwrap()), (80, 40));
     tui.wait_for(" mode").submit("go");
     let shown = ["Overwrite a.txt?", "Edit b.txt?", "Run this command?"].map(|title| {
@@ -196,6 +197,7 @@ fn an_edit_is_previewed_after_the_one_before_it_in_the_reply() {
     let sandbox = Sandbox::new();
     let file = sandbox.write("a.txt", "one\n");
     let replies = json!([{"tools": [edit("a.txt", "one", "two"), edit("a.txt", "two", "three")]}, {"text": "Done."}]);
-    Editor::open(&sandbox, replies, &["--set", "rules.completion.enabled=false"]).prompt("go");
+    Editor::open(&sandbox, replies, &["--set", "rules.unverified-completion.enabled=false"])
+        .prompt("go");
     assert_eq!(std::fs::read_to_string(file).unwrap(), "three\n");
 }

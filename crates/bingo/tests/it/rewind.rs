@@ -7,7 +7,7 @@ use bingo_sdk::{Body, Code, Outcome};
 use serde_json::{Value, json};
 
 use crate::commands::{EDITS, User, edit, write};
-use crate::support::{Run, Sandbox};
+use crate::support::{Run, Sandbox, bash, limited};
 
 /// The replies of a model that makes each list of calls in a turn of its own.
 fn turns<const N: usize>(calls: [&[Value]; N]) -> Value {
@@ -35,11 +35,10 @@ fn files_come_back_byte_for_byte_with_their_links_and_modes() {
 
     insta::assert_snapshot!(user.say("/rewind"), @r"
     Rewound to before turn 1: Change them
-    Deleted new/file.
-    Restored twin.
     Restored hard.
+    Deleted new/file.
     Restored odd.sh.
-    What shell commands did is not undone.
+    Restored twin.
     ");
     assert_eq!(fs::read(path("odd.sh")).unwrap(), odd);
     assert_eq!(path("odd.sh").metadata().unwrap().permissions().mode() & 0o777, 0o751);
@@ -67,12 +66,11 @@ fn edit_clobber_a_later_change_by_the_user_is_kept_and_reported() {
 
     insta::assert_snapshot!(user.say("/rewind"), @r"
     Rewound to before turn 1: Change them
-    Conflict: kept linked as it is: its path now goes through a link.
-    Conflict: kept deleted as it is: it has changed since the session wrote it.
-    Conflict: kept saved as it is: it has changed since the session wrote it.
     Conflict: kept created as it is: it has changed since the session wrote it.
+    Conflict: kept deleted as it is: it has changed since the session wrote it.
+    Conflict: kept linked as it is: it has changed since the session wrote it.
+    Conflict: kept saved as it is: it has changed since the session wrote it.
     Restored untouched.
-    What shell commands did is not undone.
     ");
     let contents = ["saved", "created", "moved", "untouched"].map(|name| sandbox.read(name));
     assert_eq!(contents, ["mine", "mine", "two", "one"]);
@@ -90,9 +88,9 @@ fn a_change_between_two_writes_is_kept_also_when_a_crash_makes_the_rewind_run_tw
     sandbox.print(turns([&[edit("a", "two", "three")]]), &["--continue", "Then @a"]).exits(0);
     assert_eq!(sandbox.read("a"), "three, mine");
 
-    for _ in 0..2 {
+    for conflict in ["Conflict: restored a only in part", "Conflict: kept a as it is"] {
         let ran = sandbox.run(&["-p", "--continue", "/rewind 1"]).exits(0);
-        assert!(ran.stdout.contains("Conflict: restored a only in part"), "{ran:?}");
+        assert!(ran.stdout.contains(conflict), "{ran:?}");
         assert_eq!(ran.stdout.matches("Conflict").count(), 1);
         assert_eq!([sandbox.read("a"), sandbox.read("b")], ["two, mine", "one"]);
         assert!(!sandbox.project.join("c").exists());
@@ -193,13 +191,13 @@ fn a_write_that_a_crash_cut_short_is_undone_whether_or_not_it_landed() {
 #[test]
 fn a_file_that_cannot_be_restored_keeps_the_turn_for_another_try() {
     let sandbox = Sandbox::new();
-    let file = sandbox.write("a", "one");
-    let mut user = User::new(&sandbox, turns([&[edit("a", "one", "two")]]), EDITS);
-    user.say("Go");
-    fs::set_permissions(&file, Permissions::from_mode(0o444)).unwrap();
-    assert!(user.try_say("/rewind").unwrap_err().contains("cannot restore a"));
-    fs::set_permissions(&file, Permissions::from_mode(0o644)).unwrap();
-    assert!(user.say("/rewind 1").contains("Restored a."));
+    let content = "line\n".repeat(100_000);
+    sandbox.write("a", &content);
+    sandbox.print(turns([&[bash("rm a")]]), &["--permission-mode", "bypass", "Go"]).exits(0);
+    let mut rewind = sandbox.bingo();
+    rewind.args(["-p", "--continue", "/rewind 1"]);
+    assert!(limited(&["-f 100"], &rewind).ran().exits(1).stderr.contains("cannot restore a"));
+    assert!(rewind.ran().stdout.contains("Restored a.") && sandbox.read("a") == content);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::agents::{call, results, when};
 use crate::commands::{User, write};
-use crate::support::Sandbox;
+use crate::support::{Run, Sandbox};
 
 const BYPASS: &[&str] = &["--permission-mode", "bypass", "go"];
 const TRY: &str = "sh /dev/null";
@@ -225,8 +225,10 @@ fn a_line_that_edits_needs_a_later_run_unless_it_ends_with_one() {
         sandbox.configure("rules.dangerous-command.enabled = false");
         sandbox.write("ok.sh", "");
         sandbox.write("edit.sh", "echo new > a.py");
-        let prepare = bash("git init -q && echo staged > a.py && git add . && echo old > a.py");
-        let replies = json!([prepare, bash(line), say(DONE)]);
+        let prepare = "git init -q && echo staged > a.py && git add . && echo old > a.py";
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", prepare]).env_clear().current_dir(&sandbox.project).ran().exits(0);
+        let replies = json!([bash(line), say(DONE)]);
         let session = sandbox.print(replies, BYPASS).exits(0).session();
         assert_ne!(sandbox.read("a.py"), "old\n", "{line}");
         assert_eq!(acted(&sandbox, session).len(), usize::from(is_sent_back), "{line}");

@@ -95,7 +95,12 @@ fn a_file_that_holds_a_secret_is_rewound_after_its_variable_is_gone() {
     let ran = run(&sandbox, &VARIABLES, &[read, json!({"name": "edit", "input": change})]);
     assert_eq!(sandbox.read("settings"), before.replace("=one", "=two"));
     let mut search = std::process::Command::new("grep");
-    search.args(["-r", "made-up-4711"]).arg(&sandbox.bingo_home).ran().exits(1);
+    // Only the local checkpoints hold the file as it was.
+    search
+        .args(["-r", "--exclude-dir=checkpoints", "made-up-4711"])
+        .arg(&sandbox.bingo_home)
+        .ran()
+        .exits(1);
 
     sandbox.run(&["-p", "--resume", &ran.session().to_string(), "/rewind"]).exits(0);
     assert_eq!(sandbox.read("settings"), before);

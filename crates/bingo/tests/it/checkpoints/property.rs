@@ -62,8 +62,7 @@ impl Game {
         let turn = rng.usize(..self.turns.len());
         let command = format!("/rewind {}", turn + 1);
         self.rewound.push((self.turns.clone(), self.sessions_part()));
-        let mut killed =
-            self.project.command(json!([]), &command).stdout(Stdio::null()).spawn().unwrap();
+        let mut killed = self.project.slash(&command).stdout(Stdio::null()).spawn().unwrap();
         thread::sleep(Duration::from_millis(rng.u64(..150)));
         killed.kill().unwrap();
         killed.wait().unwrap();

@@ -89,13 +89,7 @@ fn a_worktree_needs_a_repository_and_a_plain_name() {
     let project = Project::new("true");
     for (name, cause) in [("fix", "not a git repository"), ("../x", "cannot name a worktree")] {
         assert!(
-            project
-                .command(json!([]), "go")
-                .args(["--worktree", name])
-                .ran()
-                .exits(2)
-                .stderr
-                .contains(cause)
+            project.slash("go").args(["--worktree", name]).ran().exits(2).stderr.contains(cause)
         );
     }
 }

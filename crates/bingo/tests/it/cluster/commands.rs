@@ -264,3 +264,22 @@ fn a_dump_restores_to_sessions_that_go_on() {
     assert!(run(&new, &sandbox, &["sessions", "verify"]).exits(0).stdout.contains("blobs: 1"));
     ask(&new, &sandbox, json!([{"text": "Ok."}]), &["-c", "on"]).exits(0);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn another_node_rewinds_a_command_but_no_secret_is_in_the_database() {
+    let (database, sandbox) = (Postgres::start(), Sandbox::new());
+    sandbox.write("a", "one");
+    sandbox.write(".env", "PIN=made-up");
+    let replies = json!([{"tools": [crate::support::bash("rm a .env")]}, {"text": "Done."}]);
+    let flags =
+        ["--permission-mode", "bypass", "--set", "rules.dangerous-command.enabled=false", "go"];
+    ask(&database, &sandbox, replies, &flags).exits(0);
+    // Another node has the database and the project, but a data folder of its own.
+    fs::remove_dir_all(sandbox.bingo_home.join("checkpoints")).unwrap();
+
+    let report = run(&database, &sandbox, &["-p", "--continue", "/rewind"]).exits(0).stdout;
+    assert!(report.contains("Cannot restore .env") && sandbox.read("a") == "one", "{report}");
+    run(&database, &sandbox, &["-p", "--continue", "/redo"]).exits(0);
+    assert!(!sandbox.project.join("a").exists());
+}

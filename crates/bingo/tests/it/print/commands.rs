@@ -30,7 +30,7 @@ fn a_view_a_compaction_and_a_rewind_are_the_answer_and_a_misused_command_exits_w
     };
     assert!(answer("/help").contains("/rewind"));
     assert!(answer("/compact").starts_with("Compacted the history from "));
-    assert!(answer("/rewind").to_lowercase().contains("shell commands"));
+    assert!(answer("/rewind").starts_with("Rewound to before turn 1"));
     let misused = run(&sandbox, &["--continue", "/mode yolo"]).exits(2);
     assert!(misused.stdout.is_empty() && misused.stderr.contains("yolo"), "{misused:?}");
 }

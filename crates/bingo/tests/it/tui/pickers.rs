@@ -91,16 +91,45 @@ fn rewind_picks_a_turn_and_its_prompt_comes_back() {
 
     Third.
 
-    Rewind to before this turn, and restore its files  1/3
+    Rewind to before which turn?  1/3
     / type to filter · Esc closes
     › three  just now
       two    just now
       one    just now
       [tmp].json · ask mode · 1% context · /help
     ");
-    tui.send(DOWN).send(ENTER).wait_for("no longer count").wait_for("\n› two\n  ");
+    tui.send(DOWN).send(ENTER).wait_for("No file would change").wait_for("Rewind what?");
+    tui.send(ENTER).wait_for("no longer count").wait_for("\n› two\n  ");
     quit(tui.send(ctrl('c')));
     assert_eq!(prompts(&sandbox), ["one"]);
+}
+
+#[test]
+fn escape_twice_offers_a_rewind_that_redo_undoes() {
+    let sandbox = Sandbox::new();
+    let replies = json!([{"tools": [crate::support::bash("touch made")]}, {"text": "First."}]);
+    let flags = [
+        "--permission-mode",
+        "bypass",
+        "--set",
+        "rules.unverified-completion.enabled=false",
+        "one",
+    ];
+    let mut tui = sandbox.tui(replies, &flags);
+    tui.wait_for("First.").wait_for_no("Working").send(ESCAPE).wait_for("Esc again");
+    tui.send(ESCAPE)
+        .wait_for("which turn?")
+        .send(ENTER)
+        .wait_for("Would delete made.")
+        .wait_for("Rewind what?");
+    assert!(sandbox.project.join("made").exists());
+    tui.send(ENTER)
+        .wait_for("Deleted made.")
+        .send(ctrl('c'))
+        .submit("/redo")
+        .wait_for("Restored made.");
+    quit(&mut tui);
+    assert!(sandbox.project.join("made").exists() && prompts(&sandbox) == ["one"]);
 }
 
 #[test]
@@ -112,6 +141,7 @@ fn rewind_reaches_turns_that_the_snapshot_has_let_go_of() {
     let mut tui = sandbox.tui(replies, &["--context-window", "100000000", "one"]);
     tui.wait_for("First.").submit("two").wait_for("Second.").wait_for_no("Working");
     tui.submit("/rewind").wait_for("Earlier turns…").submit("Earlier").wait_for("› one  just now");
+    tui.send(ENTER).wait_for("Rewind what?");
     quit(tui.send(ENTER).wait_for("no longer count").wait_for("\n› one\n  ").send(ctrl('c')));
     assert!(prompts(&sandbox).is_empty());
 }
