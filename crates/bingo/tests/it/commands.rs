@@ -96,6 +96,8 @@ fn every_command_is_in_the_catalog_and_the_help_and_takes_any_case() {
         assert_has(&help, &[&format!("\n/{name} ")]);
         user.say(&format!("\u{feff} /{}\r\n", name.to_uppercase()));
     }
+    // `/redo` has brought the one turn back.
+    user.say("/rewind");
     assert_eq!(user.history(&sandbox), "[]");
 }
 
