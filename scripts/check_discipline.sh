@@ -26,6 +26,7 @@ rust_files() {
 allowed_for() {
     case $1 in
     bingo-surface-* | bingo-plugins | bingo-join) echo "bingo-sdk and bingo-client" ;;
+    bingo-tools) echo "bingo-sdk and bingo-sandbox" ;;
     *) echo "bingo-sdk" ;;
     esac
 }

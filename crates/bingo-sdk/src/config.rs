@@ -91,6 +91,8 @@ impl SessionConfig {
     pub fn within(&self, parent: &Self) -> Self {
         let widest = parent.mode.clone().unwrap_or(Mode::Ask);
         let own = self.mode.clone().filter(|own| own.freedom() < widest.freedom());
+        // In `ask` and `edits`, an allow rule would run a command outside the parent's sandbox.
+        let own = own.filter(|own| widest != Mode::Auto || *own == Mode::Plan);
         let toolset = match (&self.toolset, &parent.toolset) {
             (Some(own), Some(all)) => {
                 Some(own.iter().filter(|it| all.contains(it)).cloned().collect())
@@ -115,6 +117,8 @@ words! {
         Ask = "ask",
         /// Also lets through writes inside the project, except in `.git/` and `.bingo/`.
         Edits = "edits",
+        /// Also lets through any command that runs in the sandbox.
+        Auto = "auto",
         /// Denies whatever changes something.
         Plan = "plan",
         /// Asks nothing. Deny rules and other gates still hold.
@@ -129,7 +133,8 @@ impl Mode {
         match self {
             Self::Plan => 0,
             Self::Edits => 2,
-            Self::Bypass => 3,
+            Self::Auto => 3,
+            Self::Bypass => 4,
             _ => 1,
         }
     }

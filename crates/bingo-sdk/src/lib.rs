@@ -25,6 +25,8 @@
 #![warn(missing_docs)]
 
 mod backoff;
+#[doc(hidden)]
+pub mod built;
 mod call;
 mod command;
 mod config;

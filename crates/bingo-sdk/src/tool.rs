@@ -67,13 +67,24 @@ tagged! {
         },
         /// Does something that cannot be described beforehand.
         Opaque { reason: String },
+        /// Its commands run in the sandbox, and may write the project only if `writes`.
+        Confined { writes: bool },
+        /// Its commands run outside the sandbox, in a mode that has them inside.
+        Unconfined { reason: String },
     }
 }
 
 impl Effect {
     /// Calls with no such effect run side by side. The others run in order, after a sync.
     pub fn changes_something(&self) -> bool {
-        !matches!(self, Self::Read { .. } | Self::Fetch { .. } | Self::Run { read_only: true, .. })
+        !matches!(
+            self,
+            Self::Read { .. }
+                | Self::Fetch { .. }
+                | Self::Run { read_only: true, .. }
+                | Self::Confined { .. }
+                | Self::Unconfined { .. }
+        )
     }
 }
 
@@ -85,6 +96,21 @@ pub trait ToolContext: Send + Sync {
 
     /// The call's own item.
     fn item(&self) -> ItemId;
+
+    /// The call as the gates judged it.
+    fn proposal(&self) -> Option<&crate::Proposal> {
+        None
+    }
+
+    /// Asks whether the running call may also have `effect`. An answer may keep the allow `rules`.
+    async fn ask_permission(
+        &self,
+        _effect: Effect,
+        _reason: String,
+        _rules: Vec<String>,
+    ) -> Answer {
+        Answer::Deny { reason: None }
+    }
 
     /// For sub-agents, plugin state, and work that outlasts the call.
     fn link(&self) -> Arc<dyn SessionLink>;

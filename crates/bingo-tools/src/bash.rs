@@ -1,18 +1,15 @@
 //! `bash`: one command line, of which nothing outlives the call or, in the background, the session.
 
 mod capture;
+mod confined;
 mod exits;
 mod job;
 mod jobs;
-mod launch;
-mod processes;
 mod prompts;
 mod reminder;
 #[cfg(test)]
 mod tests;
-pub(crate) mod tree;
 mod unreported;
-mod watcher;
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
@@ -23,23 +20,27 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
+use bingo_sandbox::{ProcessTree, Profile};
 use bingo_sdk::secrets::MASK;
 use bingo_sdk::{
-    CallKind, Effect, Label, Part, Preview, SessionInfo, ToolContext, ToolOutput, ToolResult,
-    TypedTool, View,
+    CallKind, Effect, Label, Mode, Part, Preview, SessionInfo, SessionLink, ToolContext,
+    ToolOutput, ToolResult, TypedTool, View,
 };
 use rustix::fs::Access;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::json;
+use tokio::sync::Mutex;
 use tokio::time::sleep;
 
 use self::capture::{Capture, Pipe};
+use self::confined::Confined;
 use self::exits::Recorder;
 use self::job::Job;
 pub(crate) use self::jobs::Jobs;
-use self::tree::ProcessTree;
 use crate::Policy;
 use crate::paths::Home;
+use crate::policy::Level;
 use crate::work::Outcome;
 
 /// Time for a stopped command to clean up, as git does its lock. An interrupt allows a second.
@@ -77,6 +78,10 @@ pub(crate) struct Input {
     /// For a server or long build: return at once with an id for job. Use no `&`. Do not poll:
     /// its end is reported, unless the result says otherwise.
     background: Option<bool>,
+    /// Only after the sandbox refused something needed: ask the user to run it outside.
+    unconfined: Option<bool>,
+    /// Why, for the user.
+    reason: Option<String>,
 }
 
 /// A command that has just started.
@@ -84,7 +89,11 @@ struct Started {
     tree: ProcessTree,
     pipe: Pipe,
     recorder: Option<Recorder>,
+    confined: Option<Confined>,
 }
+
+/// What a command needs to start in the sandbox.
+type Confinement = (Confined, Profile, BTreeMap<String, String>);
 
 enum End {
     Exited(ExitStatus),
@@ -101,13 +110,16 @@ impl TypedTool for Bash {
     }
 
     fn effects(&self, input: Input, session: &SessionInfo) -> Outcome<Vec<Effect>> {
-        let effects = self.effects_of(&input.command, &session.cwd);
+        let mut effects = self.effects_of(&input.command, &session.cwd);
         if input.command.contains(MASK) && effects.iter().any(Effect::changes_something) {
             return Err(format!(
                 "Not run: this command holds {MASK}, which stands for a secret that you were not \
                  shown. Use edit on the text around it."
             ));
         }
+        let request = (input.unconfined == Some(true))
+            .then(|| input.reason.as_deref().unwrap_or("no reason"));
+        self.policy.place(&mut effects, request, session);
         Ok(effects)
     }
 
@@ -153,9 +165,14 @@ impl Bash {
     async fn execute(&self, input: Input, context: &dyn ToolContext) -> Outcome {
         let cwd = &context.session().cwd;
         let is_background = input.background == Some(true);
+        let mut confinement = self.confinement(context).await?;
+        if let Some((confined, ..)) = confinement.as_mut().filter(|_| is_background) {
+            confined.ask_nobody();
+        }
         let start = || {
             let recorder = self.recorder(&input.command, cwd, is_background);
-            self.start(&input.command, cwd, recorder).map_err(|error| cannot_start(&error, cwd))
+            self.start(&input.command, cwd, recorder, confinement)
+                .map_err(|error| cannot_start(&error, cwd))
         };
         if is_background {
             let job = Arc::new(Job::new(&input.command, context));
@@ -166,18 +183,27 @@ impl Bash {
             }
             return Ok(ToolOutput { is_error: report.has_failed, ..report.output() }.into());
         }
-        let Started { mut tree, pipe, recorder } = start()?;
+        let Started { mut tree, pipe, recorder, mut confined } = start()?;
+        let waited = Mutex::default();
+        let ask = async {
+            match &mut confined {
+                Some(confined) => confined.ask(context, &waited).await,
+                None => std::future::pending().await,
+            }
+        };
         let mut capture = Capture::new(pipe);
         let timeout_s = input.timeout_s.or(Some(self.timeout_s));
         let (end, had_stragglers) = tokio::select! {
-            ended = supervise(&mut tree, timeout_s, context.cancelled()) => ended,
+            ended = supervise(&mut tree, timeout_s, &waited, context.cancelled()) => ended,
+            never = ask => match never {},
             never = capture.follow(|tail| context.show_tail(tail)) => match never {},
         }
         .map_err(|error| format!("Lost track of the command: {error}. Check what it did."))?;
         drop(tree);
 
         let (mut text, omitted) = capture.finish();
-        if let Some(note) = end.note(had_stragglers) {
+        let refusals = confined.and_then(|it| it.note(&text, end.is_success()));
+        for note in refusals.into_iter().chain(end.note(had_stragglers)) {
             text = append_note(text, &note);
         }
         // A check that was stopped has neither passed nor failed.
@@ -187,6 +213,22 @@ impl Bash {
         Ok(ToolResult::from(output)
             .with_omitted(omitted)
             .with_interrupted(matches!(end, End::Interrupted)))
+    }
+
+    async fn confinement(&self, context: &dyn ToolContext) -> Outcome<Option<Confinement>> {
+        let Some(call) = context.proposal() else { return Ok(None) };
+        let level = self.policy.level(&call.effects, &call.session);
+        show_status(&self.policy, &*context.link()).await;
+        // What a person types here runs as in their own shell, except that `plan` still holds.
+        let Some(level) = level.filter(|level| *level == Level::ReadOnly || !call.is_typed_here())
+        else {
+            return Ok(None);
+        };
+        let grant = self.policy.grant(level, &call.effects, &call.session).await?;
+        let confinement = Confined::new(level, grant, &self.env).await;
+        confinement
+            .map(Some)
+            .map_err(|error| format!("Not run: the sandbox cannot start: {error}."))
     }
 
     fn effects_of(&self, line: &str, cwd: &Path) -> Vec<Effect> {
@@ -202,20 +244,34 @@ impl Bash {
         Recorder::of(line, &self.effects_of(line, cwd))
     }
 
-    fn start(&self, line: &str, cwd: &Path, recorder: Option<Recorder>) -> io::Result<Started> {
+    fn start(
+        &self,
+        line: &str,
+        cwd: &Path,
+        recorder: Option<Recorder>,
+        confinement: Option<Confinement>,
+    ) -> io::Result<Started> {
         let (prelude, stdin) = match &recorder {
             Some(recorder) => (recorder.prelude(), recorder.stdin()?.into()),
             None => (String::new(), Stdio::null()),
         };
         let mut command = Command::new(self.shell());
-        command.args(["-c", RUN_LINE]).current_dir(cwd).env_clear().envs(&self.env);
+        command.args(["-c", RUN_LINE]).current_dir(cwd).env_clear();
+        command.envs(confinement.as_ref().map_or(&self.env, |(_, _, env)| env));
         command.env("_1", prelude).env("_2", line);
         prompts::disable(&mut command);
         // One pipe for both streams keeps them in the order in which they were written.
         let (reader, writer) = io::pipe()?;
         let pipe = Pipe::new(reader)?;
         command.stdin(stdin).stdout(writer.try_clone()?).stderr(writer);
-        Ok(Started { tree: ProcessTree::spawn(command)?, pipe, recorder })
+        let (tree, confined) = match (confinement, &self.policy.confinement) {
+            (None, _) => (ProcessTree::spawn(command)?, None),
+            (Some((confined, profile, _)), Some(shared)) => {
+                (shared.sandbox.spawn(command, profile)?, Some(confined))
+            }
+            (Some(_), None) => return Err(ErrorKind::Unsupported.into()),
+        };
+        Ok(Started { tree, pipe, recorder, confined })
     }
 
     fn shell(&self) -> PathBuf {
@@ -229,18 +285,44 @@ impl Bash {
     }
 }
 
+/// Tells clients what `auto` amounts to here.
+pub(crate) async fn show_status(policy: &Policy, link: &dyn SessionLink) {
+    if link.session().config.mode == Some(Mode::Auto) {
+        let status = if policy.can_confine(link.session()).is_ok() {
+            "sandboxed"
+        } else {
+            "no sandbox, so commands ask"
+        };
+        // A signal that is refused costs only the display.
+        let _ =
+            link.signal("sandbox", "status", json!({"mode": Mode::Auto, "status": status})).await;
+    }
+}
+
 /// Gives how the command ended, and whether it still has processes, if only unreaped ones.
+/// The time that it has `waited` for a person does not count.
 async fn supervise(
     tree: &mut ProcessTree,
     timeout_s: Option<NonZeroU64>,
+    waited: &Mutex<Duration>,
     cancelled: impl Future<Output = ()>,
 ) -> io::Result<(End, bool)> {
     let timeout_s = timeout_s.unwrap_or(NonZeroU64::MAX);
+    let timeout = async {
+        sleep(Duration::from_secs(timeout_s.get())).await;
+        loop {
+            let extra = std::mem::take(&mut *waited.lock().await);
+            if extra.is_zero() {
+                break;
+            }
+            sleep(extra).await;
+        }
+    };
     let end = tokio::select! {
         biased;
         status = tree.leader_exit() => End::Exited(status?),
         () = cancelled => End::Interrupted,
-        () = sleep(Duration::from_secs(timeout_s.get())) => End::TimedOut(timeout_s),
+        () = timeout => End::TimedOut(timeout_s),
     };
     let grace = if let End::Exited(_) = end {
         GRACE_AFTER_EXIT

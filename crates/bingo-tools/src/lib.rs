@@ -25,5 +25,5 @@ mod tools;
 mod work;
 
 pub use crate::mcp::{Mcp, McpServer};
-pub use crate::policy::{Hidden, Policy, Rule};
+pub use crate::policy::{Hidden, Policy, Rule, SandboxConfig};
 pub use crate::tools::{Tools, ToolsConfig};

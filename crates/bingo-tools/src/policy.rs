@@ -9,6 +9,7 @@
 mod access;
 mod address;
 mod command;
+mod confinement;
 mod denial;
 #[cfg(test)]
 mod fuzz;
@@ -37,6 +38,9 @@ use bingo_sdk::{
 
 use self::access::Access;
 pub use self::access::Hidden;
+use self::confinement::Confinement;
+pub use self::confinement::SandboxConfig;
+pub(crate) use self::confinement::{Grant, Hosts, Level, Writes};
 use self::denial::Denials;
 use self::guarded::GitPlaces;
 use self::needs::Need;
@@ -51,6 +55,7 @@ pub struct Policy {
     env: BTreeMap<String, String>,
     own_folders: Vec<PathBuf>,
     git_places: GitPlaces,
+    pub(crate) confinement: Option<Confinement>,
 }
 
 impl Policy {
@@ -63,6 +68,7 @@ impl Policy {
             env: BTreeMap::new(),
             own_folders: Vec::new(),
             git_places: GitPlaces::default(),
+            confinement: None,
         }
     }
 
@@ -76,6 +82,12 @@ impl Policy {
     #[must_use]
     pub fn with_own_folders(self, own_folders: Vec<PathBuf>) -> Self {
         Self { own_folders, ..self }
+    }
+
+    /// Lets commands run in the sandbox, where the system has one.
+    #[must_use]
+    pub fn with_sandbox(self, config: SandboxConfig) -> Self {
+        Self { confinement: Some(Confinement::new(config)), ..self }
     }
 
     /// Says why a file's content may not leave unasked, in a session with these settings.
@@ -111,7 +123,9 @@ impl Policy {
             {
                 let rule: Rule = rule?;
                 if side == Side::Deny && original != cwd && !rule.has_exceptions() {
-                    bound.push(rule.clone().bind(side, &original, self.home.as_deref())?);
+                    let bind = || rule.clone().bind(side, &original, self.home.as_deref());
+                    bound.push(bind()?);
+                    bound.extend(bind()?.moved_to_worktree_of(cwd));
                 }
                 bound.push(rule.within_worktree_of(cwd).bind(side, cwd, self.home.as_deref())?);
             }
@@ -131,7 +145,17 @@ impl Policy {
 
     async fn verdict(&self, call: &Proposal) -> Result<Verdict, Error> {
         let SessionInfo { cwd, config, .. } = &call.session;
-        let (access, home) = (Arc::new(self.access(cwd, config)?), self.home.as_deref());
+        let mut access = self.access(cwd, config)?;
+        let unconfined = call.effects.iter().find_map(|effect| match effect {
+            Effect::Unconfined { reason } => Some(reason),
+            _ => None,
+        });
+        if unconfined.is_some() {
+            access.allow =
+                access.allow.into_iter().filter_map(Bound::outside_the_sandbox).collect();
+            access.deny = access.deny.into_iter().filter_map(Bound::outside_the_sandbox).collect();
+        }
+        let (access, home) = (Arc::new(access), self.home.as_deref());
         let source = call.label.command();
         let places = access.deny.iter().any(Bound::is_about_paths);
         let line = source.map(|it| shell::survey(it, cwd, home, places)).unwrap_or_default();
@@ -148,7 +172,13 @@ impl Policy {
         if config.mode == Some(Mode::Bypass) || (is_allowed && !is_plan) {
             return Ok(Verdict::Allow);
         }
-        let mut needs = self.needs(call, &line, &access).await;
+        let is_confined =
+            call.effects.iter().any(|effect| matches!(effect, Effect::Confined { .. }));
+        let mut needs = if is_confined {
+            self.needs_when_confined(call, &line, &access)
+        } else {
+            self.needs(call, &line, &access).await
+        };
         if is_plan && let Some(change) = needs.iter().find(|it| it.effect.changes_something()) {
             let change = change.describe(cwd);
             let reason = format!("plan mode allows nothing that may change something: {change}");
@@ -158,8 +188,14 @@ impl Policy {
         if needs.is_empty() || is_allowed || call.is_typed_here() {
             return Ok(Verdict::Allow);
         }
-        let reasons = distinct(needs.iter().map(|need| need.describe(cwd)));
-        let rule = |need: &Need| Rule::covering(&need.effect, call);
+        let outside =
+            unconfined.map(|reason| format!("it would run outside the sandbox ({reason})"));
+        let reasons =
+            distinct(outside.into_iter().chain(needs.iter().map(|need| need.describe(cwd))));
+        let rule = |need: &Need| {
+            let rule = Rule::covering(&need.effect, call)?;
+            Some(if unconfined.is_some() { rule.replacen("bash(", "unconfined(", 1) } else { rule })
+        };
         let rules: Option<Vec<_>> = needs.iter().map(rule).collect();
         Ok(Verdict::Ask {
             reason: reasons.join("; "),

@@ -22,7 +22,9 @@ use std::path::{Path, PathBuf};
 use bingo_sdk::Effect;
 use tree_sitter::{Node, Parser};
 
-pub(crate) use self::git::{GitCall, Shows, top as git_top};
+pub(crate) use self::git::{
+    GitCall, Shows, folders as git_folders, only_records as only_records_in_git, top as git_top,
+};
 pub(crate) use self::programs::{removing_words, writes_its_operands};
 pub(crate) use self::search::{Reach, Searcher};
 use self::word::Word;

@@ -30,6 +30,8 @@ pub(crate) enum Entry {
     },
     /// Ignored, or past the limits.
     SkippedFolder,
+    /// Only before a change: the file was in a place that is not covered.
+    Elsewhere,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! `/diff`: what a rewind would take back, as a summary and then file by file.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use similar::{ChangeTag, TextDiff};
 
 use crate::checkpoint::{Change, Entry};
 use crate::plan::Outcome;
-use crate::store::Store;
+use crate::store::{Hash, Store};
 
 /// After this long the diff is still right, but no longer the shortest.
 const TIME_LIMIT: Duration = Duration::from_millis(200);
@@ -28,6 +29,7 @@ pub(crate) fn view(
     outcomes: Vec<Outcome>,
     name: impl Fn(&Path) -> String,
     is_hidden: impl Fn(&Path) -> bool,
+    secret: &HashSet<Hash>,
 ) -> View {
     let changes = Vec::from_iter(outcomes.into_iter().map(
         |Outcome { change, original, obstacle, .. }| match obstacle {
@@ -35,10 +37,6 @@ pub(crate) fn view(
             None => (change.reversed(), false),
         },
     ));
-    // A secret file may have been copied or renamed.
-    let secret = Vec::from_iter(
-        changes.iter().filter(|(it, _)| is_hidden(&it.path)).flat_map(|(it, _)| it.contents()),
-    );
     let changes =
         changes.iter().filter(|(change, _)| change.is_of_a_file() && change.before != change.after);
     let (mut summaries, mut texts, mut unlisted, mut used) = (String::new(), Vec::new(), 0, 0);
@@ -59,7 +57,7 @@ pub(crate) fn view(
         texts.push(text);
     }
     if summaries.is_empty() {
-        return View::text("The session has changed no file.");
+        return View::text("There is no change to show.");
     }
     let mut text = summaries;
     if unlisted > 0 {

@@ -1,6 +1,6 @@
 //! What is asked of git. No command here runs a hook or fetches anything.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
@@ -94,6 +94,18 @@ impl Git {
             .filter(|((_, file), size)| *size == Some(file.len))
             .map(|(file, _)| file)
             .collect()
+    }
+
+    /// With the folders above them.
+    pub(crate) fn tracked_though_ignored(&self) -> HashSet<PathBuf> {
+        if !self.folder.join(".git").exists() {
+            return HashSet::new();
+        }
+        let listing = self
+            .run(&[&"ls-files", &"--cached", &"--ignored", &"--exclude-standard", &"-z"])
+            .unwrap_or_default();
+        let files = listing.split(|byte| *byte == 0).map(|name| Path::new(OsStr::from_bytes(name)));
+        files.flat_map(Path::ancestors).map(Path::to_owned).collect()
     }
 
     /// Gives `take` the content of each blob in turn, or nothing for one that is gone.

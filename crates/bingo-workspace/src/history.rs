@@ -57,6 +57,12 @@ pub(crate) struct Entry {
     crash: Option<Crash>,
 }
 
+impl From<Mark> for Entry {
+    fn from(mark: Mark) -> Self {
+        Self { mark, crash: None }
+    }
+}
+
 #[derive(Clone)]
 struct Crash {
     when: SystemTime,
@@ -120,7 +126,7 @@ impl History {
         if let Some(plan) = self.entries.iter_mut().rev().take(64).find(is_its_plan) {
             plan.mark.changes.clear();
         }
-        self.entries.push(Entry { mark, crash: None });
+        self.entries.push(mark.into());
     }
 
     fn opened(&mut self, when: SystemTime) {

@@ -1,6 +1,6 @@
 //! The project's files as the last scan found them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
@@ -17,6 +17,10 @@ pub(crate) struct Index {
     pub(crate) folders: HashMap<PathBuf, Listing>,
     /// Files that a call has named, where a scan would not look: outside, or in an ignored folder.
     pub(crate) named: HashMap<PathBuf, Option<Known>>,
+    /// Files that git tracks although it would ignore them, and the folders above them.
+    pub(crate) tracked_though_ignored: HashSet<PathBuf>,
+    /// When the last whole scan began.
+    pub(crate) scanned: Option<SystemTime>,
     pub(crate) entries: usize,
     /// What the files that are in the store would take uncompressed.
     pub(crate) stored_bytes: u64,

@@ -3,7 +3,7 @@
 //! Each change is taken back from what the path holds, the newest first. Where somebody else has
 //! changed the file too, the lines are merged, and if they overlap the file stays.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -36,6 +36,7 @@ impl From<Change> for Step {
 pub(crate) enum Obstacle {
     Conflict,
     NotCovered,
+    MovedIn,
     Evicted,
 }
 
@@ -63,6 +64,7 @@ pub(crate) fn plan(project: &Project, steps: Vec<Step>) -> io::Result<Vec<Outcom
             // Two in a row count as one, so that nothing depends on the version between them.
             Some(last)
                 if last.change.after == step.change.before
+                    && last.change.before != Some(Entry::Elsewhere)
                     && !last.is_unconfirmed
                     && !step.is_unconfirmed =>
             {
@@ -74,7 +76,25 @@ pub(crate) fn plan(project: &Project, steps: Vec<Step>) -> io::Result<Vec<Outcom
         }
     }
     by_path.retain(|_, steps| !steps.is_empty());
-    by_path.into_iter().map(|(path, steps)| outcome(project, path, &steps)).collect()
+    let outcomes = by_path.into_iter().map(|(path, steps)| outcome(project, path, &steps));
+    let mut outcomes = outcomes.collect::<io::Result<Vec<_>>>()?;
+    keep_last_copies(&mut outcomes);
+    Ok(outcomes)
+}
+
+/// A file that was renamed keeps its new name if it cannot have its old one back.
+fn keep_last_copies(outcomes: &mut [Outcome]) {
+    let blocked = outcomes.iter().filter(|it| it.obstacle.is_some());
+    let unrestored =
+        HashSet::<_>::from_iter(blocked.filter_map(|it| it.original.as_ref()?.stored()));
+    for Outcome { change, obstacle, .. } in
+        outcomes.iter_mut().filter(|it| it.change.after.is_none())
+    {
+        if change.contents().any(|hash| unrestored.contains(&hash)) {
+            change.after.clone_from(&change.before);
+            *obstacle = Some(Obstacle::MovedIn);
+        }
+    }
 }
 
 fn outcome(project: &Project, path: PathBuf, steps: &[Step]) -> io::Result<Outcome> {
@@ -132,6 +152,7 @@ fn take_back(
 ) -> Result<Option<Entry>, Failure> {
     match (held, before) {
         _ if held == before => Ok(held.clone()),
+        (_, Some(Entry::Elsewhere)) => Err(Obstacle::MovedIn.into()),
         // What tools build is theirs to clean up.
         (Some(Entry::SkippedFolder), None | Some(Entry::Folder { .. })) => Ok(held.clone()),
         _ if held.iter().chain(before).any(Entry::is_skipped) => Err(Obstacle::NotCovered.into()),

@@ -98,6 +98,8 @@ impl Workspace {
 
     /// Takes back a rewind's turns, or for a redo that rewind itself.
     async fn take_back(&self, undo: &Undo, session: &dyn SessionLink) -> Result<Vec<String>> {
+        let recorder = self.recorder_of(session.session()).await;
+        recorder.catch_up(&*recorder.journal).await?;
         let (recorder, mut past) = self.past(undo, session).await?;
         recorder.mark_unmarked(&mut past, undo.turn, session).await?;
         let name = |path: &Path| shown(path, recorder.project.root(), &session.session().cwd);
@@ -211,11 +213,12 @@ impl Plugin for Workspace {
         }
         let outcomes = recorder.plan(steps.all).await?;
         let is_hidden = (self.withholds)(session.session());
+        let whole = recorder.since_turn(None, &[], session).await?.steps.all;
         let view = blocking(move || {
+            let is_hidden = |path: &Path| is_hidden(&project.root().join(path));
+            let secret = project.secret_contents(whole.iter().map(|it| &it.change), &is_hidden);
             let name = |path: &Path| shown(path, project.root(), &cwd);
-            Ok(diff::view(&project.store, outcomes, name, |path| {
-                is_hidden(&project.root().join(path))
-            }))
+            Ok(diff::view(&project.store, outcomes, name, is_hidden, &secret))
         });
         Ok(Some(Expansion::Action(Action::new("diff", view.await?))))
     }
@@ -270,8 +273,8 @@ impl Worktrees for Workspace {
         item: ItemId,
     ) -> Result<String> {
         let author = Author { session: parent.id, item };
-        worktree::finish(self.projects.of(folder), merges, &self.recorder_of(parent).await, author)
-            .await
+        let (recorder, is_hidden) = (self.recorder_of(parent).await, (self.withholds)(parent));
+        worktree::finish(self.projects.of(folder), merges, &recorder, author, is_hidden).await
     }
 }
 

@@ -6,6 +6,7 @@ use std::mem::take;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
+use std::time::SystemTime;
 
 use parking_lot::Mutex;
 
@@ -100,7 +101,7 @@ pub(crate) struct Watch {
     seen: Mutex<Seen>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Seen {
     pub(crate) checkpoints: Vec<Hash>,
     /// The files that changed and that git would not ignore.
@@ -110,6 +111,10 @@ pub(crate) struct Seen {
 }
 
 impl Watch {
+    pub(crate) fn peek(&self) -> Seen {
+        self.seen.lock().clone()
+    }
+
     pub(crate) fn take(&self) -> Seen {
         take(&mut self.seen.lock())
     }
@@ -175,6 +180,20 @@ impl Project {
         kept.map(|(path, known)| (path, known.entry.clone())).collect()
     }
 
+    /// The contents in `changes` that a hidden file has or had, since one may be copied or renamed.
+    pub(crate) fn secret_contents<'a>(
+        &self,
+        changes: impl Iterator<Item = &'a Change> + Clone,
+        is_hidden: &dyn Fn(&Path) -> bool,
+    ) -> HashSet<Hash> {
+        let all = HashSet::<_>::from_iter(changes.clone().flat_map(Change::contents));
+        let state = self.state.lock();
+        let present = state.index.all().filter_map(|(path, known)| {
+            known.entry.stored().filter(|hash| all.contains(hash) && is_hidden(&path))
+        });
+        changes.filter(|it| is_hidden(&it.path)).flat_map(Change::contents).chain(present).collect()
+    }
+
     /// What has been left out for its size since the last call.
     pub(crate) fn take_too_large(&self) -> Vec<PathBuf> {
         take(&mut self.state.lock().findings.too_large)
@@ -213,13 +232,14 @@ impl Project {
             findings.too_large.push(self.root().into());
         } else if !self.is_too_wide && index.folders.is_empty() {
             tracked = self.git.tracked();
+            index.tracked_though_ignored = self.git.tracked_though_ignored();
             index.folders.insert(PathBuf::new(), Listing { is_found: true, ..Listing::default() });
         }
         if notifier.is_none() && index.entries + tracked.len() > SMALL_PROJECT {
             *notifier = Notifier::new();
             *is_current = false;
         }
-        let was_current = take(is_current);
+        let (was_current, started) = (take(is_current), SystemTime::now());
         let changed = notifier.as_mut().and_then(Notifier::changed).filter(|_| was_current);
         let mut scan = Scan {
             root: self.root(),
@@ -246,6 +266,8 @@ impl Project {
                 scan.named(path)?;
             }
         }
+        findings.mark_arrivals();
+        index.scanned = Some(started);
         *is_current = true;
         Ok(())
     }

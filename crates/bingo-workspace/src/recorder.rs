@@ -1,6 +1,6 @@
 //! Journals whose changes each checkpoint holds, for the sessions of one tree in one project.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,9 +35,13 @@ pub(crate) struct Recorder {
     pub(crate) journal: Arc<dyn SessionLink>,
     /// In a cluster, changes also go to the sessions' store, where the other nodes find them.
     shares_all_but: Option<IsHidden>,
+    /// The contents that have been kept from there.
+    secret: Mutex<HashSet<Hash>>,
     /// The checkpoint in this turn's last mark.
     marked: Mutex<Option<Hash>>,
     background: Mutex<HashMap<SessionId, Background>>,
+    /// Held while changes have left a watch and are not in the journal yet.
+    catching_up: tokio::sync::Mutex<()>,
 }
 
 /// A session's work that outlasts its calls.
@@ -66,8 +70,10 @@ impl Recorder {
             project,
             journal,
             shares_all_but,
+            secret: Mutex::default(),
             marked: Mutex::default(),
             background: Mutex::default(),
+            catching_up: Default::default(),
         }
     }
 
@@ -161,7 +167,7 @@ impl Recorder {
 
     /// Records what the session's background work has changed, and whether it has ended.
     pub(crate) async fn catch_up(&self, session: &dyn SessionLink) -> Result<()> {
-        let id = session.session().id;
+        let (id, _alone) = (session.session().id, self.catching_up.lock().await);
         if !self.background.lock().contains_key(&id) {
             return Ok(());
         }
@@ -173,6 +179,19 @@ impl Recorder {
             self.mark(Cause::Background, Author { session: id, item }, head, watch.take()).await?;
         }
         self.mark_background(head).await
+    }
+
+    /// The marks that [`Self::catch_up`] would make. Nothing can be journaled while input is expanded.
+    pub(crate) async fn pending(&self) -> Result<Vec<Mark>> {
+        let (all, project) = (self.background.lock().clone(), self.project.clone());
+        if all.is_empty() {
+            return Ok(Vec::new());
+        }
+        let head = blocking(move || project.head(&[])).await?;
+        let mark = |(session, Background { watch, item, .. })| {
+            self.new_mark(Cause::Background, Author { session, item }, head, watch.peek())
+        };
+        Ok(all.into_iter().map(mark).collect())
     }
 
     async fn mark_background(&self, head: Hash) -> Result<()> {
@@ -194,7 +213,13 @@ impl Recorder {
         seen: Seen,
     ) -> Result<()> {
         self.share(&seen.checkpoints).await?;
-        let mark = Mark {
+        self.journal.extend(PLUGIN, KIND, json!(self.new_mark(cause, author, head, seen))).await?;
+        *self.marked.lock() = Some(head);
+        Ok(())
+    }
+
+    fn new_mark(&self, cause: Cause, author: Author, head: Hash, seen: Seen) -> Mark {
+        Mark {
             cause,
             item: author.item,
             session: author.session,
@@ -203,10 +228,7 @@ impl Recorder {
             files: seen.files.iter().take(MOST_NAMED).map(|it| it.display().to_string()).collect(),
             busy: !self.background.lock().is_empty(),
             reflog: git::log_position(self.project.root()),
-        };
-        self.journal.extend(PLUGIN, KIND, json!(mark)).await?;
-        *self.marked.lock() = Some(head);
-        Ok(())
+        }
     }
 
     async fn share(&self, checkpoints: &[Hash]) -> Result<()> {
@@ -216,15 +238,12 @@ impl Recorder {
             let Some(checkpoint) = blocking(move || Ok(Checkpoint::load(&store, id))).await? else {
                 continue;
             };
-            let changes = checkpoint
-                .changes
-                .iter()
-                .partition::<Vec<_>, _>(|it| is_hidden(&self.project.root().join(&it.path)));
-            // A secret file may have been copied or renamed.
-            let secret = Vec::from_iter(changes.0.into_iter().flat_map(Change::contents));
-            let shared = Vec::from_iter(
-                changes.1.into_iter().flat_map(Change::contents).filter(|it| !secret.contains(it)),
-            );
+            let is_hidden = |path: &Path| is_hidden(&self.project.root().join(path));
+            let mut shared = Vec::from_iter(checkpoint.changes.iter().flat_map(Change::contents));
+            self.secret
+                .lock()
+                .extend(self.project.secret_contents(checkpoint.changes.iter(), &is_hidden));
+            shared.retain(|hash| !self.secret.lock().contains(hash));
             for hash in shared.into_iter().chain([id]) {
                 let store = self.project.store.clone();
                 if let Some(content) = blocking(move || Ok(store.get(hash))).await?

@@ -2,14 +2,16 @@
 //!
 //! Each folder is taken in whole or not at all, so after a failure the next scan goes on from here.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
+use std::mem::take;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
+use bingo_sdk::built::{LARGEST_FILE, LARGEST_IGNORED_FILE};
 use bingo_sdk::worktree;
 use rustix::fs::{Mode, OFlags};
 
@@ -20,8 +22,6 @@ use crate::index::{Index, Known, Listing, Stamp};
 use crate::notify::Notifier;
 use crate::store::{Store, on_disk};
 
-const LARGEST_FILE: u64 = 100 << 20;
-const LARGEST_IGNORED_FILE: u64 = 1 << 20;
 const MOST_ENTRIES: usize = 500_000;
 /// What a file is called while a rewind writes it.
 pub(crate) const DRAFT: &str = ".bingo-restoring";
@@ -33,6 +33,22 @@ pub(crate) struct Findings {
     pub(crate) found: Vec<(OsString, Entry)>,
     /// Not ignored, and left out all the same.
     pub(crate) too_large: Vec<PathBuf>,
+    /// The new names of files that are not new, with their inodes.
+    arrived: HashMap<PathBuf, u64>,
+    /// The inodes of the covered files that have changed or gone.
+    departed: HashSet<u64>,
+}
+
+impl Findings {
+    /// A file that was moved here from out of view may be the only copy, so a rewind must keep it.
+    pub(crate) fn mark_arrivals(&mut self) {
+        let (arrived, departed) = (take(&mut self.arrived), take(&mut self.departed));
+        for change in self.changes.iter_mut().filter(|it| it.before.is_none()) {
+            if arrived.get(&change.path).is_some_and(|inode| !departed.contains(inode)) {
+                change.before = Some(Entry::Elsewhere);
+            }
+        }
+    }
 }
 
 pub(crate) struct Scan<'a> {
@@ -116,7 +132,17 @@ impl Scan<'_> {
         if self.index.named.contains_key(path) && !found.is_dir() {
             return Ok(None);
         }
-        let is_ignored = is_ignored(rules, &self.root.join(path), found.is_dir());
+        let is_ignored = self.is_ignored(path, found.is_dir(), rules);
+        // A file's time of birth lags by up to a tick of the clock.
+        let is_older =
+            |scanned| found.created().is_ok_and(|born| born + Duration::from_millis(20) < scanned);
+        if old.is_none()
+            && found.is_file()
+            && found.nlink() == 1
+            && self.index.scanned.is_some_and(is_older)
+        {
+            self.findings.arrived.insert(path.into(), stamp.inode);
+        }
         let entry = if found.is_dir() {
             Some(self.subfolder(path, found, old.as_ref(), is_ignored))
         } else {
@@ -130,6 +156,16 @@ impl Scan<'_> {
         Ok(entry.map(|entry| known(entry, is_ignored)))
     }
 
+    fn is_ignored(&self, path: &Path, is_folder: bool, rules: &Rules) -> bool {
+        let is_tracked = |path: &Path| self.index.tracked_though_ignored.contains(path);
+        let is_there_for_others = |folder: &Path| {
+            is_tracked(folder) && self.index.get(folder).is_some_and(|it| it.is_ignored)
+        };
+        (is_folder || !is_tracked(path))
+            && (is_ignored(rules, &self.root.join(path), is_folder)
+                || path.parent().is_some_and(is_there_for_others))
+    }
+
     fn subfolder(
         &mut self,
         path: &Path,
@@ -141,6 +177,7 @@ impl Scan<'_> {
         // One that is in view stays so. Otherwise a command could hide what it changes.
         if !matches!(old, Some(Entry::Folder { .. })) {
             let is_own = self.store.folder.parent() == Some(&self.root.join(path));
+            let is_ignored = is_ignored && !self.index.tracked_though_ignored.contains(path);
             if is_ignored || is_own || path.ends_with(".git") || path.ends_with(worktree::FOLDER) {
                 return Entry::SkippedFolder;
             }
@@ -256,6 +293,9 @@ impl Scan<'_> {
             self.index.entries + usize::from(new.is_some()) - usize::from(old.is_some());
         self.index.stored_bytes += new.map_or(0, Known::stored_bytes);
         self.index.stored_bytes -= old.as_ref().map_or(0, Known::stored_bytes);
+        self.findings
+            .departed
+            .extend(old.iter().filter(|it| !it.entry.is_skipped()).map(|it| it.stamp.inode));
         let is_ignored = new.or(old.as_ref()).is_some_and(|known| known.is_ignored);
         let (before, after) = (old.map(|old| old.entry), new.map(|new| new.entry.clone()));
         if came_into_view {

@@ -78,8 +78,9 @@ impl Recorder {
         session: &dyn SessionReader,
         is_wanted: impl Fn(&Mark) -> bool,
     ) -> Result<Past> {
-        self.catch_up(&*self.journal).await?;
+        let pending = self.pending().await?;
         let mut entries = History::read(&*self.journal).await?.entries;
+        entries.extend(pending.into_iter().map(history::Entry::from));
         let id = session.session().id;
         let is_top = id == self.journal.session().id;
         entries.retain(|entry| is_wanted(&entry.mark) && (is_top || entry.mark.session == id));
@@ -232,6 +233,7 @@ pub(crate) fn report(
             Some(Obstacle::Conflict) if stays => lines.push(format!("Conflict: {kept} {name} as it is: it has changed since the session wrote it.")),
             Some(Obstacle::Conflict) => lines.push(format!("Conflict: {} {name} only in part: something else changed it between two of the session's writes, and that is kept.", restored.to_lowercase())),
             Some(Obstacle::NotCovered) => lines.push(format!("Cannot restore {name}: it is ignored, too large or unreadable, so it has no checkpoint.")),
+            Some(Obstacle::MovedIn) => lines.push(format!("Cannot move {name} back, so it stays: its old place is taken, or has no checkpoints.")),
             Some(Obstacle::Evicted) => lines.push(format!("Cannot restore {name}: its checkpoint is gone, or is on another machine.")),
             None if stays || !change.is_of_a_file() => continue,
             None if *is_merged => lines.push(format!("{merged} {name}, keeping what else changed in it.")),
@@ -248,7 +250,7 @@ pub(crate) fn report(
     if !uncertain.is_empty() {
         uncertain.truncate(MOST_LISTED);
         lines.push(format!(
-            "These changed outside any call, perhaps by your hand, and /redo brings them back: {}.",
+            "These changed between calls, by background work or perhaps by your hand, and /redo brings them back: {}.",
             uncertain.join(", ")
         ));
     }

@@ -6,6 +6,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bingo_sdk::built::is_built;
 use bingo_sdk::worktree::{FOLDER, containing};
 use bingo_sdk::{BlobId, Code, Error, ItemId, Result};
 
@@ -15,7 +16,7 @@ use crate::git::{self, Git};
 use crate::history::Cause;
 use crate::plan::Step;
 use crate::project::{Project, Projects};
-use crate::recorder::{Author, Recorder, named};
+use crate::recorder::{Author, IsHidden, Recorder, named};
 use crate::store::Hash;
 
 /// In git's folder for a sub-agent's worktree: the checkpoint that its changes count from.
@@ -31,6 +32,12 @@ pub fn open(projects: &Projects, cwd: &Path, name: &str) -> Result<PathBuf> {
     let project = projects.of(cwd);
     let opened = || {
         let root = place(&project, name)?;
+        // Git holds this lock until the checkout is whole, so a kill has cut that short.
+        if fs::read(git::own_folder(&root).join("locked"))
+            .is_ok_and(|why| why.starts_with(b"initializing"))
+        {
+            fs::remove_dir_all(&root)?;
+        }
         if !root.join(".git").exists() {
             add(&project.git, &root, "--checkout")?;
         }
@@ -57,15 +64,16 @@ pub fn reopen(projects: &Projects, cwd: &Path) {
 pub fn remove_if_clean(projects: &Projects, cwd: &Path) -> bool {
     let Some((main, root)) = containing(cwd) else { return false };
     let project = projects.of(root);
-    // An ignored file, such as `.env`, may be work too. An ignored folder is what tools built.
+    // What git ignores may be work too.
     let status = project.git.run(&[
         &"status",
         &"--porcelain",
         &"--ignored=matching",
         &"--untracked-files=normal",
     ]);
-    let is_built = |line: &str| line.starts_with("!! ") && line.ends_with('/');
-    status.is_ok_and(|status| String::from_utf8_lossy(&status).lines().all(is_built))
+    let is_litter =
+        |line: &str| line.strip_prefix("!! ").is_some_and(|path| is_disposable(path.as_ref()));
+    status.is_ok_and(|status| String::from_utf8_lossy(&status).lines().all(is_litter))
         && !has_commits(&project.git)
         && remove(&project.git.at(main), root, true).is_ok()
 }
@@ -86,9 +94,9 @@ pub(crate) fn for_child(
     if !git::own_folder(&root).join(BASE).exists() {
         // No merge may be half done while the files are copied.
         let _alone = parent.restoring.lock();
-        // Without a base, it is what a kill left before the sub-agent began.
+        // Without a base, it is what a kill left before the sub-agent began, or after its merge.
         if root.exists() {
-            remove(&parent.git, &root, false)?;
+            fs::remove_dir_all(&root)?;
         }
         add(&parent.git, &root, "--no-checkout")?;
         parent.git.at(&root).run(&[&"read-tree", &"HEAD"])?;
@@ -103,11 +111,13 @@ pub(crate) fn for_child(
 fn copy_files(from: &Project, to: &Path) -> io::Result<()> {
     for (path, entry) in from.unignored().into_iter().filter(|(path, _)| !path.ends_with(".git")) {
         let (source, target) = (from.root().join(&path), to.join(&path));
+        // A tracked file may lie in an ignored folder.
+        target.parent().map_or(Ok(()), fs::create_dir_all)?;
         let copied = match entry {
             Entry::Folder { .. } => fs::create_dir_all(target),
             Entry::Link { target: link } => symlink(link, target),
             Entry::File { .. } | Entry::SkippedFile { .. } => fs::copy(source, target).map(drop),
-            Entry::SkippedFolder => Ok(()),
+            Entry::SkippedFolder | Entry::Elsewhere => Ok(()),
         };
         // It may have been deleted since the checkpoint.
         copied.or_else(|error| {
@@ -123,14 +133,15 @@ pub(crate) async fn finish(
     merges: bool,
     parent: &Arc<Recorder>,
     author: Author,
+    is_hidden: IsHidden,
 ) -> Result<String> {
     let worktree = child.clone();
-    let changes = blocking(move || changes(&worktree)).await?;
+    let (changes, ignored) = blocking(move || changes(&worktree)).await?;
     let root = child.root().to_owned();
     let kept = format!("Its work is kept in {}, on the branch {}.", root.display(), branch(&root));
     let files =
         Vec::from_iter(changes.iter().filter(|it| it.is_of_a_file()).map(|it| it.path.clone()));
-    if !merges && !files.is_empty() {
+    if !merges && (!files.is_empty() || !ignored.is_empty()) {
         return Ok(format!("Nothing was merged. {kept} A follow-up that finishes merges it."));
     }
     // Taking back the reverse of a change makes it.
@@ -139,7 +150,7 @@ pub(crate) async fn finish(
     let conflicts = Vec::from_iter(
         outcomes.into_iter().filter(|it| it.obstacle.is_some()).map(|it| it.change.path),
     );
-    let merged = Vec::from_iter(files.into_iter().filter(|path| !conflicts.contains(path)));
+    let merged = Vec::from_iter(files.iter().filter(|path| !conflicts.contains(path)).cloned());
     let mut report = if merged.is_empty() {
         "No file was merged.".into()
     } else {
@@ -148,14 +159,20 @@ pub(crate) async fn finish(
     let main = parent.project.git.clone();
     if !conflicts.is_empty() {
         // The folder has the work too, so a failure to commit loses nothing.
-        let _ = blocking(move || commit(&child.git)).await;
+        let files = Vec::from_iter(files.into_iter().filter(|path| !is_hidden(&root.join(path))));
+        let _ = blocking(move || commit(&child.git, &files)).await;
         return Ok(format!(
             "{report} Conflict, so not merged: {}. {kept} Merge those by hand.",
             named(&conflicts)
         ));
     }
+    if !ignored.is_empty() {
+        return Ok(format!("{report} Ignored by git, so not merged: {}. {kept}", named(&ignored)));
+    }
     let has_commits = blocking(move || {
         let has_commits = has_commits(&child.git);
+        // Otherwise the files that are removed before a kill would count as the sub-agent's deletions.
+        fs::remove_file(git::own_folder(child.root()).join(BASE))?;
         remove(&main, child.root(), !has_commits).map(|()| has_commits)
     });
     if has_commits.await? {
@@ -164,7 +181,8 @@ pub(crate) async fn finish(
     Ok(report)
 }
 
-fn changes(worktree: &Project) -> io::Result<Vec<Change>> {
+/// What to merge, and the new paths that git ignores but that may be work.
+fn changes(worktree: &Project) -> io::Result<(Vec<Change>, Vec<PathBuf>)> {
     let base = fs::read_to_string(git::own_folder(worktree.root()).join(BASE))?;
     let base = Hash::from_blob(&base.parse::<BlobId>().map_err(io::Error::other)?);
     let tree = |id| {
@@ -176,17 +194,28 @@ fn changes(worktree: &Project) -> io::Result<Vec<Change>> {
         })
     };
     let mut changes = changes_between(&tree(base)?, &tree(worktree.head(&[])?)?);
-    // An ignored file that is new, such as a log, is no part of the work.
-    let unignored = worktree.unignored();
     changes.retain(|it| {
-        !it.path.ends_with(".git")
-            && it.path.is_relative()
-            && it.after != Some(Entry::SkippedFolder)
-            && (it.before.is_some() || unignored.contains_key(&it.path))
+        it.path.is_relative()
+            && it.path != Path::new(".git")
+            && it.before != Some(Entry::SkippedFolder)
     });
-    changes.retain(|it| it.before != Some(Entry::SkippedFolder));
+    let unignored = worktree.unignored();
+    let is_ignored = |it: &mut Change| {
+        it.after == Some(Entry::SkippedFolder)
+            || it.before.is_none() && !unignored.contains_key(&it.path)
+    };
+    let ignored =
+        changes.extract_if(.., is_ignored).map(|it| it.path).filter(|path| !is_disposable(path));
+    let ignored = ignored.collect();
     worktree.copy_from_git(&mut changes)?;
-    Ok(changes)
+    Ok((changes, ignored))
+}
+
+/// Whether an ignored path is only what tools leave behind.
+fn is_disposable(path: &Path) -> bool {
+    is_built(path)
+        || path.ends_with(".coverage")
+        || path.extension().is_some_and(|it| it == "log" || it == "pyc")
 }
 
 /// Worktrees lie side by side, even one that is made from another.
@@ -222,8 +251,8 @@ fn add(git: &Git, root: &Path, checkout: &str) -> io::Result<()> {
     if git.run(&[&"rev-parse", &"--verify", &format!("refs/heads/{branch}")]).is_err() {
         git.run(&[&"branch", &branch])?;
     }
-    // One whose folder was deleted by hand is still registered.
-    git.run(&[&"worktree", &"add", &"--force", &checkout, &root, &branch]).map(drop)
+    // One whose folder was deleted is still registered, and after a kill also locked.
+    git.run(&[&"worktree", &"add", &"--force", &"--force", &checkout, &root, &branch]).map(drop)
 }
 
 fn remove(git: &Git, root: &Path, with_branch: bool) -> io::Result<()> {
@@ -249,8 +278,10 @@ fn has_commits(worktree: &Git) -> bool {
     !own.is_ok_and(|own| own.is_empty())
 }
 
-fn commit(worktree: &Git) -> io::Result<()> {
-    worktree.run(&[&"add", &"--all"])?;
+fn commit(worktree: &Git, files: &[PathBuf]) -> io::Result<()> {
+    for file in files {
+        worktree.run(&[&"update-index", &"--add", &"--remove", &"--replace", &"--", file])?;
+    }
     let identity =
         ["-c", "user.name=bingo", "-c", "user.email=bingo@localhost", "-c", "commit.gpgsign=false"];
     let mut arguments = Vec::from_iter(identity.iter().map(|it| it as _));

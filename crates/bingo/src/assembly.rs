@@ -131,7 +131,9 @@ impl Assembly for Standard {
         });
         warnings.extend_from_slice(library.warnings());
         rules.allow.extend(library.skill_paths().filter_map(reading));
-        let policy = Arc::new(policy(&rules, &self.places).with_env(env.clone()));
+        let policy = Arc::new(
+            policy(&rules, &self.places).with_env(env.clone()).with_sandbox(config.sandbox),
+        );
         let own =
             crate::rules::load(&self.places, &project, trusted, &config.rules, &mut warnings)?;
         warnings.extend(crate::rules::unknown(

@@ -26,7 +26,7 @@ use bingo_sdk::seconds;
 use bingo_sdk::{Effort, Error, Mode, Result, SessionConfig};
 #[cfg(feature = "cli")]
 use bingo_surface_chat::ChatConfig;
-use bingo_tools::{McpServer, Rule, ToolsConfig};
+use bingo_tools::{McpServer, Rule, SandboxConfig, ToolsConfig};
 use serde::Serialize;
 use serde::{Deserialize, Deserializer, de};
 
@@ -60,6 +60,7 @@ pub(crate) struct Config {
     stream: Stream,
     pub(crate) store: StoreConfig,
     pub(crate) checkpoints: CheckpointsConfig,
+    pub(crate) sandbox: SandboxConfig,
     pub(crate) tools: ToolsConfig,
     pub(crate) providers: BTreeMap<String, ProviderConfig>,
     pub(crate) mcp: BTreeMap<String, McpServer>,
@@ -115,6 +116,8 @@ impl Default for StoreConfig {
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 struct Decisions {
     trusted: Option<bool>,
+    #[serde(deserialize_with = "word")]
+    mode: Option<Mode>,
     allow: Vec<Rule>,
 }
 
@@ -160,6 +163,20 @@ impl Config {
 
     fn decisions(&self, folder: &Path) -> Option<&Decisions> {
         self.projects.get(&Folder(folder.to_owned()))
+    }
+
+    /// The mode that the user chose for the terminal UI's new sessions in a project.
+    pub(crate) fn chosen_mode(&self, project: &Project) -> Option<Mode> {
+        self.decisions(&self.trust_holder(project))?.mode.clone()
+    }
+
+    pub(crate) fn choose_mode(
+        &self,
+        places: &Places,
+        project: &Project,
+        mode: &Mode,
+    ) -> Result<()> {
+        edit::set_mode(&places.config_file(), &self.trust_holder(project), mode.as_str())
     }
 
     fn trust_in(&self, folder: &Path) -> Option<bool> {

@@ -141,6 +141,11 @@ fn explain(mode: &Mode) -> &'static str {
             "The permission mode is edits: you may read and edit the project's files. Other \
              actions may need the user's approval, which is asked for when you make the call."
         }
+        Mode::Auto => {
+            "The permission mode is auto: you may edit the project's files, and commands run unasked \
+             in a sandbox. They can write the project and $TMPDIR, but not /tmp, and the user is asked \
+             about each new host. Run git add, commit and switch in a line of their own."
+        }
         Mode::Bypass => "The permission mode is bypass: nobody reviews your calls before they run.",
         _ => {
             "The permission mode is ask: you may read the project. Other actions may need the \

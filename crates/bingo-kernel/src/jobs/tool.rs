@@ -7,8 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sdk::{
-    Answer, BlobId, Changes, Effect, FileRecord, ItemId, ItemStatus, LineRange, Proposal, Question,
-    Result, SessionInfo, SessionLink, Tool, ToolContext, ToolOutput, ToolResult, async_trait,
+    Answer, BlobId, Changes, Effect, FileRecord, ItemId, ItemStatus, LineRange, Objection, Preview,
+    Proposal, Question, Remedy, Result, SessionInfo, SessionLink, Tool, ToolContext, ToolOutput,
+    ToolResult, View, async_trait,
 };
 use futures::future::BoxFuture;
 use serde_json::Value;
@@ -146,6 +147,33 @@ impl ToolContext for Context<'_> {
 
     fn item(&self) -> ItemId {
         self.call.item
+    }
+
+    fn proposal(&self) -> Option<&Proposal> {
+        Some(&self.call)
+    }
+
+    async fn ask_permission(&self, effect: Effect, reason: String, rules: Vec<String>) -> Answer {
+        let Proposal { tool, input, label, item, .. } = self.call.clone();
+        let remedies = vec![Remedy::Allow { rules: rules.clone() }];
+        let objections =
+            vec![Objection { gate: tool.clone(), denies: false, reason: reason.clone(), remedies }];
+        let preview = Some(Box::new(Preview::new(
+            "Let the running call go on",
+            View::text(label.subject.clone()),
+        )));
+        let question = Question::Permission {
+            tool,
+            input,
+            effects: vec![effect],
+            reason,
+            rules,
+            objections,
+            label: Some(label),
+            preview,
+        };
+        let answer = self.turn.run_until_cancelled(self.services.node.ask(item, question));
+        answer.await.unwrap_or(Answer::Deny { reason: None })
     }
 
     fn link(&self) -> Arc<dyn SessionLink> {

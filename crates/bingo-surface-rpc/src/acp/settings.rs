@@ -9,9 +9,10 @@ use serde_json::Value;
 
 use crate::fault::invalid;
 
-const MODES: [(Mode, &str, &str); 4] = [
+const MODES: [(Mode, &str, &str); 5] = [
     (Mode::Ask, "Ask", "Ask before changing anything"),
     (Mode::Edits, "Edits", "Edit the project's files without asking"),
+    (Mode::Auto, "Auto", "Edit the project, and run commands in a sandbox, without asking"),
     (Mode::Plan, "Plan", "Change nothing"),
     (Mode::Bypass, "Bypass", "Ask nothing; deny rules still hold"),
 ];

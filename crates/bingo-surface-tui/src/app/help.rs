@@ -15,7 +15,7 @@ const KEYS: [(&str, &str); 17] = [
     ("Ctrl-D", "Quit, on an empty draft"),
     ("Ctrl-S", "Steer the turn with the draft, or else with the queue"),
     ("Alt-Up", "Take the last queued input back to edit"),
-    ("Shift-Tab", "Change the mode: ask, edits, plan"),
+    ("Shift-Tab", "Change the mode: ask, edits, auto, plan"),
     ("Tab", "Complete; on an empty draft, approve a plan or choose an action"),
     ("Ctrl-O", "Open a call, a diff or the whole transcript"),
     ("Ctrl-T", "Open a sub-agent or a room"),

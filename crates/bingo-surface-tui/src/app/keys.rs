@@ -167,7 +167,8 @@ impl App {
     fn cycle_mode(&mut self) {
         match self.coming_mode() {
             Some(Mode::Ask) => self.set_mode(Mode::Edits),
-            Some(Mode::Edits) => self.set_mode(Mode::Plan),
+            Some(Mode::Edits) => self.set_mode(Mode::Auto),
+            Some(Mode::Auto) => self.set_mode(Mode::Plan),
             Some(_) => self.set_mode(Mode::Ask),
             None => {}
         }

@@ -66,7 +66,7 @@ pub(super) fn standing(link: &Link, mode: Mode, home: Option<&Link>, width: u16)
     let root = link.root();
     let style = match mode {
         Mode::Ask => theme::FAINT,
-        Mode::Edits => theme::GOOD,
+        Mode::Edits | Mode::Auto => theme::GOOD,
         Mode::Plan => theme::ACCENT,
         _ => theme::BAD,
     };
@@ -78,6 +78,15 @@ pub(super) fn standing(link: &Link, mode: Mode, home: Option<&Link>, width: u16)
         piece(4, text::glimpse(model), theme::FAINT),
         piece(8, text::glimpse(&format!("{mode} mode")), style),
     ];
+    // A plugin may say what the mode amounts to.
+    let signals = root
+        .signals
+        .values()
+        .flat_map(|kinds| kinds.values())
+        .filter(|it| it["mode"] == mode.as_str());
+    pieces.extend(
+        signals.filter_map(|it| it["status"].as_str()).map(|it| piece(7, text::glimpse(it), style)),
+    );
     if let Some(effort) = &root.config.effort {
         pieces.insert(1, piece(2, text::glimpse(&format!("{effort} effort")), theme::FAINT));
     }

@@ -208,13 +208,13 @@ impl Job {
 impl Running {
     async fn run(
         self,
-        Started { mut tree, mut pipe, recorder }: Started,
+        Started { mut tree, mut pipe, recorder, confined }: Started,
         timeout_s: Option<NonZeroU64>,
         link: Arc<dyn SessionLink>,
     ) {
-        let job = &self.0;
+        let (job, waited) = (&self.0, Default::default());
         let ended = tokio::select! {
-            ended = supervise(&mut tree, timeout_s, job.stop.cancelled()) => ended,
+            ended = supervise(&mut tree, timeout_s, &waited, job.stop.cancelled()) => ended,
             never = job.collect(&mut pipe) => match never {},
             never = job.keep_showing_progress(&*link) => match never {},
         };
@@ -235,6 +235,8 @@ impl Running {
         let exits = recorder.as_ref().map(Recorder::exits).unwrap_or_default();
         let news = job.change(|state| {
             state.unread.push(&pipe.rest(), true);
+            let refusals = confined.and_then(|it| it.note(state.unread.tail(), is_success));
+            let note = Vec::from_iter([note].into_iter().chain(refusals)).join(" ");
             let news = match state.unread.tail() {
                 "" => format!("The {} has ended. {note}", job.unreported.title),
                 tail => {

@@ -26,7 +26,7 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead, FramedWrite};
 use super::McpServer;
 use super::connection::MOST_MESSAGE_BYTES;
 use super::inbox::Inbox;
-use crate::bash::tree::ProcessTree;
+use bingo_sandbox::ProcessTree;
 
 /// Lines in a row that are not messages. Many servers print a banner or a log there.
 const MOST_STRAY_LINES: usize = 10_000;

@@ -1,7 +1,8 @@
-//! The pattern of a `fetch(…)` rule: a host, or the start of an address if it has a scheme.
+//! The pattern of a `fetch(…)` or `net(…)` rule: a host, or the start of an address if it has a scheme.
 
 use std::path::Path;
 
+use bingo_sdk::net::is_loopback;
 use bingo_sdk::shell::without_dots;
 use percent_encoding::percent_decode_str;
 use url::Url;
@@ -18,6 +19,23 @@ pub(super) fn address(pattern: &str) -> Result<String, String> {
         url::Host::parse(pattern.trim_end_matches('.')).map(|host| host.to_string())
     };
     parsed.map_err(|_| "give a host such as *.example.com, or a whole address".into())
+}
+
+/// The pattern of a `net(…)` rule.
+pub(super) fn host_and_port(pattern: &str) -> Result<(String, Option<u16>), String> {
+    let split =
+        pattern.rsplit_once(':').and_then(|(host, port)| Some((host, Some(port.parse().ok()?))));
+    let (host, port) = split.unwrap_or((pattern, None));
+    let host = address(host).ok().filter(|_| !host.contains('/'));
+    Ok((host.ok_or("give a host such as *.example.com, or localhost:5432")?, port))
+}
+
+/// `*` does not allow a private address.
+pub(super) fn is_host(pattern: &str, host: &str, side: Side) -> bool {
+    let is_local = host.parse().is_ok_and(bingo_sandbox::proxy::is_private);
+    let is_too_wide = is_local && side == Side::Allow && pattern.starts_with('*');
+    is_loopback(pattern) && is_loopback(host)
+        || wildcard(pattern.trim_matches(['[', ']']), host) && !is_too_wide
 }
 
 pub(super) fn reaches(pattern: &str, url: &str, side: Side) -> bool {

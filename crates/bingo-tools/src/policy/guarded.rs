@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
-use self::names::{GUARDED, is_guarded};
+use self::names::GUARDED;
+pub(super) use self::names::is_guarded;
 use super::Policy;
 use super::git::Git;
 use super::repository::Repository;
@@ -43,12 +44,22 @@ impl Policy {
             return true;
         }
         let outermost = shell::git_top(root).unwrap_or(root);
-        let above = path.ancestors().skip(1).take_while(|folder| folder.starts_with(outermost));
-        // A `.git` file anywhere may point to a folder of any name.
-        let is_git_folder = |it: &Path| it.join("HEAD").is_file() && it.join("objects").is_dir();
-        if above.clone().any(is_git_folder) {
+        if path
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| folder.starts_with(outermost))
+            .any(is_git_folder)
+        {
             return true;
         }
+        let places = self.guarded_places(path, root).await;
+        places.is_none_or(|places| places.iter().any(|place| is_under(path, place)))
+    }
+
+    /// Where the guarded places that bear on `path` really are. `None` if git cannot tell.
+    pub(super) async fn guarded_places(&self, path: &Path, root: &Path) -> Option<Vec<PathBuf>> {
+        let outermost = shell::git_top(root).unwrap_or(root);
+        let above = path.ancestors().skip(1).take_while(|folder| folder.starts_with(outermost));
         let mut places = self.own_folders.clone();
         for folder in above.chain(self.home.as_deref()) {
             places.extend(GUARDED.iter().map(|name| folder.join(name)).filter(|place| {
@@ -60,8 +71,7 @@ impl Policy {
         let mut tops: Vec<_> = [root, path].into_iter().filter_map(shell::git_top).collect();
         tops.dedup();
         for top in tops {
-            let Some(found) = self.git_places(top).await else { return true };
-            places.extend(found);
+            places.extend(self.git_places(top).await?);
         }
         // Only a project's links lead into it as a rule, and the user's folders may be large.
         let searched =
@@ -72,8 +82,7 @@ impl Policy {
         let programs = self.env.get("PATH").into_iter().flat_map(|path| path.split(':'));
         let from_env = named.chain(programs).map(|place| paths::resolve(root, place));
         let places = places.iter().chain(&links).map(|place| paths::resolve(root, place));
-        let mut places = places.chain(from_env.filter(|place| !root.starts_with(place)));
-        places.any(|place| is_under(path, &place))
+        Some(places.chain(from_env.filter(|place| !root.starts_with(place))).collect())
     }
 
     /// `None` if git is there and cannot tell.
@@ -101,6 +110,11 @@ impl Policy {
     }
 }
 
+/// A `.git` file anywhere may point to a folder of any name.
+pub(super) fn is_git_folder(folder: &Path) -> bool {
+    folder.join("HEAD").is_file() && folder.join("objects").is_dir()
+}
+
 /// The links in `folder`, down to `depth` levels.
 fn links(folder: &Path, depth: usize) -> Vec<PathBuf> {
     let mut found = Vec::new();
@@ -108,7 +122,10 @@ fn links(folder: &Path, depth: usize) -> Vec<PathBuf> {
         match entry.file_type() {
             Ok(kind) if kind.is_symlink() => found.push(entry.path()),
             // Checkouts and journals are many, and a link among them configures nothing.
-            Ok(_) if ["sessions", "worktrees"].iter().any(|it| entry.file_name() == *it) => {}
+            Ok(_)
+                if ["blobs", "checkpoints", "sessions", "worktrees"]
+                    .iter()
+                    .any(|it| entry.file_name() == *it) => {}
             Ok(kind) if kind.is_dir() && depth > 1 => found.extend(links(&entry.path(), depth - 1)),
             _ => {}
         }
@@ -117,7 +134,7 @@ fn links(folder: &Path, depth: usize) -> Vec<PathBuf> {
 }
 
 /// Where the disk ignores letter case, `HOOKS` is `hooks`.
-fn is_under(path: &Path, place: &Path) -> bool {
+pub(super) fn is_under(path: &Path, place: &Path) -> bool {
     let mut names = path.iter();
     place.iter().all(|wanted| names.next().is_some_and(|name| name.eq_ignore_ascii_case(wanted)))
 }

@@ -48,6 +48,24 @@ struct Needs<'a> {
 }
 
 impl Policy {
+    /// The sandbox hides a secret file, but not its versions in git's history.
+    pub(super) fn needs_when_confined(
+        &self,
+        call: &Proposal,
+        line: &Line,
+        access: &Access,
+    ) -> Vec<Need> {
+        let mut needs = Needs { policy: self, access, call, found: Vec::new() };
+        let read = call.effects.iter().filter_map(|effect| match effect {
+            Effect::Read { path } if !line.gits.is_empty() => Some(path),
+            _ => None,
+        });
+        for path in read.chain(&line.named).filter(|path| access.is_secret(path)) {
+            needs.read(path, &HashSet::new(), &HashSet::new());
+        }
+        needs.found
+    }
+
     pub(super) async fn needs(&self, call: &Proposal, line: &Line, access: &Access) -> Vec<Need> {
         let mut needs = Needs { policy: self, access, call, found: Vec::new() };
         let (mut named, mut spelt) = (HashSet::new(), HashSet::new());
@@ -65,6 +83,7 @@ impl Policy {
                 Effect::Read { path } => needs.read(path, &named, &spelt),
                 Effect::Write { path } => needs.write(path).await,
                 Effect::Run { argv, read_only: true, .. } => needs.run(argv),
+                Effect::Unconfined { .. } => {}
                 _ => needs.add(effect.clone(), Why::Plain),
             }
         }
@@ -118,7 +137,7 @@ impl Needs<'_> {
             return self.found.push(Need { effect, why: Why::Also(SECRET.into()), is_covered });
         }
         let roots = self.roots(path);
-        let is_edits = self.call.session.config.mode == Some(Mode::Edits);
+        let is_edits = matches!(self.call.session.config.mode, Some(Mode::Edits | Mode::Auto));
         if !is_edits || roots.is_empty() || self.is_allowed(&effect) {
             return self.add(effect, Why::Plain);
         }

@@ -11,7 +11,7 @@ use crate::paths;
 #[derive(Debug)]
 pub(super) struct PathPattern {
     /// Where the names before the first wildcard lead.
-    base: PathBuf,
+    pub(super) base: PathBuf,
     /// Matches paths from `base`.
     rest: Option<Pattern>,
     /// Set if the pattern has no slash: it then matches such a name at any depth.
@@ -78,6 +78,16 @@ impl PathPattern {
             || self.name.as_ref().zip(searched).is_some_and(|(name, searched)| {
                 searched.iter().any(|part| is_match(name, part.as_ref()))
             })
+    }
+
+    /// What it matches now, without following a link. Each place stands for all that is under it.
+    pub(super) fn places(&self) -> Vec<PathBuf> {
+        let Some(rest) = self.rest.as_ref().filter(|rest| rest.as_str() != "**") else {
+            return vec![self.base.clone()];
+        };
+        let whole = format!("{}/{rest}", Pattern::escape(&self.base.to_string_lossy()));
+        let found = glob::glob(&whole).into_iter().flatten().flatten();
+        found.filter(|place| place.canonicalize().is_ok_and(|real| real == *place)).collect()
     }
 
     /// Whether it was written with this file in mind, and does not just cover a folder above it.

@@ -9,7 +9,7 @@ use bingo_sdk::{Code, Effect, Error, Proposal};
 use serde::Deserialize;
 use url::Url;
 
-use super::address::{address, reaches};
+use super::address::{address, host_and_port, is_host, reaches};
 use super::command::{self, CommandPattern, wildcard};
 use super::place::PathPattern;
 
@@ -28,6 +28,10 @@ enum Subject<P> {
     /// Every call of the tools with such a name.
     Tool(String),
     Run(CommandPattern),
+    /// A command that runs outside the sandbox.
+    Unconfined(CommandPattern),
+    /// A host that confined commands reach, at one port or at any.
+    Net(String, Option<u16>),
     Read(P),
     Write(P),
     /// A host, or the start of an address if it has a scheme.
@@ -89,10 +93,14 @@ fn subject(written: &str) -> Result<Subject<String>, String> {
         ("bash", Some(pattern)) => Subject::Run(pattern.parse()?),
         ("read" | "glob" | "grep", pattern) => Subject::Read(path(pattern)?),
         ("write" | "edit", pattern) => Subject::Write(path(pattern)?),
+        ("unconfined", pattern) => Subject::Unconfined(pattern.unwrap_or("*").parse()?),
+        ("net", pattern) => {
+            host_and_port(pattern.unwrap_or("*")).map(|(host, port)| Subject::Net(host, port))?
+        }
         ("fetch", pattern) => Subject::Fetch(address(pattern.unwrap_or("*"))?),
         _ => {
             return Err(
-                "write bash(COMMAND), read(PATH), write(PATH), fetch(HOST) or tool(NAME)".into()
+                "write bash(COMMAND), read(PATH), write(PATH), fetch(HOST), net(HOST), unconfined(COMMAND) or tool(NAME)".into()
             );
         }
     })
@@ -198,6 +206,8 @@ impl Subject<String> {
         Ok(match self {
             Self::Tool(name) => Subject::Tool(name),
             Self::Run(pattern) => Subject::Run(pattern),
+            Self::Unconfined(pattern) => Subject::Unconfined(pattern),
+            Self::Net(host, port) => Subject::Net(host, port),
             Self::Read(pattern) => Subject::Read(place(pattern)?),
             Self::Write(pattern) => Subject::Write(place(pattern)?),
             Self::Fetch(pattern) => Subject::Fetch(pattern),
@@ -233,6 +243,37 @@ impl Subject<PathPattern> {
 }
 
 impl Bound {
+    /// The rule as it bears on a command that would leave the sandbox. To allow a command in the
+    /// sandbox is not to allow it outside.
+    pub(super) fn outside_the_sandbox(self) -> Option<Self> {
+        match self.subject {
+            Subject::Unconfined(pattern) => Some(Self { subject: Subject::Run(pattern), ..self }),
+            Subject::Run(_) | Subject::Tool(_) if self.side == Side::Allow => None,
+            _ => Some(self),
+        }
+    }
+
+    pub(super) fn names_host(&self, host: &str, port: u16) -> bool {
+        matches!(&self.subject, Subject::Net(pattern, only) if only.is_none_or(|it| it == port) && is_host(pattern, host, self.side))
+    }
+
+    pub(super) fn path_pattern(&self) -> Option<&PathPattern> {
+        match &self.subject {
+            Subject::Read(pattern) | Subject::Write(pattern) => Some(pattern),
+            _ => None,
+        }
+    }
+
+    /// A rule on a place in a project, for that place in the worktree that holds `cwd`.
+    pub(super) fn moved_to_worktree_of(mut self, cwd: &Path) -> Option<Self> {
+        let (Subject::Read(pattern) | Subject::Write(pattern)) = &mut self.subject else {
+            return None;
+        };
+        let (main, root) = worktree::containing(cwd)?;
+        pattern.base = root.join(pattern.base.strip_prefix(main).ok()?);
+        Some(self)
+    }
+
     pub(super) fn names_tool(&self, tool: &str) -> bool {
         matches!(&self.subject, Subject::Tool(name) if wildcard(name, &tool.to_lowercase()))
     }

@@ -86,6 +86,19 @@ pub(super) fn is_secret(path: &Path) -> bool {
     is_known && !path.is_dir()
 }
 
+/// Whether [`is_secret`] may change its answer when the file changes.
+pub(super) fn depends_on_content(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    [".pem", ".key", ".npmrc", ".yarnrc", ".yarnrc.yml", ".gitconfig", ".gitmodules"]
+        .iter()
+        .any(|it| name.ends_with(it))
+}
+
+/// The files and folders that may hold credentials in a home folder.
+pub(super) fn well_known() -> impl Iterator<Item = &'static str> {
+    NAMES.iter().copied().chain(STORES.iter().map(|(store, _)| *store)).chain([".env", ".npmrc"])
+}
+
 /// Whether `folder` is one that is there to keep credentials, or lies in one.
 pub(super) fn is_store(folder: &Path) -> bool {
     folder.ancestors().any(|folder| STORES.iter().any(|(store, _)| folder.ends_with(store)))

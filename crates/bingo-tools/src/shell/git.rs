@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use bingo_sdk::Effect;
 use bingo_sdk::shell::without_dots;
 
 use super::programs::has_option;
@@ -152,4 +153,59 @@ pub(super) fn only_looks(arguments: &[&str]) -> bool {
         }
         _ => false,
     }
+}
+
+/// The git folder of a work tree and, for a linked one, the folder that it shares.
+pub(crate) fn folders(top: &Path) -> Vec<PathBuf> {
+    let read = |file: PathBuf| file.is_file().then(|| std::fs::read_to_string(file).ok())?;
+    let Some(pointer) = read(top.join(".git")) else {
+        return Vec::from_iter(
+            Some(top.join(".git")).filter(|git| git.is_dir() && !git.is_symlink()),
+        );
+    };
+    let own = paths::resolve(top, pointer.trim_start_matches("gitdir:").trim());
+    // Any folder can hold a pointer to anywhere, so git's folder must point back.
+    let is_worktree = read(own.join("gitdir"))
+        .is_some_and(|back| paths::resolve(&own, back.trim()) == top.join(".git"));
+    let is_submodule = top
+        .parent()
+        .and_then(self::top)
+        .is_some_and(|outer| own.starts_with(outer.join(".git/modules")));
+    let shared = own
+        .parent()
+        .filter(|it| it.ends_with("worktrees"))
+        .and_then(Path::parent)
+        .map(Path::to_owned);
+    if is_worktree || is_submodule { [own].into_iter().chain(shared).collect() } else { Vec::new() }
+}
+
+/// Whether all that a line may change, it changes with git commands that lose nothing.
+pub(crate) fn only_records(effects: &[Effect]) -> bool {
+    let records = |effect: &Effect| {
+        let Effect::Run { argv, .. } = effect else { return false };
+        let call = argv
+            .split_first()
+            .filter(|(program, _)| *program == "git")
+            .and_then(|(_, words)| GitCall::of(words, "/".as_ref()));
+        let Some(call) = call.filter(|call| call.options.iter().all(|it| it == "--no-pager"))
+        else {
+            return false;
+        };
+        let options = || call.arguments.iter().filter(|word| word.starts_with('-'));
+        let has_only = |known: &[&str]| options().all(|option| known.contains(&option.as_str()));
+        match call.subcommand.as_str() {
+            "add" | "mv" | "rm" => true,
+            "commit" => !options().any(|option| option.starts_with("--am")),
+            "switch" => has_only(&["-c", "--create", "-q", "--quiet"]),
+            "checkout" => {
+                has_only(&["-b", "-q", "--quiet"]) && options().any(|option| option == "-b")
+            }
+            "branch" | "tag" => {
+                has_only(&["-a", "-m"]) && (call.subcommand == "tag" || options().count() == 0)
+            }
+            _ => false,
+        }
+    };
+    effects.iter().filter(|effect| effect.changes_something()).all(records)
+        && effects.iter().any(Effect::changes_something)
 }

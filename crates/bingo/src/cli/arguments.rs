@@ -216,7 +216,7 @@ pub(super) struct Flags {
     /// Stop once one prompt has cost this many tokens, in and out, counting sub-agents
     #[arg(long, value_name = "N")]
     max_tokens: Option<NonZeroU64>,
-    /// What runs without asking: ask, edits, plan or bypass [default: ask]
+    /// What runs without asking: ask, edits, auto, plan or bypass [default: ask]
     #[arg(long, value_name = "MODE")]
     permission_mode: Option<Mode>,
     /// Allow without asking, such as 'bash(cargo test *)'; repeatable

@@ -67,6 +67,7 @@ async fn examine(options: &Options, report: &mut Report) -> Result<()> {
     report.add("config", config)?;
     report.add("model", patient.model())?;
     report.add("prompt", patient.instructions())?;
+    report.add("sandbox", patient.sandbox())?;
     report.add("rules", patient.rules())?;
     report.add("skills", patient.library())?;
     report.add("chat", patient.chat())?;

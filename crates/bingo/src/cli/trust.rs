@@ -59,15 +59,20 @@ pub(super) fn offer(options: &Options, places: &Places) -> Result<()> {
          With trust, they can run programs and loosen permissions.",
         describe(&contents).join("\n")
     ))?;
-    let mut answer = String::new();
-    write!(io::stdout(), "Trust this project? [y/N] ")
-        .and_then(|()| io::stdout().flush())
-        .and_then(|()| io::stdin().read_line(&mut answer))
-        .map_err(|error| io_failure("ask for trust", &error))?;
-    if matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
+    if matches!(read_answer("Trust this project? [y/N] ")?.as_deref(), Some("y" | "yes")) {
         layers.trust(&project, contents)?;
     }
     say("")
+}
+
+/// In lower case, or none at the end of the input.
+pub(super) fn read_answer(question: &str) -> Result<Option<String>> {
+    let mut answer = String::new();
+    let len = write!(io::stdout(), "{question}")
+        .and_then(|()| io::stdout().flush())
+        .and_then(|()| io::stdin().read_line(&mut answer))
+        .map_err(|error| io_failure("ask a question", &error))?;
+    Ok((len > 0).then(|| answer.trim().to_lowercase()))
 }
 
 /// A line for each thing that the project sets or runs.

@@ -5,16 +5,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bingo_providers::Providers;
+use bingo_sandbox::Sandbox;
 use bingo_sdk::secrets::{Masker, credentials_in, is_distinctive};
-use bingo_sdk::{Code, Error, Host, Result, Selector, Sharing};
+use bingo_sdk::{Code, Error, Host, Mode, Result, Selector, Sharing};
 use bingo_surface_print::Ending;
 use bingo_surface_tui::{Exit, Launch};
 
 use super::arguments::Main;
-use super::{CLOSING_LIMIT, leaving, say, signals, stored, trust};
+use super::trust::read_answer;
+use super::{CLOSING_LIMIT, leaving, say, signals, stored, trust, warn};
 use crate::config::{Config, Layers};
 use crate::join::host;
-use crate::places::Places;
+use crate::places::{Places, Project};
 use crate::storage::Storage;
 use crate::{Options, assembly};
 
@@ -32,6 +34,12 @@ Or use a model on this machine:
 Or watch it work, with no key:
 
   bingo demo";
+
+const OFFER: &str = "\
+In auto mode, bingo edits this project and runs commands without asking.
+Commands run in a sandbox that guards your other files, secrets and network.
+
+Use auto mode in this project? (recommended) [Y/n] ";
 
 fn check_usage(main: &Main) -> Result<()> {
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
@@ -59,7 +67,29 @@ pub(super) async fn run(main: Main, options: Options) -> Result<Ending> {
         return say(NO_KEY).map(|()| Ending::Misused);
     }
     launch.masker = masker(&options, &providers, &config)?;
+    if let Some(Selector::Create { spec }) = &mut launch.selector
+        && options.session.mode.is_none()
+        && config.session().mode.is_none()
+    {
+        spec.mode = first_mode(&config, &places, &places.project(&spec.cwd))?;
+    }
     show(host(options)?, launch, "bingo").await
+}
+
+/// Offers `auto` once in each project, where the system has a sandbox.
+fn first_mode(config: &Config, places: &Places, project: &Project) -> Result<Option<Mode>> {
+    let chosen = config.chosen_mode(project);
+    if chosen.is_some() || Sandbox::check().is_err() {
+        return Ok(chosen);
+    }
+    let mode = match read_answer(OFFER)?.as_deref() {
+        Some("" | "y" | "yes") => Mode::Auto,
+        Some("n" | "no") => Mode::Ask,
+        // It may be a prompt that was typed ahead.
+        _ => return say("That was neither yes nor no, so this session asks.").map(|()| None),
+    };
+    config.choose_mode(places, project, &mode).unwrap_or_else(|error| warn(&error.explained()));
+    say("").map(|()| Some(mode))
 }
 
 /// With the sessions of a server, whose folder `cwd` is.

@@ -22,6 +22,13 @@ pub(super) fn set_trust(file: &Path, root: &Path, trusted: bool) -> Result<()> {
     })
 }
 
+pub(super) fn set_mode(file: &Path, root: &Path, mode: &str) -> Result<()> {
+    edit_project(file, root, |project| {
+        project.insert("mode", toml_edit::value(mode));
+        Some(())
+    })
+}
+
 pub(crate) fn allow(file: &Path, folder: &Path, rules: &[String]) -> Result<()> {
     edit_project(file, folder, |project| {
         let saved = project.entry("allow").or_insert(Array::new().into()).as_array_mut()?;

@@ -94,6 +94,7 @@ fn defaults(config: &Config, providers: &Providers, project: &Project) -> Vec<La
     let common = [
         ("checkpoints", Value::try_from(super::CheckpointsConfig::default())),
         ("event_buffer_capacity", Value::try_from(tuning.event_buffer_capacity)),
+        ("sandbox", Value::try_from(bingo_tools::SandboxConfig::default())),
         ("permissions.mode", Value::try_from(Mode::Ask)),
         ("permissions.allow", Ok(Value::Array(Vec::new()))),
         ("permissions.deny", Ok(Value::Array(Vec::new()))),

@@ -319,3 +319,60 @@ fn a_call_whose_change_could_not_be_restored_does_not_start() {
     assert!(ran.stderr.contains("Not run: no checkpoint could be taken"), "{}", ran.stderr);
     assert!(project.sandbox.project.join("precious").exists());
 }
+
+#[test]
+fn what_was_moved_out_of_an_uncovered_place_is_kept() {
+    let project = Project::new(
+        "git init -q; echo data/ >.gitignore; mkdir data; echo only >data/x; echo a >a; sleep 0.05",
+    );
+    project.turn(&[bash("mv data old; mv a b")]).exits(0);
+    assert!(project.say("/rewind").contains("Cannot move old/x back"));
+    assert_eq!(project.shell("ls; cat old/x"), "a\nold\nonly\n");
+}
+
+#[test]
+fn a_tracked_file_in_an_ignored_folder_is_covered() {
+    let project =
+        Project::new(&format!("{REPOSITORY}; echo src/ >.gitignore; echo mine >src/deep/b"));
+    project.turn(&[bash("git checkout -q .")]).exits(0);
+    project.say("/rewind");
+    assert_eq!(project.sandbox.read("src/deep/b"), "mine\n");
+}
+
+#[test]
+fn no_diff_shows_a_copy_of_a_secret_file() {
+    let project = Project::new("echo PIN=hunter-one >.env; echo PIN=hunter-two >.env.local");
+    project.turn(&[bash("cp .env copy; mv .env.local moved")]).exits(0);
+    project.turn(&[bash("mv moved again")]).exits(0);
+    for command in ["/diff", "/diff copy", "/diff again", "/diff 2"] {
+        let diff = project.say(command);
+        assert!(
+            diff.contains("its content is secret") && !diff.contains("hunter"),
+            "{command}: {diff}"
+        );
+    }
+}
+
+#[test]
+fn a_renamed_file_stays_if_its_old_name_is_taken() {
+    let project = Project::new("echo notes >a");
+    project.turn(&[bash("mv a b")]).exits(0);
+    project.shell("echo stub >a");
+    assert!(project.say("/rewind").contains("Cannot move b back"));
+    assert_eq!(project.shell("cat a b"), "stub\nnotes\n");
+}
+
+#[test]
+fn a_diff_and_a_preview_are_answered_while_a_background_job_writes() {
+    let sandbox = Sandbox::new();
+    let job = json!({"name": "bash", "input": {"command": "while :; do echo a >>notes; sleep 0.001; done", "background": true}});
+    let mut user = crate::commands::User::new(
+        &sandbox,
+        json!([{"tools": [job]}, {"text": "Started."}]),
+        &UNASKED,
+    );
+    user.say("go");
+    assert!(user.say("/diff").contains("added    notes"));
+    assert!(user.say("/rewind preview").contains("notes"));
+    assert!(user.say("/rewind").contains("Rewound"));
+}

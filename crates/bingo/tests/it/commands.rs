@@ -178,7 +178,7 @@ fn diff_shows_the_net_change_of_each_file() {
         {"tools": [write("new.txt", "new\n"), edit("a.txt", "two", "three")]}, {"text": "Done."},
     ]);
     let mut user = User::new(&sandbox, replies, EDITS);
-    assert_has(&user.say("/diff"), &["changed no file"]);
+    assert_has(&user.say("/diff"), &["no change to show"]);
     user.say("First");
     user.say("Second");
     let new = "--- /dev/null\n+++ new.txt\n@@ -0,0 +1 @@\n+new\n";

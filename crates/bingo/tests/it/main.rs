@@ -37,6 +37,8 @@ mod rewind;
 mod rooms;
 mod rpc;
 mod rules;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod saved_files;
 mod secrets;
 mod sessions;

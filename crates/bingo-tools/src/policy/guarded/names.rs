@@ -57,7 +57,7 @@ pub(super) const GUARDED: &[&str] = &[
 ];
 
 /// Whether the mode `edits` asks before a write to this path within a project, by its name alone.
-pub(super) fn is_guarded(inside: &Path) -> bool {
+pub(in crate::policy) fn is_guarded(inside: &Path) -> bool {
     let inside = PathBuf::from(inside.as_os_str().to_ascii_lowercase());
     inside.ancestors().any(|place| GUARDED.iter().any(|name| place.ends_with(name)))
 }

@@ -69,6 +69,20 @@ impl<'a> Patient<'a> {
         vec![checked.unwrap_or_else(Finding::fail)]
     }
 
+    pub(super) fn sandbox(&self) -> Vec<Finding> {
+        let Some(config) = &self.config else { return without_config() };
+        if let Err(why) = bingo_sandbox::Sandbox::check() {
+            let error = Error::new(bingo_sdk::Code::Config, format!("none, since {why}"));
+            return vec![Finding::warn(error.hint("in the mode auto, commands will ask"))];
+        }
+        vec![Finding::ok(match config.sandbox.check_masks() {
+            Ok(()) => "Landlock, seccomp and namespaces".into(),
+            Err(why) => format!(
+                "Landlock and seccomp; in a project with a secret file commands ask, since {why}"
+            ),
+        })]
+    }
+
     pub(super) fn instructions(&self) -> Vec<Finding> {
         let (user, project) = (self.places.config.clone(), self.project.clone());
         let (privileges, withheld) = (self.privileges.clone(), self.withheld());

@@ -47,8 +47,13 @@ fn sixteen_children_edit_at_once_and_every_change_arrives_or_is_named() {
 
 #[test]
 fn a_deny_rule_holds_in_a_childs_worktree_and_in_its_parents_files() {
+    denies_in_both_places(|_| "src/deep/**".into());
+    denies_in_both_places(|project| format!("{}/src/deep/**", project.sandbox.project.display()));
+}
+
+fn denies_in_both_places(pattern: fn(&Project) -> String) {
     let project = Project::new(REPOSITORY);
-    project.sandbox.configure("permissions.deny = ['read(src/deep/**)']");
+    project.sandbox.configure(&format!("permissions.deny = ['read({})']", pattern(&project)));
     let read = |path: &str| json!({"name": "read", "input": {"path": path}});
     let replies = json!([
         {"tools": [agent("look")]},
@@ -92,4 +97,34 @@ fn a_worktree_needs_a_repository_and_a_plain_name() {
             project.slash("go").args(["--worktree", name]).ran().exits(2).stderr.contains(cause)
         );
     }
+}
+
+#[test]
+fn a_worktree_with_ignored_work_is_kept_but_not_for_what_tools_built() {
+    for (folder, is_kept) in [("notes", true), ("target", false)] {
+        let project = Project::new(&format!("{REPOSITORY}; echo {folder}/ >>.git/info/exclude"));
+        let work = bash(&format!("mkdir {folder}; echo plan >{folder}/plan"));
+        let replies = json!([{"tools": [agent("write")]}, {"when": "write", "tools": [work]}, {"when": "write", "text": "Done."}, {"text": "Done."}]);
+        project.command(replies, "go").ran().exits(0);
+        let replies = json!([{"tools": [work]}, {"text": "Done."}]);
+        project.sandbox.print(replies, &["--worktree", "w", "--permission-mode", "bypass", "go"]);
+        assert_eq!(
+            project.shell("ls .bingo/worktrees").lines().count(),
+            if is_kept { 2 } else { 0 }
+        );
+    }
+}
+
+#[test]
+fn a_worktree_whose_checkout_was_killed_is_made_again() {
+    let project = Project::new(&format!(
+        "{REPOSITORY}; git worktree add -q .bingo/worktrees/w -b worktree-w
+        rm -r .bingo/worktrees/w/src; echo initializing >.git/worktrees/w/locked"
+    ));
+    let mut bingo = project.sandbox.bingo();
+    let model = project.sandbox.script(json!([{"text": "Unused."}]));
+    assert_eq!(
+        bingo.args(["-p", "-m", &model, "--worktree", "w", "!cat src/a"]).ran().exits(0).stdout,
+        "1\n"
+    );
 }

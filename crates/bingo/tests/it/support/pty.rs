@@ -42,6 +42,15 @@ impl Sandbox {
     /// Runs `command`, with only the variables set on it, in a terminal of columns by rows.
     pub(crate) fn pty(&self, command: &Command, size: (u16, u16)) -> Pty {
         let mut builder = CommandBuilder::new(command.get_program());
+        let arguments = Vec::from_iter(command.get_args().map(|it| it.to_string_lossy()));
+        let is_local_ui = command.get_program() == self.bingo().get_program()
+            && arguments.first().is_none_or(|first| first.starts_with('-'))
+            && !arguments.iter().any(|it| it == "--connect");
+        // As if the offer of `auto` had been declined before, unless the test is about it.
+        if is_local_ui && !self.root.join("first-start").exists() {
+            let folder = command.get_current_dir().unwrap_or(&self.project);
+            builder.args(["--set", &format!("projects.{folder:?}.mode=\"ask\"")]);
+        }
         builder.args(command.get_args());
         builder.cwd(command.get_current_dir().unwrap_or(&self.project));
         builder.env_clear();

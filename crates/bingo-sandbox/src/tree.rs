@@ -2,25 +2,29 @@
 //!
 //! The program leads a Unix session. Its descendants stay in that session whatever process group
 //! they move to, as `timeout` and `set -m` do. Only a daemon leaves it, by calling `setsid`.
+//! If the program is confined, the sessions that daemons start count too.
 
 use std::collections::HashSet;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, waitpid};
 use tokio::signal::unix::{self, SignalKind};
 use tokio::time::{sleep, timeout};
 
-use super::launch::launch;
-use super::processes::groups_in;
-use super::watcher::Watch;
+use crate::launch::launch;
+use crate::members::Sessions;
+use crate::watcher::Watch;
 
-pub(crate) struct ProcessTree {
+pub struct ProcessTree {
     /// Also the id of the session, and of its first process group.
     leader: Pid,
+    pub(crate) sessions: Arc<Mutex<Sessions>>,
     /// The leader's, once it is reaped.
     status: Option<ExitStatus>,
     /// No process is left, so there is nothing to look for again.
@@ -31,14 +35,24 @@ pub(crate) struct ProcessTree {
 
 impl ProcessTree {
     /// Starts `command` in a new session with no terminal.
-    pub(crate) fn spawn(command: Command) -> io::Result<Self> {
-        let exits = unix::signal(SignalKind::child())?;
-        let (watch, lifeline) = Watch::begin()?;
-        let leader = Pid::from_child(&launch(command, Some(lifeline))?);
-        Ok(Self { leader, status: None, is_empty: false, exits, _watch: watch })
+    pub fn spawn(command: Command) -> io::Result<Self> {
+        Self::spawn_with(command, |_| {})
     }
 
-    pub(crate) async fn leader_exit(&mut self) -> io::Result<ExitStatus> {
+    /// What `confine` attaches runs once the child leads its session.
+    pub(crate) fn spawn_with(
+        command: Command,
+        confine: impl FnOnce(&mut Command),
+    ) -> io::Result<Self> {
+        let exits = unix::signal(SignalKind::child())?;
+        let (watch, lifeline) = Watch::begin()?;
+        let leader = Pid::from_child(&launch(command, Some(lifeline.try_clone()?), confine)?);
+        let sessions =
+            Arc::new(Mutex::new(Sessions { ids: vec![leader], lifeline: Some(lifeline) }));
+        Ok(Self { leader, sessions, status: None, is_empty: false, exits, _watch: watch })
+    }
+
+    pub async fn leader_exit(&mut self) -> io::Result<ExitStatus> {
         loop {
             if let Some(status) = self.status {
                 return Ok(status);
@@ -51,14 +65,14 @@ impl ProcessTree {
         }
     }
 
-    pub(super) fn ask_to_stop(&self) {
+    pub fn ask_to_stop(&self) {
         for group in self.groups() {
             let _ = kill_process_group(group, Signal::TERM);
         }
     }
 
     /// Resolves once no process is left.
-    pub(super) async fn emptied(&mut self) {
+    pub async fn emptied(&mut self) {
         let _ = self.leader_exit().await;
         // The others are not our children, so there is no event to wait for.
         while !self.groups().is_empty() {
@@ -68,7 +82,7 @@ impl ProcessTree {
     }
 
     fn groups(&self) -> HashSet<Pid> {
-        let mut groups = groups_in(self.leader);
+        let mut groups = self.sessions.lock().groups();
         // This one is known even on a system that cannot list its processes.
         if rustix::process::test_kill_process_group(self.leader).is_ok() {
             groups.insert(self.leader);
@@ -96,6 +110,8 @@ impl ProcessTree {
 
 impl Drop for ProcessTree {
     fn drop(&mut self) {
+        // From here on no process can start another session.
+        self.sessions.lock().lifeline = None;
         if !self.is_empty {
             self.kill();
         }

@@ -1,7 +1,7 @@
 //! What kills a command's processes when bingo dies.
 //!
 //! No code of ours runs after `kill -9`, so a small shell reads session ids from a pipe, and kills
-//! the last one when the system closes that pipe. It is in a session of its own, so it survives
+//! those of the last line when the system closes that pipe. It is in a session of its own, so it survives
 //! whatever kills bingo's. Starting one costs about as much as a short command, so it is used
 //! again: there are only as many as have been needed at once.
 
@@ -27,7 +27,7 @@ impl Watcher {
         shell.args(["-c", r#"eval "$__""#]).env_clear().env("__", include_str!("watcher.sh"));
         shell.current_dir("/");
         shell.stdin(watched).stdout(Stdio::null()).stderr(Stdio::null());
-        Ok(Self { shell: launch(shell, None)?, lifeline })
+        Ok(Self { shell: launch(shell, None, |_| {})?, lifeline })
     }
 
     fn is_alive(&mut self) -> bool {

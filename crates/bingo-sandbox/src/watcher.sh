@@ -1,10 +1,10 @@
 # shellcheck shell=sh
-# Reads session ids until its input ends, and then kills the last one's processes.
+# Reads lines of session ids until its input ends, and then kills the last line's processes.
 # An empty line says that there is nothing to kill.
 trap '' HUP INT QUIT TERM
-while read -r line; do session=$line; done
-[ -n "$session" ] || exit
-kill -9 "-$session"
+while read -r line; do sessions=$line; done
+[ -n "$sessions" ] || exit
+kill -9 "-${sessions%% *}"
 
 # A process may make a new group while the others are killed, so look until none is found.
 killed=' '
@@ -17,7 +17,7 @@ while [ "$killed" != "$before" ]; do
         while read -r line; do fields=${line##*) }; done <"$file"
         # shellcheck disable=SC2086 # The fields are to be split.
         set -- $fields
-        [ "$4" = "$session" ] || continue
+        case " $sessions " in *" $4 "*) ;; *) continue ;; esac
         kill -9 "-$3"
         case $killed in *" $3 "*) ;; *) killed="$killed$3 " ;; esac
     done

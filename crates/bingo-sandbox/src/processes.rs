@@ -6,19 +6,24 @@ use std::collections::HashSet;
 
 use rustix::process::Pid;
 
-/// The process groups that have a member in `session`, if only an unreaped one.
+/// The process groups that have a member in one of `sessions`, if only an unreaped one.
 ///
 /// It lists the ids of all processes and makes one system call for each. It opens none of them.
-pub(super) fn groups_in(session: Pid) -> HashSet<Pid> {
+pub(crate) fn groups_in(sessions: &[Pid]) -> HashSet<Pid> {
     let group_of_member = |process| {
-        // SAFETY: these calls take and give only integers.
-        let group = unsafe {
-            (libc::getsid(process) == session.as_raw_pid()).then(|| libc::getpgid(process))?
-        };
+        let session = session_of(process)?;
+        sessions.iter().find(|it| it.as_raw_pid() == session)?;
+        // SAFETY: the call takes and gives only an integer.
+        let group = unsafe { libc::getpgid(process) };
         // It is -1 if the process has just ended.
         Pid::from_raw(group.max(0))
     };
     all().filter_map(group_of_member).collect()
+}
+
+pub(crate) fn session_of(process: libc::pid_t) -> Option<libc::pid_t> {
+    // SAFETY: the call takes and gives only an integer.
+    Some(unsafe { libc::getsid(process) }).filter(|session| *session >= 0)
 }
 
 #[cfg(not(target_os = "macos"))]

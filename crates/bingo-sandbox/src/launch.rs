@@ -9,9 +9,14 @@ use std::process::{Child, Command};
 use rustix::process::setsid;
 
 /// The child itself writes its id to the `watcher`, as a line, so it never runs unwatched.
-pub(super) fn launch(mut command: Command, watcher: Option<PipeWriter>) -> io::Result<Child> {
+pub(super) fn launch(
+    mut command: Command,
+    watcher: Option<PipeWriter>,
+    confine: impl FnOnce(&mut Command),
+) -> io::Result<Child> {
     // SAFETY: `lead_and_report` is async-signal-safe.
     unsafe { command.pre_exec(move || lead_and_report(watcher.as_ref())) };
+    confine(&mut command);
     command.spawn()
 }
 
