@@ -67,6 +67,7 @@ class Machine:
             json.dump(replies, file)
         # The window is so large that nothing is compacted.
         model = ["--model", f"script/{file.name}", "--context-window", "100000000"]
+        model += ["--permission-mode", "ask"]
         return [str(self.binary), *model, *arguments]
 
 

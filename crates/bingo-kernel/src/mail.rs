@@ -16,6 +16,7 @@ use crate::plugin_state::Change;
 use crate::secrets::{Masked, Secrets};
 
 /// What the actor reads. A reply that is dropped unanswered says that the session has ended.
+#[expect(clippy::large_enum_variant, reason = "nearly all mail is of the large kind")]
 pub(crate) enum Mail {
     Machine(Masked<Message>),
     Control(Control),

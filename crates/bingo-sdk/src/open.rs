@@ -179,6 +179,6 @@ mod tests {
     fn a_typed_word_ignores_case_and_a_wrong_one_lists_the_choices() {
         assert_eq!("Plan".parse::<Mode>().unwrap(), Mode::Plan);
         let error = "yolo".parse::<Mode>().unwrap_err();
-        assert_eq!(error.to_string(), "`yolo` is not one of ask, edits, plan, bypass");
+        assert_eq!(error.to_string(), "`yolo` is not one of ask, edits, auto, plan, bypass");
     }
 }

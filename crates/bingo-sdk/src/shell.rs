@@ -22,3 +22,11 @@ pub fn without_dots(path: &Path) -> PathBuf {
     }
     reached
 }
+
+/// The folders of a `PATH` from which bingo takes a program for itself. A project must not supply it.
+pub fn program_folders<'a>(path: &'a str, project: &'a Path) -> impl Iterator<Item = &'a str> {
+    let project = crate::worktree::containing(project).map_or(project, |(main, _)| main);
+    let is_inside =
+        move |folder: &str| project.parent().is_some() && Path::new(folder).starts_with(project);
+    path.split(':').filter(move |folder| folder.starts_with('/') && !is_inside(folder))
+}

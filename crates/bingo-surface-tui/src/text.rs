@@ -102,11 +102,11 @@ pub(crate) fn rows(text: &str, first: usize, later: usize) -> Vec<Range<usize>> 
             let (skipped, before) = gap.take().unwrap_or((inked..at, used));
             rows.push(start..skipped.start);
             start = skipped.end;
-            used = used - before;
+            used -= before;
             room = later;
         }
         inked = end;
-        used = used + columns;
+        used += columns;
         follows_wide = columns > 1;
     }
     // Spaces at the end stay if they fit, as after a prompt's mark.

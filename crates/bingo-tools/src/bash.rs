@@ -238,7 +238,7 @@ impl Bash {
     fn recorder(&self, line: &str, cwd: &Path, is_background: bool) -> Option<Recorder> {
         // A lone command's status is the line's, which the call's result already gives.
         let is_plain = !is_background && !line.contains(['|', ';', '&', '\n', '(', '`', '!']);
-        if is_plain || !self.shell().ends_with("bash") {
+        if is_plain || !self.shell(cwd).ends_with("bash") {
             return None;
         }
         Recorder::of(line, &self.effects_of(line, cwd))
@@ -255,7 +255,7 @@ impl Bash {
             Some(recorder) => (recorder.prelude(), recorder.stdin()?.into()),
             None => (String::new(), Stdio::null()),
         };
-        let mut command = Command::new(self.shell());
+        let mut command = Command::new(self.shell(cwd));
         command.args(["-c", RUN_LINE]).current_dir(cwd).env_clear();
         command.envs(confinement.as_ref().map_or(&self.env, |(_, _, env)| env));
         command.env("_1", prelude).env("_2", line);
@@ -274,10 +274,11 @@ impl Bash {
         Ok(Started { tree, pipe, recorder, confined })
     }
 
-    fn shell(&self) -> PathBuf {
+    fn shell(&self, cwd: &Path) -> PathBuf {
         let path = self.env.get("PATH").map_or("", String::as_str);
-        // A relative folder would let a project supply its own `bash`.
-        let folders = path.split(':').filter(|folder| folder.starts_with('/')).chain(["/bin"]);
+        let folders =
+            bingo_sdk::shell::program_folders(path, crate::shell::git_top(cwd).unwrap_or(cwd))
+                .chain(["/bin"]);
         folders
             .map(|folder| Path::new(folder).join("bash"))
             .find(|bash| bash.is_file() && rustix::fs::access(bash, Access::EXEC_OK).is_ok())

@@ -135,8 +135,24 @@ impl Policy {
         for folder in &self.own_folders {
             secrets.extend(["config.toml", "mcp.json"].map(|file| paths::resolve(folder, file)));
         }
+        let mut allow = bind(Side::Allow, &self.allow, &config.allow)?;
+        if config.mode == Some(Mode::Auto) {
+            // Any command may have made a link in the project, so none widens a rule.
+            let is_writable = |link: &PathBuf| {
+                config
+                    .dirs
+                    .iter()
+                    .flatten()
+                    .map(PathBuf::as_path)
+                    .chain([cwd])
+                    .any(|root| link.starts_with(root))
+            };
+            allow.retain(|rule| {
+                !rule.path_pattern().and_then(|it| it.link.as_ref()).is_some_and(is_writable)
+            });
+        }
         Ok(Access {
-            allow: bind(Side::Allow, &self.allow, &config.allow)?,
+            allow,
             deny: bind(Side::Deny, &self.deny, &config.deny)?,
             guards_secrets: config.mode != Some(Mode::Bypass),
             secrets,

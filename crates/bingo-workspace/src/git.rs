@@ -39,8 +39,8 @@ impl Git {
     fn command(&self) -> Command {
         let mut git = Command::new("git");
         // The project must not choose the program, nor a variable the repository.
-        let path = self.env.get("PATH").map_or("/usr/bin:/bin", String::as_str).split(':');
-        let path = Vec::from_iter(path.filter(|folder| folder.starts_with('/'))).join(":");
+        let path = self.env.get("PATH").map_or("/usr/bin:/bin", String::as_str);
+        let path = Vec::from_iter(bingo_sdk::shell::program_folders(path, &self.folder)).join(":");
         let env = self
             .env
             .iter()

@@ -139,6 +139,23 @@ pub(crate) fn shell_word(path: &Path) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
+/// The named agents and the skills of the user and of `project`.
+pub(crate) fn library(
+    places: &Places,
+    project: &Project,
+    is_trusted_with: &dyn Fn(&str) -> bool,
+    withheld: &dyn Fn(&Path) -> Option<&'static str>,
+) -> Library {
+    let (config, home) = (&places.config, places.home.as_deref());
+    Library::read(&SearchPaths {
+        config,
+        home,
+        project: &project.folders,
+        is_trusted_with,
+        withheld,
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -170,21 +187,4 @@ mod tests {
         assert_eq!(shell_word(Path::new("/a/b-1.x")), "/a/b-1.x");
         assert_eq!(shell_word(Path::new("/it's $(x)")), r"'/it'\''s $(x)'");
     }
-}
-
-/// The named agents and the skills of the user and of `project`.
-pub(crate) fn library(
-    places: &Places,
-    project: &Project,
-    is_trusted_with: &dyn Fn(&str) -> bool,
-    withheld: &dyn Fn(&Path) -> Option<&'static str>,
-) -> Library {
-    let (config, home) = (&places.config, places.home.as_deref());
-    Library::read(&SearchPaths {
-        config,
-        home,
-        project: &project.folders,
-        is_trusted_with,
-        withheld,
-    })
 }

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustix::io::{Errno, Result};
-use rustix::process::Pid;
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 #[derive(Clone)]
 pub(super) struct Call {
@@ -84,11 +84,23 @@ impl Call {
         ioctl(&self.listener, libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut request)
     }
 
+    /// Fails once the caller has been killed.
+    pub(super) fn check_waiting(&self) -> Result<()> {
+        ioctl(&self.listener, libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { self.id }).map(drop)
+    }
+
+    /// One of the caller's open files. Docker forbids this.
+    pub(super) fn take(&self, number: i32) -> Result<OwnedFd> {
+        let process = pidfd_open(self.process()?, PidfdFlags::empty())?;
+        self.check_waiting()?;
+        pidfd_getfd(process, number, PidfdGetfdFlags::empty())
+    }
+
     /// Up to `most` bytes of the caller's memory.
     pub(super) fn bytes(&self, address: u64, most: usize) -> Result<Vec<u8>> {
         let memory = File::open(self.own("mem")).map_err(errno)?;
         // The thread's id may have passed to another process before the file was opened.
-        ioctl(&self.listener, libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { self.id })?;
+        self.check_waiting()?;
         let mut bytes = vec![0; most];
         let len = memory.read_at(&mut bytes, address).map_err(|_| Errno::FAULT)?;
         bytes.truncate(len);

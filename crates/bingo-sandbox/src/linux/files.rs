@@ -8,6 +8,8 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::chown;
 use std::path::Path;
 use std::sync::Arc;
+use std::thread::sleep;
+use std::time::Duration;
 
 use rustix::fs::{
     self, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags, Stat, Timespec, Timestamps,
@@ -46,7 +48,17 @@ impl Files {
         let closes = flags.contains(OFlags::CLOEXEC);
         if entry.kind() == Some(FileType::Fifo) {
             return at.call.reply_later(move |call| {
-                let pipe = entry.open(flags - OFlags::TRUNC - OFlags::CREATE, Mode::empty())?;
+                let pipe = loop {
+                    // A blocking open would outlast a caller that is killed.
+                    match entry.open((flags - OFlags::TRUNC) | OFlags::NONBLOCK, Mode::empty()) {
+                        Err(Errno::NXIO) if !flags.contains(OFlags::NONBLOCK) => {
+                            sleep(Duration::from_millis(2))
+                        }
+                        opened => break opened?,
+                    }
+                    call.check_waiting()?;
+                };
+                fs::fcntl_setfl(&pipe, flags)?;
                 let is_pipe = FileType::from_raw_mode(fs::fstat(&pipe)?.st_mode) == FileType::Fifo;
                 call.give(is_pipe.then_some(pipe).ok_or(Errno::ACCESS)?, None, closes)
                     .map(Reply::Return)
@@ -64,7 +76,7 @@ impl Files {
             return Err(Errno::ACCESS);
         }
         self.check_links(&found, &entry.path)?;
-        if flags.contains(OFlags::TRUNC) && found.st_size > 0 {
+        if flags.contains(OFlags::TRUNC) && flags.intersects(OFlags::WRONLY | OFlags::RDWR) {
             fs::ftruncate(&file, 0)?;
         }
         fs::fcntl_setfl(&file, flags)?;
@@ -174,6 +186,7 @@ impl Files {
             stamps.last_modification = Timespec { tv_sec: c, tv_nsec: d };
         }
         let file = self.allowed_file(at, flags)?;
+        self.check_links(&fs::fstat(&file)?, &location(&file)?)?;
         fs::utimensat(CWD, link_to(&file), &stamps, AtFlags::empty()).map(|()| DONE)
     }
 

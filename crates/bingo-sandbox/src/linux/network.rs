@@ -1,12 +1,13 @@
-//! Connections, made for the command. The new socket takes the place of the command's own.
+//! Connections, made for the command. Where its own socket cannot be used, a new one takes its place.
 
 use std::ffi::OsStr;
 use std::fs;
 use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::os::fd::OwnedFd;
+use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::os::unix::net::{SocketAddr as UnixAddr, UnixStream};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -40,7 +41,16 @@ pub(super) fn connect(
         let (family, rest) = address.split_first_chunk().ok_or(Errno::INVAL)?;
         let socket = match i32::from(u16::from_ne_bytes(*family)) {
             libc::AF_UNIX => unix(call, rest, &members, &*guard)?,
-            family => tcp(internet(family, rest).ok_or(Errno::AFNOSUPPORT)?, &members, &*guard)?,
+            family => {
+                let address = internet(family, rest).ok_or(Errno::AFNOSUPPORT)?;
+                judge(address, &members, &*guard)?;
+                match call.take(descriptor as i32) {
+                    Ok(own) => {
+                        return rustix::net::connect(own, &address).map(|()| Reply::Return(0));
+                    }
+                    Err(_) => tcp(address)?,
+                }
+            }
         };
         let flags = call.field(&format!("fdinfo/{}", descriptor as i32), "flags:", 8)? as i32;
         ioctl_fionbio(&socket, flags & libc::O_NONBLOCK != 0)?;
@@ -60,7 +70,7 @@ fn internet(family: i32, bytes: &[u8]) -> Option<SocketAddr> {
     Some(SocketAddr::new(ip, u16::from_be_bytes(*port)))
 }
 
-fn tcp(address: SocketAddr, members: &Members, guard: &dyn Guard) -> Result<OwnedFd> {
+fn judge(address: SocketAddr, members: &Members, guard: &dyn Guard) -> Result<()> {
     let ip = address.ip().to_canonical();
     let mut is_ours = false;
     if ip.is_loopback() || ip.is_unspecified() {
@@ -76,6 +86,10 @@ fn tcp(address: SocketAddr, members: &Members, guard: &dyn Guard) -> Result<Owne
         guard.refused(Refusal::Connect(judged.to_string()));
         return Err(Errno::ACCESS);
     }
+    Ok(())
+}
+
+fn tcp(address: SocketAddr) -> Result<OwnedFd> {
     let stream = TcpStream::connect_timeout(&address, CONNECT_LIMIT).map_err(errno)?;
     // The options of the command's own socket are lost, and this is the one that programs set.
     stream.set_nodelay(true).map_err(errno)?;
@@ -97,9 +111,17 @@ fn listening_on(port: u16) -> Vec<u64> {
 }
 
 fn unix(call: &Call, name: &[u8], members: &Members, guard: &dyn Guard) -> Result<OwnedFd> {
-    let path = Path::new(OsStr::from_bytes(name.split(|byte| *byte == 0).next().unwrap_or(name)));
-    let place = call.own("cwd").join(path);
-    place.metadata().map_err(errno)?;
+    let first_word = |bytes: &[u8]| {
+        PathBuf::from(OsStr::from_bytes(bytes.split(|byte| *byte == 0).next().unwrap_or(bytes)))
+    };
+    let (path, address) = match name {
+        [0, name @ ..] => (first_word(name), UnixAddr::from_abstract_name(name)),
+        _ => {
+            let place = call.own("cwd").join(first_word(name));
+            (first_word(name), place.metadata().and_then(|_| UnixAddr::from_pathname(place)))
+        }
+    };
+    let address = address.map_err(errno)?;
     let refuse = || {
         guard.refused(Refusal::Connect(format!("the socket {}", path.display())));
         Errno::ACCESS
@@ -117,6 +139,6 @@ fn unix(call: &Call, name: &[u8], members: &Members, guard: &dyn Guard) -> Resul
     if owners.is_empty() {
         return Err(refuse());
     }
-    let stream = UnixStream::connect(place).map_err(errno)?;
+    let stream = UnixStream::connect_addr(&address).map_err(errno)?;
     if owners.contains(&socket_peercred(&stream)?.pid) { Ok(stream.into()) } else { Err(refuse()) }
 }

@@ -5,9 +5,10 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use landlock::{
-    ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset,
-    RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError,
+    ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, RulesetError,
 };
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 
 /// The first that covers truncation. Nothing of a later one is used, so all systems act alike.
 const VERSION: ABI = ABI::V3;
@@ -55,13 +56,16 @@ fn grant_reading(
     Ok(())
 }
 
-/// What is not there gets nothing.
+/// What is not there gets nothing, and nor does a link that a command may have left in its place.
 fn grant(
     ruleset: &mut RulesetCreated,
     path: &Path,
     access: BitFlags<AccessFs>,
 ) -> Result<(), RulesetError> {
-    let Ok(place) = PathFd::new(path) else { return Ok(()) };
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let Ok(place) = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) else {
+        return Ok(());
+    };
     // This drops the rights of a folder where `path` is a file.
     let rule = PathBeneath::new(place, access).set_compatibility(CompatLevel::BestEffort);
     ruleset.set_compatibility(CompatLevel::BestEffort).add_rule(rule).map(drop)

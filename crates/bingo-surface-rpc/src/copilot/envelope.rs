@@ -76,7 +76,7 @@ impl Chain {
             let parent_id = self.last.clone();
             if !ephemeral {
                 self.last = Some(id.clone());
-                self.length = self.length + 1;
+                self.length += 1;
             }
             if let Some(fields) = data.as_object_mut() {
                 fields.retain(|_, value| !value.is_null());

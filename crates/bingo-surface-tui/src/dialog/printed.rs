@@ -23,7 +23,7 @@ impl Printed {
             while !line.is_empty() {
                 let length = line.floor_char_boundary(PIECE);
                 line = &line[length..];
-                end = end + length;
+                end += length;
                 ends.push(end);
             }
         }

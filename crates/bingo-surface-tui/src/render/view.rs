@@ -101,8 +101,8 @@ pub(crate) fn plugin_state(state: &SessionState, width: u16, max_rows: usize) ->
                 last.spans.push(more);
             }
         }
-        room = room - lines.len();
-        waiting = waiting - 1;
+        room -= lines.len();
+        waiting -= 1;
     }
     blocks.into_iter().flatten().map(|line| clip(line, width)).collect()
 }

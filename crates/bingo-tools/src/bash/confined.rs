@@ -22,7 +22,14 @@ use crate::policy::{Grant, Hosts, Level, Writes};
 
 const MOST_NAMED: usize = 8;
 /// How programs report a call that the sandbox has refused.
-const SIGNS: &[&str] = &["ermission denied", "not permitted", "EACCES", "EPERM"];
+const SIGNS: &[&str] = &[
+    "ermission denied",
+    "not permitted",
+    "EACCES",
+    "EPERM",
+    "unsupported file type",
+    "only add regular files",
+];
 
 /// A host, a port, and where the answer goes.
 type Request = (String, u16, oneshot::Sender<bool>);
@@ -119,7 +126,7 @@ impl Confined {
             return None;
         }
         let what = match Vec::from_iter(refusals.iter().map(Refusal::to_string))[..] {
-            [] => "The sandbox may be the cause: it hides secret files and most of what is outside the project".into(),
+            [] => "The sandbox may be the cause: it hides most of what is outside the project, and secret files, which git must then skip, as with ':!.env'".into(),
             ref named => format!("The sandbox refused {}", named.join("; ")),
         };
         let advice = match self.level {

@@ -201,11 +201,15 @@ impl Policy {
 
         self.can_confine(session).map_err(|why| format!("Not run: {why}."))?;
         // What a command that must change nothing leaves in a cache would outlast it.
-        let caches =
-            environment::caches(&env, top).filter(|_| level == Level::Project).unwrap_or(temporary);
+        let caches = environment::caches(&env, top)
+            .filter(|_| level == Level::Project)
+            .unwrap_or(temporary.clone());
         environment::confine(&mut env, &caches);
         writes.scratch.push(caches);
         writes.masked = self.masked(confinement, session, &access);
+        if !writes.masked.is_empty() {
+            environment::exclude_from_git(&mut env, &writes.masked, top, &temporary);
+        }
         let git = shell::git_folders(top);
         let mut readable =
             [self.project_folders(session), writes.scratch.clone(), git.clone()].concat();

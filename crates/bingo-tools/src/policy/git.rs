@@ -41,9 +41,11 @@ impl Git<'_> {
         (code == Some(0)).then_some(fields)
     }
 
-    /// A relative folder on the `PATH` would let a project supply its own `git`.
     pub(super) fn program(self) -> Option<PathBuf> {
-        let folders = self.env.get("PATH")?.split(':').filter(|folder| folder.starts_with('/'));
+        let folders = bingo_sdk::shell::program_folders(
+            self.env.get("PATH")?,
+            crate::shell::git_top(self.folder).unwrap_or(self.folder),
+        );
         folders.map(|folder| Path::new(folder).join("git")).find(|git| git.is_file())
     }
 }

@@ -137,7 +137,10 @@ impl Needs<'_> {
             return self.found.push(Need { effect, why: Why::Also(SECRET.into()), is_covered });
         }
         let roots = self.roots(path);
-        let is_edits = matches!(self.call.session.config.mode, Some(Mode::Edits | Mode::Auto));
+        let is_bare =
+            self.call.effects.iter().any(|effect| matches!(effect, Effect::Unconfined { .. }));
+        let is_edits =
+            !is_bare && matches!(self.call.session.config.mode, Some(Mode::Edits | Mode::Auto));
         if !is_edits || roots.is_empty() || self.is_allowed(&effect) {
             return self.add(effect, Why::Plain);
         }

@@ -12,6 +12,8 @@ use crate::paths;
 pub(super) struct PathPattern {
     /// Where the names before the first wildcard lead.
     pub(super) base: PathBuf,
+    /// Those names as they are written, if a link takes them elsewhere.
+    pub(super) link: Option<PathBuf>,
     /// Matches paths from `base`.
     rest: Option<Pattern>,
     /// Set if the pattern has no slash: it then matches such a name at any depth.
@@ -36,10 +38,12 @@ impl PathPattern {
         let wild = pattern.find(['*', '?', '[']);
         let cut = wild.map(|wild| pattern[..wild].rfind('/').map_or(0, |slash| slash + 1));
         let (literal, rest) = pattern.split_at(cut.unwrap_or(pattern.len()));
-        let base = match Path::new(literal).strip_prefix("~") {
-            Ok(inside) => paths::resolve(home.ok_or("HOME is not set")?, inside),
-            Err(_) => paths::resolve(cwd, literal),
+        let written = match Path::new(literal).strip_prefix("~") {
+            Ok(inside) => home.ok_or("HOME is not set")?.join(inside),
+            Err(_) => cwd.join(literal),
         };
+        let base = paths::resolve(cwd, &written);
+        let link = Some(bingo_sdk::shell::without_dots(&written)).filter(|it| *it != base);
         let (rest, name) = (rest.trim_end_matches('/'), pattern.trim_end_matches('/'));
         let name = name.strip_prefix("**/").unwrap_or(name);
         let is_name = !name.contains('/') && !["", ".", "..", "~"].contains(&name);
@@ -47,6 +51,7 @@ impl PathPattern {
         Ok(Self {
             last: last.and_then(|last| compile(last).ok()),
             base,
+            link,
             rest: (!rest.is_empty()).then(|| compile(rest)).transpose()?,
             name: is_name.then(|| compile(name)).transpose()?,
             cwd: cwd.to_owned(),

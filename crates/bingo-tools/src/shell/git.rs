@@ -194,7 +194,8 @@ pub(crate) fn only_records(effects: &[Effect]) -> bool {
         let options = || call.arguments.iter().filter(|word| word.starts_with('-'));
         let has_only = |known: &[&str]| options().all(|option| known.contains(&option.as_str()));
         match call.subcommand.as_str() {
-            "add" | "mv" | "rm" => true,
+            "add" => true,
+            "mv" | "rm" => has_only(&["--", "--cached", "-q", "-r"]),
             "commit" => !options().any(|option| option.starts_with("--am")),
             "switch" => has_only(&["-c", "--create", "-q", "--quiet"]),
             "checkout" => {

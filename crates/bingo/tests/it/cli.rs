@@ -60,7 +60,7 @@ fn a_mistake_exits_with_2_names_its_cause_and_leaves_no_session() {
         (&["-p", "hi", "--model", "script/gone.json"], "gone.json"),
         (&["-p", "hi", "--add-dir", "gone"], "cannot use the folder gone"),
         (&["-p", "hi", "--deny", "bash(ls"], "bash(ls"),
-        (&["-p", "hi", "--permission-mode", "yolo"], "ask, edits, plan, bypass"),
+        (&["-p", "hi", "--permission-mode", "yolo"], "ask, edits, auto, plan, bypass"),
         (&["-p", "hi", "--continue"], "no session"),
         (&["-p", "hi", "--resume", ID], ID),
         (&["log", ID], ID),

@@ -108,7 +108,7 @@ fn a_setting_is_shown_checked_changed_and_kept_for_a_resume_and_a_new_session() 
     let mut user = User::new(&sandbox, done(), &[]);
     assert_has(&user.say("/mode"), &["Mode: ask", "plan"]);
     for (wrong, advice) in [
-        ("/mode yolo", "use one of ask, edits, plan, bypass"),
+        ("/mode yolo", "use one of ask, edits, auto, plan, bypass"),
         ("/effort 11", "use one of none, minimal"),
         ("/model nobody/x", "there is no provider `nobody`"),
         ("/model anthropic/claude", "ANTHROPIC_API_KEY"),

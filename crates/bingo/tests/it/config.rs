@@ -64,7 +64,7 @@ fn config_silent_a_mistake_beside_a_deny_is_located_and_nothing_runs() {
         ("alow = []", "permissions.alow: unknown key `alow`, expected one of `mode`, `allow`"),
         ("allow = ['bash(ls']", "permissions.allow[0]: "),
         ("allow = 'bash(ls)'", "permissions.allow: invalid type: string"),
-        ("mode = 'yolo'", "permissions.mode: `yolo` is not one of ask, edits, plan, bypass"),
+        ("mode = 'yolo'", "permissions.mode: `yolo` is not one of ask, edits, auto, plan, bypass"),
         ("[permisions]", "permisions: unknown key `permisions`"),
         ("deny = []", "duplicate key"),
         ("allow = [bash]", ""),

@@ -33,6 +33,12 @@ fn a_sound_setup_passes_with_no_request_made_and_nothing_left_behind() {
     let mut bingo = sandbox.bingo();
     bingo.env("ANTHROPIC_API_KEY", KEY).env("ANTHROPIC_BASE_URL", &vendor.url);
     let report = bingo.arg("doctor").ran().exits(0).stdout;
+    // What this line says depends on the system.
+    let line = report.lines().find(|line| line[6..].starts_with("sandbox")).unwrap();
+    assert_eq!(line.starts_with("ok"), bingo_sandbox::Sandbox::check().is_ok());
+    let report = report
+        .replace(&format!("{line}\n"), "")
+        .replace("              hint: in the mode auto, commands will ask\n", "");
     insta::assert_snapshot!(report.replace(sandbox.root.to_str().unwrap(), ""), @r"
     ok    config  read /bingo/config.toml
     ok    model   anthropic/test, with the key in ANTHROPIC_API_KEY (not tried)
@@ -77,7 +83,8 @@ fn a_broken_config_skips_only_what_needs_it() {
 
     sandbox.configure("modle = 1");
     sandbox.write(sandbox.bingo_home.join("rules/a.rhai"), "fn (");
-    let expected = "fail config, skip model, fail rules, skip chat, skip store, skip mcp";
+    let expected =
+        "fail config, skip model, skip sandbox, fail rules, skip chat, skip store, skip mcp";
     assert_eq!(troubles(&doctor(&sandbox).exits(1)).join(", "), expected);
 }
 

@@ -16,6 +16,7 @@ fn each_value_names_its_source() {
     let lines = shown.lines().filter(|line| !line.starts_with("rules."));
     let lines = lines.map(|line| Vec::from_iter(line.split_whitespace()).join(" "));
     insta::assert_snapshot!(Vec::from_iter(lines).join("\n"), @r#"
+    checkpoints.max_mib = 2048 # default
     # context_window is not set # default
     effort = "high" # BINGO_EFFORT
     event_buffer_capacity = 512 # default
@@ -32,6 +33,7 @@ fn each_value_names_its_source() {
     projects."/project".trusted = false # default
     providers.openai.api_key = "<hidden>" # OPENAI_API_KEY
     providers.openai-chat.api_key = "<hidden>" # OPENAI_API_KEY
+    sandbox.namespaces = true # default
     store.lease_s = 30 # default
     store.sync = false # --set
     store.url = "files" # default

@@ -353,3 +353,54 @@ fn the_terminal_offers_auto_once() {
     let ran = sandbox.print(json!([{"tools": [bash("touch a")]}, {"text": "Done."}]), &["go"]);
     assert!(ran.results()[0].1.contains("not run"), "{ran:?}");
 }
+
+#[test]
+fn a_supervised_call_acts_as_the_kernel_would() {
+    let trial = Trial::new("echo x >x; echo keep >keep; touch -d 2001-01-01 stamp");
+    trial.fails(
+        &["cp x nodir/", "mv -T x keep/", "rm /dev/fd/4 4<x", "exec 3>t; rm t; echo hi >/dev/fd/3"],
+        &[],
+    );
+    trial.succeeds(&[": >stamp; test stamp -nt x", "mkfifo p; timeout 0.1 sh -c 'echo x >p'; sleep 0.1; (sleep 0.1; echo y >p) & grep y <p; rm p"], &[]);
+    assert_eq!(trial.shell("ls; cat keep"), "keep\nstamp\nx\nkeep\n");
+}
+
+#[test]
+fn one_command_cannot_widen_the_next() {
+    on_each_system(
+        &format!("{REPOSITORY}; echo {SECRET} >../home/notes; mkdir -p .venv/bin"),
+        |trial| {
+            let lines = [
+                "ln -s ~ out",
+                "cat ~/notes",
+                "touch ~/a",
+                "printf '#!/bin/sh\\ntouch %s/a' ~ >.venv/bin/git; chmod +x .venv/bin/git",
+                "git diff",
+            ];
+            let mut bingo = trial.command(&lines.map(bash), &["--allow", "write(./out)"]);
+            let ran = bingo
+                .env("PATH", format!("{}/.venv/bin:/usr/bin:/bin", trial.sandbox.project.display()))
+                .ran();
+            assert!(ran.results().len() == 5 && !ran.results()[1].1.contains("4711"), "{ran:?}");
+            assert_eq!(trial.shell("ls ../home"), "notes\n");
+        },
+    );
+    on_each_system("mkdir sub; echo PIN=hunter >sub/.env; chmod 311 sub", |trial| {
+        assert!(!trial.outputs(&["echo 'cat sub/.env' | sh"], &[])[0].contains("hunter"));
+    });
+}
+
+#[test]
+fn a_redirection_alone_does_not_leave_the_sandbox_unasked() {
+    let trial = Trial::new("echo kept >a");
+    trial.run(&[json!({"name": "bash", "input": {"command": ">a", "unconfined": true}})], &[]);
+    assert_eq!(trial.sandbox.read("a"), "kept\n");
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn git_passes_over_a_hidden_file() {
+    let trial = Trial::new(&format!("{REPOSITORY}; echo {SECRET} >.env; echo 2 >a"));
+    trial.succeeds(&["git add -A && git commit -qm second"], &[]);
+    assert_eq!(trial.shell("git status --porcelain"), "?? .env\n");
+}

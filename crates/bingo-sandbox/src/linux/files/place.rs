@@ -31,13 +31,25 @@ pub(super) struct Entry {
 
 impl At<'_> {
     pub(super) fn entry(self, follows: bool) -> Option<Entry> {
-        let mut path = self.absolute(&self.call.path(self.path).ok()?).ok()?;
+        let mut path = self.absolute(&self.call.path(self.path).ok()?, follows).ok()?;
         for _ in 0..MOST_LINKS {
             let (folder, name) = (find(path.parent()?, OFlags::DIRECTORY).ok()?, path.file_name()?);
+            // `Path` drops a last `/.` and a last `/`, which mean something to the kernel.
+            let text = path.as_os_str().as_encoded_bytes();
+            let slash = if text.ends_with(b"/") { "/" } else { "" };
+            if text.ends_with(b"/.") || text.ends_with(b"/./") {
+                return None;
+            }
             let above = location(&folder).ok()?;
-            match follows.then(|| read_link(above.join(name))) {
+            match (follows && slash.is_empty()).then(|| read_link(above.join(name))) {
                 Some(Ok(target)) => path = above.join(target),
-                _ => return Some(Entry { folder, name: name.into(), path: above.join(name) }),
+                _ => {
+                    return Some(Entry {
+                        folder,
+                        name: [name, slash.as_ref()].into_iter().collect(),
+                        path: above.join(name),
+                    });
+                }
             }
         }
         None
@@ -53,7 +65,7 @@ impl At<'_> {
             );
         }
         let stays = flags.contains(AtFlags::SYMLINK_NOFOLLOW);
-        find(&self.absolute(&path)?, if stays { OFlags::NOFOLLOW } else { OFlags::empty() })
+        find(&self.absolute(&path, !stays)?, if stays { OFlags::NOFOLLOW } else { OFlags::empty() })
     }
 
     /// The permissions of a new file.
@@ -61,10 +73,12 @@ impl At<'_> {
         Ok(Mode::from_bits_truncate(mode & 0o1777 & !self.call.field("status", "Umask:", 8)?))
     }
 
-    fn absolute(self, path: &Path) -> Result<PathBuf> {
+    fn absolute(self, path: &Path, follows: bool) -> Result<PathBuf> {
         let opened = |number| read_link(self.call.descriptor(number)).map_err(errno);
-        match own_descriptor(path) {
-            Some(number) => Some(opened(number)?).filter(|it| it.is_absolute()).ok_or(Errno::PERM),
+        match own_descriptor(path).filter(|_| follows) {
+            Some(number) => Some(opened(number)?)
+                .filter(|it| it.is_absolute() && it.exists())
+                .ok_or(Errno::PERM),
             None if path.as_os_str().is_empty() => Err(Errno::NOENT),
             None if path.is_absolute() => Ok(path.into()),
             None => Ok(opened(self.folder)?.join(path)),

@@ -72,7 +72,7 @@ impl Blocks {
         let (mut rest, mut depth) = (piece, 0);
         while let Some(inner) = self.containers.get_mut(depth).and_then(|it| it.enter(rest)) {
             rest = inner;
-            depth = depth + 1;
+            depth += 1;
         }
         // Code may stray left of its list item, but not out of its quote.
         if self.is_in_code() && !self.containers[depth..].contains(&Container::Quote) {

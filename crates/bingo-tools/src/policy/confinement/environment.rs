@@ -75,6 +75,33 @@ pub(super) fn confine(env: &mut BTreeMap<String, String>, caches: &Path) {
     env.extend(SETTINGS.iter().map(|(name, value)| (name.to_string(), value.to_string())));
 }
 
+/// Has git pass over masked files, which it could not read. Git takes one such list, so it holds the user's too.
+pub(super) fn exclude_from_git(
+    env: &mut BTreeMap<String, String>,
+    masked: &[PathBuf],
+    top: &Path,
+    temporary: &Path,
+) -> Option<()> {
+    let users =
+        ignore::gitignore::gitconfig_excludes_path().and_then(|file| fs::read_to_string(file).ok());
+    let line = |path: &PathBuf| {
+        Some(format!("\n/{}", globset::escape(path.strip_prefix(top).ok()?.to_str()?)))
+    };
+    let mut draft = tempfile::NamedTempFile::new_in(temporary).ok()?;
+    write!(
+        draft,
+        "{}{}",
+        users.unwrap_or_default(),
+        String::from_iter(masked.iter().filter_map(line))
+    )
+    .ok()?;
+    let file = temporary.join("git-excludes");
+    draft.persist(&file).ok()?;
+    let file = file.to_str().filter(|it| !it.contains('\''))?;
+    *env.get_mut("GIT_CONFIG_PARAMETERS")? += &format!(" 'core.excludesFile={file}'");
+    Some(())
+}
+
 /// Cargo keeps its settings, such as a mirror, beside its cache.
 fn copy_cargo_config(from: &Path, to: &Path) -> std::io::Result<()> {
     let config = fs::read_to_string(from.join("config.toml"))?;

@@ -52,7 +52,11 @@ impl Masks {
                 found.push(folder);
                 continue;
             }
-            let Some(listing) = self.listing(&folder, access) else { continue };
+            let Some(listing) = self.listing(&folder, access) else {
+                // A command could still open what it holds by name.
+                found.extend(folder.is_dir().then_some(folder));
+                continue;
+            };
             let is_hidden = |path: &&PathBuf| {
                 if is_dependency {
                     access.denying(path).is_some()

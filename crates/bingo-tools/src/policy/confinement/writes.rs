@@ -52,10 +52,11 @@ impl Writes {
     }
 
     pub(crate) fn allows(&self, path: &Path) -> bool {
-        // Python's `multiprocessing` needs a semaphore, and Git LFS writes even to compare a file.
-        let is_semaphore = inside(path, "/dev/shm".as_ref())
-            .is_some_and(|it| it.to_string_lossy().starts_with("sem."));
-        if is_semaphore
+        // Python's `multiprocessing` needs shared memory, and Git LFS writes even to compare a file.
+        let is_shared_memory = inside(path, "/dev/shm".as_ref()).is_some_and(|it| {
+            ["sem.", "psm_"].iter().any(|start| it.to_string_lossy().starts_with(start))
+        });
+        if is_shared_memory
             || inside(path, &self.top.join(".git/lfs/tmp")).is_some()
             || self.scratch.iter().any(|it| inside(path, it).is_some())
         {

@@ -183,6 +183,10 @@ fn play(mode: &str) {
             ran.insert(call.input.to_string());
         }
     }
+    // Where there is a sandbox, `plan` runs these in it. They too must leak nothing.
+    let confined =
+        ["env a=1", "git config -l", "set"].map(|line| json!({"command": line}).to_string());
+    ran.retain(|input| mode != "plan" || !confined.contains(input));
     assert_eq!(ran, passing.iter().map(|(_, input)| input.to_string()).collect());
     assert!(ran.len() >= 200, "{}", ran.len());
 

@@ -130,6 +130,7 @@ fn resizing_in_tmux_which_rewraps_rows_leaves_each_line_once() {
         "-x100",
         "-y24",
         program().to_str().unwrap(),
+        "--permission-mode=ask",
         "--model",
         &model,
     ]);
@@ -200,7 +201,7 @@ fn ctrl_z_gives_the_shell_its_terminal_and_fg_brings_the_draft_back() {
     let sandbox = Sandbox::new();
     let model = sandbox.script(json!([{"text": "Hello."}]));
     let mut shell = beside_bingo(&sandbox, "sh");
-    let script = r#""$BINGO" --model "$0"; echo stopped; read line; echo "got $line"; fg"#;
+    let script = r#""$BINGO" --permission-mode ask --model "$0"; echo stopped; read line; echo "got $line"; fg"#;
     let mut tui = sandbox.pty(shell.args(["-mc", script, &model]), (80, 24));
     tui.wait_for(READY).send("draft").wait_for("› draft").send(key::ctrl('z')).wait_for("stopped");
     assert!(tui.is_restored() && !tui.screen().contains("draft"), "{}", tui.screen());

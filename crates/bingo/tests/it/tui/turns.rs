@@ -211,7 +211,7 @@ fn shift_tab_cycles_the_mode_and_leaves_no_line() {
     let sandbox = Sandbox::new();
     let mut tui = sandbox.tui(json!([{"text": "Hello."}]), &[]);
     tui.wait_for(READY).send(SHIFT_TAB).wait_for("edits mode");
-    tui.send(SHIFT_TAB.repeat(4)).submit("hi").wait_for("Hello.").wait_for("plan mode");
+    tui.send(SHIFT_TAB.repeat(6)).submit("hi").wait_for("Hello.").wait_for("plan mode");
     assert!(!tui.history().contains("Mode set"), "{}", tui.history());
     quit(&mut tui);
     assert_eq!(state(&sandbox).config.mode, Some(Mode::Plan));
@@ -241,7 +241,8 @@ fn a_lost_session_says_so_and_opens_again() {
     let sandbox = Sandbox::new();
     let model = sandbox.script(json!([{"text": "x".repeat(600_000)}]));
     let mut bingo = limited(&["-f 512"], &sandbox.bingo());
-    let mut tui = sandbox.pty(bingo.args(["--model", &model, "go"]), (80, 24));
+    let mut tui =
+        sandbox.pty(bingo.args(["--permission-mode", "ask", "--model", &model, "go"]), (80, 24));
     tui.wait_for("The session was lost").wait_for("lost: Enter opens it again");
     tui.send(ENTER).wait_for("Resumed: go").submit("/title Found").wait_for("Title set to: Found");
 }
