@@ -27,6 +27,7 @@ pub(crate) use self::git::{
 };
 pub(crate) use self::programs::{removing_words, writes_its_operands};
 pub(crate) use self::search::{Reach, Searcher};
+pub(crate) use self::variables::is_harmless_to_show;
 use self::word::Word;
 pub(crate) use self::wrappers::{Wrapped, wrapped};
 

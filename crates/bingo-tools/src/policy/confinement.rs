@@ -204,6 +204,9 @@ impl Policy {
         let caches = environment::caches(&env, top)
             .filter(|_| level == Level::Project)
             .unwrap_or(temporary.clone());
+        if level == Level::ReadOnly {
+            environment::keep_harmless(&mut env);
+        }
         environment::confine(&mut env, &caches);
         writes.scratch.push(caches);
         writes.masked = self.masked(confinement, session, &access);

@@ -9,7 +9,7 @@ pub(super) fn is_harmless_to_set(name: &str) -> bool {
 }
 
 /// The variables that say where and how the shell runs, in which nobody keeps a secret.
-pub(super) fn is_harmless_to_show(name: &str) -> bool {
+pub(crate) fn is_harmless_to_show(name: &str) -> bool {
     let known = "_ BASH BASH_VERSION CARGO_HOME CI COLUMNS CONDA_DEFAULT_ENV CONDA_PREFIX EDITOR \
                  EUID FORCE_COLOR GOPATH GOROOT HOME HOSTNAME HOSTTYPE IFS JAVA_HOME LANG LC_ALL \
                  LINENO LINES LOGNAME NODE_ENV NO_COLOR OLDPWD OSTYPE PATH PIPESTATUS PPID PWD \

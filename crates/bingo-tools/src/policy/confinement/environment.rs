@@ -7,7 +7,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use bingo_sdk::BlobId;
-use bingo_sdk::secrets::{credentials_in, credentials_named};
+use bingo_sdk::secrets::{credentials_in, credentials_named, looks_random};
 
 use super::reads::holds_a_login;
 
@@ -49,11 +49,19 @@ pub(super) fn caches(env: &BTreeMap<String, String>, top: &Path) -> Option<PathB
     caches.canonicalize().ok()
 }
 
+/// A command that only looks needs no more than to find its programs.
+pub(super) fn keep_harmless(env: &mut BTreeMap<String, String>) {
+    let names_a_folder =
+        |value: &str| value.starts_with('/') && value.split(':').any(|it| Path::new(it).is_dir());
+    env.retain(|name, value| crate::shell::is_harmless_to_show(name) || names_a_folder(value));
+}
+
 pub(super) fn confine(env: &mut BTreeMap<String, String>, caches: &Path) {
     let secrets = credentials_in(env);
     env.retain(|name, value| {
         let line = format!("{name}={value}");
         credentials_named(name, value).is_empty()
+            && (value.contains(['/', ' ', '.']) || !looks_random(value))
             && !secrets.iter().any(|secret| line.contains(secret))
             && !name.to_lowercase().ends_with("_proxy")
             && !CACHES
