@@ -34,7 +34,9 @@ def compare(bingo: Path, root: Path, title: str, command: str, count: int) -> No
     pairs = [
         [run(bingo, root, mode, command, count) for mode in ("bypass", "auto")] for _ in range(RUNS)
     ]
-    bare, confined = (statistics.median(times) / max(count, 1) for times in zip(*pairs, strict=True))
+    bare, confined = (
+        statistics.median(times) / max(count, 1) for times in zip(*pairs, strict=True)
+    )
     print(f"{title}: {bare:.2f} ms bare, {confined:.2f} ms confined")
 
 

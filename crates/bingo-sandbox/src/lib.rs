@@ -9,20 +9,22 @@
 mod launch;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(any(test, not(target_os = "linux")))]
+#[cfg_attr(target_os = "linux", expect(dead_code, reason = "here only its profile is tested"))]
+mod macos;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "most is for the supervisor"))]
 mod members;
 mod processes;
 mod profile;
 pub mod proxy;
 mod sandbox;
 mod tree;
-#[cfg(not(target_os = "linux"))]
-mod unsupported;
 mod watcher;
 
 #[cfg(target_os = "linux")]
 use crate::linux as system;
-pub use crate::profile::{Guard, Profile, Refusal};
+#[cfg(not(target_os = "linux"))]
+use crate::macos as system;
+pub use crate::profile::{Guard, Outline, Profile, Refusal, WriteRule};
 pub use crate::sandbox::Sandbox;
 pub use crate::tree::ProcessTree;
-#[cfg(not(target_os = "linux"))]
-use crate::unsupported as system;

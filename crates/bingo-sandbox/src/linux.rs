@@ -11,7 +11,7 @@ mod supervisor;
 
 use std::io;
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, OnceLock};
 
@@ -22,7 +22,8 @@ use crate::profile::Profile;
 use crate::tree::ProcessTree;
 
 pub(crate) fn spawn(
-    command: Command,
+    program: &Path,
+    set_up: impl FnOnce(&mut Command),
     profile: Profile,
     members: &Arc<Members>,
 ) -> io::Result<ProcessTree> {
@@ -30,6 +31,8 @@ pub(crate) fn spawn(
         reading::ruleset(&profile.readable, &profile.unreadable, &profile.socket_folders)?;
     let (ours, theirs) = UnixStream::pair()?;
     let confinement = Confinement::new(ruleset, &profile.masked, theirs)?;
+    let mut command = Command::new(program);
+    set_up(&mut command);
     let tree = ProcessTree::spawn_with(command, |command| confinement.attach(command))?;
     members.add(&tree.sessions);
     let supervisor = Supervisor::new(

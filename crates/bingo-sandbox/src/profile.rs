@@ -27,6 +27,24 @@ pub trait Guard: Send + Sync {
     fn may_connect(&self, address: SocketAddr) -> bool;
 
     fn refused(&self, refusal: Refusal);
+
+    /// Asked in place of the others on macOS.
+    fn outline(&self) -> Outline;
+}
+
+/// What a guard would answer, as far as that can be said beforehand.
+pub struct Outline {
+    /// Of those that match, the last decides.
+    pub writes: Vec<WriteRule>,
+    /// On this machine.
+    pub ports: Vec<u16>,
+}
+
+pub struct WriteRule {
+    pub allows: bool,
+    pub folder: PathBuf,
+    /// With one, the rule is only for places of that name in the folder, at any depth.
+    pub name: Option<&'static str>,
 }
 
 /// Something that a command tried. Refused reads are not seen.

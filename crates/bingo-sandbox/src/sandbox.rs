@@ -1,6 +1,7 @@
 //! A set of confined commands, which may signal each other and connect to each other.
 
 use std::io;
+use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
@@ -26,7 +27,12 @@ impl Sandbox {
     }
 
     /// If any part of `profile` cannot be enforced, the program does not start.
-    pub fn spawn(&self, command: Command, profile: Profile) -> io::Result<ProcessTree> {
-        system::spawn(command, profile, &self.members)
+    pub fn spawn(
+        &self,
+        program: &Path,
+        set_up: impl FnOnce(&mut Command),
+        profile: Profile,
+    ) -> io::Result<ProcessTree> {
+        system::spawn(program, set_up, profile, &self.members)
     }
 }

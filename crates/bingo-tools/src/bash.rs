@@ -255,21 +255,21 @@ impl Bash {
             Some(recorder) => (recorder.prelude(), recorder.stdin()?.into()),
             None => (String::new(), Stdio::null()),
         };
-        let mut command = Command::new(self.shell(cwd));
-        command.args(["-c", RUN_LINE]).current_dir(cwd).env_clear();
-        command.envs(confinement.as_ref().map_or(&self.env, |(_, _, env)| env));
-        command.env("_1", prelude).env("_2", line);
-        prompts::disable(&mut command);
         // One pipe for both streams keeps them in the order in which they were written.
-        let (reader, writer) = io::pipe()?;
-        let pipe = Pipe::new(reader)?;
-        command.stdin(stdin).stdout(writer.try_clone()?).stderr(writer);
-        let (tree, confined) = match (confinement, &self.policy.confinement) {
-            (None, _) => (ProcessTree::spawn(command)?, None),
-            (Some((confined, profile, _)), Some(shared)) => {
-                (shared.sandbox.spawn(command, profile)?, Some(confined))
-            }
-            (Some(_), None) => return Err(ErrorKind::Unsupported.into()),
+        let (reader, stderr) = io::pipe()?;
+        let (pipe, stdout, shell) = (Pipe::new(reader)?, stderr.try_clone()?, self.shell(cwd));
+        let set_up = |command: &mut Command, env: &BTreeMap<String, String>| {
+            command.args(["-c", RUN_LINE]).current_dir(cwd).env_clear().envs(env);
+            command.env("_1", prelude).env("_2", line).stdin(stdin).stdout(stdout).stderr(stderr);
+            prompts::disable(command);
+        };
+        let (tree, confined) = if let Some((confined, profile, env)) = confinement {
+            let sandbox = &self.policy.confinement.as_ref().ok_or(ErrorKind::Unsupported)?.sandbox;
+            (sandbox.spawn(&shell, |command| set_up(command, &env), profile)?, Some(confined))
+        } else {
+            let mut command = Command::new(shell);
+            set_up(&mut command, &self.env);
+            (ProcessTree::spawn(command)?, None)
         };
         Ok(Started { tree, pipe, recorder, confined })
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sandbox::proxy::{self, Upstream};
-use bingo_sandbox::{Guard, Profile, Refusal};
+use bingo_sandbox::{Guard, Outline, Profile, Refusal};
 use bingo_sdk::{Answer, ToolContext};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
@@ -160,6 +160,13 @@ impl Guard for Rules {
     fn may_connect(&self, address: SocketAddr) -> bool {
         self.proxy == Some(address)
             || self.request(&address.ip().to_string(), address.port()).blocking_recv() == Ok(true)
+    }
+
+    fn outline(&self) -> Outline {
+        Outline {
+            writes: self.writes.outline(),
+            ports: self.proxy.iter().map(SocketAddr::port).collect(),
+        }
     }
 
     fn refused(&self, refusal: Refusal) {

@@ -10,8 +10,7 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
-use self::names::GUARDED;
-pub(super) use self::names::is_guarded;
+pub(super) use self::names::{GUARDED, is_guarded};
 use super::Policy;
 use super::git::Git;
 use super::repository::Repository;

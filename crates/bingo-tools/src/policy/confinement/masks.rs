@@ -9,7 +9,8 @@ use crate::policy::access::Access;
 use crate::policy::secrets;
 
 /// What packages ship there, such as keys for their tests, is nobody's secret.
-const DEPENDENCIES: &[&str] = &[".nox", ".tox", ".venv", "node_modules", "target", "venv"];
+pub(super) const DEPENDENCIES: &[&str] =
+    &[".nox", ".tox", ".venv", "node_modules", "target", "venv"];
 
 #[derive(Default)]
 pub(super) struct Masks {

@@ -11,6 +11,11 @@ use crate::policy::rule::Bound;
 use crate::policy::{Policy, secrets};
 
 const SYSTEM: &[&str] = &[
+    "/Applications/Xcode.app",
+    "/Library/Developer",
+    "/Library/Frameworks",
+    "/System/Cryptexes",
+    "/System/Library",
     "/bin",
     "/etc",
     "/gnu",

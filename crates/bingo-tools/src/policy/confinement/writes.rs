@@ -1,5 +1,7 @@
 //! Where a confined command may write.
 
+mod outline;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 /// Each counts at any depth, in any letter case, with all that is under it.
-pub(super) const GUARDED: &[&str] = &[
+pub(in crate::policy) const GUARDED: &[&str] = &[
     // bingo's settings, and those of other agents.
     ".agents",
     ".bingo",

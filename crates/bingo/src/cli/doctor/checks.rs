@@ -76,6 +76,7 @@ impl<'a> Patient<'a> {
             return vec![Finding::warn(error.hint("in the mode auto, commands will ask"))];
         }
         vec![Finding::ok(match config.sandbox.check_masks() {
+            _ if cfg!(target_os = "macos") => "sandbox-exec".into(),
             Ok(()) => "Landlock, seccomp and namespaces".into(),
             Err(why) => format!(
                 "Landlock and seccomp; in a project with a secret file commands ask, since {why}"
