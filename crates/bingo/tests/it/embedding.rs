@@ -333,8 +333,9 @@ async fn on_postgresql_one_program_holds_a_session_and_the_next_goes_on_with_it(
     let mut client = Client::start(first.prepare_session(Spec::default())).await;
     client.turn("one").await;
     let id = client.started.session.id();
-    let refusal = second.prepare_resume_session(id).start().await.err();
-    assert_eq!(refusal.map(|error| error.code), Some(Code::Locked));
+    let guest = Client::start(second.prepare_resume_session(id)).await;
+    assert_eq!(guest.started.session.snapshot().await.unwrap().items.iter().count(), 2);
+    drop(guest);
 
     first.host().shutdown().await;
     let mut client = Client::start(second.prepare_resume_session(id)).await;
