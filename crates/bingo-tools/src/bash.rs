@@ -123,9 +123,13 @@ impl TypedTool for Bash {
         Ok(effects)
     }
 
-    async fn preview(&self, input: Input, _: &dyn ToolContext) -> Outcome<Option<Preview>> {
+    async fn preview(&self, input: Input, context: &dyn ToolContext) -> Outcome<Option<Preview>> {
         input.check()?;
-        let mut preview = Preview::new("Run this command", View::code("bash", input.command));
+        let effects = context.proposal().map_or(&[][..], |call| &call.effects);
+        let is_bare = effects.iter().any(|effect| matches!(effect, Effect::Unconfined { .. }));
+        let title =
+            if is_bare { "Run this command outside the sandbox" } else { "Run this command" };
+        let mut preview = Preview::new(title, View::code("bash", input.command));
         if input.background == Some(true) {
             preview.notes.push("It keeps running in the background.".into());
         }
@@ -286,8 +290,8 @@ impl Bash {
     }
 }
 
-/// Tells clients what `auto` amounts to here.
-pub(crate) async fn show_status(policy: &Policy, link: &dyn SessionLink) {
+/// Tells clients what `auto` amounts to here. To find out costs time, so it waits for a command.
+async fn show_status(policy: &Policy, link: &dyn SessionLink) {
     if link.session().config.mode == Some(Mode::Auto) {
         let status = if policy.can_confine(link.session()).is_ok() {
             "sandboxed"

@@ -87,7 +87,6 @@ impl Plugin for Tools {
     }
 
     async fn run(&self, session: Arc<dyn SessionLink>) {
-        crate::bash::show_status(&self.policy, &*session).await;
         self.jobs.note_the_lost(&*session).await.unwrap_or_else(|error| session.warn(error));
     }
 

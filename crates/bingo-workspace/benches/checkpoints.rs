@@ -1,4 +1,4 @@
-//! What checkpoints cost in a clean git repository: `cargo bench -p bingo-workspace`.
+//! What checkpoints cost in a clean git repository, packed as a clone is: `cargo bench -p bingo-workspace`.
 
 use std::path::Path;
 use std::process::Command;
@@ -21,7 +21,7 @@ fn main() -> io::Result<()> {
         }
         shell(
             &root,
-            "git init -q; git add .; git -c gc.auto=0 -c user.name=a -c user.email=a@a commit -qm a; sync",
+            "git init -q; git add .; git -c gc.auto=0 -c user.name=a -c user.email=a@a commit -qm a; git gc -q; sync",
         )?;
 
         let projects = Projects::new(&data, 2 << 30, true, [].into());

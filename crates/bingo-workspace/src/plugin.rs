@@ -7,9 +7,9 @@ use std::sync::Arc;
 use bingo_sdk::syntax::slash;
 use bingo_sdk::worktree::Worktrees;
 use bingo_sdk::{
-    Action, Changes, Code, Command, Error, Event, Expansion, Frame, ItemId, Moment, Observer,
-    Origin, Part, Plugin, Proposal, Reaction, Result, SessionId, SessionInfo, SessionLink,
-    SessionReader, Undo, async_trait,
+    Action, Changes, Code, Command, Effect, Error, Event, Expansion, Frame, ItemId, Moment,
+    Observer, Origin, Part, Plugin, Proposal, Reaction, Result, SessionId, SessionInfo,
+    SessionLink, SessionReader, Undo, async_trait,
 };
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -172,6 +172,9 @@ impl Plugin for Workspace {
         call: &Proposal,
         session: Arc<dyn SessionLink>,
     ) -> Result<Option<BoxFuture<'static, Changes>>> {
+        if call.effects.contains(&Effect::Confined { writes: false }) {
+            return Ok(None);
+        }
         let recorded = self.recorder_of(&call.session).await.before(call, session).await;
         recorded.map(Some).map_err(|error| {
             let message = format!(

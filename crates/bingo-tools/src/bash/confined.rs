@@ -129,14 +129,21 @@ impl Confined {
             [] => "The sandbox may be the cause: it hides most of what is outside the project, and secret files, which git must then skip, as with ':!.env'".into(),
             ref named => format!("The sandbox refused {}", named.join("; ")),
         };
-        let advice = match self.level {
-            Level::ReadOnly => "In plan mode a command can change nothing, and has no network",
-            _ => {
-                "Temporary files go in $TMPDIR, and git can record only in a line of nothing but git commands. \
-                  If it must do more, call bash again with unconfined: true and a reason, which asks the user"
-            }
+        if self.level == Level::ReadOnly {
+            return Some(format!(
+                "{what}. In plan mode a command can change nothing, and has no network."
+            ));
+        }
+        let is_in_git = |it: &Refusal| matches!(it, Refusal::Write(path) if path.iter().any(|name| name == ".git"));
+        let advice = if refusals.iter().any(is_in_git) {
+            "Only git add, commit, mv, rm, tag, branch, switch and checkout -b may write .git, in a line that changes nothing else"
+        } else {
+            "Temporary files go in $TMPDIR"
         };
-        Some(format!("{what}. {advice}."))
+        Some(format!(
+            "{what}. {advice}. If it must do more, call bash again with unconfined: true and a reason, \
+             which asks the user."
+        ))
     }
 }
 

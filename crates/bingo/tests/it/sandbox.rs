@@ -347,9 +347,9 @@ fn plan_runs_any_command_with_no_writes() {
 fn the_terminal_offers_auto_once() {
     let sandbox = Sandbox::new();
     sandbox.write(sandbox.root.join("first-start"), "");
-    let mut first = sandbox.tui(json!([{"text": "Unused."}]), &[]);
+    let mut first = sandbox.tui(json!([{"tools": [bash("true")]}, {"text": "Done."}]), &["go"]);
     first.wait_for("[Y/n]").send("\r").wait_for("auto mode · sandboxed");
-    sandbox.tui(json!([{"text": "Unused."}]), &[]).wait_for("auto mode · sandboxed");
+    sandbox.tui(json!([{"text": "Unused."}]), &[]).wait_for("auto mode");
     let ran = sandbox.print(json!([{"tools": [bash("touch a")]}, {"text": "Done."}]), &["go"]);
     assert!(ran.results()[0].1.contains("not run"), "{ran:?}");
 }
