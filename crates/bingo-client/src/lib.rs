@@ -3,9 +3,12 @@
 //! This crate is internal, and any release may change it. Depend on `bingo` or `bingo-sdk`.
 
 mod enduring;
+pub mod goal;
 mod question;
 pub mod room;
+pub mod schema;
 mod submission;
+pub mod unattended;
 
 use bingo_sdk::TreeState;
 

@@ -12,6 +12,8 @@ pub struct Submission {
     id: IntentId,
     turn: Option<TurnId>,
     end: Option<End>,
+    /// A turn that no person starts counts as its own.
+    follows_on: bool,
     /// The failure that paused the queue, once the input has been withdrawn because of it.
     pause: Option<Error>,
 }
@@ -38,7 +40,12 @@ pub enum Step {
 
 impl Submission {
     pub fn new(id: IntentId) -> Self {
-        Self { id, turn: None, end: None, pause: None }
+        Self { id, turn: None, end: None, follows_on: false, pause: None }
+    }
+
+    /// Stands for the input of work that was begun earlier, and is now in `turn` or between turns.
+    pub fn earlier(turn: Option<TurnId>) -> Self {
+        Self { turn, follows_on: true, ..Self::new(IntentId::generate()) }
     }
 
     pub fn id(&self) -> &IntentId {
@@ -70,7 +77,7 @@ impl Submission {
             Event::TurnStarted { turn, inputs, .. } if inputs.contains(&self.id) => {
                 return self.join(*turn);
             }
-            Event::TurnStarted { turn, origin, .. } if self.turn.is_some() && !is_user(origin) => {
+            Event::TurnStarted { turn, origin, .. } if self.follows_on && !is_user(origin) => {
                 self.turn = Some(*turn);
                 self.end = None;
                 return Some(Step::Woken);
@@ -93,6 +100,7 @@ impl Submission {
 
     fn join(&mut self, turn: TurnId) -> Option<Step> {
         self.turn = Some(turn);
+        self.follows_on = true;
         None
     }
 

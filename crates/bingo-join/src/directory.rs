@@ -21,7 +21,7 @@ const LEASE_POLL: Duration = Duration::from_millis(200);
 pub(crate) struct Directory {
     pub(crate) sockets: Sockets,
     pub(crate) transport: Arc<dyn Transport>,
-    store: Arc<dyn Store>,
+    pub(crate) store: Arc<dyn Store>,
     /// This process listens, so it also runs the work that no client waits for.
     pub(crate) is_node: bool,
 }

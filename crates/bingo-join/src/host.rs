@@ -62,11 +62,10 @@ impl Joining {
         Arc::new(GuestHost(self.local.clone()))
     }
 
-    /// Picks up abandoned sessions for as long as it is polled. In files there are none.
+    /// Picks up abandoned sessions for as long as it is polled. In files, those are the ones that are due.
     pub async fn rescue(&self, warn: impl Fn(&Error)) {
-        let Some(cluster) = self.directory.cluster() else { return std::future::pending().await };
         self.listen();
-        rescue::run(&self.local, cluster, warn).await;
+        rescue::run(&self.local, &*self.directory.store, warn).await;
     }
 
     fn listen(&self) {

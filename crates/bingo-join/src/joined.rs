@@ -47,8 +47,10 @@ impl JoinedSessions {
         &self,
         attachment: Attachment,
         holder: HolderConnection,
-        search: Search,
+        mut search: Search,
     ) -> Attachment {
+        // Work that was running when its holder went is to go on.
+        search.options.dormant = false;
         let entry = Arc::new(Joined { search, holder: Mutex::new(Some(holder)) });
         let weak = Arc::downgrade(&entry);
         let attachment = enduring(attachment, move || entry.clone().reopen());

@@ -1,4 +1,4 @@
-//! Picking up the sessions that have work waiting and that no node holds.
+//! Picking up the sessions that have work waiting and that no process holds.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bingo_sdk::{
     Attachment, Backoff, Cluster, Code, Error, LocalHost, OpenOptions, Origin, Result, SessionId,
-    Summary,
+    Store, Summary, Timestamp,
 };
 use futures::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
@@ -20,27 +20,35 @@ const AT_ONCE: usize = 8;
 
 /// A session that is still abandoned after a try waits longer and longer for the next.
 struct Tried {
+    /// Once a session is due at another time, it has got somewhere.
+    due: Option<Timestamp>,
     next: Instant,
     backoff: Backoff,
 }
 
 /// Never ends. `warn` hears once of each session that cannot be taken, and of each outage.
-pub(crate) async fn run(local: &Arc<dyn LocalHost>, cluster: &dyn Cluster, warn: impl Fn(&Error)) {
+pub(crate) async fn run(local: &Arc<dyn LocalHost>, store: &dyn Store, warn: impl Fn(&Error)) {
     let mut tried = HashMap::<SessionId, Tried>::new();
     let mut was_failing = false;
     loop {
-        let abandoned = cluster.abandoned().await;
+        let abandoned = match store.cluster() {
+            Some(cluster) => cluster.abandoned().await,
+            None => store.due(Timestamp::now()).await,
+        };
         if let (Err(error), false) = (&abandoned, was_failing) {
             warn(error);
         }
         was_failing = abandoned.is_err();
         let abandoned = abandoned.unwrap_or_default();
-        tried = abandoned.iter().filter_map(|it| tried.remove_entry(&it.id)).collect();
+        tried = abandoned
+            .iter()
+            .filter_map(|it| tried.remove_entry(&it.id).filter(|(_, tried)| tried.due == it.due))
+            .collect();
         let is_due = |it: &Summary| tried.get(&it.id).is_none_or(|it| it.next <= Instant::now());
         let due = Vec::from_iter(abandoned.into_iter().filter(is_due));
         let mut tries =
-            stream::iter(due).map(|it| take(local, cluster, it)).buffer_unordered(AT_ONCE);
-        while let Some((id, taken)) = tries.next().await {
+            stream::iter(due).map(|it| take(local, store, it)).buffer_unordered(AT_ONCE);
+        while let Some((Summary { id, due, .. }, taken)) = tries.next().await {
             let last = tried.get(&id).map(|it| it.backoff);
             match taken {
                 // Another node was quicker, or this one is leaving.
@@ -49,7 +57,7 @@ pub(crate) async fn run(local: &Arc<dyn LocalHost>, cluster: &dyn Cluster, warn:
                 _ => {}
             }
             let mut backoff = last.unwrap_or(BACKOFF);
-            tried.insert(id, Tried { next: Instant::now() + backoff.failed(), backoff });
+            tried.insert(id, Tried { due, next: Instant::now() + backoff.failed(), backoff });
         }
         sleep(EVERY).await;
     }
@@ -58,14 +66,18 @@ pub(crate) async fn run(local: &Arc<dyn LocalHost>, cluster: &dyn Cluster, warn:
 /// The tree works on with no client, and closes once it is idle.
 async fn take(
     local: &Arc<dyn LocalHost>,
-    cluster: &dyn Cluster,
+    store: &dyn Store,
     root: Summary,
-) -> (SessionId, Result<()>) {
+) -> (Summary, Result<()>) {
     let taken = async {
         has_folder(&root)?;
-        wake(local, cluster, root.id).await
+        match store.cluster() {
+            Some(cluster) => wake(local, cluster, root.id).await,
+            None => open(local, root.id).await.map(drop),
+        }
     };
-    (root.id, taken.await)
+    let taken = taken.await;
+    (root, taken)
 }
 
 /// Opening a root recovers none of its sub-agents, so this opens each session of the tree that has work.

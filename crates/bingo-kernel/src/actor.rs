@@ -30,7 +30,7 @@ pub(crate) struct Actor {
     answerers: Answerers,
     last_client: ClientId,
     end_guard: EndGuard,
-    world: Arc<dyn World>,
+
     guests: Guests,
 }
 
@@ -52,7 +52,7 @@ impl Actor {
         machine: Machine,
         journal: Box<dyn Journal>,
         services: Arc<Services>,
-        world: Arc<dyn World>,
+
         guests: Guests,
     ) -> Self {
         let member = Arc::new(Member::new(services.node.address.clone(), machine.last_stored()));
@@ -67,7 +67,6 @@ impl Actor {
             answerers: Answerers::default(),
             last_client: 0,
             end_guard: EndGuard { member, subtree: services.node.subtree.clone() },
-            world,
             guests,
             services,
         }
@@ -126,7 +125,11 @@ impl Actor {
             }
             Mail::Leave => self.step(Message::Control(Control::Stop)).await?,
             Mail::Attach(applicant, reply) => {
+                let is_dormant = applicant.options.dormant;
                 let attachment = self.attach(*applicant);
+                if !is_dormant {
+                    self.step(Message::Awake).await?;
+                }
                 self.tell_of_answerers();
                 reply.send(attachment).ok();
             }
@@ -147,13 +150,16 @@ impl Actor {
             Mail::AddChild(child, address, reply) => {
                 let is_accepted = !self.machine.is_stopping();
                 if is_accepted {
-                    self.step(Message::Sync).await?;
+                    self.step(Message::HasChildren(true)).await?;
                     self.jobs.children.insert(child, address);
                 }
                 reply.send(is_accepted).ok();
             }
             Mail::RemoveChild(child) => {
                 self.jobs.children.remove(&child);
+                if self.jobs.children.is_empty() {
+                    self.step(Message::HasChildren(false)).await?;
+                }
             }
             Mail::Delivered => self.jobs.posts -= 1,
             Mail::Look(at) => at(&self.machine),
@@ -163,7 +169,7 @@ impl Actor {
 
     fn is_done(&self, leaving: Option<ClientId>) -> bool {
         let is_wanted = !self.machine.is_stopping() && self.subscribers.has_other_than(leaving);
-        self.machine.is_idle() && !is_wanted && !self.jobs.is_holding()
+        self.machine.may_close() && !is_wanted && !self.jobs.is_holding()
     }
 
     fn has_guests(&self) -> bool {
@@ -234,7 +240,7 @@ impl Actor {
     }
 
     async fn masked_step(&mut self, message: Masked<Message>) -> Result<()> {
-        let now = self.world.now();
+        let now = self.services.world.now();
         let Step { frames, sync, jobs } =
             self.machine.step(message, now, &mut self.services.node.limits.spent());
         let durable: Vec<Arc<Frame>> =

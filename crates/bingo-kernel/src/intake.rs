@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use bingo_sdk::limits::{PLUGIN_PAYLOAD, PROMPT, encoded_len};
 use bingo_sdk::{
-    Action, Code, Effort, Error, Expansion, Input, Intent, IntentId, Mode, Part, Result, Rewind,
-    RewindScope, SessionConfig, SessionInfo, Settings, View, Work, image,
+    Action, Code, Effort, Error, Expansion, Input, Intent, IntentId, Mode, Origin, Part, Result,
+    Rewind, RewindScope, SessionConfig, SessionInfo, Settings, View, Work, image,
 };
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -14,6 +14,7 @@ use crate::contain::in_time;
 use crate::link::PluginLink;
 use crate::machine::{CheckedIntent, Direction, Message};
 use crate::mail::Inbound;
+use crate::plugin_state::Change;
 use crate::rewind;
 use crate::services::Services;
 
@@ -28,14 +29,13 @@ impl Intake<'_> {
                 Inbound::Mail(mail) => self.services.mailbox().post(mail),
                 Inbound::Intent { id, intent, origin } => {
                     let intent = match intent {
-                        Ok((intent, _place)) => self.check(&id, intent).await,
+                        Ok((intent, _place)) => self.check(&id, intent, &origin).await,
                         Err(refusal) => Err(refusal),
                     };
                     self.services.mailbox().report(Message::Intent { id, intent, origin });
                 }
-                Inbound::News { id, origin, parts, wakes } => {
-                    let input = Input::Parts { parts, steer: true };
-                    let mut intent = self.check(&id, Intent::Submit(input)).await;
+                Inbound::News { id, origin, input, wakes } => {
+                    let mut intent = self.check(&id, Intent::Submit(input), &origin).await;
                     if let (Ok(CheckedIntent::Submit { work, .. }), false) = (&mut intent, wakes) {
                         *work = Some(Work::Note);
                     }
@@ -45,7 +45,7 @@ impl Intake<'_> {
         }
     }
 
-    async fn check(&self, id: &IntentId, intent: Intent) -> Result<CheckedIntent> {
+    async fn check(&self, id: &IntentId, intent: Intent, sender: &Origin) -> Result<CheckedIntent> {
         match intent {
             Intent::Interrupt(scope) => return Ok(CheckedIntent::Interrupt(scope)),
             Intent::Withdraw(queued) => return Ok(CheckedIntent::Withdraw(queued)),
@@ -62,7 +62,7 @@ impl Intake<'_> {
         match intent {
             // The machine answers a repeat with its first outcome, so no plugin need see it again.
             _ if is_repeat => Err(Error::new(Code::InvalidInput, "that intent was sent before")),
-            Intent::Submit(input) => self.submit(input, session).await,
+            Intent::Submit(input) => self.submit(input, session, sender).await,
             Intent::Configure(settings) => self.configure(settings, &session),
             _ if session.is_room() => Err(not_in_a_room()),
             Intent::Rewind(rewind) => self.rewind(rewind, session).await,
@@ -107,13 +107,18 @@ impl Intake<'_> {
         Ok(CheckedIntent::Configure(SessionConfig { model, effort, mode, ..Default::default() }))
     }
 
-    async fn submit(&self, mut input: Input, session: SessionInfo) -> Result<CheckedIntent> {
+    async fn submit(
+        &self,
+        mut input: Input,
+        session: SessionInfo,
+        sender: &Origin,
+    ) -> Result<CheckedIntent> {
         let expansion = match &mut input {
             Input::Text { text, .. } => {
                 check_size(text)?;
                 self.services.secrets().mask(text);
                 check_not_blank(text)?;
-                self.expand(text, session.clone()).await?
+                self.expand(text, session.clone(), sender).await?
             }
             Input::Parts { parts, .. } => {
                 self.check_parts(parts, &session).await?;
@@ -127,7 +132,10 @@ impl Intake<'_> {
                 self.check_parts(&mut parts, &session).await?;
                 check_not_blank(&Part::plain_text(&parts))?;
                 input = Input::Parts { parts, steer };
-                self.expand(&typed, session.clone()).await?.map(only_a_prompt).transpose()?
+                self.expand(&typed, session.clone(), sender)
+                    .await?
+                    .map(only_a_prompt)
+                    .transpose()?
             }
             _ => return Err(unknown("input", "`text`, `parts` or `mixed`")),
         };
@@ -155,13 +163,27 @@ impl Intake<'_> {
         })
     }
 
-    async fn expand(&self, text: &str, session: SessionInfo) -> Result<Option<Expansion>> {
-        let reader = PluginLink::new(self.services, session);
+    async fn expand(
+        &self,
+        text: &str,
+        session: SessionInfo,
+        sender: &Origin,
+    ) -> Result<Option<Expansion>> {
+        let reader =
+            PluginLink { sender: Some(sender.clone()), ..PluginLink::new(self.services, session) };
         for plugin in &self.services.kit.plugins {
             let who = format!("the plugin `{}`", plugin.name());
-            if let Some(expansion) = in_time(&who, plugin.expand(text, &reader)).await?? {
-                return Ok(Some(expansion));
+            let Some(mut expansion) = in_time(&who, plugin.expand(text, &reader)).await?? else {
+                continue;
+            };
+            while let Expansion::Extend { kind, payload, then } = expansion {
+                self.services
+                    .mailbox()
+                    .set(Change::extension(plugin.name(), &kind, payload))
+                    .await?;
+                expansion = *then;
             }
+            return Ok(Some(expansion));
         }
         Ok(None)
     }

@@ -64,7 +64,15 @@ impl Kit {
             return Err(error.hint("give one PROVIDER/NAME"));
         }
         let (provider, name) = self.model(model)?;
-        provider.model(name).map(drop)
+        if !provider.model(name)?.has_price && self.tuning.max_micro_dollars.is_some() {
+            let id = provider.id();
+            let message = format!("the cost cannot be limited, since {id}/{name} has no price");
+            let hint = format!(
+                "set providers.{id}.models.{name:?}.price, or use --max-tokens in place of --max-cost"
+            );
+            return Err(Error::new(Code::Config, message).hint(hint));
+        }
+        Ok(())
     }
 
     /// The provider and the `NAME` of `PROVIDER/NAME`.
@@ -138,12 +146,25 @@ pub struct Tuning {
     pub idle_timeout: Duration,
     /// How often one request is sent again.
     pub retries: u32,
+    /// How long an overload or a rate limit is waited out.
+    pub outage_wait: Duration,
     /// The most requests that a tree makes for one prompt. Without it, a person is asked at times.
     pub max_rounds: Option<NonZeroU32>,
     /// The same for the sub-agents that it starts.
     pub max_agents: Option<NonZeroU32>,
     /// No request is made once a tree has spent so many on one prompt, input and output together.
     pub max_tokens: Option<NonZeroU64>,
+    /// The same for their cost.
+    pub max_micro_dollars: Option<NonZeroU64>,
+}
+
+impl Tuning {
+    /// Puts a session's own budget above that of the config.
+    pub(crate) fn limit_by(&mut self, config: &SessionConfig) {
+        self.max_rounds = config.max_rounds.or(self.max_rounds);
+        self.max_tokens = config.max_tokens.or(self.max_tokens);
+        self.max_micro_dollars = config.max_micro_dollars.or(self.max_micro_dollars);
+    }
 }
 
 impl Default for Tuning {
@@ -154,6 +175,8 @@ impl Default for Tuning {
             first_token_timeout: Duration::from_secs(600),
             idle_timeout: Duration::from_secs(300),
             retries: 4,
+            outage_wait: Duration::from_secs(600),
+            max_micro_dollars: None,
             max_rounds: None,
             max_agents: None,
             max_tokens: None,

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Attachment, BlobId, Catalog, Child, Code, ContextView, Error, Event, Frame, Host, IntentId,
-    ModelInfo, OpenOptions, Origin, Outcome, Outline, Part, Result, Seq, SessionInfo, SessionLink,
-    SessionReader, SessionState, Summary, async_trait,
+    Attachment, BlobId, Catalog, Child, Code, ContextView, Error, Event, Frame, Host, Input,
+    IntentId, Level, ModelInfo, OpenOptions, Origin, Outcome, Outline, Part, Result, Seq,
+    SessionInfo, SessionLink, SessionReader, SessionState, Summary, async_trait,
 };
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
@@ -22,22 +22,18 @@ use crate::services::Services;
 pub(crate) struct PluginLink {
     pub(crate) services: Arc<Services>,
     pub(crate) session: SessionInfo,
+    /// Of the input that is being expanded.
+    pub(crate) sender: Option<Origin>,
 }
 
 impl PluginLink {
     pub(crate) fn new(services: &Arc<Services>, session: SessionInfo) -> Self {
-        Self { services: services.clone(), session }
+        Self { services: services.clone(), session, sender: None }
     }
 
-    async fn tell(
-        &self,
-        id: IntentId,
-        origin: Origin,
-        parts: Vec<Part>,
-        wakes: bool,
-    ) -> Result<()> {
+    async fn tell(&self, id: IntentId, origin: Origin, input: Input, wakes: bool) -> Result<()> {
         let address = &self.services.node.address;
-        address.0.send(Inbound::News { id: id.clone(), origin, parts, wakes }).ok();
+        address.0.send(Inbound::News { id: id.clone(), origin, input, wakes }).ok();
         let outcome = |reply| Mail::look(move |machine| machine.outcome(&id).cloned(), reply);
         match address.ask(outcome).await.ok_or_else(closed)? {
             Some(Outcome::Rejected { code, message }) => Err(Error::new(code, message)),
@@ -78,6 +74,14 @@ impl PluginLink {
 impl SessionReader for PluginLink {
     fn session(&self) -> &SessionInfo {
         &self.session
+    }
+
+    fn sender(&self) -> Option<&Origin> {
+        self.sender.as_ref()
+    }
+
+    async fn has_open_children(&self) -> bool {
+        self.services.mailbox().look(Machine::has_children).await.unwrap_or(false)
     }
 
     async fn snapshot(&self) -> Result<SessionState> {
@@ -124,11 +128,19 @@ impl SessionReader for PluginLink {
 #[async_trait]
 impl SessionLink for PluginLink {
     async fn wake(&self, id: IntentId, from: Origin, parts: Vec<Part>) -> Result<()> {
-        self.tell(id, from, parts, true).await
+        self.tell(id, from, Input::Parts { parts, steer: true }, true).await
     }
 
     async fn note(&self, id: IntentId, from: Origin, parts: Vec<Part>) -> Result<()> {
-        self.tell(id, from, parts, false).await
+        self.tell(id, from, Input::Parts { parts, steer: true }, false).await
+    }
+
+    async fn submit(&self, id: IntentId, from: Origin, input: Input) -> Result<()> {
+        self.tell(id, from, input, true).await
+    }
+
+    fn announce(&self, level: Level, code: Code, text: String) {
+        self.services.mailbox().report(Message::Announce { level, code, text });
     }
 
     async fn extend(&self, plugin: &str, kind: &str, payload: Value) -> Result<()> {

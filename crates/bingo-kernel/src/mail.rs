@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Attachment, Code, Error, Frame, Frames, Intent, IntentId, Origin, Part, Result, Seq, SessionId,
+    Attachment, Code, Error, Frame, Frames, Input, Intent, IntentId, Origin, Result, Seq, SessionId,
 };
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::sync::mpsc::UnboundedSender;
@@ -65,7 +65,7 @@ pub(crate) enum Inbound {
     News {
         id: IntentId,
         origin: Origin,
-        parts: Vec<Part>,
+        input: Input,
         wakes: bool,
     },
     Mail(Mail),
@@ -131,6 +131,12 @@ impl Mailbox {
         let (reply, answer) = oneshot::channel();
         self.post(Mail::look(at, reply));
         answer.await.map_err(|_| closed())
+    }
+
+    pub(crate) async fn set(&self, change: Change) -> Result<()> {
+        let (reply, answer) = oneshot::channel();
+        self.post(Mail::Set(change, reply));
+        answer.await.map_err(|_| closed())?
     }
 
     /// Returns once all that was reported before has been journaled, and synced if it asked for that.

@@ -13,12 +13,14 @@ use crate::mail::Mailbox;
 use crate::observers::Observers;
 use crate::secrets::Secrets;
 use crate::tree::Node;
+use crate::world::World;
 
 pub(crate) struct Services {
     pub(crate) kit: Kit,
     pub(crate) store: Arc<dyn Store>,
     pub(crate) node: Arc<Node>,
     pub(crate) observers: Observers,
+    pub(crate) world: Arc<dyn World>,
     pub(crate) lease: MaybeLease,
     pub(crate) sessions: Arc<dyn Sessions>,
     /// Fires when the session closes or is lost.

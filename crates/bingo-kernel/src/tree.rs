@@ -54,13 +54,14 @@ impl Drop for Asking<'_> {
 }
 
 impl Node {
-    /// `capacity` is that of a subscription to its subtree.
+    /// `capacity` is that of a subscription to its subtree. `spent` counts only for a root.
     pub(crate) fn new(
         summary: &Summary,
         address: Address,
         mailbox: Mailbox,
         parent: Option<Arc<Self>>,
         capacity: NonZeroUsize,
+        spent: Spent,
     ) -> Self {
         Self {
             address,
@@ -68,7 +69,7 @@ impl Node {
             subtree: Arc::new(Subtree::new(capacity)),
             limits: parent
                 .as_ref()
-                .map_or_else(|| TreeLimits::new().into(), |it| it.limits.clone()),
+                .map_or_else(|| TreeLimits::new(spent).into(), |it| it.limits.clone()),
             parent,
             label: Asker { session: summary.id, name: summary.title.clone().unwrap_or_default() },
             asks: Mutex::default(),
@@ -96,9 +97,13 @@ impl Node {
         Ok(session)
     }
 
+    pub(crate) fn root(&self) -> &Self {
+        self.lineage().last().unwrap_or(self)
+    }
+
     /// Puts a question to the clients of the root.
     pub(crate) async fn ask(&self, item: ItemId, question: Question) -> Answer {
-        let root = self.lineage().last().unwrap_or(self);
+        let root = self.root();
         let (reply, answer) = oneshot::channel();
         let ask = {
             let mut asks = root.asks.lock();
@@ -155,9 +160,9 @@ pub(crate) struct TreeLimits {
 }
 
 impl TreeLimits {
-    fn new() -> Self {
+    fn new(spent: Spent) -> Self {
         Self {
-            spent: Mutex::default(),
+            spent: Mutex::new(spent),
             slots: Arc::new(Semaphore::new(TREE_RUNNING)),
             budget_question: tokio::sync::Mutex::default(),
         }

@@ -5,20 +5,26 @@
 mod agents;
 mod commands;
 mod delegation;
+mod goals;
 mod library;
 mod names;
 mod rooms;
+mod schedules;
+mod schema;
 mod skills;
 mod tasks;
 mod tool;
 
 use bingo_sdk::syntax::slash;
-use bingo_sdk::{Code, Command, Error, Result, SessionInfo};
+use bingo_sdk::{Code, Command, Error, Origin, Result, SessionInfo, SessionReader};
 
 pub use crate::agents::Agents;
 pub use crate::commands::Commands;
+pub use crate::goals::Goals;
 pub use crate::library::{Library, SearchPaths};
 pub use crate::rooms::Rooms;
+pub use crate::schedules::Schedules;
+pub use crate::schema::{AnswerSchema, check_schema};
 pub use crate::skills::Skills;
 pub use crate::tasks::Tasks;
 
@@ -41,9 +47,18 @@ fn command(name: &str, arguments: &str, description: &str) -> Command {
 
 /// Whether `text` is the command `name`, which takes no argument.
 fn is_bare(text: &str, name: &str) -> Result<bool> {
-    match slash(text).filter(|(typed, _)| typed.eq_ignore_ascii_case(name)) {
+    match argument_of(text, name) {
         None => Ok(false),
-        Some((_, "")) => Ok(true),
+        Some("") => Ok(true),
         Some(_) => Err(invalid(format!("/{name} takes no argument")).hint("send it alone")),
     }
+}
+
+/// What follows the command `name`, if `text` is that command.
+fn argument_of<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    slash(text).filter(|(typed, _)| typed.eq_ignore_ascii_case(name)).map(|(_, argument)| argument)
+}
+
+fn is_typed_here(session: &dyn SessionReader) -> bool {
+    matches!(session.sender(), Some(Origin::User { remote: false, .. }))
 }

@@ -24,6 +24,8 @@ const OVERFLOW_PHRASES: [&str; 8] = [
     "exceed context limit",
 ];
 
+const OVERLOAD_CODES: [&str; 3] = ["overloaded_error", "server_is_overloaded", "slow_down"];
+
 const UNPAID_CODES: [&str; 6] = [
     "billing_error",
     "credit_balance_exhausted",
@@ -145,6 +147,8 @@ impl<'a> Complaint<'a> {
         let mut failure = ModelError::from(Error::new(code, &self.message).hint(hint));
         failure.retryable = retryable;
         failure.is_unpaid = is_unpaid;
+        failure.is_overload =
+            retryable && (matches!(status, 429 | 502..=504 | 529) || self.has(&OVERLOAD_CODES));
         failure
     }
 }

@@ -104,7 +104,8 @@ impl Provider for Remote {
                 .hint("write it as PROVIDER/NAME"));
         }
         self.0.endpoint()?;
-        Ok(ModelInfo::new(ModelConfig::find(&self.0.models, name).window()))
+        let model = ModelConfig::find(&self.0.models, name);
+        Ok(ModelInfo::new(model.window()).with_price(model.price.is_some()))
     }
 
     fn known_models(&self) -> Vec<String> {

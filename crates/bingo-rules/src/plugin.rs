@@ -118,7 +118,7 @@ impl Gate for RuleGate {
             Ok(_) => return Verdict::Allow,
             Err(why) => format!("a rule failed: {why}"),
         };
-        if call.is_typed_here() {
+        if call.is_ordered_here() {
             Verdict::Allow
         } else {
             Verdict::Ask { reason, rules: Vec::new() }

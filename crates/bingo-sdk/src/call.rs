@@ -83,6 +83,9 @@ pub struct ToolOutput {
     /// How the checks in a shell line ended, which the line's own status may hide.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exits: Vec<Exit>,
+    /// The status of a shell line that exited with a failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
 }
 
 /// How one command of a shell line ended.

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::open::tagged;
 use crate::{
-    BlobId, Catalog, ContextView, Frame, ModelInfo, Outline, Part, Result, Rewind, Seq,
+    BlobId, Catalog, ContextView, Frame, ModelInfo, Origin, Outline, Part, Result, Rewind, Seq,
     SessionConfig, SessionInfo, SessionState, Summary, TurnId, View,
 };
 
@@ -55,6 +55,16 @@ pub enum Expansion {
     Redo,
     /// Starts an empty session with the same settings. The `action` item names it.
     NewSession,
+    /// Replaces one piece of the plugin's stored state at once, and then goes on as `then`.
+    /// After a crash between the two, the input may be expanded again.
+    Extend {
+        /// Names the piece among those of the plugin that answered.
+        kind: String,
+        /// `null` removes it.
+        payload: Value,
+        /// What the input stands for besides.
+        then: Box<Self>,
+    },
 }
 
 tagged! {
@@ -122,6 +132,16 @@ impl Action {
 pub trait SessionReader: Send + Sync {
     /// Its id, folder and settings, which need no fetching.
     fn session(&self) -> &SessionInfo;
+
+    /// Who sent the input that is being expanded.
+    fn sender(&self) -> Option<&Origin> {
+        None
+    }
+
+    /// Whether any of its sub-agents is open, and so may yet report.
+    async fn has_open_children(&self) -> bool {
+        false
+    }
 
     /// What a client that attached now would be given.
     async fn snapshot(&self) -> Result<SessionState>;

@@ -1,5 +1,6 @@
 //! The settings that travel with a session. No secret is among them.
 
+use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
 use crate::open::words;
-use crate::{Parent, SessionId};
+use crate::{Parent, PluginState, SessionId};
 
 /// A session's settings, or a change to them: a field that is present replaces the one before.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -24,6 +25,18 @@ pub struct SessionConfig {
     /// Overrides what the provider says of the model's window.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context_window: Option<u64>,
+    /// The models to go on with, in order, while `model` cannot answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback_models: Option<Vec<String>>,
+    /// The most requests for one prompt, counting sub-agents. It ranks above the config files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_rounds: Option<NonZeroU32>,
+    /// The same for tokens, in and out together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_tokens: Option<NonZeroU64>,
+    /// The same for their cost, in millionths of a US dollar.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_micro_dollars: Option<NonZeroU64>,
     /// Without it, [`Mode::Ask`] holds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,
@@ -52,7 +65,23 @@ pub struct SessionConfig {
 
 macro_rules! for_each_setting {
     ($step:ident) => {
-        $step!(model, effort, context_window, mode, allow, deny, dirs, toolset, role, system, tools)
+        $step!(
+            model,
+            effort,
+            context_window,
+            fallback_models,
+            max_rounds,
+            max_tokens,
+            max_micro_dollars,
+            mode,
+            allow,
+            deny,
+            dirs,
+            toolset,
+            role,
+            system,
+            tools
+        )
     };
 }
 
@@ -223,12 +252,14 @@ pub struct SessionInfo {
     pub config: Arc<SessionConfig>,
     /// Only a sub-agent has one.
     pub parent: Option<Parent>,
+    /// The state that plugins have stored.
+    pub extensions: Arc<PluginState>,
 }
 
 impl SessionInfo {
     /// A session with no parent.
     pub fn new(id: SessionId, cwd: PathBuf, config: Arc<SessionConfig>) -> Self {
-        Self { id, cwd, config, parent: None }
+        Self { id, cwd, config, parent: None, extensions: Arc::default() }
     }
 
     /// Whether it is a room, so that each input is a post.

@@ -82,6 +82,12 @@ words! {
         MaxTokens = "maxTokens",
         /// The turn started as many sub-agents as it may.
         MaxAgents = "maxAgents",
+        /// The turn cost as much as it may.
+        MaxCost = "maxCost",
+        /// News of the session's goal. In a failed turn, the goal has ended and is not met.
+        Goal = "goal",
+        /// The answer does not fit the schema that it was held to.
+        SchemaMismatch = "schemaMismatch",
         /// A rule has something to tell the user.
         Rule = "rule",
         /// A rule ended the turn.

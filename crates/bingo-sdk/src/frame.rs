@@ -83,7 +83,14 @@ tagged! {
         /// Input began or ceased to wait for its turn.
         QueueChanged { joined: Vec<QueueEntry>, left: Vec<IntentId> },
         /// No queued input starts, since it would meet the failure that `code` and `message` name.
-        QueuePaused { code: Code, message: String },
+        QueuePaused {
+            code: Code,
+            message: String,
+            /// When it goes on by itself, if the failure is one that passes.
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            #[schemars(with = "Option<String>")]
+            until: Option<Timestamp>,
+        },
         /// The pause is over.
         QueueResumed,
         /// A call waits for a client's answer.
@@ -191,6 +198,16 @@ pub struct Summary {
     pub parent: Option<Parent>,
     /// The tokens that it has spent so far.
     pub usage: Usage,
+    /// It was at work when this was written. [`Listing::state`](crate::Listing::state) says whether it still is.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub running: bool,
+    /// A question is open.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub asking: bool,
+    /// From this time on it has something to do, if a process opens it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub due: Option<Timestamp>,
 }
 
 impl Summary {
@@ -206,7 +223,18 @@ impl Summary {
 
     /// A session with no key, title, model or parent, that has spent nothing.
     pub fn new(id: SessionId, cwd: PathBuf) -> Self {
-        Self { id, key: None, title: None, cwd, model: None, parent: None, usage: Usage::default() }
+        Self {
+            id,
+            key: None,
+            title: None,
+            cwd,
+            model: None,
+            parent: None,
+            usage: Usage::default(),
+            running: false,
+            asking: false,
+            due: None,
+        }
     }
 }
 

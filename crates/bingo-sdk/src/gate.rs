@@ -57,6 +57,11 @@ impl Proposal {
     pub fn is_typed_here(&self) -> bool {
         matches!(self.origin, Some(Origin::User { remote: false, .. }))
     }
+
+    /// Whether such a person typed the call, now or as an order for later, like a goal's check.
+    pub fn is_ordered_here(&self) -> bool {
+        self.is_typed_here() || matches!(self.origin, Some(Origin::Plugin { approved: true, .. }))
+    }
 }
 
 /// What a gate says of a call.

@@ -208,12 +208,15 @@ pub struct OpenOptions {
     /// Somebody is there to answer questions. While a client without it is attached, a notice with
     /// the code `attended` or `unattended` says whether another can answer the open ones.
     pub answers: bool,
+    /// This client starts no unfinished work and no alarm by opening the session, as when it has only a
+    /// command to run. They wait for a prompt, an answer or another client.
+    pub dormant: bool,
 }
 
 impl OpenOptions {
     /// A client that answers questions, and follows this session alone.
     pub fn new(origin: Origin) -> Self {
-        Self { origin, fallback_cwd: None, children: false, answers: true }
+        Self { origin, fallback_cwd: None, children: false, answers: true, dormant: false }
     }
 }
 

@@ -191,6 +191,13 @@ tagged! {
             #[serde(default, skip_serializing_if = "Option::is_none")]
             cause: Option<String>,
         },
+        /// A plugin that reviews the model's answers, such as that of goals.
+        Plugin {
+            name: String,
+            /// A person on the machine that runs the session has ordered this call.
+            #[serde(default, skip_serializing_if = "Not::not")]
+            approved: bool,
+        },
         /// bingo itself. The name is the topic of the note.
         System { name: String },
     }

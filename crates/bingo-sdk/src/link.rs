@@ -8,8 +8,8 @@ use futures::future::BoxFuture;
 use serde_json::Value;
 
 use crate::{
-    Attachment, BlobId, Code, Error, Host, IntentId, ItemId, OpenOptions, Origin, Part, Result,
-    SessionConfig, SessionReader,
+    Attachment, BlobId, Code, Error, Host, Input, IntentId, ItemId, Level, OpenOptions, Origin,
+    Part, Result, SessionConfig, SessionReader,
 };
 
 /// It does not keep the session open, and fails with `Closed` afterwards. Keep it in the work that
@@ -22,6 +22,14 @@ pub trait SessionLink: SessionReader {
 
     /// Like [`Self::wake`], but it neither starts nor prolongs a turn.
     async fn note(&self, id: IntentId, from: Origin, parts: Vec<Part>) -> Result<()>;
+
+    /// Submits `input` as a client with this origin would, and returns once that is stored.
+    async fn submit(&self, _id: IntentId, _from: Origin, _input: Input) -> Result<()> {
+        Err(Error::new(Code::Internal, "this session takes no input from plugins"))
+    }
+
+    /// Adds a `notice` item, which is stored. The model does not see it.
+    fn announce(&self, _level: Level, _code: Code, _text: String) {}
 
     /// See [`Session::extend`](crate::Session::extend).
     async fn extend(&self, plugin: &str, kind: &str, payload: Value) -> Result<()>;

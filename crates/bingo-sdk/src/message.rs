@@ -142,7 +142,7 @@ fn speaker(origin: &Origin) -> Option<String> {
         Origin::Agent { name } => Some(format!("agent {name}")),
         Origin::Tool { name } => Some(format!("tool {name}")),
         Origin::Proactive { name, .. } => Some(format!("rule {name}")),
-        Origin::System { .. } | Origin::Unknown(_) => Some("bingo".into()),
+        Origin::Plugin { .. } | Origin::System { .. } | Origin::Unknown(_) => Some("bingo".into()),
     }
 }
 

@@ -114,7 +114,10 @@ impl Item {
     #[doc(hidden)]
     pub fn headline(&self) -> Option<String> {
         let text = match &self.body {
-            Body::User { origin: Origin::System { .. } | Origin::Proactive { .. }, .. } => {
+            Body::User {
+                origin: Origin::System { .. } | Origin::Proactive { .. } | Origin::Plugin { .. },
+                ..
+            } => {
                 return None;
             }
             Body::User { parts, .. } => Part::plain_text(parts),

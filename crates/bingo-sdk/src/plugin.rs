@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 
 use crate::{
-    Changes, Command, Expansion, Gate, Item, Observer, Proposal, Result, Section, SessionInfo,
-    SessionLink, SessionReader, Tool, Undo,
+    Changes, Command, Expansion, Gate, IdleCause, Item, Observer, Proposal, Result, Review,
+    Section, SessionInfo, SessionLink, SessionReader, Timestamp, Tool, Undo,
 };
 
 /// A bundle of tools, gates, commands and instructions. Implement only what it has.
@@ -92,6 +92,23 @@ pub trait Plugin: Send + Sync {
     /// Bring back what [`Self::undo`] took, and say what happened. It too may be asked again.
     async fn redo(&self, _undo: &Undo, _session: &dyn SessionLink) -> Result<Vec<String>> {
         Ok(Vec::new())
+    }
+
+    /// The model has had its last word, and the observers theirs. The first plugin that does not
+    /// accept decides, and an error fails the turn. Only the budget limits how often it sends back.
+    async fn review(&self, _session: &dyn SessionLink) -> Result<Review> {
+        Ok(Review::Accept)
+    }
+
+    /// The session has [unfinished work](crate::UNFINISHED), and no turn. Wake it, or mark the work
+    /// as finished. Queued input waits for this.
+    async fn on_idle(&self, _cause: &IdleCause, _session: &dyn SessionLink) -> Result<()> {
+        Ok(())
+    }
+
+    /// An [alarm](crate::ALARM) is due, perhaps another plugin's. Move or remove those up to `now`.
+    async fn on_alarm(&self, _now: Timestamp, _session: &dyn SessionLink) -> Result<()> {
+        Ok(())
     }
 
     /// A room has a new post. It stays open until this returns. Calls may overlap.

@@ -36,12 +36,20 @@ pub type ModelStream = BoxStream<'static, Result<Vec<ModelEvent>, ModelError>>;
 pub struct ModelInfo {
     /// The most tokens that a request and its reply may hold together.
     pub window: u64,
+    /// The usage of its replies has their cost.
+    pub has_price: bool,
 }
 
 impl ModelInfo {
     /// A model whose window holds so many tokens.
     pub fn new(window: u64) -> Self {
-        Self { window }
+        Self { window, has_price: false }
+    }
+
+    /// Sets [`Self::has_price`].
+    #[must_use]
+    pub fn with_price(self, has_price: bool) -> Self {
+        Self { has_price, ..self }
     }
 }
 
@@ -175,6 +183,8 @@ pub struct ModelError {
     pub retry_after: Option<Duration>,
     /// The account has run out of credit or quota.
     pub is_unpaid: bool,
+    /// The service is overloaded, or limits the rate of requests. That is waited out for longer.
+    pub is_overload: bool,
 }
 
 impl ModelError {
@@ -186,6 +196,13 @@ impl ModelError {
 
 impl From<Error> for ModelError {
     fn from(error: Error) -> Self {
-        Self { error, http_status: None, retryable: false, retry_after: None, is_unpaid: false }
+        Self {
+            error,
+            http_status: None,
+            retryable: false,
+            retry_after: None,
+            is_unpaid: false,
+            is_overload: false,
+        }
     }
 }

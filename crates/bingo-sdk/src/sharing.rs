@@ -34,7 +34,8 @@ pub trait Cluster: Send + Sync {
     /// Who has the lease on the session's tree, unless it has run out.
     async fn holder(&self, session: SessionId) -> Result<Option<Holder>>;
 
-    /// The roots that nobody holds, of the trees that have queued input or an unfinished turn.
+    /// The roots that nobody holds, of the trees that have queued input, an unfinished turn, or a
+    /// session that is [due](Summary::due).
     async fn abandoned(&self) -> Result<Vec<Summary>>;
 
     /// The sessions in the tree of `session` that have such work, oldest first.

@@ -88,7 +88,13 @@ impl SessionState {
     /// The part that tools, gates and plugins are shown.
     pub fn info(&self) -> SessionInfo {
         let Summary { id, cwd, parent, .. } = &self.summary;
-        SessionInfo { id: *id, cwd: cwd.clone(), config: self.config.clone(), parent: *parent }
+        SessionInfo {
+            id: *id,
+            cwd: cwd.clone(),
+            config: self.config.clone(),
+            parent: *parent,
+            extensions: Arc::new(self.extensions.clone()),
+        }
     }
 
     /// Why the input that was submitted as `intent` does not start, if it is in a paused queue.
@@ -147,7 +153,7 @@ impl SessionState {
                 self.queue.retain(|entry| !left.contains(&entry.intent));
                 self.queue.extend_from_slice(joined);
             }
-            Event::QueuePaused { code, message } => {
+            Event::QueuePaused { code, message, .. } => {
                 self.paused = Some(Error::new(code.clone(), message));
             }
             Event::QueueResumed => self.paused = None,

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::open::words;
 use crate::{BlobId, Cluster, Error, Event, Frame, Result, Seq, SessionId, Summary, descendants};
 
 /// Keeps journals, and lets one process at a time write to each.
@@ -41,6 +42,12 @@ pub trait Store: Blobs {
 
     /// Every session that has a summary, the most recently written first.
     async fn list(&self) -> Result<Vec<Listing>>;
+
+    /// The sessions that are [due](Summary::due) by `now`. It may leave out those that are held.
+    async fn due(&self, now: Timestamp) -> Result<Vec<Summary>> {
+        let summaries = self.list().await?.into_iter().map(|listing| listing.summary);
+        Ok(summaries.filter(|it| it.due.is_some_and(|due| due <= now)).collect())
+    }
 
     /// Every session, oldest first, even one too damaged to be listed.
     async fn ids(&self) -> Result<Vec<SessionId>> {
@@ -133,11 +140,42 @@ pub struct Listing {
     /// When its journal was last written.
     #[schemars(with = "String")]
     pub updated_at: Timestamp,
+    /// What it is doing now.
+    #[serde(default = "idle")]
+    pub state: State,
+}
+
+words! {
+    /// What a session is doing.
+    pub enum State {
+        Running = "running",
+        /// A question waits for a person.
+        Waiting = "waiting",
+        Idle = "idle",
+    }
+}
+
+fn idle() -> State {
+    State::Idle
 }
 
 impl Listing {
     /// For a [`Store`] to answer with.
     pub fn new(summary: Summary, updated_at: Timestamp) -> Self {
-        Self { summary, updated_at }
+        let state = if summary.asking {
+            State::Waiting
+        } else if summary.running {
+            State::Running
+        } else {
+            State::Idle
+        };
+        Self { summary, updated_at, state }
+    }
+
+    /// Takes back the word that it is running, unless some process holds it.
+    pub fn check_running(&mut self, is_held: impl FnOnce(&Summary) -> bool) {
+        if self.state == State::Running && !is_held(&self.summary) {
+            self.state = State::Idle;
+        }
     }
 }

@@ -44,6 +44,13 @@ impl AddAssign for Usage {
     }
 }
 
+/// Millionths of a US dollar, as people write them.
+pub fn dollars(micro: u64) -> String {
+    let exact = format!("${}.{:06}", micro / 1_000_000, micro % 1_000_000);
+    let cents = exact.len() - 4;
+    format!("{}{}", &exact[..cents], exact[cents..].trim_end_matches('0'))
+}
+
 /// How full the model's window is, in tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ContextUsage {

@@ -6,6 +6,7 @@
 mod blobs;
 mod disk;
 mod drafts;
+mod due;
 mod keys;
 mod lines;
 mod listing;
@@ -19,9 +20,11 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use bingo_sdk::{
-    BlobId, Blobs, Frame, Journal, Listing, Result, Seq, SessionId, Store, async_trait,
+    BlobId, Blobs, Frame, Journal, Listing, Result, Seq, SessionId, Store, Summary, Timestamp,
+    async_trait,
 };
 use futures::stream::BoxStream;
 
@@ -35,12 +38,18 @@ pub struct FileStore {
     root: Arc<Path>,
     sync: bool,
     opens_unfinished: bool,
+    has_marked_due: Arc<AtomicBool>,
 }
 
 impl FileStore {
     /// Touches nothing. Without `sync`, what is written survives the process but not a power cut.
     pub fn new(data_dir: PathBuf, sync: bool) -> Self {
-        Self { root: data_dir.into(), sync, opens_unfinished: false }
+        Self {
+            root: data_dir.into(),
+            sync,
+            opens_unfinished: false,
+            has_marked_due: Arc::default(),
+        }
     }
 
     /// Where the journal of `session` is, or would be.
@@ -135,6 +144,10 @@ impl Store for FileStore {
 
     async fn list(&self) -> Result<Vec<Listing>> {
         self.run(listing::all).await
+    }
+
+    async fn due(&self, now: Timestamp) -> Result<Vec<Summary>> {
+        self.run(move |store| due::all(store, now)).await
     }
 
     async fn ids(&self) -> Result<Vec<SessionId>> {

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use bingo_sdk::{
     Attachment, Backoff, Code, Error, Event, Frame, Level, Result, Selector, SessionId,
+    SessionState,
 };
 use futures::StreamExt;
 use futures::future::BoxFuture;
@@ -165,8 +166,11 @@ impl<'a> Driver<'a> {
             return Ok(());
         };
         // A signal stands for something that closing would end, such as a background command.
+        // A schedule runs only in a session that is open.
         let session = link.session.clone();
-        if !session.snapshot().await.is_ok_and(|snapshot| snapshot.signals.is_empty()) {
+        let may_close =
+            |snapshot: SessionState| snapshot.signals.is_empty() && snapshot.summary.due.is_none();
+        if !session.snapshot().await.is_ok_and(may_close) {
             return Ok(());
         }
         session.close().await;

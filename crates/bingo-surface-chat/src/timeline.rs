@@ -206,7 +206,7 @@ impl Timeline {
                 self.say(frame, "The older history is now a summary.".into());
             }
             Body::Notice { level, code, text, .. }
-                if *level != Level::Info || *code == Code::Rule =>
+                if *level != Level::Info || matches!(code, Code::Rule | Code::Goal) =>
             {
                 self.say(frame, wording::cut(text, wording::EXCERPT, literal));
             }

@@ -76,7 +76,10 @@ fn answered(Receipt { answer, by, .. }: &Receipt) -> String {
 
 pub(crate) fn name(origin: &Origin) -> String {
     match origin {
-        Origin::User { name, .. } | Origin::Agent { name } | Origin::Tool { name } => glimpse(name),
+        Origin::User { name, .. }
+        | Origin::Agent { name }
+        | Origin::Tool { name }
+        | Origin::Plugin { name, .. } => glimpse(name),
         Origin::Proactive { name, .. } => rule(name),
         _ => "bingo".into(),
     }

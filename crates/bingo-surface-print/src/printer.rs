@@ -1,10 +1,10 @@
 //! Follows a headless run's frames: the answer goes to stdout, and the rest to stderr.
 
-use std::collections::BTreeSet;
-
+use bingo_client::goal::Goal;
+use bingo_client::schema;
 use bingo_sdk::{
-    Activation, Body, Code, Event, Frame, Frames, IntentId, InteractionId, Origin, Part, Seq,
-    Session, SessionState, Sharing, TreeState, Turn,
+    Activation, Body, Code, Error, Event, Frame, Frames, IntentId, Origin, Part, Seq, Session,
+    SessionState, Sharing, TreeState, Turn,
 };
 use futures::{FutureExt, StreamExt};
 use tokio::io::AsyncWrite;
@@ -12,8 +12,10 @@ use tokio::io::AsyncWrite;
 use crate::backlog::Backlog;
 use crate::denial;
 use crate::inert::inert;
+use crate::job::Job;
 use crate::output::{Format, Output};
 use crate::progress::{Progress, failure, label, remark};
+use crate::questions::{self, OnQuestion, Questions};
 use crate::response::{Ending, Response};
 use crate::stop::Stop;
 
@@ -24,8 +26,7 @@ fn name(agent: Option<&SessionState>) -> &str {
 pub(crate) struct Printer<'a, O, E> {
     session: &'a dyn Session,
     stop: &'a Stop<'a>,
-    format: Format,
-    terminal: bool,
+    job: &'a Job,
     stdout: Output<O>,
     stderr: Output<E>,
     pub(crate) response: Response,
@@ -34,7 +35,7 @@ pub(crate) struct Printer<'a, O, E> {
     pub(crate) tree: TreeState,
     /// No turn began, and nothing was posted.
     pub(crate) is_blank: bool,
-    denied: BTreeSet<InteractionId>,
+    questions: Questions,
     /// In a room, until it has woken those whom it names.
     last_post: Option<Seq>,
 }
@@ -44,34 +45,34 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
         session: &'a dyn Session,
         stop: &'a Stop<'a>,
         snapshot: SessionState,
-        intent: IntentId,
+        response: Response,
         (stdout, stderr): (Output<O>, Output<E>),
-        format: Format,
-        terminal: bool,
+        job: &'a Job,
     ) -> Self {
         // The queue of a session that is running elsewhere is its other clients' business.
         let left_over = if stop.sharing() == Sharing::Guest { &[][..] } else { &snapshot.queue };
         Self {
             session,
             stop,
-            format,
-            terminal,
+            job,
             stdout,
             stderr,
-            response: Response::new(session.id(), intent),
+            response,
+            questions: Questions::new(job.on_question, &snapshot),
             backlog: Backlog::new(left_over),
             progress: Progress::default(),
             tree: TreeState::new(snapshot),
             is_blank: true,
-            denied: BTreeSet::new(),
 
             last_post: None,
         }
     }
 
     pub(crate) async fn follow(&mut self, mut frames: Frames) -> Ending {
+        self.handle_questions();
+        self.report().await;
         while !self.is_over() && self.step(&mut frames).await {}
-        let answer = self.response.conclude(&mut self.progress);
+        let answer = self.conclude();
         self.write_answer(answer).await;
         let session = self.session;
         tokio::join!(session.close(), async { while self.step(&mut frames).await {} });
@@ -86,11 +87,30 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
         self.response.ending.filter(|_| !self.stdout.has_failed()).unwrap_or(Ending::Failed)
     }
 
+    fn conclude(&mut self) -> Option<String> {
+        let goal = Goal::of(self.tree.root());
+        let answer = self.response.conclude(goal, &mut self.progress);
+        let is_structured = self.job.schema.is_some() && self.response.ending == Some(Ending::Done);
+        let structured =
+            answer.as_deref().filter(|_| is_structured).and_then(|it| schema::parse(it).ok());
+        self.job.report.send_modify(|report| {
+            report.structured.clone_from(&structured);
+            self.response.fill_in(report);
+        });
+        structured.map(|json| json.to_string()).or(answer)
+    }
+
     /// An interrupt withdraws a queued prompt at once, and the turn ahead of it ends later. A
     /// command such as `/usage` overtakes the backlog, which leaving would cut short.
     fn is_over(&self) -> bool {
-        self.response.ending.is_some()
-            && (self.is_backlog_over() && self.tree.is_settled() || self.is_left_to_others())
+        let root = self.tree.root();
+        let waits_for_goal = self.response.answers_for_goal() && root.has_unfinished_work();
+        let is_settled = self.is_backlog_over() && self.tree.is_settled() && !waits_for_goal;
+        let is_left_waiting =
+            self.response.submission.turn().is_none() && self.questions.has_earlier(root);
+        let has_ended = self.response.ending.is_some() || self.response.is_following && is_settled;
+        has_ended
+            && (is_settled || is_left_waiting || self.is_left_to_others())
             && self.last_post.is_none()
     }
 
@@ -152,6 +172,7 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
         if self.stop.is_sent() && !self.tree.is_settled() && !is_root {
             self.response.cut_short(&mut self.progress);
         }
+        self.response.see_goal(self.tree.root());
         self.tree.apply(frame);
         self.progress.warn(&who, &frame.event);
         let mut shown = None;
@@ -164,7 +185,15 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
         {
             self.progress.say(&format!("{who}{remark}"));
         }
-        match (self.format, frame.event.item()) {
+        if frame.event.is_durable() && self.response.is_accepted {
+            self.job.report.send_modify(|report| {
+                report.is_accepted = true;
+                if self.response.is_at_work() {
+                    report.add(&frame.event);
+                }
+            });
+        }
+        match (self.job.format, frame.event.item()) {
             (Format::Json, _) => self.stdout.write_frame(frame).await,
             (Format::Text, Some(item)) => self.progress.show_call(&who, item),
             (Format::Text, None) => {}
@@ -185,13 +214,15 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
                 | Event::QueueChanged { .. }
                 | Event::Notice { code: Code::SessionLost, .. }
         );
-        self.is_blank &= !is_post && !is_work;
+        self.is_blank &= !is_post && !is_work && self.tree.root().summary.due.is_none();
         match event {
             Event::TurnStarted { origin, .. } => self.stop.turn_started(origin),
-            Event::Notice { code: Code::Unattended, .. } => self.deny(),
+
             Event::QueuePaused { .. } => self.leave_paused_queue(),
             _ => {}
         }
+        self.questions.apply(event);
+        self.handle_questions();
     }
 
     /// Nobody is here to let the queue go on. The prompt is taken back, so that a script can send
@@ -207,26 +238,41 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
         }
     }
 
-    /// Denies the questions that nobody can answer, each once.
-    fn deny(&mut self) {
-        for interaction in self.tree.root().interactions.clone() {
-            if !self.denied.insert(interaction.id) {
-                continue;
+    fn handle_questions(&mut self) {
+        let has_work = self.response.is_accepted && self.response.ending.is_none();
+        for interaction in self.questions.take(self.tree.root(), has_work) {
+            match self.questions.policy {
+                OnQuestion::Deny => {
+                    self.session.answer(
+                        IntentId::generate(),
+                        interaction.id,
+                        denial::answer(),
+                        Activation::Programmatic,
+                    );
+                    self.progress.say(&denial::explain(&interaction));
+                }
+                OnQuestion::Fail => {
+                    self.progress.say(&denial::explain(&interaction));
+                    let message =
+                        format!("a question needs an answer:\n{}", questions::show(&interaction));
+                    self.response.failure = Some(Error::new(Code::Unattended, message));
+                    self.stop.send();
+                }
+                OnQuestion::Wait => {
+                    let how = questions::how_to_answer(self.session.id(), &interaction.question);
+                    self.progress.say(&format!(
+                        "waiting for an answer: {how}\n{}",
+                        questions::show(&interaction)
+                    ));
+                }
             }
-            self.session.answer(
-                IntentId::generate(),
-                interaction.id,
-                denial::answer(),
-                Activation::Programmatic,
-            );
-            self.progress.say(&denial::explain(&interaction));
         }
     }
 
     async fn write_answer(&mut self, answer: Option<String>) {
-        let is_wanted = |answer: &String| self.format == Format::Text && !answer.is_empty();
+        let is_wanted = |answer: &String| self.job.format == Format::Text && !answer.is_empty();
         let Some(answer) = answer.filter(is_wanted) else { return };
-        let answer = if self.terminal { inert(&answer) } else { answer };
+        let answer = if self.job.terminal { inert(&answer) } else { answer };
         self.stdout.write(&answer).await;
         if !answer.ends_with('\n') {
             self.stdout.write("\n").await;

@@ -88,6 +88,9 @@ impl Progress {
             if let Some(Origin::Proactive { name, .. }) = &call.origin {
                 self.text += &format!(" ({})", rule(name));
             }
+            if let Some(Origin::Plugin { name, .. }) = &call.origin {
+                self.text += &format!(" ({})", glimpse(name));
+            }
             self.text += " ...";
         }
         self.unfinished = Some(item.id);
@@ -110,6 +113,9 @@ fn news(body: &Body) -> Option<String> {
         Body::Notice { level, text, .. } => notice(level, text),
         Body::User { parts, origin: Origin::Proactive { name, .. } } => {
             format!("{} told the model: {}", rule(name), glimpse(&Part::plain_text(parts)))
+        }
+        Body::User { parts, origin: Origin::Plugin { name, .. } } => {
+            format!("{} told the model: {}", glimpse(name), glimpse(&Part::plain_text(parts)))
         }
         Body::ToolCall(call) => {
             let Objection { gate, reason, .. } = call.objections.iter().find(|it| it.denies)?;

@@ -4,13 +4,15 @@
 
 use std::sync::Arc;
 
+use bingo_client::goal::{Goal, Status};
 use bingo_client::{End, Step, Submission};
 use bingo_sdk::{
-    Body, Code, Error, Event, IntentId, InterruptReason, Item, ItemStatus, Origin, Part, SessionId,
-    Stop, ToolCall, TurnStatus,
+    Body, Code, Error, Event, InterruptReason, Item, ItemStatus, Origin, Outcome, Part, SessionId,
+    SessionState, Stop, ToolCall, TurnStatus,
 };
 
 use crate::progress::{Progress, failure, remark};
+use crate::report::Report;
 
 /// How a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +57,19 @@ pub(crate) struct Response {
     /// A `sessionLost` came, and stderr has shown it.
     was_lost: bool,
     pub(crate) ending: Option<Ending>,
+    /// The run has no input of its own.
+    pub(crate) is_following: bool,
+    /// The input is stored.
+    pub(crate) is_accepted: bool,
+    /// Why the run has ended its turn itself.
+    pub(crate) failure: Option<Error>,
+    error: Option<Error>,
+    /// What the model said last, however its turn ended, or what a command showed.
+    last_words: String,
+    /// The goal that this run has worked on.
+    goal: Option<Goal>,
+    /// The session has had an open goal during the run.
+    has_seen_goal: bool,
     /// The session that `/new` started.
     pub(crate) successor: Option<SessionId>,
 }
@@ -71,10 +86,17 @@ enum Kind {
 }
 
 impl Response {
-    pub(crate) fn new(session: SessionId, intent: IntentId) -> Self {
+    pub(crate) fn new(session: SessionId, submission: Submission, is_following: bool) -> Self {
         Self {
             session,
-            submission: Submission::new(intent),
+            submission,
+            is_following,
+            is_accepted: is_following,
+            failure: None,
+            error: None,
+            last_words: String::new(),
+            goal: None,
+            has_seen_goal: is_following,
             reply: Vec::new(),
             kind: Kind::Other,
             answer: None,
@@ -87,7 +109,9 @@ impl Response {
 
     /// Takes one step, and gives what a command shows.
     pub(crate) fn apply(&mut self, event: &Event, progress: &mut Progress) -> Option<String> {
-        if let Some(step) = self.submission.apply(event) {
+        let step = self.submission.apply(event);
+        self.is_accepted |= matches!(event, Event::IntentAck { intent, outcome } if intent == self.submission.id() && !matches!(outcome, Outcome::Rejected { .. }));
+        if let Some(step) = step {
             self.take(step, progress);
             return None;
         }
@@ -97,7 +121,9 @@ impl Response {
                 Body::Compaction { .. } => self.kind = Kind::Compaction,
                 _ => {}
             },
-            Event::ItemCompleted { item } => return self.completed(item),
+            Event::ItemCompleted { item } => {
+                return self.completed(item).inspect(|shown| self.last_words.clone_from(shown));
+            }
             Event::Compacted { tokens_before, tokens_after, .. } => {
                 let change = format!("the history from {tokens_before} tokens to {tokens_after}");
                 if self.kind == Kind::Compaction && self.ending.is_none() {
@@ -126,6 +152,26 @@ impl Response {
         None
     }
 
+    /// Whether what the session does now is this run's work.
+    pub(crate) fn is_at_work(&self) -> bool {
+        self.submission.turn().is_some() || self.kind == Kind::Compaction
+    }
+
+    /// Whether the run's success depends on the session's goal. That of a command does not.
+    pub(crate) fn answers_for_goal(&self) -> bool {
+        self.is_following || self.submission.turn().is_some() && self.kind == Kind::Other
+    }
+
+    pub(crate) fn see_goal(&mut self, session: &SessionState) {
+        self.has_seen_goal |= session.has_unfinished_work();
+    }
+
+    pub(crate) fn fill_in(&self, report: &mut Report) {
+        report.answer.clone_from(&self.last_words);
+        report.goal.clone_from(&self.goal);
+        report.error = self.failure.clone().or(self.error.clone());
+    }
+
     /// An interrupt found the model waiting for its sub-agents.
     pub(crate) fn cut_short(&mut self, progress: &mut Progress) {
         if self.ending.is_some_and(Ending::is_completed) {
@@ -135,7 +181,16 @@ impl Response {
     }
 
     /// Gives the answer. No later turn follows from the input.
-    pub(crate) fn conclude(&mut self, progress: &mut Progress) -> Option<String> {
+    pub(crate) fn conclude(
+        &mut self,
+        goal: Option<Goal>,
+        progress: &mut Progress,
+    ) -> Option<String> {
+        self.goal = goal.filter(|_| self.has_seen_goal && self.answers_for_goal());
+        self.hold_to_goal(progress);
+        if self.failure.is_some() {
+            self.ending = Some(Ending::Failed);
+        }
         self.submission = Submission::new(self.submission.id().clone());
         if self.ending.is_none() && !self.was_lost {
             let message = format!("the session ended before its answer; {}", self.way_on());
@@ -145,12 +200,31 @@ impl Response {
         self.answer.take().filter(|_| self.ending.is_some_and(Ending::is_completed))
     }
 
+    /// Only a goal that is met is a success.
+    fn hold_to_goal(&mut self, progress: &mut Progress) {
+        let Some(Goal { status, .. }) = self.goal else { return };
+        if status == Status::Met {
+            if self.ending.is_none() || self.has_crashed {
+                progress.say("the goal was met before this run");
+                self.ending = Some(Ending::Done);
+            }
+        } else if self.ending.is_none_or(Ending::is_completed) {
+            let error =
+                Error::new(Code::Goal, format!("the goal is not met: its status is {status}"));
+            progress.say(&failure(&error.code, &error.message));
+            self.error = Some(error);
+            self.ending = Some(Ending::Failed);
+        }
+    }
+
     fn take(&mut self, step: Step, progress: &mut Progress) {
         match step {
             // A compaction that has begun is `queued` until it ends.
             Step::Queued if self.kind == Kind::Compaction => {}
             Step::Queued => progress.say("the prompt is queued: earlier input runs first"),
             Step::Woken => {
+                self.has_crashed = false;
+                self.error = None;
                 self.kind = Kind::Other;
                 self.answer = None;
                 self.ending = None;
@@ -160,6 +234,7 @@ impl Response {
             Step::Ended(End::Applied) => self.ending = self.ending.or(Some(Ending::Done)),
             Step::Ended(End::NotRun(error)) => {
                 progress.say(&failure(&error.code, &error.message));
+                self.error = Some(error);
                 self.ending = Some(Ending::Failed);
             }
             Step::Ended(End::Rejected(Error {
@@ -171,6 +246,7 @@ impl Response {
             Step::Ended(End::Rejected(Error { code, message, .. })) => {
                 progress.say(&failure(&code, &message));
                 let is_mistake = matches!(code, Code::InvalidInput | Code::NotFound | Code::Config);
+                self.error = Some(Error::new(code, message));
                 let never_began = self.kind == Kind::Other;
                 self.ending =
                     Some(if is_mistake && never_began { Ending::Misused } else { Ending::Failed });
@@ -202,7 +278,11 @@ impl Response {
                 self.reply.push(item.clone());
             }
             // A rule's command, such as a formatter after the last word, is no part of the answer.
-            Body::ToolCall(call) if matches!(call.origin, Some(Origin::Proactive { .. })) => {}
+            Body::ToolCall(call)
+                if matches!(
+                    call.origin,
+                    Some(Origin::Proactive { .. } | Origin::Plugin { .. })
+                ) => {}
             Body::ToolCall(call) if self.kind != Kind::Other => return self.called(call),
             Body::ToolCall(_) => self.reply.clear(),
             _ => {}
@@ -225,6 +305,12 @@ impl Response {
             _ => None,
         });
         let answer = texts.collect::<Vec<_>>().join("\n\n");
+        if self.kind == Kind::Other {
+            self.last_words.clone_from(&answer);
+        }
+        if let TurnStatus::Failed { code, message, .. } = status {
+            self.error = Some(Error::new(code.clone(), message));
+        }
         let is_empty = self.kind == Kind::Other && answer.trim().is_empty();
         let ending = match status {
             TurnStatus::Completed { .. } if self.kind == (Kind::Calls { any_failed: true }) => {
@@ -234,6 +320,7 @@ impl Response {
             TurnStatus::Completed { .. } => Ending::NoAnswer,
             TurnStatus::Interrupted if !self.has_crashed => Ending::Interrupted,
             TurnStatus::Failed { code: Code::Config, .. } => Ending::Misused,
+            TurnStatus::Failed { code: Code::SchemaMismatch, .. } => Ending::NoAnswer,
             _ => Ending::Failed,
         };
         self.ending = Some(ending);
@@ -241,11 +328,13 @@ impl Response {
             Some(remark) if *status == (TurnStatus::Completed { stop: Stop::Refusal }) => {
                 progress.say(&remark);
             }
+            // A goal goes on by itself.
+            Some(_) if self.has_crashed && self.has_seen_goal => {}
             Some(remark) => progress.say(&format!("{remark}\n{}", self.way_on())),
             None if is_empty => progress.say("the model ended its turn without an answer"),
             None => {}
         }
-        ending.is_completed().then_some(answer)
+        matches!(status, TurnStatus::Completed { .. }).then_some(answer)
     }
 
     fn way_on(&self) -> String {

@@ -3,28 +3,20 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use bingo_sdk::{Attachment, Host, Input, IntentId, OpenOptions, Result, Selector, Sharing};
+use bingo_sdk::{Attachment, Host, Result, Selector, Sharing};
 use futures::{Stream, StreamExt, stream};
 use tokio::io::AsyncWrite;
 
-use crate::output::{Format, Output};
+use crate::job::{Job, begin};
+use crate::output::Output;
 use crate::printer::Printer;
+use crate::questions::OnQuestion;
 use crate::response::Ending;
+use crate::response::Response;
 use crate::stop::Stop;
 
 /// How long an interrupted run waits for its turn to end, and for its output to be read.
 const GRACE: Duration = Duration::from_secs(3);
-
-/// One input for one session.
-#[derive(Clone, Debug)]
-pub struct Job {
-    pub selector: Selector,
-    pub options: OpenOptions,
-    pub input: Input,
-    pub format: Format,
-    /// stdout is a terminal, so the answer is made inert. Otherwise it is written as it came.
-    pub terminal: bool,
-}
 
 /// Runs `job` until its session and every sub-agent are at rest. It fails only if a session cannot be opened.
 ///
@@ -38,21 +30,30 @@ pub async fn run(
 ) -> Result<Ending> {
     let mut interrupts = pin!(interrupts.chain(stream::pending()));
     job.options.children = true;
-    job.options.answers = false;
+    // A run that waits stands in for a person, so that no other run denies its questions.
+    job.options.answers = job.on_question == OnQuestion::Wait;
+    // A prompt wakes the session, and a command such as `/rewind` must not.
+    job.options.dormant = job.input.is_some();
     let is_new = matches!(job.selector, Selector::Create { .. });
     let Attachment { session, snapshot, frames } = tokio::select! {
         biased;
-        opened = host.open(job.selector, job.options.clone()) => opened?,
+        opened = host.open(job.selector.clone(), job.options.clone()) => opened?,
         _ = interrupts.next() => return Ok(Ending::Interrupted),
     };
-    let intent = IntentId::generate();
-    session.submit(intent.clone(), job.input);
-
-    let stop = Stop::new(host, &*session, intent.clone());
+    job.report.send_modify(|report| report.session = Some(session.id()));
+    let is_following = job.input.is_none();
+    let submission = begin(&mut job, &*session, &snapshot).await?;
+    let stop = Stop::new(host, &*session, submission.id().clone());
     let (stdout, stderr) = (pin!(stdout), pin!(stderr));
     let output = (Output::new(stdout), Output::new(stderr));
-    let mut printer =
-        Printer::new(&*session, &stop, snapshot, intent, output, job.format, job.terminal);
+    let mut printer = Printer::new(
+        &*session,
+        &stop,
+        snapshot,
+        Response::new(session.id(), submission, is_following),
+        output,
+        &job,
+    );
     // Apart from the printer, so that interrupts work while it waits on a full pipe.
     let impatience = async {
         interrupts.next().await;
@@ -71,7 +72,7 @@ pub async fn run(
     }
     if let Some(id) = printer.response.successor {
         // Closing wrote to the old session, and `--continue` takes the one written last.
-        host.open(Selector::ById { id }, job.options).await?.session.close().await;
+        host.open(Selector::ById { id }, job.options.clone()).await?.session.close().await;
     }
     if stop.sharing() == Sharing::Holder {
         if !printer.tree.is_settled() {

@@ -71,7 +71,8 @@ impl Host for Client {
         // The server opens a session in the name that it last heard.
         self.0.notify("initialize", greeting(&options.origin));
         let is_tree = options.children;
-        let options = json!({"children": is_tree, "answers": options.answers});
+        let options =
+            json!({"children": is_tree, "answers": options.answers, "dormant": options.dormant});
         let params = json!({"selector": selector, "options": options});
         let attach = move |wire: &Arc<Wire>, opened: OpenResult| {
             handle::attach(wire.clone(), opened.snapshot, is_tree)

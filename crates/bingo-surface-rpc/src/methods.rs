@@ -2,7 +2,8 @@
 
 use bingo_sdk::{
     Activation, Answer, BlobId, Catalog, Cursors, History, IntentId, InteractionId, ItemId,
-    Listing, Part, Rewind, Scope, Selector, Seq, SessionId, SessionState, Settings, TurnId,
+    Listing, OpenOptions, Origin, Part, Rewind, Scope, Selector, Seq, SessionId, SessionState,
+    Settings, TurnId,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
@@ -134,15 +135,19 @@ pub(crate) struct AttachOptions {
     children: Option<bool>,
     /// `false` if nobody is there to answer questions, so that `--print` does not wait for this client.
     answers: Option<bool>,
+    /// Opening the session starts no goal and no schedule, as when there is only a command to run.
+    dormant: Option<bool>,
 }
 
 impl OpenParams {
-    pub(crate) fn answers(&self) -> bool {
-        self.options.as_ref().is_none_or(|options| options.answers != Some(false))
-    }
-
-    pub(crate) fn children(&self) -> bool {
-        self.options.as_ref().is_some_and(|options| options.children == Some(true))
+    pub(crate) fn options(&self, origin: Origin) -> OpenOptions {
+        let mut options = OpenOptions::new(origin);
+        if let Some(given) = &self.options {
+            options.children = given.children == Some(true);
+            options.answers = given.answers != Some(false);
+            options.dormant = given.dormant == Some(true);
+        }
+        options
     }
 }
 

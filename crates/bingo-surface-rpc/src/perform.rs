@@ -56,9 +56,10 @@ impl Caller {
                 encode(&InitializeResult { protocol: PROTOCOL, name: "bingo", version })
             }
             Call::Open(params) => {
-                let (is_tree, answers) = (params.children(), params.answers());
+                let options = params.options(self.origin.clone());
+                let is_tree = options.children;
                 let Attachment { session, snapshot, frames } =
-                    self.open(params.selector, is_tree, answers).await?;
+                    host.open(params.selector, options).await?;
                 return Ok(Done::Opened(Attached { session, is_tree }, snapshot.into(), frames));
             }
             Call::Submit(params) => {
@@ -124,16 +125,10 @@ impl Caller {
         encode(&Empty {})
     }
 
-    async fn open(
-        &self,
-        selector: Selector,
-        children: bool,
-        answers: bool,
-    ) -> Result<Attachment, Error> {
+    async fn open(&self, id: SessionId, children: bool) -> Result<Attachment, Error> {
         let mut options = OpenOptions::new(self.origin.clone());
         options.children = children;
-        options.answers = answers;
-        self.host.open(selector, options).await
+        self.host.open(Selector::ById { id }, options).await
     }
 
     /// A map asks for the tree. A number keeps to what the connection follows already.
@@ -141,10 +136,7 @@ impl Caller {
         let is_tree = matches!(since, Since::Tree(_));
         let attached = match self.attached.clone().filter(|it| it.is_tree || !is_tree) {
             Some(attached) => attached,
-            None => Attached {
-                session: self.open(Selector::ById { id }, is_tree, true).await?.session,
-                is_tree,
-            },
+            None => Attached { session: self.open(id, is_tree).await?.session, is_tree },
         };
         let frames = match since {
             Since::Session(seq) => attached.session.events_since(seq),

@@ -31,7 +31,7 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 use tokio::task::JoinSet;
 
-pub use self::launch::{Exit, Launch};
+pub use self::launch::{Departure, Exit, Launch};
 use self::link::Link;
 use self::outbox::Outgoing;
 use self::pickers::Pick;
@@ -56,12 +56,12 @@ type Step = Box<dyn FnOnce(&mut App) + Send>;
 pub async fn run(
     host: Arc<dyn Host>,
     launch: Launch,
-    stop: impl Stream<Item = ()>,
+    stop: impl Stream<Item = Departure>,
 ) -> Result<Exit> {
     let screen = Screen::enter(launch.colour).map_err(terminal_failure)?;
     let mut app = App::new(host, launch, screen);
-    let interrupted = app.live(stop).await;
-    app.leave(interrupted).await
+    app.departure = app.live(stop).await;
+    app.leave().await
 }
 
 fn terminal_failure(error: io::Error) -> Error {
@@ -103,6 +103,7 @@ struct App {
     drawn: Instant,
     /// Set once the UI is to end.
     ending: Option<Result<()>>,
+    departure: Departure,
 }
 
 enum Overlay {
@@ -135,6 +136,7 @@ impl App {
             due: Some(Instant::now()),
             drawn: Instant::now(),
             ending: None,
+            departure: Departure::Quit,
             launch,
         };
         app.set_commands(Vec::new());
@@ -142,23 +144,22 @@ impl App {
         app
     }
 
-    /// Says whether it ended because it was stopped from outside, or the terminal went away.
-    async fn live(&mut self, stop: impl Stream<Item = ()>) -> bool {
+    async fn live(&mut self, stop: impl Stream<Item = Departure>) -> Departure {
         let mut stop = pin!(stop);
         loop {
             self.settle();
             if self.ending.is_some() {
-                return false;
+                return self.departure;
             }
             let is_due = !self.editing && self.due.is_some_and(|due| due <= Instant::now());
             if is_due && self.draw().is_err() {
-                return true;
+                return Departure::HangUp;
             }
             tokio::select! {
                 biased;
-                Some(()) = stop.next() => return true,
+                Some(departure) = stop.next() => return departure,
                 event = self.screen.event(), if !self.editing => {
-                    let Some(event) = event else { return true };
+                    let Some(event) = event else { return Departure::HangUp };
                     self.take_events(event).await;
                     self.due = Some(Instant::now());
                     continue;

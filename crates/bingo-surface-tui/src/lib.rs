@@ -12,4 +12,4 @@ mod text;
 mod theme;
 mod transcript;
 
-pub use self::app::{Exit, Launch, run};
+pub use self::app::{Departure, Exit, Launch, run};

@@ -213,7 +213,12 @@ impl Bash {
         // A check that was stopped has neither passed nor failed.
         let recorder = recorder.filter(|_| !matches!(end, End::Interrupted));
         let exits = recorder.as_ref().map(Recorder::exits).unwrap_or_default();
-        let output = ToolOutput { is_error: !end.is_success(), exits, ..ToolOutput::text(text) };
+        let output = ToolOutput {
+            is_error: !end.is_success(),
+            exits,
+            exit_code: end.failure_code(),
+            ..ToolOutput::text(text)
+        };
         Ok(ToolResult::from(output)
             .with_omitted(omitted)
             .with_interrupted(matches!(end, End::Interrupted)))
@@ -346,6 +351,11 @@ fn append_note(text: String, note: &str) -> String {
 impl End {
     fn is_success(&self) -> bool {
         matches!(self, Self::Exited(status) if status.success())
+    }
+
+    fn failure_code(&self) -> Option<i32> {
+        let Self::Exited(status) = self else { return None };
+        status.code().filter(|code| *code != 0)
     }
 
     fn note(&self, had_stragglers: bool) -> Option<String> {

@@ -201,7 +201,7 @@ impl Policy {
             return Ok(Verdict::Deny { reason });
         }
         needs.retain(|need| !need.is_covered);
-        if needs.is_empty() || is_allowed || call.is_typed_here() {
+        if needs.is_empty() || is_allowed || call.is_ordered_here() {
             return Ok(Verdict::Allow);
         }
         let outside =

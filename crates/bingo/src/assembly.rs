@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bingo_kernel::{Assembly, Kernel, Kit, Opening};
 use bingo_plugins::{Agents, Commands, Library, Rooms, Skills, Tasks};
+use bingo_plugins::{AnswerSchema, Goals, Schedules};
 use bingo_providers::Providers;
 use bingo_rules::Rules;
 use bingo_sdk::secrets::{credentials_in, is_distinctive};
@@ -51,9 +52,10 @@ impl Custom {
 
 /// The settings that this process puts in force in each session that it opens.
 pub(crate) fn flags(options: &Options, places: &Places) -> Result<SessionConfig> {
-    let mut flags = Layers::read(options, places)?.overridden()?.session();
+    let mut flags = Layers::read(options, places)?.overridden()?.session_with_budget();
     flags.merge(&options.session);
     flags.model = flags.model.map(|model| anchor_script(model, &options.cwd));
+    anchor_fallbacks(&mut flags, &options.cwd);
     Ok(flags)
 }
 
@@ -102,7 +104,7 @@ impl Assembly for Standard {
             layers.within(&project, cwd)?;
         let providers = Providers::new(&config.providers, &self.options.env, cwd)?;
 
-        let mut flags = layers.overridden()?.session();
+        let mut flags = layers.overridden()?.session_with_budget();
         flags.merge(&self.options.session);
         let mut settings = settle(config.session(), flags, opening);
         if settings.model.is_none() && !matches!(opening, Opening::Catalog | Opening::Room { .. }) {
@@ -113,6 +115,7 @@ impl Assembly for Standard {
         let base = if from_client { cwd } else { &self.options.cwd };
         settings.model = settings.model.map(|model| anchor_script(model, base));
 
+        anchor_fallbacks(&mut settings, &self.options.cwd);
         let env = inherited(&self.options.env, &providers, &config);
         warnings.extend(mcp::expand(&mut config.mcp, &self.options.env, &project.root));
         config.mcp.extend(self.options.mcp_servers.clone());
@@ -159,6 +162,10 @@ impl Assembly for Standard {
         }
         plugins.extend_from_slice(&self.custom.plugins);
         plugins.push(Arc::new(Commands::new(self.places.home.clone())));
+        // The answer's form is settled first, so that nothing changes after a goal's check has passed.
+        plugins.push(Arc::new(AnswerSchema));
+        plugins.push(Arc::new(Goals));
+        plugins.push(Arc::new(Schedules::default()));
         plugins.push(Arc::new(workspace.clone()));
         if !self.custom.without_standard_tools {
             plugins.push(Arc::new(Tools::new(config.tools, env, policy.clone())));
@@ -180,6 +187,12 @@ impl Assembly for Standard {
             warnings,
             tuning,
         })
+    }
+}
+
+fn anchor_fallbacks(settings: &mut SessionConfig, base: &Path) {
+    for model in settings.fallback_models.iter_mut().flatten() {
+        *model = anchor_script(std::mem::take(model), base);
     }
 }
 

@@ -2,18 +2,21 @@
 //! or config, 3 if the model gave no whole answer, and 130 if interrupted.
 
 mod acp;
+mod answer;
 mod arguments;
 mod chat;
 mod config;
 mod connect;
 mod copilot;
 mod demo;
+mod detach;
 mod doctor;
 mod follow;
 mod leaving;
 mod listen;
 mod logging;
 mod output;
+mod print;
 mod prompt;
 mod reference;
 mod rules;
@@ -27,19 +30,21 @@ mod worktree;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
 use std::pin::pin;
 use std::process::ExitCode;
 use std::time::Duration;
+use std::time::Instant;
 
-use bingo_sdk::{Code, Error, Host, OpenOptions, Origin, Result, Selector, Spec};
-use bingo_surface_print::{Ending, Format, Job, inert};
-use futures::{FutureExt, StreamExt, stream};
-use tokio::io::{AsyncWrite, stderr, stdin, stdout};
+use bingo_sdk::{Code, Error, Result};
+use bingo_surface_print::{Ending, inert};
+use bingo_surface_print::{Report, json_line};
+use futures::{FutureExt, StreamExt};
+use tokio::io::{stdin, stdout};
 use tokio::runtime::Builder;
+use tokio::sync::watch;
 
+use self::arguments::RunFormat;
 use self::arguments::{Command, Main};
-use self::signals::Signals;
 use crate::join::warning_host;
 use crate::storage::Storage;
 use crate::{Environment, Options};
@@ -48,7 +53,7 @@ use crate::{Environment, Options};
 const CLOSING_LIMIT: Duration = Duration::from_secs(3);
 
 /// Runs the command line `arguments`, whose first is the program's name.
-pub fn main(arguments: Vec<OsString>, env: Environment) -> ExitCode {
+pub fn main(arguments: Vec<OsString>, mut env: Environment) -> ExitCode {
     let (main, command) = match arguments::parse(&arguments) {
         Ok(parsed) => parsed,
         Err(usage) => {
@@ -56,6 +61,9 @@ pub fn main(arguments: Vec<OsString>, env: Environment) -> ExitCode {
             return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
         }
     };
+    if !detach::adopt(&mut env) && may_detach(&main, command.as_ref()) {
+        return ExitCode::from(detach::launch(&arguments).unwrap_or_else(|error| report(&error)));
+    }
     let runtime = match &command {
         // The UI keeps this thread to itself. While one worker blocks, the other runs its timers.
         None if !main.print => Builder::new_multi_thread().worker_threads(2).enable_all().build(),
@@ -73,6 +81,14 @@ pub fn main(arguments: Vec<OsString>, env: Environment) -> ExitCode {
     ExitCode::from(ending.map_or_else(|error| report(&error), Ending::exit_code))
 }
 
+fn may_detach(main: &Main, command: Option<&Command>) -> bool {
+    match command {
+        None if main.print => main.detach,
+        None => !main.copilot.headless && main.connect.url.is_none() && io::stdin().is_terminal(),
+        Some(command) => matches!(command, Command::Answer { .. }),
+    }
+}
+
 fn report(error: &Error) -> u8 {
     let hint = error.hint.as_ref().map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
     warn(&format!("{error}{hint}"));
@@ -82,7 +98,28 @@ fn report(error: &Error) -> u8 {
     }
 }
 
+/// With `--output-format result`, the object is printed however the run ends.
 async fn run(main: Main, command: Option<Command>, env: Environment) -> Result<Ending> {
+    let (report, started) = (watch::Sender::default(), Instant::now());
+    let prints_result = main.print && main.output_format == Some(RunFormat::Result);
+    let ending = dispatch(main, command, env, report.clone()).await;
+    if prints_result {
+        if let Err(error) = &ending {
+            report.send_modify(|report| report.error = Some(error.clone()));
+        }
+        let result =
+            report.borrow().to_json(*ending.as_ref().unwrap_or(&Ending::Failed), started.elapsed());
+        say(&json_line(&result))?;
+    }
+    ending
+}
+
+async fn dispatch(
+    main: Main,
+    command: Option<Command>,
+    env: Environment,
+    report: watch::Sender<Report>,
+) -> Result<Ending> {
     signals::survive_file_size_limit()?;
     let cwd = std::env::current_dir().map_err(|error| {
         Error::new(Code::NotFound, format!("cannot use the current folder: {error}"))
@@ -93,8 +130,13 @@ async fn run(main: Main, command: Option<Command>, env: Environment) -> Result<E
     logging::start(&options, command.is_none() && !main.print && !main.copilot.headless)?;
     match command {
         None if main.copilot.headless => copilot::run(main.copilot, options).await?,
-        None if main.connect.url.is_some() => return connect::run(main, options).await,
-        None if main.print => return worktree::within(main, options, print).await,
+        None if main.connect.url.is_some() => return connect::run(main, options, report).await,
+        None if main.print => {
+            return worktree::within(main, options, async |main, options| {
+                print::run(main, options, report).await
+            })
+            .await;
+        }
         None => return worktree::within(main, options, tui::run).await,
         Some(Command::Acp { flags }) => {
             flags.apply(&mut options)?;
@@ -104,13 +146,16 @@ async fn run(main: Main, command: Option<Command>, env: Environment) -> Result<E
             flags.apply(&mut options)?;
             return chat::run(options).await;
         }
+        Some(Command::Answer { id, answer }) => {
+            return answer::run(&id, &answer.join(" "), options).await;
+        }
         Some(Command::Demo) => return demo::run(&options.env).await,
         Some(Command::Serve { flags, stdio, listen }) => {
             flags.apply(&mut options)?;
             return if stdio { serve(options).await } else { listen::run(listen, options).await };
         }
         Some(Command::Log { id, output_format, facts, follow }) => {
-            let format = output_format.or(main.output_format).map_or(Format::Text, Format::from);
+            let format = main.format(output_format);
             let storage = Storage::of(&options)?;
             let store = storage.store();
             let session = stored::named_or_latest(&*store, id.as_deref(), &options).await?;
@@ -124,22 +169,22 @@ async fn run(main: Main, command: Option<Command>, env: Environment) -> Result<E
             bingo_surface_print::log(store.read(session, 0), &children, format, stdout()).await?;
         }
         Some(Command::Sessions { task, output_format }) => {
-            let format = output_format.or(main.output_format).map_or(Format::Text, Format::from);
+            let format = main.format(output_format);
             return sessions::run(task, format, options).await;
         }
         Some(Command::Rules { task, output_format }) => {
-            let format = output_format.or(main.output_format).map_or(Format::Text, Format::from);
+            let format = main.format(output_format);
             return rules::run(task, format, &options).await;
         }
         Some(Command::Completions { shell }) => say(reference::completions(shell).trim_end())?,
         Some(Command::Man { folder }) => reference::man_pages(&folder)?,
         Some(Command::Doctor { output_format, flags }) => {
-            let format = output_format.or(main.output_format).map_or(Format::Text, Format::from);
+            let format = main.format(output_format);
             flags.apply(&mut options)?;
             return doctor::run(format, &options).await;
         }
         Some(Command::Config { key, output_format, flags }) => {
-            let format = output_format.or(main.output_format).map_or(Format::Text, Format::from);
+            let format = main.format(output_format);
             flags.apply(&mut options)?;
             let flags = main.flags.settings().chain(flags.settings()).collect();
             config::run(key.as_deref(), flags, format, &options)?;
@@ -148,56 +193,6 @@ async fn run(main: Main, command: Option<Command>, env: Environment) -> Result<E
         Some(Command::Trust { folder, revoke }) => say(&trust::run(&options, &folder, !revoke)?)?,
     }
     Ok(Ending::Done)
-}
-
-async fn print(main: Main, options: Options) -> Result<Ending> {
-    let cwd = options.cwd.clone();
-    let selector = match &main.resume {
-        Some(Some(id)) => Selector::ById { id: stored::resumed(&options, id).await? },
-        Some(None) => return Err(no_id()),
-        None if main.continue_ => Selector::Latest { cwd },
-        None => Selector::Create { spec: Spec { cwd, ..Spec::default() } },
-    };
-    let cwd = options.cwd.clone();
-    print_on(&*warning_host(options, warn)?, selector, &main, cwd).await
-}
-
-fn no_id() -> Error {
-    Error::new(Code::InvalidInput, "with --print, --resume needs an id")
-        .hint("`bingo sessions list` shows the ids; --continue takes the latest")
-}
-
-async fn print_on(
-    host: &dyn Host,
-    selector: Selector,
-    main: &Main,
-    cwd: PathBuf,
-) -> Result<Ending> {
-    let mut open = OpenOptions::new(Origin::user(Origin::HEADLESS));
-    open.fallback_cwd = Some(cwd);
-    let mut signals = signals::listen_with_deadline()?;
-    let (input, skipped) = tokio::select! {
-        read = prompt::read(&main.prompt, host) => read?,
-        _ = signals.next() => return Ok(Ending::Interrupted),
-    };
-    let format = main.output_format.map_or(Format::Text, Format::from);
-    let job = Job { selector, options: open, input, format, terminal: io::stdout().is_terminal() };
-    let late_data = skipped.late_data().shared();
-    let interrupts = stream::select(signals, late_data.clone().map(drop).into_stream());
-    let ending = finish(host, job, output::stdout(), interrupts.boxed()).await;
-    late_data.now_or_never().map_or(ending, Err)
-}
-
-/// Runs `job`, and leaves no session open and no command running.
-async fn finish(
-    host: &dyn Host,
-    job: Job,
-    output: impl AsyncWrite,
-    signals: Signals,
-) -> Result<Ending> {
-    let ending = bingo_surface_print::run(host, job, output, stderr(), signals).await;
-    let _ = tokio::time::timeout(CLOSING_LIMIT, host.shutdown()).await;
-    ending
 }
 
 async fn serve(options: Options) -> Result<Ending> {

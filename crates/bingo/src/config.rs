@@ -54,6 +54,8 @@ pub(crate) struct Config {
     max_rounds: Option<NonZeroU32>,
     max_agents: Option<NonZeroU32>,
     max_tokens: Option<NonZeroU64>,
+    max_cost: Option<Dollars>,
+    fallback_models: Option<Vec<String>>,
     event_buffer_capacity: Option<NonZeroUsize>,
     pub(crate) permissions: Permissions,
     pub(crate) rules: RulesConfig,
@@ -85,6 +87,7 @@ struct Stream {
     #[serde(deserialize_with = "seconds")]
     idle_timeout_s: Option<Duration>,
     retries: Option<u32>,
+    outage_wait_s: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -108,6 +111,19 @@ impl Default for StoreConfig {
             lease_s: bingo_store::DEFAULT_LEASE,
             sync: Tuning::default().sync,
         }
+    }
+}
+
+/// A budget, in millionths of a US dollar.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "f64")]
+pub(crate) struct Dollars(NonZeroU64);
+
+impl TryFrom<f64> for Dollars {
+    type Error = &'static str;
+    fn try_from(dollars: f64) -> Result<Self, Self::Error> {
+        let micro = NonZeroU64::new((dollars * 1e6).round() as u64).filter(|_| dollars < 1e9);
+        micro.map(Self).ok_or("expected an amount of US dollars above 0, such as 2.50")
     }
 }
 
@@ -140,9 +156,16 @@ impl Config {
             model: self.model.clone(),
             effort: self.effort.clone(),
             context_window: self.context_window.map(NonZeroU64::get),
+            fallback_models: self.fallback_models.clone(),
             mode: self.permissions.mode.clone(),
             ..SessionConfig::default()
         }
+    }
+
+    /// Those and the budget, which travels too when flags give it.
+    pub(crate) fn session_with_budget(&self) -> SessionConfig {
+        let Tuning { max_rounds, max_tokens, max_micro_dollars, .. } = self.tuning();
+        SessionConfig { max_rounds, max_tokens, max_micro_dollars, ..self.session() }
     }
 
     pub(crate) fn tuning(&self) -> Tuning {
@@ -158,6 +181,13 @@ impl Config {
             max_rounds: self.max_rounds,
             max_agents: self.max_agents,
             max_tokens: self.max_tokens,
+            max_micro_dollars: self.max_cost.map(|Dollars(micro)| micro),
+            outage_wait: match (stream.outage_wait_s, stream.retries) {
+                (Some(seconds), _) => Duration::from_secs(seconds.into()),
+                // Whoever has limited the retries does not expect ten more minutes of them.
+                (None, Some(_)) => Duration::ZERO,
+                (None, None) => usual.outage_wait,
+            },
         }
     }
 

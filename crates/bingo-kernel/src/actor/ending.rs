@@ -28,7 +28,7 @@ impl Actor {
         // The frame may be committed though the lease ends first. The next holder then counts on
         // from it, so the notice of that loss needs a `seq` below it.
         let spare = self.services.lease.0.is_some().then(|| self.machine.spare_seq());
-        let closed = self.machine.close(reason, self.world.now());
+        let closed = self.machine.close(reason, self.services.world.now());
         let append = self.journal.append(slice::from_ref(&closed));
         if let Err(error) = self.services.lease.while_held(append).await {
             return self.lose(&error, spare).await;

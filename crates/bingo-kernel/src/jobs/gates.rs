@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bingo_sdk::limits::{PLUGIN_PAYLOAD, encoded_len};
 use bingo_sdk::{
-    Effect, Gate, Label, Objection, Preview, Proposal, Question, Remedy, Tool, Verdict,
+    Effect, Gate, ItemId, Label, Objection, Preview, Proposal, Question, Remedy, Tool, Verdict,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -18,24 +18,23 @@ pub(super) async fn judge(services: &Arc<Services>, call: Proposal, turn: Cancel
     let mut judgement =
         Judgement { label: None, effects: Vec::new(), objections: Vec::new(), ruling: Ruling::Run };
     let weighed = guarded(&who, weigh(services, call, turn, &mut judgement)).await;
-    let question = weighed.map_err(|panic| panic.message).flatten().unwrap_or_else(|why| {
-        judgement.ruling = Ruling::Fail(why);
-        None
-    });
+    judgement.ruling =
+        weighed.map_err(|panic| panic.message).flatten().unwrap_or_else(Ruling::Fail);
     services.mailbox().report(Message::Judged { item, judgement: Box::new(judgement) });
-    if let Some(question) = question {
-        let answer = services.node.ask(item, question).await;
-        services.mailbox().report(Message::Approval { item, answer });
-    }
 }
 
-/// Fills `judgement` in, and gives the question if it calls for one. An error is the call's result.
+pub(super) async fn ask(services: &Services, item: ItemId, question: Box<Question>) {
+    let answer = services.node.ask(item, Question::clone(&question)).await;
+    services.mailbox().report(Message::Approval { item, question, answer });
+}
+
+/// Fills `judgement` in, and gives its ruling. An error is the call's result.
 async fn weigh(
     services: &Arc<Services>,
     mut call: Proposal,
     turn: CancellationToken,
     judgement: &mut Judgement,
-) -> Result<Option<Question>, String> {
+) -> Result<Ruling, String> {
     call.session = services.node.confine(call.session).await.map_err(|error| error.message)?;
     let tool = tool::find(&services.kit, &call.tool, &call.session).await?;
     describe(&mut call, &*tool)?;
@@ -46,12 +45,12 @@ async fn weigh(
     judgement.objections = observers_objections(services, &call).await;
     objections.extend_from_slice(&judgement.objections);
     if let Some(denial) = objections.iter().find(|objection| objection.denies) {
-        judgement.ruling = Ruling::Deny(denial.clone());
-        return Ok(None);
+        return Ok(Ruling::Deny(denial.clone()));
     }
-    let Some(first) = objections.first() else { return Ok(None) };
+    if objections.is_empty() {
+        return Ok(Ruling::Run);
+    }
     let preview = preview(services, &*tool, &call, turn).await?.map(Box::new);
-    judgement.ruling = Ruling::Ask(first.clone());
 
     let reason = Vec::from_iter(objections.iter().map(Objection::to_string)).join("; ");
     let rules = objections.iter().flat_map(|it| &it.remedies).flat_map(|remedy| match remedy {
@@ -60,7 +59,7 @@ async fn weigh(
     });
     let (rules, label) = (rules.collect(), judgement.label.clone());
     let Proposal { tool, input, effects, .. } = call;
-    Ok(Some(Question::Permission {
+    Ok(Ruling::Ask(Box::new(Question::Permission {
         tool,
         input,
         effects,
@@ -69,7 +68,7 @@ async fn weigh(
         objections,
         label,
         preview,
-    }))
+    })))
 }
 
 /// Has `tool` say what `call` would do.

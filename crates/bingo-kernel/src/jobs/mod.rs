@@ -6,6 +6,7 @@ mod gates;
 mod model;
 mod plugins;
 mod rewind;
+mod timer;
 mod tool;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use bingo_sdk::{Code, Error, SessionId};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
+use tokio_util::sync::DropGuard;
 
 use crate::link::PluginLink;
 use crate::machine::{Control, Job, Limit, Message};
@@ -28,6 +30,7 @@ pub(crate) struct Jobs {
     pub(crate) posts: usize,
     tasks: JoinSet<()>,
     turn: CancellationToken,
+    timer: Option<DropGuard>,
 }
 
 impl Jobs {
@@ -38,6 +41,7 @@ impl Jobs {
             posts: 0,
             tasks: JoinSet::new(),
             turn: CancellationToken::new(),
+            timer: None,
         }
     }
 
@@ -73,6 +77,24 @@ impl Jobs {
             }),
             Job::Judge(call) => {
                 self.spawn_for_turn(async move { gates::judge(&services, call, turn).await })
+            }
+            Job::Ask { item, question } => {
+                self.spawn_for_turn(async move { gates::ask(&services, item, question).await })
+            }
+            Job::Review { ticket, session } => self.spawn_for_turn(async move {
+                let review = plugins::review(&PluginLink::new(&services, session)).await;
+                services.mailbox().report(Message::Reviewed { ticket, review });
+            }),
+            Job::Wait { ticket, delay } => self.spawn_for_turn(async move {
+                timer::sleep(&*services.world, delay).await;
+                services.mailbox().report(Message::Waited(ticket));
+            }),
+            Job::SetTimer(time) => self.timer = time.map(|time| timer::set(services, time)),
+            Job::TellIdle { session, cause } => {
+                self.tasks.spawn(plugins::tell_idle(PluginLink::new(&services, session), cause));
+            }
+            Job::TellAlarm { session, now } => {
+                self.tasks.spawn(plugins::tell_alarm(PluginLink::new(&services, session), now));
             }
             Job::Run { call, seen } => {
                 self.tasks.spawn(async move { tool::run(&services, call, seen, turn).await });

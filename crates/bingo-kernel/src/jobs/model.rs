@@ -6,10 +6,12 @@ use std::time::Duration;
 use bingo_sdk::{ContextView, ModelError, ModelEvent, Request, Result, Section, SessionInfo};
 use futures::StreamExt;
 use tokio::task::coop::consume_budget;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
+use super::timer;
 use crate::contain::guarded;
 use crate::link::PluginLink;
+use crate::machine::Machine;
 use crate::machine::{Briefing, Message, Ticket};
 use crate::secrets::ReplyMasker;
 use crate::services::Services;
@@ -33,8 +35,13 @@ async fn briefing(services: &Arc<Services>, session: &SessionInfo) -> Result<Bri
     let (provider, name) = services.kit.model(session.config.model.as_deref())?;
     let window = session.config.context_window.unwrap_or(provider.model(name)?.window);
     let mut sections = Vec::new();
-    let is_compacted =
-        services.mailbox().look(|machine| machine.context().summary().is_some()).await?;
+    let look = |machine: &Machine| {
+        (machine.context().summary().is_some(), machine.state().has_unfinished_work())
+    };
+    let (is_compacted, mut is_patient) = services.mailbox().look(look).await?;
+    if session.parent.is_some() {
+        (_, is_patient) = services.node.root().mailbox.look(look).await?;
+    }
     for plugin in &services.kit.plugins {
         sections.extend(plugin.brief(session).await?);
         if is_compacted {
@@ -44,7 +51,7 @@ async fn briefing(services: &Arc<Services>, session: &SessionInfo) -> Result<Bri
     sections.extend(config.role.clone().map(|text| Section::new("job", text)));
 
     let tools = services.kit.tools(session).await.into();
-    Ok(Briefing { config, sections, tools, window })
+    Ok(Briefing { config, sections, tools, window, is_patient })
 }
 
 pub(super) async fn request(
@@ -55,7 +62,7 @@ pub(super) async fn request(
     context: Arc<ContextView>,
 ) {
     if !delay.is_zero() {
-        sleep(delay).await;
+        timer::sleep(&*services.world, delay).await;
     }
     let id = session.id;
     tracing::debug!(session = %id, model = session.config.model, "request");

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use bingo_sdk::{Item, Moment, SessionInfo};
+use bingo_sdk::{IdleCause, Item, Moment, Result, Review, SessionInfo, SessionLink, Timestamp};
 
+use crate::contain::guarded;
 use crate::contain::in_time;
 use crate::link::PluginLink;
 use crate::machine::{Message, Ticket};
@@ -40,4 +41,30 @@ pub(super) async fn consult(
     let reactions =
         all.into_iter().flat_map(|it| it.map_err(|error| services.mailbox().warn(error))).flatten();
     services.mailbox().report(Message::Consulted { ticket, reactions: reactions.collect() });
+}
+
+pub(super) async fn review(link: &PluginLink) -> Result<(String, Review)> {
+    for plugin in &link.services.kit.plugins {
+        let review = guarded(plugin.name(), plugin.review(link)).await.flatten()?;
+        if review != Review::Accept {
+            return Ok((plugin.name().into(), review));
+        }
+    }
+    Ok((String::new(), Review::Accept))
+}
+
+pub(super) async fn tell_idle(link: PluginLink, cause: IdleCause) {
+    for plugin in &link.services.kit.plugins {
+        let told = in_time(plugin.name(), plugin.on_idle(&cause, &link)).await.flatten();
+        told.unwrap_or_else(|error| link.warn(error));
+    }
+    link.services.mailbox().report(Message::PluginsAsked);
+}
+
+pub(super) async fn tell_alarm(link: PluginLink, now: Timestamp) {
+    for plugin in &link.services.kit.plugins {
+        let told = in_time(plugin.name(), plugin.on_alarm(now, &link)).await.flatten();
+        told.unwrap_or_else(|error| link.warn(error));
+    }
+    link.services.mailbox().report(Message::PluginsAsked);
 }

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use bingo_sdk::{
-    BlobId, CloseReason, Code, Error, Event, Frame, Item, Journal, Result, Seq, SessionConfig,
-    SessionId, SessionInfo, SessionState, Store, Summary, TurnId,
+    ALARM, BlobId, CloseReason, Code, Error, Event, Frame, InterruptReason, Item, Journal, Result,
+    Seq, SessionConfig, SessionId, SessionInfo, SessionState, Store, Summary, TurnId, UNFINISHED,
 };
 use futures::TryStreamExt;
 use jiff::Timestamp;
@@ -84,6 +84,10 @@ impl Copy<'_> {
         if self.state.seq == 0 {
             return Err(Error::new(Code::NotFound, format!("session {from} has no frames")));
         }
+        // One question must not let a call run twice.
+        for id in Vec::from_iter(self.state.interactions.iter().map(|open| open.id)) {
+            self.push(now, Event::InteractionCancelled { id, reason: InterruptReason::Done });
+        }
         let config = settings.settings();
         let config = config.differing_from(&self.state.config);
         if config != SessionConfig::default() {
@@ -104,6 +108,15 @@ impl Copy<'_> {
                 summary.id = id;
                 summary.key = None;
                 summary.parent = None;
+                summary.running = false;
+                summary.asking = false;
+                summary.due = None;
+            }
+            // Otherwise both sessions would do that work by themselves.
+            Event::Extension { payload, .. }
+                if payload[UNFINISHED] == true || payload[ALARM].is_string() =>
+            {
+                payload.take();
             }
             Event::TurnStarted { inputs, .. } => inputs.clear(),
             Event::Redone { items, .. } => {

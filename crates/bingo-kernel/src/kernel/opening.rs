@@ -77,13 +77,19 @@ impl Launch {
                 return;
             }
         };
-        let open = Open { cwd, config: kit.config.clone(), warnings: kit.warnings.clone() };
+        let open = Open {
+            cwd,
+            config: kit.config.clone(),
+            warnings: kit.warnings.clone(),
+            is_dormant: applicant.options.dormant,
+        };
         let mut config = SessionConfig::clone(&record.state.config);
         config.merge(&open.config);
         let mut session = record.state.info();
         session.cwd = open.cwd.clone();
         session.config = config.into();
         let observers = Observers::new(&kit, &session, record.state.seq, recalled);
+        let spent = record.spent;
         let machine =
             Machine::new(record, kit.tuning, !observers.is_empty(), kernel.world.random() as u64);
         let (sender, mut inner_mail) = mpsc::unbounded_channel();
@@ -91,7 +97,15 @@ impl Launch {
         let above = parent.as_ref().map(|hold| hold.parent.clone());
         let capacity = kit.tuning.event_buffer_capacity;
         let services = Arc::new(Services {
-            node: Arc::new(Node::new(&machine.state().summary, address, mailbox, above, capacity)),
+            node: Arc::new(Node::new(
+                &machine.state().summary,
+                address,
+                mailbox,
+                above,
+                capacity,
+                spent,
+            )),
+            world: kernel.world.clone(),
             kit,
             store: kernel.store.clone(),
             observers,
@@ -100,7 +114,7 @@ impl Launch {
             ended: CancellationToken::new(),
         });
         kernel.registry().services.insert(id, services.clone());
-        let mut actor = Actor::new(machine, journal, services.clone(), kernel.world, kernel.guests);
+        let mut actor = Actor::new(machine, journal, services.clone(), kernel.guests);
         let attachment = actor.attach(applicant);
         let opened = if opener.is_closed() {
             Err(Error::new(Code::Closed, "the open was cancelled"))

@@ -6,7 +6,7 @@
 use std::num::NonZeroU32;
 
 use bingo_sdk::limits::{UNASKED_AGENTS, UNASKED_ROUNDS};
-use bingo_sdk::{Body, Code, Error, Event, Origin};
+use bingo_sdk::{Body, Code, Error, Event, Frame, ItemId, Origin, Timestamp, dollars};
 
 use super::turn::Phase;
 use super::{Job, Machine, Ticket};
@@ -47,6 +47,11 @@ pub(crate) struct Spent {
     rounds: Count,
     agents: Count,
     tokens: u64,
+    micro_dollars: u64,
+    /// A reply came with no cost.
+    has_unknown_cost: bool,
+    /// When a person last gave input, as far as the journal was replayed.
+    since: Timestamp,
     /// The limit that has ended the prompt's work, in every session of the tree.
     stopped_by: Option<Limit>,
 }
@@ -58,20 +63,64 @@ struct Count {
     approved: u32,
 }
 
-impl Spent {
-    pub(super) fn apply(&mut self, event: &Event) {
-        match event {
-            Event::TurnUsage { usage, .. } | Event::Compacted { usage, .. } => {
-                self.tokens = self.tokens.saturating_add(usage.total());
-            }
-            Event::TurnStarted { origin: Origin::User { .. }, .. } => *self = Self::default(),
-            Event::ItemCompleted { item } if item.turn.is_none() => {
-                if let Body::User { origin: Origin::User { .. }, .. } = item.body {
-                    *self = Self::default();
-                }
-            }
-            _ => {}
+impl Count {
+    /// Work that went past the point of asking must have been approved.
+    fn replay(&mut self, limit: Limit) {
+        self.approved = self.used - self.used % limit.unasked();
+        self.used = self.used.saturating_add(1);
+    }
+}
+
+fn renews(event: &Event) -> bool {
+    match event {
+        Event::TurnStarted { origin, .. } => matches!(origin, Origin::User { .. }),
+        Event::ItemCompleted { item } => {
+            item.turn.is_none()
+                && matches!(item.body, Body::User { origin: Origin::User { .. }, .. })
         }
+        _ => false,
+    }
+}
+
+impl Spent {
+    pub(super) fn apply(&mut self, frame: &Frame) {
+        if renews(&frame.event) {
+            *self = Self { since: frame.ts, ..Self::default() };
+        }
+        self.add_usage(&frame.event);
+    }
+
+    /// Takes a frame of the root's journal. A request counts as a round only if it was answered.
+    pub(crate) fn replay(&mut self, frame: &Frame) {
+        self.apply(frame);
+        self.replay_round(&frame.event);
+    }
+
+    /// Takes a frame of a descendant's journal, after all of the root's.
+    pub(crate) fn replay_descendant(&mut self, frame: &Frame) {
+        if frame.ts < self.since {
+            return;
+        }
+        if frame.seq == 1 {
+            self.agents.replay(Limit::Agents);
+        }
+        self.add_usage(&frame.event);
+        self.replay_round(&frame.event);
+    }
+
+    fn replay_round(&mut self, event: &Event) {
+        if let Event::TurnUsage { .. } = event {
+            self.rounds.replay(Limit::Rounds);
+        }
+    }
+
+    fn add_usage(&mut self, event: &Event) {
+        let (Event::TurnUsage { usage, .. } | Event::Compacted { usage, .. }) = event else {
+            return;
+        };
+        self.tokens = self.tokens.saturating_add(usage.total());
+        self.micro_dollars = self.micro_dollars.saturating_add(usage.micro_dollars.unwrap_or(0));
+        self.has_unknown_cost |= usage.micro_dollars.is_none();
     }
 
     pub(super) fn add_round(&mut self) {
@@ -145,13 +194,24 @@ impl Machine {
         if self.tuning.max_rounds.is_some() && self.spent.has_reached(Limit::Rounds, &self.tuning) {
             return Some(self.spent.refusal(Limit::Rounds));
         }
-        let most = self.tuning.max_tokens.filter(|most| self.spent.tokens >= most.get())?;
-        Some(reached(Code::MaxTokens, &format!("{most} tokens"), "max_tokens"))
+        if let Some(most) = self.tuning.max_tokens.filter(|most| self.spent.tokens >= most.get()) {
+            return Some(reached(Code::MaxTokens, &format!("{most} tokens"), "max_tokens"));
+        }
+        let most = self.tuning.max_micro_dollars?.get();
+        if self.spent.has_unknown_cost {
+            let message =
+                "the cost cannot be limited, since a reply came with no count of its tokens";
+            return Some(
+                Error::new(Code::MaxCost, message).hint("use --max-rounds in place of --max-cost"),
+            );
+        }
+        (self.spent.micro_dollars >= most)
+            .then(|| reached(Code::MaxCost, &dollars(most), "max_cost"))
     }
 
-    pub(super) fn ask_for_rounds(&mut self) {
+    /// `item` names the question.
+    pub(super) fn ask_for_rounds(&mut self, item: ItemId) {
         let ticket = self.ticket();
-        let item = self.mint();
         self.enter(Phase::AskingForRounds(ticket));
         self.step.jobs.push(Job::AskForRounds { ticket, item });
     }

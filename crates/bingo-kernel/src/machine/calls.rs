@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bingo_sdk::{
     Answer, Body, Changes, DeltaKind, Effect, Event, FileRecord, FinishReason, InterruptReason,
-    Item, ItemId, ItemStatus, Label, LineRange, Objection, Proposal, ToolCall, ToolOutput,
+    Item, ItemId, ItemStatus, Label, LineRange, Proposal, Question, ToolCall, ToolOutput,
     ToolResult,
 };
 use jiff::Timestamp;
@@ -32,8 +32,8 @@ pub(super) struct Calls {
 
 enum Stage {
     Judging,
-    /// A person is asked, because of the objection.
-    Asking(Box<Judgement>, Objection),
+    /// A person is asked.
+    Asking,
     Allowed(Box<Judgement>),
 }
 
@@ -52,11 +52,18 @@ impl Machine {
 
     /// Runs the pending calls, if any, and then goes on. `finish` is of the reply that made them.
     pub(super) fn run_open_calls(&mut self, finish: Option<FinishReason>) {
-        let waiting: VecDeque<_> = self.record.open_items().map(|item| item.id).collect();
-        let cut_off = waiting.back().copied().filter(|_| finish == Some(FinishReason::Length));
-        let first = waiting.front().copied();
-        self.enter(Phase::Calling(Calls { first, waiting, cut_off, ..Calls::default() }));
+        self.hold_open_calls();
+        if let Some(calls) = self.calls().filter(|_| finish == Some(FinishReason::Length)) {
+            calls.cut_off = calls.waiting.back().copied();
+        }
         self.advance_calls();
+    }
+
+    /// Lines the open calls up, and starts none.
+    pub(super) fn hold_open_calls(&mut self) {
+        let waiting: VecDeque<_> = self.record.open_items().map(|item| item.id).collect();
+        let first = waiting.front().copied();
+        self.enter(Phase::Calling(Calls { first, waiting, ..Calls::default() }));
     }
 
     fn advance_calls(&mut self) {
@@ -94,7 +101,23 @@ impl Machine {
         Some(call)
     }
 
+    fn answer_about(&self, id: ItemId) -> Option<&(Question, Answer)> {
+        self.activity.as_ref()?.answers.get(&id)
+    }
+
     fn judge(&mut self, id: ItemId) {
+        if self.state().interactions.iter().any(|open| open.item == id) {
+            return self.set_stage(id, Stage::Asking);
+        }
+        if let Some((Question::Permission { objections, .. }, Answer::Deny { reason })) =
+            self.answer_about(id)
+        {
+            let advice =
+                reason.as_deref().unwrap_or("Do not try to reach the same end another way.");
+            let result = format!("Permission was denied, so the call was not run. {advice}");
+            let denial = objections.first().cloned();
+            return self.refuse(id, result, |call| call.denial = denial);
+        }
         let (Some(call), Some(calls)) = (self.describe(id), self.calls()) else { return };
         match flaw(&call.input, calls.cut_off == Some(id)) {
             Some(flaw) => self.refuse(id, flaw, |_| {}),
@@ -111,16 +134,24 @@ impl Machine {
         if self.calls().and_then(|calls| calls.next.take_if(is_awaited)).is_none() {
             return;
         }
-        let ruling = std::mem::replace(&mut judgement.ruling, Ruling::Run);
-        if (matches!(ruling, Ruling::Ask(_)) || !judgement.objections.is_empty())
+        let ruling =
+            match (std::mem::replace(&mut judgement.ruling, Ruling::Run), self.answer_about(id)) {
+                (Ruling::Ask(question), Some((approved, _))) if covers(approved, &question) => {
+                    Ruling::Run
+                }
+                (ruling, _) => ruling,
+            };
+        let is_first = self.answer_about(id).is_none();
+        if (matches!(ruling, Ruling::Ask(_)) || is_first && !judgement.objections.is_empty())
             && let Some(item) = self.edit_call(id, |call| judgement.record_in(call))
         {
             self.emit(Event::ItemUpdated { item: Arc::new(item) });
         }
         match ruling {
             Ruling::Run => self.set_stage(id, Stage::Allowed(judgement.into())),
-            Ruling::Ask(objection) => {
-                self.set_stage(id, Stage::Asking(judgement.into(), objection))
+            Ruling::Ask(question) => {
+                self.set_stage(id, Stage::Asking);
+                self.step.jobs.push(Job::Ask { item: id, question });
             }
             Ruling::Fail(why) => self.refuse(id, why, |call| judgement.record_in(call)),
             Ruling::Deny(objection) => {
@@ -133,16 +164,12 @@ impl Machine {
         self.advance_calls();
     }
 
-    pub(super) fn approval(&mut self, id: ItemId, answer: Answer) {
-        let next = self.calls().and_then(|calls| calls.next.take_if(|(next, _)| *next == id));
-        let Some((_, Stage::Asking(judgement, objection))) = next else { return };
-        if let Answer::Deny { reason } = answer {
-            let advice =
-                reason.as_deref().unwrap_or("Do not try to reach the same end another way.");
-            let result = format!("Permission was denied, so the call was not run. {advice}");
-            self.refuse(id, result, |call| call.denial = Some(objection));
-        } else {
-            self.set_stage(id, Stage::Allowed(judgement));
+    /// Time has passed since the question, so the call is judged anew, with its answer at hand.
+    pub(super) fn judge_again(&mut self, id: ItemId) {
+        if let Some(calls) = self.calls()
+            && calls.next.take_if(|(next, _)| *next == id).is_some()
+        {
+            calls.waiting.push_front(id);
         }
         self.advance_calls();
     }
@@ -217,7 +244,7 @@ impl Machine {
             return false;
         };
         calls.running.contains_key(&id)
-            || matches!(calls.next, Some((next, Stage::Asking(..))) if next == id)
+            || matches!(calls.next, Some((next, Stage::Asking)) if next == id)
     }
 
     pub(super) fn printed(&mut self, item: ItemId, data: String) {
@@ -287,6 +314,25 @@ impl Judgement {
         call.effects.clone_from(&self.effects);
         call.objections.clone_from(&self.objections);
     }
+}
+
+/// Whether a yes to `approved` is a yes to `question`: the call does what was shown, and no other gate asks.
+fn covers(approved: &Question, question: &Question) -> bool {
+    let (
+        Question::Permission { effects, preview, objections, .. },
+        Question::Permission {
+            effects: new_effects,
+            preview: new_preview,
+            objections: new_objections,
+            ..
+        },
+    ) = (approved, question)
+    else {
+        return false;
+    };
+    effects == new_effects
+        && (preview.is_none() || preview == new_preview)
+        && new_objections.iter().all(|new| objections.iter().any(|old| old.gate == new.gate))
 }
 
 fn changes_something(effects: &[Effect]) -> bool {

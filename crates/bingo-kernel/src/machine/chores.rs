@@ -20,10 +20,13 @@ impl Machine {
 
     /// A crash before the ack leaves a change that a resend merely repeats.
     pub(super) fn change_settings(&mut self, config: SessionConfig, title: Option<String>) {
-        let changes_summary = title.is_some() || config.model.is_some();
+        let has_model = config.model.is_some();
         self.configure(config);
-        if changes_summary {
-            let stored = self.state().summary.clone();
+        if has_model {
+            self.forget_outage();
+        }
+        if has_model || title.is_some() {
+            let stored = self.summary();
             let summary = Summary { title: title.or(stored.title), ..stored };
             self.emit(Event::SessionUpdated { summary, opened: false });
         }

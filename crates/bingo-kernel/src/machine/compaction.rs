@@ -10,6 +10,7 @@ use bingo_sdk::{
     ItemStatus, ModelError, ModelEvent, Origin, Outcome, Usage, estimate_tokens, limits,
 };
 
+use super::outage::{BACKOFF, SHORT_WAIT};
 use super::turn::Phase;
 use super::{Job, Machine, Ticket, digest};
 
@@ -80,7 +81,12 @@ impl Machine {
         let context = Arc::new(digest::request(&self.record.context, item, compaction.room));
         let (ticket, (text_blocks, summary)) = (self.ticket(), Default::default());
         self.enter(Phase::Compacting(Compaction { ticket, text_blocks, summary, ..compaction }));
-        self.step.jobs.push(Job::Request { ticket, delay, session: self.state().info(), context });
+        self.step.jobs.push(Job::Request {
+            ticket,
+            delay,
+            session: self.info_for_request(),
+            context,
+        });
     }
 
     fn take_compaction(&mut self, ticket: Ticket) -> Option<Compaction> {
@@ -125,13 +131,21 @@ impl Machine {
         let overflowed = failure.error.code == Code::ContextOverflow;
         let delay = if overflowed {
             (compaction.retries < MOST_RETRIES).then_some(Duration::ZERO)
+        } else if failure.is_overload && self.state().turn.is_some() {
+            self.plan_retry(&failure, Vec::new())
         } else {
-            self.retry_delay(&failure, compaction.retries, MOST_RETRIES)
+            self.summary_retry_delay(&failure, compaction.retries)
         };
         let Some(delay) = delay else { return self.fail_compaction(&compaction, failure) };
         compaction.retries += 1;
         compaction.room /= if overflowed { 2 } else { 1 };
         self.ask_for_summary(compaction, delay);
+    }
+
+    fn summary_retry_delay(&mut self, failure: &ModelError, done: u32) -> Option<Duration> {
+        let delay = failure.retry_after.unwrap_or_else(|| BACKOFF.wait_after(done, self.rng.f64()));
+        let may = failure.retryable && done < self.tuning.retries.min(MOST_RETRIES);
+        (may && delay <= SHORT_WAIT).then_some(delay)
     }
 
     fn put_summary(&mut self, compaction: Compaction, usage: Option<Usage>) {
@@ -252,5 +266,11 @@ fn is_input(item: &Item) -> bool {
 }
 
 fn is_note(item: &Item) -> bool {
-    matches!(item.body, Body::User { origin: Origin::System { .. } | Origin::Proactive { .. }, .. })
+    matches!(
+        item.body,
+        Body::User {
+            origin: Origin::System { .. } | Origin::Proactive { .. } | Origin::Plugin { .. },
+            ..
+        }
+    )
 }

@@ -1,7 +1,8 @@
 //! Deciding intents. Each gets an ack, and none is carried out twice.
 
 use bingo_sdk::{
-    Code, Error, Event, IntentId, InterruptReason, Origin, Outcome, QueueEntry, Result, Scope, Work,
+    Body, Code, Error, Event, IntentId, InterruptReason, Origin, Outcome, QueueEntry, Result,
+    Scope, Work,
 };
 
 use super::{CheckedIntent, Control, Job, Machine};
@@ -68,6 +69,11 @@ impl Machine {
         }
         // Ack first. A crash ends the turn anyway, and a resend must not end the next one.
         self.ack(id.clone(), Outcome::Applied);
+        // With no turn to end, nothing else would keep unfinished work from starting again.
+        if self.record.is_unfinished && self.state().turn.is_none() {
+            self.add(Body::Interruption { reason: InterruptReason::User }, None);
+            self.alarms.expect_idle();
+        }
         self.interrupt_subtree();
         Ok(())
     }

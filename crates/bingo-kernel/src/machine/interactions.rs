@@ -5,6 +5,7 @@ use bingo_sdk::{
     InterruptReason, ItemId, Origin, Outcome, Question, Receipt, Result, SessionConfig,
 };
 
+use super::Life;
 use super::turn::Phase;
 use super::{AskId, Job, Machine};
 
@@ -16,6 +17,13 @@ impl Machine {
         ask: AskId,
         question: Question,
     ) {
+        let answers = self.activity.as_mut().map(|it| &mut it.answers).filter(|_| asker.is_none());
+        if let Some((earlier, answer)) = answers.and_then(|answers| answers.remove(&item))
+            && earlier == question
+            && matches!(question, Question::Question { .. })
+        {
+            return self.step.jobs.push(Job::Reply { ask, answer });
+        }
         let is_between_rounds = matches!(self.phase(), Some(Phase::AskingForRounds(_)));
         if asker.is_some() || is_between_rounds || self.may_ask(item) {
             let id = self.mint();
@@ -63,6 +71,10 @@ impl Machine {
             error.hint("it was answered or cancelled already")
         })?;
         check_fit(&question, &answer)?;
+        if self.life == Life::Stopped {
+            return Err(Error::new(Code::Closed, "bingo is stopping, and the question stays open")
+                .hint("answer it again"));
+        }
 
         // The rules come first: once the question is resolved, recovery acks the answer.
         if let Question::Permission { rules, .. } = &question {
@@ -70,14 +82,17 @@ impl Machine {
         }
         self.emit(Event::InteractionResolved { id, answer: answer.clone(), by: by.clone() });
         let receipt = Receipt { interaction: id, item, answer: answer.clone(), by, activation };
-        let body = match question {
+        let body = match &question {
             Question::Permission { .. } => Body::PermissionReceipt(receipt),
             _ => Body::QuestionAnswer(receipt),
         };
         self.add(body, None);
         self.ack(intent.clone(), Outcome::Applied);
 
-        self.step.jobs.extend(self.askers.remove(&id).map(|ask| Job::Reply { ask, answer }));
+        match self.askers.remove(&id) {
+            Some(ask) => self.step.jobs.push(Job::Reply { ask, answer }),
+            None => self.answered(item, question, answer),
+        }
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! Where each message holds text from outside. The machine takes only masked messages, and a new
 //! one does not compile until it has its arm here.
 
-use bingo_sdk::{Act, Answer, Event, Preview, Question, Result, Work};
+use bingo_sdk::{Act, Answer, Event, Preview, Question, Result, Review, Work};
 
 use super::{CheckedIntent, Judgement, Message, Ruling};
 use crate::secrets::{Mask, Secrets};
@@ -39,39 +39,20 @@ impl Mask for Message {
                 objections.iter_mut().for_each(|it| secrets.fit_text(&mut it.reason));
                 match ruling {
                     Ruling::Run => {}
-                    Ruling::Ask(it) | Ruling::Deny(it) => secrets.fit_text(&mut it.reason),
+                    Ruling::Ask(question) => question.mask(secrets),
+                    Ruling::Deny(it) => secrets.fit_text(&mut it.reason),
                     Ruling::Fail(why) => secrets.fit_text(why),
                 }
             }
-            Self::Asked { question, .. } => match question {
-                Question::Permission {
-                    reason,
-                    objections,
-                    label,
-                    preview,
-                    input,
-                    tool: _,
-                    effects: _,
-                    rules: _,
-                } => {
-                    secrets.fit_text(reason);
-                    objections.iter_mut().for_each(|it| secrets.fit_text(&mut it.reason));
-                    let subjects = label.iter_mut().filter(|label| label.command().is_none());
-                    subjects.for_each(|label| secrets.mask(&mut label.subject));
-                    // What only repeats the input hides nothing, and a mask could hide part of a command.
-                    let repeats_input = |it: &Preview| {
-                        let shown = it.view.to_string();
-                        input.as_object().into_iter().flatten().any(|(_, given)| *given == shown)
-                    };
-                    let verbatim =
-                        preview.as_deref().filter(|it| repeats_input(it)).map(|it| it.view.clone());
-                    secrets.mask_fields(preview);
-                    if let (Some(preview), Some(view)) = (preview, verbatim) {
-                        preview.view = view;
-                    }
-                }
-                question => secrets.mask_fields(question),
-            },
+            Self::Asked { question, .. } => question.mask(secrets),
+            Self::Reviewed { review, .. } => {
+                mask_result(review, secrets, |(_, review)| match review {
+                    Review::SendBack(text) => secrets.fit_text(text),
+                    Review::Call { call, .. } => secrets.mask_json(&mut call.input),
+                    _ => {}
+                })
+            }
+            Self::Announce { text, .. } => secrets.fit_text(text),
             Self::Rewound { rewinding, .. } => {
                 mask_result(rewinding, secrets, |it| secrets.fit_text(&mut it.report));
             }
@@ -93,8 +74,46 @@ impl Mask for Message {
             | Self::BudgetDecided(_)
             | Self::Writing { .. }
             | Self::Unasked(_)
-            | Self::Sync
+            | Self::Waited(_)
+            | Self::Alarm(_)
+            | Self::PluginsAsked
+            | Self::Awake
+            | Self::HasChildren(_)
             | Self::Control(_) => {}
+        }
+    }
+}
+
+impl Mask for Question {
+    fn mask(&mut self, secrets: &Secrets) {
+        match self {
+            Question::Permission {
+                reason,
+                objections,
+                label,
+                preview,
+                input,
+                tool: _,
+                effects: _,
+                rules: _,
+            } => {
+                secrets.fit_text(reason);
+                objections.iter_mut().for_each(|it| secrets.fit_text(&mut it.reason));
+                let subjects = label.iter_mut().filter(|label| label.command().is_none());
+                subjects.for_each(|label| secrets.mask(&mut label.subject));
+                // What only repeats the input hides nothing, and a mask could hide part of a command.
+                let repeats_input = |it: &Preview| {
+                    let shown = it.view.to_string();
+                    input.as_object().into_iter().flatten().any(|(_, given)| *given == shown)
+                };
+                let verbatim =
+                    preview.as_deref().filter(|it| repeats_input(it)).map(|it| it.view.clone());
+                secrets.mask_fields(preview);
+                if let (Some(preview), Some(view)) = (preview, verbatim) {
+                    preview.view = view;
+                }
+            }
+            question => secrets.mask_fields(question),
         }
     }
 }

@@ -5,6 +5,7 @@
 //! `recovery` can finish the job from every prefix.
 
 mod accumulator;
+mod alarms;
 mod budget;
 mod calls;
 mod chores;
@@ -14,14 +15,17 @@ mod intents;
 mod interactions;
 mod ledger;
 mod masking;
+mod outage;
 mod pause;
 mod queue;
 mod reactions;
 mod record;
 mod recovery;
 mod request;
+mod review;
 mod step;
 mod turn;
+mod waiting;
 
 use std::collections::{BTreeSet, HashMap};
 use std::mem;
@@ -30,12 +34,13 @@ use std::sync::Arc;
 use bingo_sdk::limits::EPOCH;
 use bingo_sdk::{
     Body, CloseReason, ContextView, DeltaKind, Error, Event, Frame, IntentId, InteractionId,
-    InterruptReason, Item, ItemId, ItemStatus, Level, Meta, Seq, SessionState,
+    InterruptReason, Item, ItemId, ItemStatus, Level, Meta, Seq, SessionState, Summary,
 };
 use jiff::Timestamp;
 
 pub(crate) use self::budget::{Limit, Spent};
 
+use self::alarms::Alarms;
 pub(crate) use self::record::SessionRecord;
 pub(crate) use self::step::*;
 use self::turn::{Activity, Phase};
@@ -64,6 +69,8 @@ pub(crate) struct Machine {
     /// The job that waits for the answer to each open question.
     askers: HashMap<InteractionId, AskId>,
     life: Life,
+    alarms: Alarms,
+    has_children: bool,
     /// When the queue was paused, if this process did it.
     paused_at: Option<Timestamp>,
     /// Every signal that was set since the session opened, as a client may still hold it.
@@ -87,6 +94,8 @@ impl Machine {
             activity: None,
             askers: HashMap::new(),
             life: Life::Open,
+            alarms: Alarms::default(),
+            has_children: false,
             paused_at: None,
             signalled: BTreeSet::new(),
             is_observed,
@@ -114,6 +123,16 @@ impl Machine {
 
     pub(crate) fn is_idle(&self) -> bool {
         self.activity.is_none()
+    }
+
+    /// A turn that only waits for an answer needs no process.
+    pub(crate) fn may_close(&self) -> bool {
+        let is_left_waiting = self.life == Life::Stopped && self.can_wait_for_answer();
+        (self.is_idle() || is_left_waiting) && !self.alarms.is_asking_plugins()
+    }
+
+    pub(crate) fn has_children(&self) -> bool {
+        self.has_children
     }
 
     /// The holder is leaving, so the queue is kept rather than served.
@@ -151,7 +170,15 @@ impl Machine {
             Message::StoreText(ticket) => self.store_text(ticket),
             Message::BudgetDecided(ticket) => self.budget_decided(ticket),
             Message::Judged { item, judgement } => self.judged(item, *judgement),
-            Message::Approval { item, answer } => self.approval(item, answer),
+            Message::Approval { item, question, answer } => self.answered(item, *question, answer),
+            Message::Reviewed { ticket, review } => self.reviewed(ticket, review),
+            Message::Waited(ticket) => self.waited(ticket),
+            Message::Alarm(time) => self.alarms.ring(time),
+            Message::PluginsAsked => self.alarms.plugins_answered(),
+            Message::Awake => self.alarms.awake(),
+            Message::Announce { level, code, text } => {
+                self.add(Body::Notice { level, code, text, origin: None }, None);
+            }
             Message::Printed { item, tail } => self.printed(item, tail.into_inner()),
             Message::Asked { item, asker, ask, question } => self.asked(item, asker, ask, question),
             Message::Writing { item, file } => self.writing(item, file),
@@ -161,7 +188,7 @@ impl Machine {
             Message::Rewound { ticket, rewinding } => self.rewound(ticket, rewinding),
             Message::Warn(warning) => self.warn(warning),
             Message::Publish(event) => self.publish(event),
-            Message::Sync => self.step.sync = true,
+            Message::HasChildren(has_children) => self.set_has_children(has_children),
             Message::Control(Control::Interrupt) => self.interrupt_all(),
             Message::Control(Control::Retire) if self.life == Life::Open => {
                 self.life = Life::Retiring
@@ -170,14 +197,20 @@ impl Machine {
             Message::Control(Control::Stop) => {
                 self.life = Life::Stopped;
                 self.step.jobs.push(Job::TellChildren(Control::Stop));
-                self.interrupt_activity(InterruptReason::Shutdown);
+                if !self.wait_for_answers(&InterruptReason::Shutdown) {
+                    self.interrupt_activity(InterruptReason::Shutdown);
+                }
             }
         }
         if self.life == Life::Retiring && self.is_idle() {
             self.life = Life::Retired;
             self.step.jobs.push(Job::TellChildren(Control::Retire));
         }
+        self.attend_to_alarms();
         self.serve_queue();
+        if self.is_summary_stale() {
+            self.update_summary();
+        }
         if self.seq % EPOCH > EPOCH - EPOCH_MARGIN {
             self.start_epoch();
             self.update_summary();
@@ -236,7 +269,7 @@ impl Machine {
         let (session, cause) = (self.record.state.summary.id, self.cause.clone());
         let frame = Frame { seq: self.seq, ts: self.now, session, cause, event };
         self.record.apply(&frame);
-        self.spent.apply(&frame.event);
+        self.spent.apply(&frame);
         self.step.frames.push(Arc::new(frame));
     }
 
@@ -256,8 +289,40 @@ impl Machine {
         self.step.sync = true;
     }
 
+    fn set_has_children(&mut self, has_children: bool) {
+        // A child is about to start, and may change things on behalf of a call.
+        self.step.sync |= has_children;
+        self.has_children = has_children;
+        self.alarms.expect_idle();
+    }
+
+    /// Whether it is running, whether it is asking, and when it is due: what a list of sessions reads.
+    fn standing(&self) -> (bool, bool, Option<Timestamp>) {
+        let state = self.state();
+        let has_turn = state.turn.is_some() && self.activity.is_some();
+        let asking = !state.interactions.is_empty();
+
+        let due =
+            if self.record.is_unfinished { Some(Timestamp::UNIX_EPOCH) } else { self.next_alarm() };
+        (
+            has_turn || self.has_children || state.has_background_work(),
+            asking,
+            due.filter(|_| !self.can_wait_for_answer()),
+        )
+    }
+
+    fn is_summary_stale(&self) -> bool {
+        let Summary { running, asking, due, .. } = self.state().summary;
+        (running, asking, due) != self.standing()
+    }
+
+    fn summary(&self) -> Summary {
+        let (running, asking, due) = self.standing();
+        Summary { running, asking, due, ..self.state().summary.clone() }
+    }
+
     fn update_summary(&mut self) {
-        self.emit(Event::SessionUpdated { summary: self.state().summary.clone(), opened: false });
+        self.emit(Event::SessionUpdated { summary: self.summary(), opened: false });
     }
 
     fn warn(&mut self, warning: Error) {

@@ -1,12 +1,14 @@
 //! Pausing the queue after a failure that the next input would meet too.
 //!
 //! The pause is journaled, so it outlasts the process. It ends when a client says so, when a new
-//! prompt comes, or when no prompt is left in the queue. A paused session is idle, and can close.
+//! prompt comes, or when no prompt is left in the queue. After a failure that passes, it also ends
+//! by itself. A paused session is idle, and can close.
 
 use bingo_sdk::{Code, Event, ModelError, Origin, QueueEntry, Work};
 use jiff::SignedDuration;
 
 use super::Machine;
+use super::outage::SHORT_WAIT;
 
 /// A prompt that comes this soon was sent before its sender knew of the pause, and does not end it.
 /// Otherwise a client that sends many prompts at once would still see each one fail.
@@ -17,7 +19,10 @@ impl Machine {
         if would_recur(failure) && self.has_queued_prompt() {
             let (code, message) = (failure.error.code.clone(), failure.error.message.clone());
             self.paused_at = Some(self.now);
-            self.emit(Event::QueuePaused { code, message });
+            let until = failure
+                .retryable
+                .then(|| self.after(failure.retry_after.unwrap_or_default().max(SHORT_WAIT)));
+            self.emit(Event::QueuePaused { code, message, until });
         }
     }
 
@@ -35,7 +40,11 @@ impl Machine {
     pub(super) fn resume_for_prompt(&mut self) {
         let Some(pause) = self.state().paused.clone() else { return };
         if self.paused_at.is_some_and(|at| self.now.duration_since(at).abs() < IN_FLIGHT) {
-            self.emit(Event::QueuePaused { code: pause.code, message: pause.message });
+            self.emit(Event::QueuePaused {
+                code: pause.code,
+                message: pause.message,
+                until: self.record.paused_until,
+            });
         } else {
             self.resume_queue();
         }

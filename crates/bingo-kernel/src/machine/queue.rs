@@ -66,7 +66,10 @@ impl Machine {
     }
 
     fn may_serve(&self) -> bool {
-        self.is_idle() && !self.is_stopping() && !self.is_paused()
+        self.is_idle()
+            && !self.is_stopping()
+            && !self.is_paused()
+            && !self.alarms.is_asking_plugins()
     }
 
     pub(super) fn serve_queue(&mut self) {

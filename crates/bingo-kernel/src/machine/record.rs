@@ -3,11 +3,14 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bingo_sdk::{
-    ContextView, Event, FileRecord, Frame, Item, ItemId, Seq, SessionId, SessionState,
+    Body, ContextView, Error, Event, FileRecord, Frame, IdleCause, InterruptReason, Item, ItemId,
+    Origin, Seq, SessionConfig, SessionId, SessionState, Timestamp, TurnStatus,
 };
 
+use super::budget::Spent;
 use super::ledger::Ledger;
 
 pub(crate) struct SessionRecord {
@@ -25,6 +28,15 @@ pub(crate) struct SessionRecord {
     /// The last stored frame is `sessionClosed`.
     pub(super) closed: bool,
     open: BTreeSet<ItemId>,
+    /// What the tree had spent when it was opened. The loader fills it in.
+    pub(crate) spent: Spent,
+    /// These two spare each step a look at every extension.
+    pub(super) is_unfinished: bool,
+    pub(super) alarm: Option<Timestamp>,
+    pub(super) idle_cause: IdleCause,
+    pub(super) paused_until: Option<Timestamp>,
+    /// When a wait for the provider began, and how long it is, if no reply has come since.
+    pub(super) provider_wait: Option<(Timestamp, Duration)>,
 }
 
 impl SessionRecord {
@@ -40,6 +52,12 @@ impl SessionRecord {
             last_stored: 0,
             closed: false,
             open: BTreeSet::new(),
+            spent: Spent::default(),
+            is_unfinished: false,
+            alarm: None,
+            idle_cause: IdleCause::default(),
+            paused_until: None,
+            provider_wait: None,
         }
     }
 
@@ -52,6 +70,7 @@ impl SessionRecord {
         self.closed = matches!(frame.event, Event::SessionClosed { .. });
         Arc::make_mut(&mut self.context).apply(&frame.event);
         self.ledger.apply(frame);
+        self.note_what_waits(frame);
         match &frame.event {
             Event::TurnStarted { turn, .. } => self.saw_id(*turn),
             Event::InteractionOpened { interaction } => self.saw_id(interaction.id),
@@ -88,6 +107,48 @@ impl SessionRecord {
             }
             _ => {}
         }
+    }
+
+    fn note_what_waits(&mut self, frame: &Frame) {
+        match &frame.event {
+            Event::Extension { .. } => {
+                let was_unfinished =
+                    std::mem::replace(&mut self.is_unfinished, self.state.has_unfinished_work());
+                if !was_unfinished {
+                    self.idle_cause = IdleCause::Completed;
+                }
+                self.alarm = self.state.alarm();
+            }
+            Event::TurnStarted { origin, .. } => {
+                self.idle_cause = IdleCause::Completed;
+                self.provider_wait.take_if(|_| matches!(origin, Origin::User { .. }));
+            }
+            Event::ItemCompleted { item } if let Body::Interruption { reason } = &item.body => {
+                self.idle_cause = match reason {
+                    InterruptReason::User => IdleCause::Interrupted,
+                    InterruptReason::Crash => IdleCause::Crash,
+                    _ => IdleCause::Shutdown,
+                };
+            }
+            Event::TurnCompleted { status: TurnStatus::Failed { code, message, .. }, .. } => {
+                self.idle_cause = IdleCause::Failed(Error::new(code.clone(), message));
+            }
+            Event::QueuePaused { until, .. } => self.paused_until = *until,
+            Event::TurnRetrying { delay_ms, .. } => {
+                self.provider_wait = Some((frame.ts, Duration::from_millis(*delay_ms)))
+            }
+            Event::TurnUsage { .. }
+            | Event::Compacted { .. }
+            | Event::ConfigChanged { config: SessionConfig { model: Some(_), .. } } => {
+                self.provider_wait = None
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether the last prompt's work may go on, on what is left of its budget.
+    pub(crate) fn has_work_to_resume(&self) -> bool {
+        self.is_unfinished || !self.state.interactions.is_empty()
     }
 
     /// The best guess at the size of a request made now.

@@ -2,10 +2,12 @@
 
 use bingo_sdk::{Code, Error, Event, InterruptReason, Outcome, Summary};
 
+use super::alarms::Alarms;
 use super::{Machine, Open};
 
 impl Machine {
-    pub(super) fn open(&mut self, Open { cwd, config, warnings }: Open) {
+    pub(super) fn open(&mut self, Open { cwd, config, warnings, is_dormant }: Open) {
+        self.alarms = Alarms::new(is_dormant);
         if self.record.last_stored > 0 && !self.record.closed {
             self.start_epoch();
         }
@@ -27,6 +29,9 @@ impl Machine {
         let served = queued.filter(|intent| ledger.outcome(intent) != Some(&Outcome::Queued));
         self.leave_queue(served.cloned().collect());
         self.pay_owed_acks();
+        if self.wait_for_answers(&InterruptReason::Crash) {
+            return;
+        }
         self.cancel_interactions(|_| true, &InterruptReason::Crash);
         if self.state().turn.is_some() {
             let message = "bingo stopped in the middle of a turn, which now counts as interrupted";

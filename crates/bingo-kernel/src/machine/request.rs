@@ -4,26 +4,23 @@ use std::mem;
 use std::time::Duration;
 
 use bingo_sdk::{
-    Backoff, Body, Code, ContextUsage, Error, Event, Finish, FinishReason, ItemStatus, ModelError,
+    Body, Code, ContextUsage, Error, Event, Finish, FinishReason, ItemStatus, ModelError,
     ModelEvent, Origin, Part, Stop, TurnId, Usage, estimate_tokens,
 };
 use jiff::Timestamp;
 
 use super::accumulator::Accumulator;
 use super::compaction::Need;
+use super::outage::SHORT_WAIT;
 use super::turn::Phase;
 use super::{Job, Machine, Ticket};
 
-const BACKOFF: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(8));
-/// A server that asks for a longer wait is better reported than waited for.
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// The longest that streamed text stays out of the journal, and so the most that a crash loses.
 const STORE_TEXT_AFTER: Duration = Duration::from_secs(1);
 const ASK_AGAIN: &str = "Your last reply was empty. Go on with the task, or give your answer.";
 
 pub(super) struct SentRequest {
     ticket: Ticket,
-    retries: u32,
     sent_at: Timestamp,
     model: String,
     /// A guess at its tokens.
@@ -37,31 +34,26 @@ pub(super) struct SentRequest {
 impl Machine {
     pub(super) fn request(&mut self, window: u64) {
         if let Some(activity) = &mut self.activity {
-            activity.round = activity.round.saturating_add((activity.overflows == 0).into());
+            let is_new_round = activity.overflows == 0 && !activity.outage.is_on();
+            activity.round = activity.round.saturating_add(is_new_round.into());
             activity.is_compacted = false;
             activity.is_consulted = false;
         }
-        self.send(window, 0, Duration::ZERO);
-    }
-
-    fn send(&mut self, window: u64, retries: u32, delay: Duration) {
-        let (ticket, context) = (self.ticket(), self.record.context.clone());
-        let (sent_at, estimate) = (self.after(delay), context.tokens());
-        let reply = Accumulator::default();
+        let (ticket, context, session) =
+            (self.ticket(), self.record.context.clone(), self.info_for_request());
         self.enter(Phase::Requesting(SentRequest {
             ticket,
-            retries,
-            sent_at,
-            model: self.state().config.model.clone().unwrap_or_default(),
-            estimate,
+            sent_at: self.now,
+            model: session.config.model.clone().unwrap_or_default(),
+            estimate: context.tokens(),
             window,
-            reply,
+            reply: Accumulator::default(),
             will_store_text: false,
         }));
-        self.step.jobs.push(Job::Request { ticket, delay, session: self.state().info(), context });
+        self.step.jobs.push(Job::Request { ticket, delay: Duration::ZERO, session, context });
     }
 
-    fn after(&self, delay: Duration) -> Timestamp {
+    pub(super) fn after(&self, delay: Duration) -> Timestamp {
         self.now.checked_add(delay).unwrap_or(Timestamp::MAX)
     }
 
@@ -109,6 +101,7 @@ impl Machine {
         let is_empty = !has_calls && !request.reply.has_text();
         let Some(activity) = &mut self.activity else { return };
         activity.overflows = 0;
+        activity.outage.end();
         let was_empty = mem::replace(&mut activity.was_empty, is_empty);
         let stop = match reason {
             FinishReason::Refusal => Stop::Refusal,
@@ -168,24 +161,17 @@ impl Machine {
         if failure.error.code == Code::ContextOverflow {
             return self.overflowed(turn, request, failure);
         }
-        let Some(delay) = self.retry_delay(&failure, request.retries, u32::MAX) else {
-            if let Some(wait) = failure.retry_after.filter(|wait| *wait > LONGEST_WAIT) {
-                let (seconds, reset) = (wait.as_secs(), self.after(wait));
-                let hint =
-                    format!("it resets in {seconds} s, at {reset:.0}: try then, or another model");
-                failure.error.hint = Some(hint);
-            }
-            failure.error.hint.get_or_insert_with(|| "try again, or use another model".into());
-            return self.fail_turn(failure);
-        };
-        self.emit(Event::TurnRetrying {
-            turn,
-            attempt: request.retries + 1,
-            delay_ms: delay.as_millis() as u64,
-            dropped: request.reply.into_items(),
-            reason: failure.error.message,
-        });
-        self.send(request.window, request.retries + 1, delay);
+        if let Some(delay) = self.plan_retry(&failure, request.reply.into_items()) {
+            return self.brief_after(delay);
+        }
+        if let Some(wait) = failure.retry_after.filter(|wait| *wait > SHORT_WAIT) {
+            let (seconds, reset) = (wait.as_secs(), self.after(wait));
+            let hint =
+                format!("it resets in {seconds} s, at {reset:.0}: try then, or another model");
+            failure.error.hint = Some(hint);
+        }
+        failure.error.hint.get_or_insert_with(|| "try again, or use another model".into());
+        self.fail_turn(failure);
     }
 
     /// Compacts and asks again: once keeping a tail, then once without.
@@ -199,24 +185,13 @@ impl Machine {
         }
         self.activity.iter_mut().for_each(|activity| activity.overflows += 1);
         // The round is asked for again, so what came of its reply must not stay in the history.
-        let (attempt, dropped) = (request.retries + 1, request.reply.into_items());
+        let attempt = self.state().turn.as_ref().map_or(0, |turn| turn.retries) + 1;
+        let dropped = request.reply.into_items();
         if !dropped.is_empty() {
             let reason = failure.error.message;
             self.emit(Event::TurnRetrying { turn, attempt, delay_ms: 0, dropped, reason });
         }
         let item = self.open_compaction(None, None);
         self.compact(item, Need::Overflow { again: overflows > 0 }, request.window);
-    }
-
-    /// How long to wait before a request is sent again, if it should be.
-    pub(super) fn retry_delay(
-        &mut self,
-        failure: &ModelError,
-        done: u32,
-        most: u32,
-    ) -> Option<Duration> {
-        let delay = failure.retry_after.unwrap_or_else(|| BACKOFF.wait_after(done, self.rng.f64()));
-        let may = failure.retryable && done < self.tuning.retries.min(most);
-        (may && delay <= LONGEST_WAIT).then_some(delay)
     }
 }

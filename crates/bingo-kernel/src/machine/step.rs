@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sdk::{
-    Action, Activation, Answer, Asker, Changes, ContextView, Effect, Error, Event, FileRecord,
-    Frame, Input, IntentId, InteractionId, Item, ItemId, Label, ModelError, ModelEvent, Moment,
-    Objection, Origin, Proposal, Question, Reaction, Result, Rewind, Scope, Section, SessionConfig,
-    SessionId, SessionInfo, ToolDefinition, ToolResult, Work,
+    Action, Activation, Answer, Asker, Changes, Code, ContextView, Effect, Error, Event,
+    FileRecord, Frame, IdleCause, Input, IntentId, InteractionId, Item, ItemId, Label, Level,
+    ModelError, ModelEvent, Moment, Objection, Origin, Proposal, Question, Reaction, Result,
+    Review, Rewind, Scope, Section, SessionConfig, SessionId, SessionInfo, Timestamp,
+    ToolDefinition, ToolResult, Work,
 };
 
 use crate::secrets::Masked;
@@ -56,7 +57,26 @@ pub(crate) enum Message {
     /// What a person said of a call that was judged to need them.
     Approval {
         item: ItemId,
+        question: Box<Question>,
         answer: Answer,
+    },
+    /// With the name of the plugin that decided.
+    Reviewed {
+        ticket: Ticket,
+        review: Result<(String, Review)>,
+    },
+    /// It is time for the next try.
+    Waited(Ticket),
+    /// The timer has reached this time.
+    Alarm(Timestamp),
+    /// The plugins have heard that the session is idle, or that an alarm is due.
+    PluginsAsked,
+    /// A client has attached that wants the session's work to go on.
+    Awake,
+    Announce {
+        level: Level,
+        code: Code,
+        text: String,
     },
     Printed {
         item: ItemId,
@@ -86,8 +106,8 @@ pub(crate) enum Message {
     Warn(Error),
     /// A plugin's state or news of the catalog, which has been checked.
     Publish(Event),
-    /// A child is about to start, and may change things on behalf of a call.
-    Sync,
+    /// A child is about to start, or the last one has closed.
+    HasChildren(bool),
     Control(Control),
 }
 
@@ -130,6 +150,7 @@ pub(crate) struct Open {
     pub(crate) cwd: PathBuf,
     pub(crate) config: SessionConfig,
     pub(crate) warnings: Vec<Error>,
+    pub(crate) is_dormant: bool,
 }
 
 /// What the plugins and the provider say just before a request.
@@ -139,6 +160,8 @@ pub(crate) struct Briefing {
     pub(crate) sections: Vec<Section>,
     pub(crate) tools: Arc<[ToolDefinition]>,
     pub(crate) window: u64,
+    /// The tree has unfinished work.
+    pub(crate) is_patient: bool,
 }
 
 pub(crate) struct Judgement {
@@ -151,8 +174,7 @@ pub(crate) struct Judgement {
 
 pub(crate) enum Ruling {
     Run,
-    /// A person is being asked because of this objection. An `Approval` follows.
-    Ask(Objection),
+    Ask(Box<Question>),
     Deny(Objection),
     /// The call makes no sense or cannot succeed, and this is its result.
     Fail(String),
@@ -199,6 +221,30 @@ pub(crate) enum Job {
         item: ItemId,
     },
     Judge(Proposal),
+    /// Asks a person about a call. An `Approval` follows.
+    Ask {
+        item: ItemId,
+        question: Box<Question>,
+    },
+    Review {
+        ticket: Ticket,
+        session: SessionInfo,
+    },
+    /// Sends `Waited` after the delay.
+    Wait {
+        ticket: Ticket,
+        delay: Duration,
+    },
+    /// Sends `Alarm` at this time, in place of any other.
+    SetTimer(Option<Timestamp>),
+    TellIdle {
+        session: SessionInfo,
+        cause: IdleCause,
+    },
+    TellAlarm {
+        session: SessionInfo,
+        now: Timestamp,
+    },
     /// `seen` has what the model last knew of each file among its effects.
     Run {
         call: Proposal,

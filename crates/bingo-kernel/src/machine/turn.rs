@@ -1,15 +1,17 @@
 //! A turn, from its input to the model's last word: brief, request, calls, and round again.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Body, Code, Error, Event, InterruptReason, ItemId, ItemStatus, ModelError, Moment, Origin,
-    Outcome, Part, QueueEntry, Result, Section, SessionConfig, Stop, Summary, ToolOutput,
-    TurnStatus, View,
+    Answer, Body, Code, Error, Event, InterruptReason, Item, ItemId, ItemStatus, ModelError,
+    Moment, Origin, Outcome, Part, Question, QueueEntry, Result, Section, SessionConfig, Stop,
+    Summary, ToolOutput, TurnStatus, View,
 };
 
 use super::calls::Calls;
 use super::compaction::{Compaction, Need, threshold};
+use super::outage::Outage;
 use super::request::SentRequest;
 use super::{Briefing, Job, Limit, Machine, Ticket};
 
@@ -31,6 +33,13 @@ pub(super) struct Activity {
     pub(super) was_empty: bool,
     /// The model has had its last word, for this reason.
     pub(super) ending: Option<Stop>,
+    /// The calls that reviews have asked for since then.
+    pub(super) review_calls: u32,
+    pub(super) outage: Outage,
+    /// The tree has unfinished work, for which a long outage is waited out.
+    pub(super) is_patient: bool,
+    /// What was asked about an item, and answered.
+    pub(super) answers: BTreeMap<ItemId, (Question, Answer)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -49,6 +58,8 @@ pub(super) enum Phase {
     Awaiting(Ticket),
     /// A person is asked whether to go on.
     AskingForRounds(Ticket),
+    /// For the time of the next try.
+    Waiting(Ticket),
     Requesting(SentRequest),
     Calling(Calls),
     Compacting(Compaction),
@@ -68,6 +79,10 @@ impl Activity {
             send_backs: 0,
             was_empty: false,
             ending: None,
+            review_calls: 0,
+            outage: Outage::default(),
+            is_patient: false,
+            answers: BTreeMap::new(),
         }
     }
 }
@@ -94,7 +109,7 @@ impl Machine {
         self.activity = Some(Activity::new(Task::Calls));
         let title = self.take(entry, Outcome::TurnStarted { turn });
         if self.state().summary.title.is_none() && title.is_some() {
-            let summary = Summary { title, ..self.state().summary.clone() };
+            let summary = Summary { title, ..self.summary() };
             self.emit(Event::SessionUpdated { summary, opened: false });
         }
         self.run_open_calls(None);
@@ -105,18 +120,27 @@ impl Machine {
         let Some(activity) = &mut self.activity else { return };
         let ending =
             (activity.task == Task::Calls).then_some(Stop::End).or(activity.ending.clone());
+        let is_reply = activity.task == Task::Reply;
+        if is_reply {
+            self.alarms.awake();
+        }
         if self.is_observed && !std::mem::replace(&mut activity.is_consulted, true) {
             return self.consult(ending.map_or(Moment::BeforeRequest, |_| Moment::BeforeEnd));
         }
-        if let Some(stop) = ending {
-            return self.end_turn(TurnStatus::Completed { stop });
+        match ending {
+            Some(_) if is_reply => return self.ask_for_review(),
+            Some(stop) => return self.end_turn(TurnStatus::Completed { stop }),
+            None => {}
         }
         match self.spent_budget() {
             Some(error) => self.fail_turn(error.into()),
-            None if self.spent.has_reached(Limit::Rounds, &self.tuning) => self.ask_for_rounds(),
+            None if self.spent.has_reached(Limit::Rounds, &self.tuning) => {
+                let item = self.mint();
+                self.ask_for_rounds(item);
+            }
             None => {
                 self.spent.add_round();
-                self.brief();
+                self.brief_in_time();
             }
         }
     }
@@ -124,7 +148,7 @@ impl Machine {
     pub(super) fn brief(&mut self) {
         let ticket = self.ticket();
         self.enter(Phase::Awaiting(ticket));
-        self.step.jobs.push(Job::Brief { ticket, session: self.state().info() });
+        self.step.jobs.push(Job::Brief { ticket, session: self.info_for_request() });
     }
 
     pub(super) fn briefed(&mut self, ticket: Ticket, briefing: Result<Briefing>) {
@@ -139,12 +163,15 @@ impl Machine {
             }
             (Some(_), Err(error)) => self.fail_turn(error.into()),
             // A command changed a setting while the plugins were being asked.
-            (Some(_), Ok(briefing)) if briefing.config != self.state().config => self.brief(),
+            (Some(_), Ok(briefing)) if briefing.config != self.info_for_request().config => {
+                self.brief()
+            }
             (Some(_), Ok(briefing)) => self.prepare_request(briefing),
         }
     }
 
-    fn prepare_request(&mut self, Briefing { sections, tools, window, .. }: Briefing) {
+    fn prepare_request(&mut self, Briefing { sections, tools, window, is_patient, .. }: Briefing) {
+        self.activity.iter_mut().for_each(|activity| activity.is_patient = is_patient);
         let system = self.state().config.system.is_none().then(|| sections.as_slice().into());
         self.configure(SessionConfig { system, tools: Some(tools), ..Default::default() });
         sections.into_iter().for_each(|section| self.tell(section));
@@ -231,7 +258,12 @@ impl Machine {
 
     /// Completes every open item. A text keeps what was said; a call says whether it ran.
     pub(super) fn cut_items_short(&mut self, status: &ItemStatus) {
-        for item in self.record.open_items().cloned().collect::<Vec<_>>() {
+        self.cut_short(|_| true, status);
+    }
+
+    pub(super) fn cut_short(&mut self, which: impl Fn(&Item) -> bool, status: &ItemStatus) {
+        for item in self.record.open_items().filter(|item| which(item)).cloned().collect::<Vec<_>>()
+        {
             let (mut item, mut status) = (Arc::unwrap_or_clone(item), status.clone());
             match (&mut item.body, self.record.chore_took_effect) {
                 (Body::ToolCall(call), _) => {
@@ -254,6 +286,7 @@ impl Machine {
 
     pub(super) fn end_turn(&mut self, status: TurnStatus) {
         self.activity = None;
+        self.alarms.expect_idle();
         let Some(turn) = &self.state().turn else { return };
         let (turn, usage) = (turn.id, turn.usage);
         self.update_summary();

@@ -134,7 +134,7 @@ impl Store for MemoryStore {
                 Event::SessionUpdated { summary, .. } => Some(summary.clone()),
                 _ => None,
             })?;
-            Some(Listing { summary, updated_at: stored.frames.last()?.ts })
+            Some(Listing::new(summary, stored.frames.last()?.ts))
         };
         let mut all: Vec<Listing> = lock(&self.0).sessions.values().filter_map(listing).collect();
         all.sort_by_key(|listing| Reverse((listing.updated_at, listing.summary.id)));

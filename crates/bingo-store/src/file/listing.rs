@@ -28,12 +28,18 @@ const SESSIONS_PER_THREAD: usize = 256;
 
 pub(super) fn all(store: &FileStore) -> Result<Vec<Listing>> {
     let mut all = all_of(store, &store.session_ids()?);
-    for Listing { summary, .. } in &mut all {
-        if store.is_unfinished(summary.id) {
-            summary.title = Some(crate::unfinished::TITLE.into());
+    for listing in &mut all {
+        listing.check_running(|summary| is_held(store, summary.id));
+        if store.is_unfinished(listing.summary.id) {
+            listing.summary.title = Some(crate::unfinished::TITLE.into());
         }
     }
     Ok(all)
+}
+
+fn is_held(store: &FileStore, session: SessionId) -> bool {
+    let journal = File::open(store.journal_path(session));
+    journal.is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
 }
 
 /// Fails rather than give an older session, if one that is too damaged to show its folder was

@@ -8,7 +8,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bingo_sdk::{Code, Error, Frame, Journal, Result, Seq, SessionId, async_trait};
+use bingo_sdk::{
+    Code, Error, Event, Frame, Journal, Result, Seq, SessionId, Timestamp, async_trait,
+};
 
 use super::disk::{self, Context, Locked};
 use super::lines::Backward;
@@ -59,6 +61,8 @@ pub(super) struct Writer {
     /// data lost. So the first failure is final.
     failure: Option<Error>,
     bookmarker: Bookmarker,
+    /// As this writer has last marked it.
+    due: Option<Timestamp>,
 }
 
 impl Writer {
@@ -94,6 +98,7 @@ impl Writer {
             unsynced_name: true,
             failure: None,
             bookmarker: Bookmarker::new(store, session),
+            due: None,
         }
     }
 
@@ -115,6 +120,13 @@ impl Writer {
             })?;
             bytes.push(b'\n');
             self.last_seq = frame.seq;
+            if let Event::SessionUpdated { summary, .. } = &frame.event
+                && summary.due != self.due
+            {
+                self.due = summary.due;
+                // It is a cache, so failing to write it fails nothing.
+                let _ = super::due::mark(&self.store, self.session, self.due);
+            }
         }
         self.unsynced_frames = true;
         // A write to the page cache takes less time than a hop to another thread.

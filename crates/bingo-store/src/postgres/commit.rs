@@ -31,13 +31,14 @@ const APPEND: &str = "
         SET last_seq = a.last_seq, updated_ms = a.updated_ms, running = a.running,
             waiting = a.waiting, queue = coalesce(a.queue, s.queue),
             summary_seq = coalesce(a.summary_seq, s.summary_seq),
-            cwd_hash = coalesce(a.cwd_hash, s.cwd_hash), parent = coalesce(s.parent, a.parent)
+            cwd_hash = coalesce(a.cwd_hash, s.cwd_hash), parent = coalesce(s.parent, a.parent),
+            due_ms = CASE WHEN a.summary_seq IS NULL THEN s.due_ms ELSE a.due_ms END
         FROM unnest(
             $2::bigint[], $3::text[], $4::bigint[], $5::bigint[], $6::boolean[], $7::boolean[],
-            $8::text[], $9::bigint[], $10::text[], $11::text[], $15::bigint[]
+            $8::text[], $9::bigint[], $10::text[], $11::text[], $15::bigint[], $16::bigint[]
         ) AS a (
             epoch, id, last_seq, updated_ms, running, waiting, queue, summary_seq, cwd_hash, parent,
-            follows
+            follows, due_ms
         )
         WHERE s.id = a.id AND s.last_seq = a.follows
             AND a.epoch = ANY ((SELECT epochs FROM live)::bigint[])
@@ -70,6 +71,7 @@ pub(super) struct Append {
     pub(super) summary_seq: Option<i64>,
     pub(super) cwd_hash: Option<String>,
     pub(super) parent: Option<String>,
+    pub(super) due_ms: Option<i64>,
 }
 
 struct PendingWrite {
@@ -189,6 +191,7 @@ impl Committer {
             &column(&frames, |it| it.1),
             &column(&frames, |it| it.2),
             &column(batch, |it| it.append.follows),
+            &column(batch, |it| it.append.due_ms),
         ];
         let row = self.database.one(Lane::Appends, APPEND, params).await?;
         Ok(Committed { live: row.get(0), set_back: row.get(1) })

@@ -261,7 +261,7 @@ async fn migrate(client: &Object) -> Result<i32, tokio_postgres::Error> {
     const IS_CURRENT: &str = "
         SELECT EXISTS (
             SELECT FROM pg_attribute
-            WHERE attrelid = to_regclass('bingo_sessions') AND attname = 'unfinished'
+            WHERE attrelid = to_regclass('bingo_sessions') AND attname = 'due_ms'
         )";
     let found = client.query_typed_one(IS_CURRENT, &[]);
     if !found.await?.try_get::<_, bool>(0)? {

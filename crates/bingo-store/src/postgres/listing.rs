@@ -1,6 +1,7 @@
 //! Finding sessions by their rows, which appends keep up to date. A row names its summary's frame.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use bingo_sdk::{Event, Frame, Listing, Result, SessionId, Summary};
@@ -17,6 +18,8 @@ const ALL: &str = "
     SELECT id, (SELECT frame FROM bingo_frames WHERE session = id AND seq = summary_seq), updated_ms,
         unfinished
     FROM bingo_sessions WHERE id > $1 ORDER BY id LIMIT $2";
+
+const HELD: &str = "SELECT root FROM bingo_leases WHERE expires_at > clock_timestamp()";
 
 const IDS: &str = "SELECT id FROM bingo_sessions WHERE id > $1 ORDER BY id LIMIT $2";
 
@@ -51,7 +54,7 @@ const DESCENDANTS: &str = "
 
 const ABANDONED: &str = "
     WITH RECURSIVE up AS (
-        SELECT id, parent, summary_seq FROM bingo_sessions WHERE waiting
+        SELECT id, parent, summary_seq FROM bingo_sessions WHERE waiting OR due_ms < $1
         UNION
         SELECT s.* FROM up, LATERAL (
             SELECT id, parent, summary_seq FROM bingo_sessions WHERE id = up.parent OFFSET 0
@@ -65,13 +68,13 @@ const ABANDONED: &str = "
 
 const WAITING: &str = "
     WITH RECURSIVE down AS (
-        SELECT id, waiting FROM bingo_sessions WHERE id = $1
+        SELECT id, waiting, due_ms FROM bingo_sessions WHERE id = $1
         UNION
         SELECT s.* FROM down, LATERAL (
-            SELECT id, waiting FROM bingo_sessions WHERE parent = down.id OFFSET 0
+            SELECT id, waiting, due_ms FROM bingo_sessions WHERE parent = down.id OFFSET 0
         ) s
     )
-    SELECT id FROM down WHERE waiting ORDER BY id";
+    SELECT id FROM down WHERE waiting OR due_ms < $2 ORDER BY id";
 
 /// Paths that are equal have the same hash, however they are spelled.
 pub(super) fn cwd_hash(cwd: &Path) -> String {
@@ -99,8 +102,22 @@ pub(super) async fn all(database: &Database) -> Result<Vec<Listing>> {
         Some(Listing::new(summary, Timestamp::from_millisecond(row.get(2)).ok()?))
     };
     let mut all = every(database, ALL, listing).await?;
+    check_running(database, &mut all).await?;
     all.sort_by_cached_key(|listing| Reverse((listing.updated_at, listing.summary.id)));
     Ok(all)
+}
+
+async fn check_running(database: &Database, all: &mut [Listing]) -> Result<()> {
+    let mut held =
+        database.query(HELD, &[]).await?.iter().map(id).collect::<Result<HashSet<_>>>()?;
+    // They are in the order of their ids, so a parent comes before its children.
+    for listing in all {
+        if listing.summary.parent.is_some_and(|parent| held.contains(&parent.session)) {
+            held.insert(listing.summary.id);
+        }
+        listing.check_running(|summary| held.contains(&summary.id));
+    }
+    Ok(())
 }
 
 pub(super) async fn ids(database: &Database) -> Result<Vec<SessionId>> {
@@ -140,9 +157,19 @@ pub(super) async fn descendants(database: &Database, root: SessionId) -> Result<
 }
 
 pub(super) async fn waiting(database: &Database, root: SessionId) -> Result<Vec<SessionId>> {
-    database.query(WAITING, &[&root.to_string()]).await?.iter().map(id).collect()
+    database
+        .query(WAITING, &[&root.to_string(), &Timestamp::now().as_millisecond()])
+        .await?
+        .iter()
+        .map(id)
+        .collect()
 }
 
 pub(super) async fn abandoned(database: &Database) -> Result<Vec<Summary>> {
-    Ok(database.query(ABANDONED, &[]).await?.iter().filter_map(summary).collect())
+    Ok(database
+        .query(ABANDONED, &[&Timestamp::now().as_millisecond()])
+        .await?
+        .iter()
+        .filter_map(summary)
+        .collect())
 }

@@ -98,3 +98,15 @@ DELETE FROM bingo_frames WHERE session IN (SELECT id FROM bingo_sessions WHERE i
 DELETE FROM bingo_sessions WHERE id LIKE '4%';
 
 END $migrate$;
+
+DO $migrate$ BEGIN
+IF EXISTS (SELECT FROM pg_attribute WHERE attrelid = 'bingo_sessions'::regclass AND attname = 'due_ms')
+    OR (SELECT max(version) FROM bingo_version) <> 1 THEN
+    RETURN;
+END IF;
+
+-- From this time on the session has something to do, such as a goal or a schedule.
+ALTER TABLE bingo_sessions ADD COLUMN due_ms bigint;
+CREATE INDEX ON bingo_sessions (due_ms) WHERE due_ms IS NOT NULL;
+
+END $migrate$;

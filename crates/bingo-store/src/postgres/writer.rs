@@ -39,6 +39,7 @@ impl Progress {
         match &frame.event {
             Event::SessionUpdated { summary, .. } => {
                 append.summary_seq = Some(seq);
+                append.due_ms = summary.due.map(|due| due.as_millisecond());
                 append.cwd_hash = Some(listing::cwd_hash(&summary.cwd));
                 append.parent = summary.parent.map(|parent| parent.session.to_string());
             }

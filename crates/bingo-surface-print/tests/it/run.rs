@@ -14,13 +14,12 @@ use crate::{END, end, retry, say, start};
 const WAY_ON: &str = "to go on from here, run again with --resume 00000000000000000000000001";
 
 fn job() -> Job {
-    Job {
-        selector: Selector::ById { id: 1.into() },
-        options: OpenOptions::new(Origin::user("test")),
-        input: Input::text("go"),
-        format: Format::Text,
-        terminal: false,
-    }
+    Job::new(
+        Selector::ById { id: 1.into() },
+        OpenOptions::new(Origin::user("test")),
+        Some(Input::text("go")),
+        Format::Text,
+    )
 }
 
 async fn print_job(frames: FrameWriter, job: Job) -> (Ending, String, String) {
@@ -138,7 +137,10 @@ async fn a_second_interrupt_leaves_even_while_stdout_is_full() {
 
     let ending = run(&host, job(), full, tokio::io::sink(), interrupts).await;
     assert_eq!(ending, Ok(Ending::Interrupted));
-    assert_eq!(host.received(), [Intent::Submit(job().input), Intent::Interrupt(Scope::All)]);
+    assert_eq!(
+        host.received(),
+        [Intent::Submit(job().input.unwrap()), Intent::Interrupt(Scope::All)]
+    );
 }
 
 #[tokio::test]

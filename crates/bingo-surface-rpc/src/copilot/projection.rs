@@ -82,7 +82,7 @@ impl Projection {
                 self.is_aborted = false;
             }
             Event::TurnCompleted { status, .. } => self.turn_ended(status, out),
-            Event::QueuePaused { code, message } => self.paused(code, message, out),
+            Event::QueuePaused { code, message, .. } => self.paused(code, message, out),
             Event::IntentAck {
                 intent,
                 outcome: Outcome::Rejected { code: code @ Code::Withdrawn, .. },

@@ -67,8 +67,10 @@ impl Remote {
 
 #[async_trait]
 impl Host for Remote {
-    async fn open(&self, selector: Selector, options: OpenOptions) -> Result<Attachment> {
+    async fn open(&self, selector: Selector, mut options: OpenOptions) -> Result<Attachment> {
         let attachment = self.dial_patiently().await?.open(selector, options.clone()).await?;
+        // Work that was running when the connection broke is to go on.
+        options.dormant = false;
         let (this, id) = (self.clone(), attachment.session.id());
         let reopen = move || this.clone().attach(Selector::ById { id }, options.clone());
         Ok(enduring(attachment, reopen))

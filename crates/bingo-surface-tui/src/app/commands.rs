@@ -3,13 +3,15 @@
 use bingo_sdk::syntax::slash;
 use bingo_sdk::{Body, Command};
 
+use super::launch::Departure;
 use super::launch::new_session;
 use super::outbox::Purpose;
 use super::sessions::Move;
 use super::{App, help};
 use crate::composer::Draft;
 
-const LOCAL: [(&str, &str); 5] = [
+const LOCAL: [(&str, &str); 6] = [
+    ("detach", "Leave bingo, and let the work go on"),
     ("resume", "Go on with another session"),
     ("copy", "Copy the last answer"),
     ("keys", "List the keys"),
@@ -33,6 +35,10 @@ impl App {
         let has_catalog = self.commands.len() > LOCAL.len();
         match (name.as_str(), argument) {
             ("quit" | "exit", "") => self.ending = Some(Ok(())),
+            ("detach", "") => {
+                self.departure = Departure::Detach;
+                self.ending = Some(Ok(()));
+            }
             ("copy", "") => self.copy_answer(),
             ("keys", "") => self.print(help::keys(self.width())),
             ("help", "") if has_catalog => self.print(help::commands(&self.commands, self.width())),

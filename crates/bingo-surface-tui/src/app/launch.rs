@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use bingo_sdk::secrets::Masker;
-use bingo_sdk::{OpenOptions, Origin, Selector, SessionId, Spec};
+use bingo_sdk::{Attachment, OpenOptions, Origin, Selector, SessionId, Spec};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -45,11 +45,23 @@ pub(super) fn new_session(cwd: PathBuf) -> Selector {
     Selector::Create { spec: Spec { cwd, ..Spec::default() } }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// Why the UI ends.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Departure {
+    Quit,
+    /// `/detach`.
+    Detach,
+    /// The terminal went away.
+    HangUp,
+    /// It was stopped from outside.
+    Stop,
+}
+
 #[non_exhaustive]
 pub struct Exit {
     /// The session to resume, unless nothing was said in it.
     pub session: Option<SessionId>,
-    /// It was stopped from outside, or the terminal went away.
-    pub interrupted: bool,
+    pub departure: Departure,
+    /// Keeps the session open, if its work is to go on in this process.
+    pub left_running: Option<Attachment>,
 }

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bingo_sdk::{Host, Result, Sharing};
+use bingo_client::unattended;
+use bingo_sdk::{Attachment, Host, Input, IntentId, Result, Selector, Sharing};
 use ratatui::text::Line;
 use tokio::time::timeout;
 
+use super::Departure;
 use super::link::Link;
 use super::outbox::{Purpose, Sent};
 use super::{App, Exit};
@@ -32,7 +34,7 @@ impl Sent {
 }
 
 impl App {
-    pub(super) async fn leave(mut self, interrupted: bool) -> Result<Exit> {
+    pub(super) async fn leave(mut self) -> Result<Exit> {
         self.ending.get_or_insert(Ok(()));
         let _ = timeout(STEP_LIMIT, self.finish_opening()).await;
         self.settle_input().await;
@@ -40,6 +42,8 @@ impl App {
             self.go_home();
             self.settle_input().await;
         }
+        let left_running = timeout(STEP_LIMIT, self.leave_running()).await.ok().flatten();
+        self.pause_goal();
         self.draw_last();
 
         let link = self.link.take();
@@ -54,7 +58,38 @@ impl App {
         if let Some(link) = link {
             let _ = timeout(STEP_LIMIT, release(self.host.clone(), link)).await;
         }
-        self.ending.take().unwrap_or(Ok(())).map(|()| Exit { session, interrupted })
+        self.ending.take().unwrap_or(Ok(())).map(|()| Exit {
+            session,
+            departure: self.departure,
+            left_running,
+        })
+    }
+
+    /// It attaches before the UI lets go, since a session with only a background command would close.
+    async fn leave_running(&self) -> Option<Attachment> {
+        let link = self.link.as_ref().filter(|link| !link.is_lost)?;
+        let goes_on = match self.departure {
+            Departure::Detach => unattended::has_work(&link.tree),
+            Departure::HangUp => link.is_busy(),
+            Departure::Quit | Departure::Stop => false,
+        };
+        let id = link.session.id();
+        if !goes_on || self.host.sharing(id) == Sharing::Guest {
+            return None;
+        }
+        self.host.open(Selector::ById { id }, unattended::options()).await.ok()
+    }
+
+    /// Someone who quits does not expect a server to go on with the goal.
+    fn pause_goal(&self) {
+        let Some(link) = self.link.as_ref().filter(|_| self.departure == Departure::Quit) else {
+            return;
+        };
+        if link.root().has_unfinished_work()
+            && self.host.sharing(link.session.id()) == Sharing::Alone
+        {
+            link.session.submit(IntentId::generate(), Input::text("/goal pause"));
+        }
     }
 
     /// A session that is being created must be known, to be deleted.

@@ -177,6 +177,7 @@ impl Link {
                 }
                 _ => {}
             },
+            Event::SessionUpdated { summary, .. } => self.is_blank &= summary.due.is_none(),
             Event::QueuePaused { .. } => self.news.push(News::Bell("The queue is paused")),
             Event::InteractionOpened { .. } => self.news.push(News::Bell("A question waits")),
             Event::IntentAck { intent, outcome } => {

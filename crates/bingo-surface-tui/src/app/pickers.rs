@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bingo_sdk::{
     Body, Item, ItemId, ItemStatus, Listing, Mode, Origin, Part, Rewind, RewindScope, SessionId,
-    Summary, Timestamp, TurnId,
+    State, Summary, Timestamp, TurnId,
 };
 
 use super::launch::new_session;
@@ -96,8 +96,12 @@ impl App {
                     (app.link.as_ref().map(|it| it.session.id()), app.launch.cwd.clone());
                 listings.retain(|it| it.summary.parent.is_none() && Some(it.summary.id) != open);
                 listings.sort_by_key(|listing| listing.summary.cwd != cwd);
-                let row = |Listing { summary, updated_at, .. }: &Listing| {
-                    let mut detail = ago(*updated_at);
+                let row = |Listing { summary, updated_at, state, .. }: &Listing| {
+                    let mut detail = match state {
+                        State::Running => "running".into(),
+                        State::Waiting => "waits for you".into(),
+                        _ => ago(*updated_at),
+                    };
                     if summary.cwd != cwd {
                         detail += &format!(" · {}", summary.cwd.display());
                     }

@@ -46,6 +46,8 @@ impl App {
         }
         let (host, mut options) = (self.host.clone(), self.launch.options.clone());
         options.children = true;
+        // Only the first opening is for the input of the command line.
+        self.launch.options.dormant = false;
         let open = async move { host.open(selector, options).await };
         self.later(open, move |app, opened| app.opened(opened, how));
     }

@@ -120,6 +120,7 @@ fn first_line(item: &Item, call: &ToolCall, size: Option<String>, width: u16) ->
     };
     let by = match &call.origin {
         Some(Origin::Proactive { name, .. }) => Some(format!("rule {}", glimpse(name))),
+        Some(Origin::Plugin { name, .. }) => Some(glimpse(name)),
         _ => None,
     };
     let word = word.map(|word| Span::styled(format!(" · {word}"), style));

@@ -28,7 +28,8 @@ pub(crate) fn item(item: &Item, detail: Detail, width: u16) -> Lines {
                 Origin::Agent { .. } => markdown(&text, inner),
                 _ => view(&View::text(text), inner),
             };
-            let told = matches!(origin, Origin::Proactive { .. }).then_some(" told the model");
+            let told = matches!(origin, Origin::Proactive { .. } | Origin::Plugin { .. })
+                .then_some(" told the model");
             let head = speaker(&(name(origin) + told.unwrap_or_default()), width);
             [vec![head], branch(abridge(body, NOTE_LINES, detail, inner))].concat()
         }
@@ -171,7 +172,10 @@ fn speaker(name: &str, width: u16) -> Line<'static> {
 
 fn name(origin: &Origin) -> String {
     match origin {
-        Origin::User { name, .. } | Origin::Agent { name } | Origin::Tool { name } => glimpse(name),
+        Origin::User { name, .. }
+        | Origin::Agent { name }
+        | Origin::Tool { name }
+        | Origin::Plugin { name, .. } => glimpse(name),
         Origin::Proactive { name, .. } => format!("rule {}", glimpse(name)),
         _ => "bingo".into(),
     }

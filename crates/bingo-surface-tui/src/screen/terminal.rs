@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use crossterm::event::Event;
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
+use futures::FutureExt;
 use parking_lot::{Mutex, MutexGuard};
 use rustix::process::{self, Signal};
 use tokio::signal::unix::{self, SignalKind};
@@ -119,6 +120,8 @@ impl Shared {
             if process::kill_process(process::getpid(), Signal::STOP).is_ok() {
                 continued.recv().await;
             }
+            // The process that the shell waits for passes on its own copy of the signal.
+            _ = stops.recv().now_or_never();
             _ = self.lock().reclaim();
             _ = events.send(Some(resized()));
         }

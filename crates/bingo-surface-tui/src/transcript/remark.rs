@@ -26,6 +26,10 @@ pub(super) fn remark(event: &Event) -> Option<(Level, String)> {
         Event::TurnCompleted { status: TurnStatus::Completed { stop: Stop::Empty }, .. } => {
             (Level::Warning, "The model gave no answer, also when asked again.".into())
         }
+        Event::TurnCompleted {
+            status: TurnStatus::Failed { code: Code::Goal, message, .. },
+            ..
+        } => (Level::Error, message.clone()),
         Event::TurnCompleted { status: TurnStatus::Failed { code, message, .. }, .. } => {
             (Level::Error, format!("{message}\n{}", next_step(code)))
         }
@@ -37,7 +41,7 @@ fn next_step(code: &Code) -> &'static str {
     match code {
         Code::Auth | Code::Config => "Mend it and run bingo --continue, or pick another /model.",
         Code::ContextOverflow => "Make room with /compact or /rewind, or start a /new session.",
-        Code::MaxRounds | Code::MaxAgents | Code::MaxTokens | Code::Stopped => {
+        Code::MaxRounds | Code::MaxAgents | Code::MaxTokens | Code::MaxCost | Code::Stopped => {
             "Send a message to go on."
         }
         _ => "Send a message to try again, or pick another /model.",

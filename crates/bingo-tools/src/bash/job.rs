@@ -219,8 +219,6 @@ impl Running {
             never = job.keep_showing_progress(&*link) => match never {},
         };
         drop(tree);
-        let _ = link.signal(PLUGIN, &job.unreported.id, Value::Null).await;
-
         let is_success = ended.as_ref().is_ok_and(|(end, _)| end.is_success());
         let note = match ended {
             Ok((End::Interrupted, _)) => "It was stopped.".into(),
@@ -250,9 +248,11 @@ impl Running {
             (state.waiters == 0 && !job.stop.is_cancelled()).then_some(news)
         });
         let wakes = !job.state.borrow().is_rewound;
+        let hide_progress = link.signal(PLUGIN, &job.unreported.id, Value::Null);
         let told = match news {
-            Some(news) => job.unreported.tell(news, wakes, &*link).await,
-            None => job.unreported.erase(&*link).await,
+            // In this order, no client finds the session at rest before the news has woken it.
+            Some(news) => job.unreported.tell(news, wakes, &*link).await.and(hide_progress.await),
+            None => hide_progress.await.and(job.unreported.erase(&*link).await),
         };
         told.unwrap_or_else(|error| link.warn(error));
     }

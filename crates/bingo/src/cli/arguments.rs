@@ -7,11 +7,13 @@ use std::path::PathBuf;
 
 use bingo_sdk::{Effort, Mode, Result, SessionConfig};
 use bingo_surface_print::Format;
+use bingo_surface_print::OnQuestion;
 use bingo_tools::Rule;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use toml::Value;
 
 use super::sessions::Task;
+use crate::config::Dollars;
 use crate::config::origins::Flag;
 use crate::{Options, places};
 
@@ -33,6 +35,11 @@ pub(super) fn parse(arguments: &[OsString]) -> Result<(Main, Option<Command>), c
         let message = "--print, --continue and --resume cannot be used with a command";
         return Err(grammar.error(clap::error::ErrorKind::ArgumentConflict, message));
     }
+    if command.is_some() && (main.until.is_some() || main.output_format == Some(RunFormat::Result))
+    {
+        let message = "--until and --output-format result cannot be used with a command";
+        return Err(grammar.error(clap::error::ErrorKind::ArgumentConflict, message));
+    }
     if main.connect.url.is_some() && (command.is_some() || main.copilot.headless) {
         let message = "--connect is for the terminal UI and --print; run the rest on the server";
         return Err(grammar.error(clap::error::ErrorKind::ArgumentConflict, message));
@@ -47,7 +54,7 @@ pub(super) fn grammar() -> clap::Command {
 
 /// Whether `command` reads stored sessions. Of the session options, those take `--set` alone.
 fn reads(command: &str) -> bool {
-    matches!(command, "log" | "rules" | "sessions")
+    matches!(command, "answer" | "log" | "rules" | "sessions")
 }
 
 /// At every level. A global flag would keep the values of one level and drop the others.
@@ -68,7 +75,19 @@ pub(super) struct Main {
     pub(super) print: bool,
     /// What goes to stdout [default: text]
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
-    pub(super) output_format: Option<OutputFormat>,
+    pub(super) output_format: Option<RunFormat>,
+    /// Go on working until this command exits with 0
+    #[arg(long, value_name = "COMMAND", value_parser = check)]
+    pub(super) until: Option<String>,
+    /// With --print: print the session's id and return, while the work goes on
+    #[arg(long, requires = "print")]
+    pub(super) detach: bool,
+    /// With --print: deny a question, fail, or wait for `bingo answer` [default: deny; wait with --detach]
+    #[arg(long, value_name = "deny|fail|wait", requires = "print")]
+    pub(super) on_question: Option<OnQuestion>,
+    /// With --print: hold the answer to the JSON Schema in this file
+    #[arg(long, value_name = "FILE", requires = "print")]
+    pub(super) json_schema: Option<PathBuf>,
     /// Go on with this folder's latest session
     #[arg(short, long = "continue", id = "continue", conflicts_with = "resume")]
     pub(super) continue_: bool,
@@ -90,6 +109,13 @@ pub(super) struct Main {
 pub(super) enum Command {
     /// Watch a scripted model fix a bug, with no key and no network
     Demo,
+    /// Show the question that a session waits on, or answer it
+    Answer {
+        /// The session's id or the start of it, or the question's id
+        id: String,
+        /// `allow`, `deny` and perhaps a reason, or your words if the model has asked
+        answer: Vec<String>,
+    },
     /// Show a stored session
     Log {
         /// The session's id, or the start of it [default: this folder's latest]
@@ -112,7 +138,7 @@ pub(super) enum Command {
         #[arg(long, global = true, value_name = "FORMAT", ignore_case = true)]
         output_format: Option<OutputFormat>,
     },
-    /// List, search, fork, delete, verify, repair, export or copy stored sessions
+    /// List, stop, search, fork, delete, verify, repair, export or copy stored sessions
     Sessions {
         #[command(subcommand)]
         task: Task,
@@ -189,11 +215,19 @@ pub(super) enum OutputFormat {
     Json,
 }
 
-impl From<OutputFormat> for Format {
-    fn from(format: OutputFormat) -> Self {
-        match format {
-            OutputFormat::Text => Self::Text,
-            OutputFormat::Json => Self::Json,
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum RunFormat {
+    Text,
+    Json,
+    Result,
+}
+
+impl Main {
+    /// The format that stands after a command, or else the one before it.
+    pub(super) fn format(&self, after: Option<OutputFormat>) -> Format {
+        match (after, self.output_format) {
+            (Some(OutputFormat::Json), _) | (None, Some(RunFormat::Json)) => Format::Json,
+            _ => Format::Text,
         }
     }
 }
@@ -216,6 +250,12 @@ pub(super) struct Flags {
     /// Stop once one prompt has cost this many tokens, in and out, counting sub-agents
     #[arg(long, value_name = "N")]
     max_tokens: Option<NonZeroU64>,
+    /// Stop once one prompt has cost this much, counting sub-agents
+    #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
+    max_cost: Option<f64>,
+    /// A model to go on with while the first cannot answer; repeatable
+    #[arg(long, value_name = "PROVIDER/NAME")]
+    fallback_model: Vec<String>,
     /// What runs without asking: ask, edits, auto, plan or bypass [default: ask]
     #[arg(long, value_name = "MODE")]
     permission_mode: Option<Mode>,
@@ -243,6 +283,15 @@ fn rule(text: &str) -> Result<String, String> {
     text.parse::<Rule>().map(|_| text.trim().to_owned()).map_err(|error| error.to_string())
 }
 
+fn check(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().to_owned()).filter(|it| !it.is_empty()).ok_or("expected a command")
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim().trim_start_matches('$').parse().unwrap_or(f64::NAN);
+    Dollars::try_from(amount).map(|_| amount)
+}
+
 impl Flags {
     /// Those that are given, and stand for a config key.
     pub(super) fn settings(&self) -> impl Iterator<Item = Flag> {
@@ -253,6 +302,8 @@ impl Flags {
             ("--context-window", "context_window", Value::try_from(self.context_window)),
             ("--max-rounds", "max_rounds", Value::try_from(self.max_rounds)),
             ("--max-tokens", "max_tokens", Value::try_from(self.max_tokens)),
+            ("--max-cost", "max_cost", Value::try_from(self.max_cost)),
+            ("--fallback-model", "fallback_models", Value::try_from(rules(&self.fallback_model))),
             ("--permission-mode", "permissions.mode", Value::try_from(&self.permission_mode)),
             ("--allow", "permissions.allow", Value::try_from(rules(&self.allow))),
             ("--deny", "permissions.deny", Value::try_from(rules(&self.deny))),
@@ -273,6 +324,9 @@ impl Flags {
         });
         session.allow.get_or_insert_default().extend_from_slice(&self.allow);
         session.deny.get_or_insert_default().extend_from_slice(&self.deny);
+        if !self.fallback_model.is_empty() {
+            session.fallback_models.get_or_insert_default().extend_from_slice(&self.fallback_model);
+        }
         for dir in &self.add_dir {
             session.dirs.get_or_insert_default().push(places::folder(&options.cwd, dir)?);
         }
@@ -283,7 +337,8 @@ impl Flags {
         }
         let rounds = self.max_rounds.map(|most| format!("max_rounds={most}"));
         let tokens = self.max_tokens.map(|most| format!("max_tokens={most}"));
-        for budget in rounds.into_iter().chain(tokens) {
+        let cost = self.max_cost.map(|most| format!("max_cost={most}"));
+        for budget in rounds.into_iter().chain(tokens).chain(cost) {
             options.overrides.push(budget.parse()?);
         }
         if let Some(text) = &self.append_system_prompt {

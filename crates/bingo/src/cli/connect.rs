@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use bingo_sdk::{Code, Error, Host, Result, Selector, Spec};
 use bingo_surface_print::Ending;
+use bingo_surface_print::Report;
 use bingo_surface_rpc::Remote;
 use clap::{Args, Id};
+use tokio::sync::watch;
 
 use super::arguments::{Flags, Main};
+use super::print;
 use super::{stored, token, tui};
 use crate::Options;
 
@@ -32,7 +35,11 @@ fn the_servers_flags() -> Vec<Id> {
     flags.get_arguments().map(|flag| flag.get_id().clone()).filter(|id| id != "model").collect()
 }
 
-pub(super) async fn run(main: Main, options: Options) -> Result<Ending> {
+pub(super) async fn run(
+    main: Main,
+    options: Options,
+    report: watch::Sender<Report>,
+) -> Result<Ending> {
     let Connect { url, token_file, cwd } = &main.connect;
     let token = token::given(token_file.as_deref(), &options)?.ok_or_else(|| {
         Error::new(Code::Config, "--connect needs the server's token")
@@ -54,7 +61,7 @@ pub(super) async fn run(main: Main, options: Options) -> Result<Ending> {
         }
     };
     if main.print {
-        super::print_on(&*host, selector.ok_or_else(super::no_id)?, &main, cwd).await
+        print::print_on(&*host, selector.ok_or_else(print::no_id)?, &main, cwd, report).await
     } else {
         tui::connected(host, selector, &main, &options, cwd).await
     }

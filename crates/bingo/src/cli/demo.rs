@@ -11,7 +11,8 @@ use bingo_surface_print::{Ending, Format, Job};
 use futures::{TryStreamExt, stream};
 use tokio::io::{sink, stdout};
 
-use super::{finish, io_failure, say, signals};
+use super::print::finish;
+use super::{io_failure, say, signals};
 use crate::places::shell_word;
 use crate::{Environment, Options, host};
 
@@ -33,14 +34,10 @@ pub(super) async fn run(env: &Environment) -> Result<Ending> {
     ))?;
 
     let host = host(options(env, &home, &root))?;
-    let job = Job {
-        selector: Selector::Create { spec: Spec { cwd, ..Spec::default() } },
-        options: OpenOptions::new(Origin::user("demo")),
-        input: Input::text("Fix the failing test."),
-        // The steps are printed from the journal below, so this output is not wanted.
-        format: Format::Json,
-        terminal: false,
-    };
+    let selector = Selector::Create { spec: Spec { cwd, ..Spec::default() } };
+    let input = Some(Input::text("Fix the failing test."));
+    // The steps are printed from the journal below, so this output is not wanted.
+    let job = Job::new(selector, OpenOptions::new(Origin::user("demo")), input, Format::Json);
     let ending = finish(&*host, job, sink(), signals::listen()?).await?;
     let store = FileStore::new(home.clone(), false);
     let Some(listing) = store.list().await?.pop() else { return Ok(ending) };

@@ -37,11 +37,15 @@ impl Skipped {
     }
 }
 
-pub(super) async fn read(arguments: &[String], host: &dyn Host) -> Result<(Input, Skipped)> {
+pub(super) async fn read(
+    arguments: &[String],
+    is_optional: bool,
+    host: &dyn Host,
+) -> Result<(Option<Input>, Skipped)> {
     let words: Vec<_> = arguments.iter().map(String::as_str).filter(|word| *word != "-").collect();
     let typed = words.join(" ");
-    let is_needed =
-        words.len() < arguments.len() || (is_blank(&typed) && !io::stdin().is_terminal());
+    let is_needed = words.len() < arguments.len()
+        || (is_blank(&typed) && !is_optional && !io::stdin().is_terminal());
     if !is_needed && (!is_pipe_or_file() || is_command(&typed, host).await?) {
         return Ok((join(typed, String::new())?, Skipped::default()));
     }
@@ -99,19 +103,16 @@ async fn read_to_end(stdin: BufReader<Stdin>) -> Result<String> {
 }
 
 /// What a pipe wrote was not typed by the user, so it is never expanded.
-fn join(typed: String, piped: String) -> Result<Input> {
+fn join(typed: String, piped: String) -> Result<Option<Input>> {
     let input = match (is_blank(&typed), is_blank(&piped)) {
-        (true, true) => {
-            return Err(Error::new(Code::InvalidInput, "the prompt is empty")
-                .hint("give one as an argument or on stdin: bingo -p \"fix the failing test\""));
-        }
+        (true, true) => return Ok(None),
         (false, true) => Input::text(typed),
         (true, false) => Input::Parts { parts: vec![Part::text(piped)], steer: false },
         (false, false) => {
             Input::Mixed { text: typed, parts: vec![Part::text(piped)], steer: false }
         }
     };
-    if limits::encoded_len(&input) > limits::PROMPT { Err(too_long()) } else { Ok(input) }
+    if limits::encoded_len(&input) > limits::PROMPT { Err(too_long()) } else { Ok(Some(input)) }
 }
 
 fn is_blank(text: &str) -> bool {

@@ -1,4 +1,4 @@
-//! `bingo sessions`. None of these opens a session, so none starts a turn.
+//! `bingo sessions`. Only `stop` opens a session, and none starts a turn.
 
 mod copy;
 mod damage;
@@ -8,7 +8,11 @@ mod search;
 
 use std::collections::HashSet;
 
-use bingo_sdk::{Code, Error, Host, Listing, Outline, Result, SessionId, Store, TurnId};
+use bingo_client::unattended;
+use bingo_sdk::{
+    Code, Error, Host, Listing, OpenOptions, Origin, Outline, Result, Selector, SessionId, State,
+    Store, Timestamp, TurnId,
+};
 use bingo_surface_print::{Ending, Format, json_line};
 use futures::{StreamExt, TryStreamExt};
 use serde::Serialize;
@@ -54,6 +58,7 @@ async fn perform(task: InPlace, storage: &Storage, format: Format, options: Opti
             let sessions = filter.select(store, &options).await?;
             search::run(store, &sessions, &text.join(" "), format).await
         }
+        InPlace::Stop { id } => stop(store, stored::find(store, &id).await?, format, options).await,
         InPlace::Fork { id, turn } => {
             let from = stored::named_or_latest(store, id.as_deref(), &options).await?;
             let turn = match turn {
@@ -131,6 +136,28 @@ fn list(sessions: &[Listing], format: Format) -> Result<()> {
         Format::Text => stored::row(listing),
     });
     say(&lines.collect::<Vec<_>>().join("\n"))
+}
+
+async fn stop(store: &dyn Store, id: SessionId, format: Format, options: Options) -> Result<()> {
+    let listings = store.list().await?;
+    let found = listings.iter().find(|listing| listing.summary.id == id);
+    let Listing { summary, state, .. } = found.ok_or_else(|| {
+        Error::new(Code::NotFound, format!("there is no session {id}"))
+            .hint("`bingo sessions list` shows the ids")
+    })?;
+    let is_stopped = *state != State::Idle || summary.due == Some(Timestamp::UNIX_EPOCH);
+    if is_stopped {
+        let mut open = OpenOptions::new(Origin::user("bingo sessions stop"));
+        open.children = true;
+        open.answers = false;
+        open.dormant = true;
+        let host = crate::join::host(options)?;
+        let stopped = unattended::stop(host.open(Selector::ById { id }, open).await?).await;
+        host.shutdown().await;
+        stopped?;
+    }
+    let text = if is_stopped { format!("stopped {id}") } else { format!("{id} is not running") };
+    tell(format, &json!({"session": id, "stopped": is_stopped}), &text)
 }
 
 async fn find_all(store: &dyn Store, names: &[String]) -> Result<Vec<SessionId>> {

@@ -13,6 +13,10 @@ use tokio::signal::unix::{SignalKind, signal};
 /// Leaves time to close the sessions, and is within the five seconds that the manual promises.
 const DEADLINE: Duration = Duration::from_millis(4500);
 
+pub(super) const INTERRUPT: SignalKind = SignalKind::interrupt();
+pub(super) const TERMINATE: SignalKind = SignalKind::terminate();
+pub(super) const HANG_UP: SignalKind = SignalKind::hangup();
+
 pub(super) type Signals = BoxStream<'static, ()>;
 
 /// A write past `ulimit -f` then fails like one to a full disk, and does not end the process.
@@ -23,14 +27,17 @@ pub(super) fn survive_file_size_limit() -> Result<()> {
 
 /// From now on SIGINT, SIGTERM and SIGHUP come here, and do not end the process.
 pub(super) fn listen() -> Result<Signals> {
-    let hangup = Some(SignalKind::hangup()).filter(|&kind| !is_ignored(kind));
+    listen_for(&[INTERRUPT, TERMINATE, HANG_UP])
+}
+
+pub(super) fn listen_for(kinds: &[SignalKind]) -> Result<Signals> {
     let mut streams = Vec::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup) {
+    for &kind in kinds.iter().filter(|&&kind| kind != HANG_UP || !is_ignored(kind)) {
         let mut signal =
             signal(kind).map_err(|error| super::io_failure("catch signals", &error))?;
         streams.push(stream::poll_fn(move |context| signal.poll_recv(context)));
     }
-    Ok(stream::select_all(streams).boxed())
+    Ok(stream::select_all(streams).chain(stream::pending()).boxed())
 }
 
 /// Like [`listen`], but the first signal also ends the process after [`DEADLINE`], whatever it

@@ -124,10 +124,14 @@ pub(super) async fn trees(storage: &Storage, roots: &[SessionId]) -> Result<Vec<
 }
 
 /// A session on one line.
-pub(super) fn row(Listing { summary, updated_at, .. }: &Listing) -> String {
+pub(super) fn row(Listing { summary, updated_at, state, .. }: &Listing) -> String {
     let when = updated_at.to_zoned_datetime(TimeZone::system()).strftime("%F %R");
     let parent = summary.parent.map(|parent| format!("  (sub-agent of {})", parent.session));
     let (cwd, title) = (summary.cwd.display(), summary.title.as_deref().unwrap_or("(untitled)"));
-    let row = format!("{}  {when}  {cwd}  {title:.80}{}", summary.id, parent.unwrap_or_default());
+    let row = format!(
+        "{}  {when}  {state:7}  {cwd}  {title:.80}{}",
+        summary.id,
+        parent.unwrap_or_default()
+    );
     row.replace(['\n', '\t'], " ")
 }

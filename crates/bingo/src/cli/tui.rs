@@ -9,9 +9,12 @@ use bingo_sandbox::Sandbox;
 use bingo_sdk::secrets::{Masker, credentials_in, is_distinctive};
 use bingo_sdk::{Code, Error, Host, Mode, Result, Selector, Sharing};
 use bingo_surface_print::Ending;
+use bingo_surface_tui::Departure;
 use bingo_surface_tui::{Exit, Launch};
+use futures::{StreamExt, stream};
 
 use super::arguments::Main;
+use super::detach;
 use super::trust::read_answer;
 use super::{CLOSING_LIMIT, leaving, say, signals, stored, trust, warn};
 use crate::config::{Config, Layers};
@@ -114,19 +117,37 @@ pub(super) async fn connected(
 }
 
 async fn show(host: Arc<dyn Host>, launch: Launch, command: &str) -> Result<Ending> {
-    let exit = bingo_surface_tui::run(host.clone(), launch, signals::listen()?).await;
-    if let Ok(Exit { session: Some(session), interrupted: false, .. }) = exit
-        && host.sharing(session) == Sharing::Holder
-    {
-        leaving::hand_over(&*host, signals::listen()?).await;
-    }
+    let stops =
+        signals::listen_for(&[signals::INTERRUPT, signals::TERMINATE])?.map(|()| Departure::Stop);
+    let hang_ups = signals::listen_for(&[signals::HANG_UP])?.map(|()| Departure::HangUp);
+    let exit = bingo_surface_tui::run(host.clone(), launch, stream::select(stops, hang_ups)).await;
+    let ending = match exit {
+        Ok(exit) => leave(&*host, exit, command).await,
+        Err(error) => Err(error),
+    };
     let _ = tokio::time::timeout(CLOSING_LIMIT, host.shutdown()).await;
-    let exit = exit?;
-    if let Some(session) = exit.session {
-        // After a hang-up there is no terminal to tell.
-        let _ = say(&format!("\nTo go on: {command} --resume {session}"));
+    ending
+}
+
+async fn leave(host: &dyn Host, exit: Exit, command: &str) -> Result<Ending> {
+    let Exit { session, departure, left_running, .. } = exit;
+    let ending = if matches!(departure, Departure::Quit | Departure::Detach) {
+        Ending::Done
+    } else {
+        Ending::Interrupted
+    };
+    let Some(session) = session else { return Ok(ending) };
+    // After a hang-up there is no terminal to tell.
+    if let Some(attachment) = left_running {
+        let _ = say(&format!("\nThe work goes on. To come back: {command} --resume {session}"));
+        detach::hold(host, attachment).await?;
+        return Ok(ending);
     }
-    Ok(if exit.interrupted { Ending::Interrupted } else { Ending::Done })
+    if ending == Ending::Done && host.sharing(session) == Sharing::Holder {
+        leaving::hand_over(host, signals::listen()?).await;
+    }
+    let _ = say(&format!("\nTo go on: {command} --resume {session}"));
+    Ok(ending)
 }
 
 async fn launch(main: &Main, options: &Options, places: &Places) -> Result<Launch> {
@@ -148,6 +169,14 @@ async fn launch(main: &Main, options: &Options, places: &Places) -> Result<Launc
 fn personal(cwd: PathBuf, main: &Main, options: &Options, places: &Places) -> Launch {
     let mut launch = Launch::new(cwd);
     launch.prompt = Some(main.prompt.join(" ")).filter(|prompt| !prompt.trim().is_empty());
+    if let Some(check) = &main.until {
+        launch.prompt = Some(format!(
+            "/goal {} --until {check}",
+            launch.prompt.as_deref().unwrap_or("Make the check pass.")
+        ));
+    }
+    // A prompt wakes the session, and a command such as `/rewind` must not.
+    launch.options.dormant = launch.prompt.is_some();
     let variable = |name: &str| options.env.get(name).filter(|value| !value.is_empty());
     if let Some(editor) = variable("VISUAL").or(variable("EDITOR")) {
         launch.editor.clone_from(editor);

@@ -13,8 +13,16 @@ use crate::Options;
 use crate::places::{Places, Project};
 
 /// The keys that may have no value at all.
-const OPTIONAL: [&str; 6] =
-    ["model", "effort", "context_window", "max_rounds", "max_agents", "max_tokens"];
+const OPTIONAL: [&str; 8] = [
+    "model",
+    "fallback_models",
+    "max_cost",
+    "effort",
+    "context_window",
+    "max_rounds",
+    "max_agents",
+    "max_tokens",
+];
 
 /// A flag, the dotted key that it sets, and its value.
 pub(crate) type Flag = (&'static str, &'static str, Value);
@@ -104,6 +112,7 @@ fn defaults(config: &Config, providers: &Providers, project: &Project) -> Vec<La
         ("store.sync", Value::try_from(store.sync)),
         ("stream.first_token_timeout_s", seconds(tuning.first_token_timeout)),
         ("stream.idle_timeout_s", seconds(tuning.idle_timeout)),
+        ("stream.outage_wait_s", seconds(config.tuning().outage_wait)),
         ("stream.retries", Value::try_from(tuning.retries)),
         ("tools", Value::try_from(ToolsConfig::default())),
         ("model", Value::try_from(providers.default_model().ok())),

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
-use bingo_sdk::{Code, Error, Result, SessionConfig, SessionState};
+use bingo_sdk::{Code, Error, Result, SessionConfig, SessionState, dollars};
 
 use crate::config::Layers;
 use crate::places::Places;
@@ -34,10 +34,20 @@ pub(super) fn dormant(options: &Options, places: &Places) -> Result<Option<Strin
 pub(super) fn check(flags: &SessionConfig, session: &SessionState) -> Result<()> {
     let (config, id) = (&session.config, session.summary.id);
     let (model, text) = (&session.summary.model, |dir: &PathBuf| dir.display().to_string());
+    let cost = |it: &SessionConfig| it.max_micro_dollars.map(|micro| dollars(micro.get()));
     let difference = (model.as_ref().and_then(|_| differs("--model", &flags.model, model)))
         .or_else(|| differs("--effort", &flags.effort, &config.effort))
         .or_else(|| differs("--context-window", &flags.context_window, &config.context_window))
         .or_else(|| differs("--permission-mode", &flags.mode, &config.mode))
+        .or_else(|| differs("--max-cost", &cost(flags), &cost(config)))
+        .or_else(|| {
+            lacks(
+                "--fallback-model",
+                &flags.fallback_models,
+                &config.fallback_models,
+                String::clone,
+            )
+        })
         .or_else(|| lacks("--allow", &flags.allow, &config.allow, String::clone))
         .or_else(|| lacks("--deny", &flags.deny, &config.deny, String::clone))
         .or_else(|| lacks("--add-dir", &flags.dirs, &config.dirs, text));

@@ -14,6 +14,7 @@ use futures::future::{BoxFuture, OptionFuture};
 use super::{Launch, Resume, Start};
 use crate::kit::{Kit, Opening};
 use crate::machine::SessionRecord;
+use crate::machine::Spent;
 use crate::mail::closed;
 use crate::services::Services;
 use crate::tree::ParentHold;
@@ -76,6 +77,7 @@ impl Launch {
             config.effort = config.effort.or(effort.clone());
             config.model = model;
             config.context_window = *context_window;
+            config.fallback_models.clone_from(&parent.config.fallback_models);
         }
         let cwd = match cwd {
             Some(cwd) => self.child_folder(&cwd, &parent.cwd)?,
@@ -123,7 +125,8 @@ impl Launch {
         parent: SessionId,
         resume: Resume,
     ) -> BoxFuture<'_, Result<(ParentHold, Kit)>> {
-        let options = OpenOptions::new(Origin::System { name: "child".into() });
+        let mut options = OpenOptions::new(Origin::System { name: "child".into() });
+        options.dormant = true;
         Box::pin(async move {
             loop {
                 let start = Start::Resume(resume.clone());
@@ -170,6 +173,7 @@ impl Launch {
         let mut superseded = 0;
         while let Some(frame) = frames.try_next().await? {
             record.apply(&frame);
+            record.spent.replay(&frame);
             if let Event::ItemStarted { .. }
             | Event::ItemUpdated { .. }
             | Event::TextStored { .. } = frame.event
@@ -186,7 +190,23 @@ impl Launch {
             let message = format!("session {} was cut off before its first frame", self.id);
             return Err(Error::new(Code::NotFound, message).hint("delete it, and start a new one"));
         }
+        if record.state.summary.parent.is_none() && record.has_work_to_resume() {
+            self.add_descendants_share(&mut record.spent).await?;
+        }
         Ok((record, kept.unwrap_or_default()))
+    }
+
+    /// A tree has one budget, but each session journals only what it has spent itself.
+    async fn add_descendants_share(&self, spent: &mut Spent) -> Result<()> {
+        let store = &self.kernel.store;
+        for descendant in store.descendants(self.id).await? {
+            let mut frames = store.read(descendant.id, 0);
+            // Damage in one is for whoever opens it to hear of.
+            while let Ok(Some(frame)) = frames.try_next().await {
+                spent.replay_descendant(&frame);
+            }
+        }
+        Ok(())
     }
 
     async fn equip(
@@ -228,9 +248,12 @@ impl Launch {
     }
 }
 
-/// Checks that the model can be called.
-fn usable(kit: Kit, record: &SessionRecord) -> Result<Kit> {
-    let model = kit.config.model.as_ref().or(record.state.config.model.as_ref());
-    kit.check_model(model.map(String::as_str))?;
+/// Puts the session's budget in force, and checks that its models can be called within it.
+fn usable(mut kit: Kit, record: &SessionRecord) -> Result<Kit> {
+    let mut config = record.state.config.settings();
+    config.merge(&kit.config);
+    kit.tuning.limit_by(&config);
+    kit.check_model(config.model.as_deref())?;
+    config.fallback_models.iter().flatten().try_for_each(|model| kit.check_model(Some(model)))?;
     Ok(kit)
 }

@@ -20,6 +20,11 @@ pub(in crate::cli) enum InPlace {
         #[command(flatten)]
         filter: Filter,
     },
+    /// End a session's turn, hand back its queue and pause its goal
+    Stop {
+        /// The session's id, or the start of it
+        id: String,
+    },
     /// Find text in titles, prompts, replies and tool calls, in any letter case
     Search {
         /// The words to find, as one phrase

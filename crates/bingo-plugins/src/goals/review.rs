@@ -1,0 +1,124 @@
+//! Judging a try, once the model has stopped.
+
+use std::future::ready;
+
+use bingo_client::goal::{Goal, PLUGIN, Status};
+use bingo_sdk::text::glimpse;
+use bingo_sdk::{
+    CallKind, CallRequest, Code, Error, Event, Frame, Item, ItemStatus, Level, Origin, Part,
+    Result, Review, SessionLink, ToolCall,
+};
+use futures::TryStreamExt;
+use serde_json::json;
+
+use super::store;
+
+/// So many tries in a row that change nothing end the goal.
+const MOST_IDLE_TRIES: u32 = 3;
+
+/// A whole test suite may take far longer than the commands that the default is meant for.
+const CHECK_TIMEOUT_S: u32 = 3600;
+
+/// How a shell says that it found no such program, or could not run it.
+const CANNOT_START: [i32; 2] = [126, 127];
+
+pub(super) async fn review(mut goal: Goal, session: &dyn SessionLink) -> Result<Review> {
+    let mut is_met = matches!(goal.claim, Some((Status::Met, _)));
+    if let Some(check) = &goal.check {
+        let last = session.context().await?.items().next_back().cloned();
+        let Some(call) = last
+            .as_deref()
+            .and_then(Item::call)
+            .filter(|call| is_check(call) && call.input["command"] == **check)
+        else {
+            let call =
+                CallRequest::new("bash", json!({"command": check, "timeout_s": CHECK_TIMEOUT_S}));
+            return Ok(Review::Call { call, approved: goal.approved });
+        };
+        if let Some(why) = why_it_did_not_start(call) {
+            let message = format!("the goal failed, since its check cannot start: {why}");
+            let error = Error::new(Code::Goal, message)
+                .hint("set the goal again, with a check that runs here");
+            return end(goal, Status::Failed, error, session).await;
+        }
+        is_met = call.output.as_ref().is_some_and(|output| !output.is_error);
+    }
+    goal.tries += 1;
+    if is_met {
+        let how = goal.check.as_ref().map_or("the model says so".into(), |check| {
+            format!("`{}` passes", glimpse(check, 100))
+        });
+        session.announce(Level::Info, Code::Goal, format!("The goal is met: {how}."));
+        store(&Goal { status: Status::Met, ..goal }, session).await?;
+        return Ok(Review::Accept);
+    }
+    if let Some((Status::Blocked, why)) = goal.claim.take() {
+        let error = Error::new(Code::Goal, format!("the goal is blocked: {why}"));
+        return end(
+            goal,
+            Status::Blocked,
+            error.hint("clear the way, then send /goal resume"),
+            session,
+        )
+        .await;
+    }
+    let has_changed =
+        session.journal(goal.since).try_any(|frame| ready(is_a_change(&frame))).await?;
+    goal.idle_tries = if has_changed { 0 } else { goal.idle_tries + 1 };
+    if goal.idle_tries >= MOST_IDLE_TRIES {
+        let message =
+            format!("the goal is stalled: {MOST_IDLE_TRIES} tries in a row changed no file");
+        let error =
+            Error::new(Code::Goal, message).hint("give the model a hint, then send /goal resume");
+        return end(goal, Status::Stalled, error, session).await;
+    }
+    goal.since = session.snapshot().await?.seq;
+    store(&goal, session).await?;
+    Ok(Review::SendBack(match goal.check {
+        Some(_) => {
+            "The check failed, so the goal is not met. Find the cause in its output, and go on."
+                .into()
+        }
+        None => {
+            "The goal is still open. Go on, or call the goal tool to say that it is met or blocked."
+                .into()
+        }
+    }))
+}
+
+async fn end(
+    goal: Goal,
+    status: Status,
+    error: Error,
+    session: &dyn SessionLink,
+) -> Result<Review> {
+    store(&Goal { status, ..goal }, session).await?;
+    Err(error)
+}
+
+fn is_check(call: &ToolCall) -> bool {
+    matches!(&call.origin, Some(Origin::Plugin { name, .. }) if name == PLUGIN)
+}
+
+fn why_it_did_not_start(call: &ToolCall) -> Option<String> {
+    let output = call.output.as_ref()?;
+    let has_run = call.duration_ms.is_some()
+        && output.exit_code.is_none_or(|code| !CANNOT_START.contains(&code));
+    let text = call
+        .denial
+        .as_ref()
+        .map_or_else(|| Part::plain_text(&output.parts), |it| format!("it was denied: {it}"));
+    (!has_run).then(|| crate::delegation::abridged(text.trim(), 600))
+}
+
+/// What a sub-agent did is in another journal, and what a call that was cut short did is unknown.
+fn is_a_change(frame: &Frame) -> bool {
+    let Event::ItemCompleted { item } = &frame.event else { return false };
+    let Some(call) = item.call().filter(|call| !is_check(call)) else { return false };
+    let has_delegated =
+        call.label().kind == CallKind::Delegate && item.status == ItemStatus::Completed;
+    !call.changed.is_empty()
+        || !call.uncertain.is_empty()
+        || has_delegated
+        || item.status == ItemStatus::Interrupted
+}
