@@ -255,7 +255,12 @@ impl Actor {
         durable.iter().for_each(|frame| trace::stored(frame));
         self.services.observers.enqueue(&durable);
         self.publish(&frames);
-        if frames.iter().any(|frame| matches!(frame.event, Event::InteractionOpened { .. })) {
+        if frames.iter().any(|frame| {
+            matches!(
+                frame.event,
+                Event::InteractionOpened { .. } | Event::SessionUpdated { opened: true, .. }
+            )
+        }) {
             self.tell_of_answerers();
         }
         jobs.into_iter().for_each(|job| self.jobs.start(job));

@@ -5,6 +5,7 @@ use bingo_sdk::{
     Scope, Work,
 };
 
+use super::turn::Task;
 use super::{CheckedIntent, Control, Job, Machine};
 
 impl Machine {
@@ -70,7 +71,9 @@ impl Machine {
         // Ack first. A crash ends the turn anyway, and a resend must not end the next one.
         self.ack(id.clone(), Outcome::Applied);
         // With no turn to end, nothing else would keep unfinished work from starting again.
-        if self.record.is_unfinished && self.state().turn.is_none() {
+        let is_rewinding =
+            self.activity.as_ref().is_some_and(|it| matches!(it.task, Task::Rewind(_)));
+        if self.record.is_unfinished && self.state().turn.is_none() && !is_rewinding {
             self.add(Body::Interruption { reason: InterruptReason::User }, None);
             self.alarms.expect_idle();
         }

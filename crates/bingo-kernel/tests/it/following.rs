@@ -129,6 +129,10 @@ async fn a_stalled_client_hears_of_a_lost_child_and_gets_its_untold_frames_in_it
     let mut grove = Grove::with(&roles, create(None), tiny_buffer).await;
     grove.run("go").await;
     let id = grove.id("a");
+    // The root stays "running" when the child goes, and so writes nothing to the failing store.
+    let root = Selector::ById { id: grove.tree.root().summary.id };
+    let root = grove.kernel.open(root, options()).await.unwrap();
+    root.session.signal("p", "work", serde_json::json!({"kind": "progress"})).await.unwrap();
     let child = grove.kernel.open(Selector::ById { id }, options()).await.unwrap();
     child.session.submit("more".into(), Input::text("more"));
     sleep(Duration::from_secs(1)).await;

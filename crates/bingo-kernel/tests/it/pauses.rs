@@ -24,7 +24,7 @@ async fn failed_with(failure: ModelError, count: usize) -> Rig {
     let mut rig = Rig::with([fails(failure)], |script| script.tuning.retries = 0).await;
     rig.submit("first");
     (0..count).for_each(|number| rig.submit(&number.to_string()));
-    rig.settle().await;
+    rig.pause(2000).await;
     rig
 }
 
@@ -68,7 +68,7 @@ async fn a_paused_session_closes_and_its_next_prompt_runs_after_the_queue() {
             assert_eq!(rig.journal().pop().unwrap().event, closed);
             rig.restart().await
         };
-        rig.settle().await;
+        rig.pause(2000).await;
         assert_eq!((rig.ends().len(), rig.view.paused.is_some()), (1, true));
         rig.run("next").await;
         let expected =
@@ -84,7 +84,8 @@ async fn a_prompt_that_crossed_the_pause_joins_it_and_a_later_one_ends_it() {
     grove.submit("first");
     grove.submit("second");
     grove.pause(200).await;
-    grove.run("crossed").await;
+    grove.submit("crossed");
+    grove.pause(2000).await;
     let pauses = grove.seen.iter().filter(|it| matches!(it.event, Event::QueuePaused { .. }));
     assert_eq!((grove.requests(), pauses.count(), grove.tree.is_settled()), (1, 2, true));
     grove.run("later").await;
@@ -102,4 +103,17 @@ async fn taking_the_input_back_ends_the_pause_and_a_fork_has_none() {
     rig.settle().await;
     assert_eq!(rig.acks("1"), ["queued", "withdrawn"]);
     assert_eq!(rig.view.paused, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_ends_by_itself_at_the_reset_and_one_for_a_bad_key_does_not() {
+    let mut rig = failed_with(rate_limit(), 2).await.crash().await;
+    rig.pause(100_000).await;
+    assert_eq!(rig.ends(), ["rateLimit"]);
+    rig.settle().await;
+    assert_eq!(rig.ends(), ["rateLimit", "end", "end"]);
+
+    let mut rig = failed_with(Error::new(Code::Auth, "no").into(), 2).await;
+    rig.settle().await;
+    assert_eq!(rig.ends(), ["auth"]);
 }

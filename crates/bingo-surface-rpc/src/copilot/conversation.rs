@@ -74,6 +74,7 @@ impl Conversation {
         options.children = true;
         options.fallback_cwd = settings.working_directory.clone();
         let mut attached = host.open(selector, options).await?;
+        let waiting = attached.snapshot.interactions.clone();
         let (session, known) = (attached.session, attached.snapshot.seq);
         let (mut past, frames) = match known {
             0 => (Vec::from_iter(attached.frames.next().await), attached.frames),
@@ -81,6 +82,11 @@ impl Conversation {
         };
         let projection = Projection::new(session.id(), name.clone());
 
+        // The SDK's programs expect a question from an earlier process only if they ask for that.
+        let continues = settings.continue_pending_work == Some(true);
+        if !waiting.is_empty() && !continues {
+            session.interrupt(IntentId::generate(), Scope::Head);
+        }
         let mut this = Self {
             name,
             settings,
@@ -95,7 +101,10 @@ impl Conversation {
         };
         this.order.restore(&mut past);
         for frame in past {
-            let is_news = frame.session == this.session.id() && frame.seq > known;
+            let is_asked_again = continues
+                && matches!(&frame.event, Event::InteractionOpened { interaction } if waiting.contains(interaction));
+            let is_news =
+                frame.session == this.session.id() && (frame.seq > known || is_asked_again);
             let events = this.fold(&frame);
             if is_news {
                 this.tell(&frame, events).await;

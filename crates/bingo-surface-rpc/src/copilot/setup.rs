@@ -51,6 +51,7 @@ pub(super) struct SessionParams {
     pub(super) session_id: Option<String>,
     pub(super) working_directory: Option<PathBuf>,
     pub(super) streaming: Option<bool>,
+    pub(super) continue_pending_work: Option<bool>,
     pub(super) request_permission: Option<bool>,
     pub(super) request_user_input: Option<bool>,
     model: Option<String>,

@@ -74,7 +74,7 @@ pub(super) struct Main {
     #[arg(short, long)]
     pub(super) print: bool,
     /// What goes to stdout [default: text]
-    #[arg(long, value_name = "FORMAT", ignore_case = true)]
+    #[arg(long = "output-format", id = "run_format", value_name = "FORMAT", ignore_case = true)]
     pub(super) output_format: Option<RunFormat>,
     /// Go on working until this command exits with 0
     #[arg(long, value_name = "COMMAND", value_parser = check)]

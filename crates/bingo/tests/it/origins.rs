@@ -20,7 +20,9 @@ fn each_value_names_its_source() {
     # context_window is not set # default
     effort = "high" # BINGO_EFFORT
     event_buffer_capacity = 512 # default
+    # fallback_models is not set # default
     # max_agents is not set # default
+    # max_cost is not set # default
     max_rounds = 3 # --max-rounds
     # max_tokens is not set # default
     model = "a/b" # BINGO_MODEL
@@ -39,6 +41,7 @@ fn each_value_names_its_source() {
     store.url = "files" # default
     stream.first_token_timeout_s = 600 # default
     stream.idle_timeout_s = 300 # default
+    stream.outage_wait_s = 0 # default
     stream.retries = 1 # /bingo/config.toml
     tools.bash_timeout_s = 300 # default
     tools.fetch_timeout_s = 30 # default
@@ -54,7 +57,7 @@ fn a_key_picks_its_values_and_an_unknown_one_is_refused() {
         json!({"key": "rules.stuck-tool.failures", "value": 3, "source": "default",
                "waitsForTrust": false})
     );
-    assert_eq!(sandbox.run(&["config", "stream"]).exits(0).stdout.lines().count(), 3);
+    assert_eq!(sandbox.run(&["config", "stream"]).exits(0).stdout.lines().count(), 4);
     sandbox.run(&["config", "stre"]).exits(2);
     assert!(!sandbox.run(&["config", "store.url=SECRET"]).exits(2).stderr.contains("SECRET"));
 }

@@ -53,7 +53,7 @@ fn orphan_call_each_of_three_calls_gets_one_true_result_and_none_runs_again() {
 }
 
 #[test]
-fn an_open_question_is_cancelled_and_its_call_was_not_run() {
+fn a_prompt_that_nobody_attends_denies_the_question_that_a_crash_left() {
     let sandbox = Sandbox::new();
     let mut rpc = Rpc::start(&sandbox, json!([{"tools": [bash("touch made")]}]), &[]);
     let session = rpc.create(&sandbox);

@@ -22,7 +22,7 @@ fn bash_completes_commands_flags_and_values() {
     assert_eq!(offered("bingo sessions exp"), ["export"]);
     assert_eq!(offered("bingo --perm"), ["--permission-mode"]);
     assert_eq!(offered("bingo log --se"), ["--set"]);
-    assert_eq!(offered("bingo --output-format "), ["text", "json"]);
+    assert_eq!(offered("bingo --output-format "), ["text", "json", "result"]);
     assert_eq!(offered("bingo --permission-mode e"), ["edits"]);
     assert_eq!(offered("bingo acp --effort x"), ["xhigh"]);
 }

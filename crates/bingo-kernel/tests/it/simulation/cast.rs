@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_kernel::{Assembly, Kit, Opening};
+use bingo_plugins::{Goals, Schedules};
 use bingo_sdk::*;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
@@ -13,6 +14,7 @@ use tokio::time::sleep;
 
 use super::critic::Critic;
 use super::run::Stage;
+use super::unattended::Shell;
 use crate::agents::Agents;
 use crate::doubles::{KEY, Read, Reply};
 
@@ -45,7 +47,8 @@ impl Stage {
     /// A call of one of the tools of [`Agents`].
     fn plugin_call(&self, reply: Reply) -> Reply {
         let (id, coin) = (self.name(), self.roll(2) == 0);
-        let (tool, input) = match self.roll(8) {
+        let (tool, input) = match self.roll(9) {
+            8 => ("goal", json!({"status": self.pick(&["met", "blocked"])})),
             0 | 1 => ("tell", json!({"id": id, "wakes": coin, "ms": self.pick(&[0, 30, 3000])})),
             2 | 3 => {
                 ("set", json!({"id": id, "keeps": coin, "payload": self.pick(&[None, Some(&id)])}))
@@ -86,7 +89,11 @@ impl Stage {
         }
         let reply = (0..self.roll(4)).fold(Reply::default(), |reply, _| self.block(reply));
         let failure = |code| Read::Fail(Error::new(code, format!("no, {KEY}")).into());
-        match self.roll(20) {
+        let mut overload = ModelError::transient("overloaded");
+        overload.is_overload = true;
+        overload.retry_after = self.pick(&[None, Some(Duration::from_secs(200))]);
+        match self.roll(22) {
+            20 | 21 => reply.then(Read::Fail(overload)),
             0 => reply,
             1 => reply.then(Read::Hang),
             2 => reply.then(Read::Fail(ModelError::transient("busy"))),
@@ -129,7 +136,12 @@ impl Plugin for Stage {
         let parts = self.props().parts.clone();
         let watched = |tool| Arc::new(Watched { stage: self.clone(), tool }) as Arc<dyn Tool>;
         let tools = [parts.tools(session).await, Agents.tools(session).await];
-        tools.into_iter().flatten().map(watched).collect()
+        tools
+            .into_iter()
+            .flatten()
+            .map(watched)
+            .chain([Arc::new(Shell(self.clone())) as _])
+            .collect()
     }
 
     async fn run(&self, session: Arc<dyn SessionLink>) {
@@ -168,6 +180,14 @@ impl Assembly for Stage {
         let mut kit = parts.kit(cwd, opening).await?;
         kit.providers = vec![Arc::new(self.clone())];
         kit.plugins.insert(0, Arc::new(self.clone()));
+        let clock = self.props().clock.clone().unwrap();
+        kit.plugins.extend([
+            Arc::new(Goals) as _,
+            Arc::new(Schedules { now: Box::new(move || clock.now()) }) as _,
+        ]);
+        if kit.config.model.is_some() && self.roll(2) == 0 {
+            kit.config.fallback_models = Some(vec!["fake/spare".into()]);
+        }
         Ok(kit)
     }
 }

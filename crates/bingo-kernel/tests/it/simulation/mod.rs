@@ -14,6 +14,7 @@ mod moves;
 mod referee;
 mod run;
 mod tree;
+mod unattended;
 
 use std::collections::BTreeMap;
 use std::panic::catch_unwind;
@@ -28,7 +29,8 @@ const MILESTONES: &str = "kill,power cut,shutdown,failed append,failed sync,deat
     lagged,compacted,rewound,retried,answered,withdrawn,repeated,forked,cancelled open,\
     call run,blob,request extended,view compared,child,grandchild,child asked,open child compared,\
     closed child compared,woken,noted,signal,extension,write announced,objected,sent back,\
-    send-backs spent,text stored,paused";
+    send-backs spent,text stored,paused,goal met,goal stalled,goal paused,\
+    goal out of budget,goal resumed,question survived,schedule ran,long wait,fallback";
 
 fn setting(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;

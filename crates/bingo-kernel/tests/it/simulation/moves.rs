@@ -69,6 +69,7 @@ impl Run {
                     7 => stage.pick(&["/model fake/small", "/model fake/large", "/plan"]).into(),
                     8 => stage.pick(&["/new", "/title Mine", "/show $KEY", " "]).into(),
                     9 => format!("is {KEY} my key?"),
+                    10 | 11 => stage.pick(&super::unattended::COMMANDS).into(),
                     _ => format!("do {}", stage.name()),
                 };
                 fresh(Intent::Submit(Input::Text { text, steer: stage.roll(3) == 0 }))
@@ -102,6 +103,7 @@ impl Run {
         };
         let mut options = options();
         options.children = stage.roll(2) == 0;
+        options.dormant = stage.roll(4) == 0;
         let patience = Duration::from_millis(stage.pick(&[0, 2, 1000, 1000, 1000]));
         let opened = match timeout(patience, host.open(selector.clone(), options.clone())).await {
             Ok(opened) => opened,

@@ -46,6 +46,8 @@ pub(super) struct Referee {
     /// The intents of which some client has seen an ack.
     pub(super) acked: BTreeSet<IntentId>,
     pub(super) consultations: BTreeMap<(SessionId, TurnId), Consultations>,
+    /// Until when each session must leave its provider alone, in this process.
+    pub(super) waits: BTreeMap<SessionId, tokio::time::Instant>,
     /// The path of each write that a call was told it could make.
     announced: BTreeMap<(SessionId, ItemId), String>,
     told: BTreeMap<(SessionId, Seq), Arc<Frame>>,
@@ -96,6 +98,12 @@ impl Referee {
                 self.count("noted")
             }
             Event::InteractionResolved { .. } => self.count("answered"),
+            // The goal's review goes on with a turn as a reply would.
+            Event::ItemCompleted { item }
+                if matches!(item.body, Body::User { origin: Origin::Plugin { .. }, .. }) =>
+            {
+                self.consultations.retain(|(session, _), _| *session != frame.session)
+            }
             Event::IntentAck {
                 outcome: Outcome::Rejected { code: Code::Withdrawn, .. }, ..
             } => {
@@ -108,6 +116,7 @@ impl Referee {
             ensure!("blob-first", item.blobs().into_iter().all(is_stored), frame);
             self.check_honesty(frame.session, item)?;
         }
+        self.check_unattended(frame)?;
         let book = self.books.entry(frame.session).or_insert_with(|| Book::new(frame.session));
         book.add(frame)?;
         self.check_kinship(frame)
@@ -185,6 +194,7 @@ impl Referee {
     pub(super) fn requested(&mut self, session: SessionId, context: &ContextView) -> Checked {
         let messages = context.messages();
         check_validity(&messages)?;
+        self.check_wait(session)?;
         // A request for a summary stands outside the history.
         if context.tools().is_empty() {
             return Ok(());
@@ -195,9 +205,26 @@ impl Referee {
         }
         ensure!("valid-request", context.items().all(|item| !item.is_open()), messages);
         ensure!("request-is-fold", book.context.messages().starts_with(&messages), messages);
+        let system = book
+            .state
+            .config
+            .system
+            .iter()
+            .flat_map(|it| it.iter())
+            .map(|it| &*it.text)
+            .filter(|it| !it.is_empty());
+        ensure!(
+            "request-extends",
+            context.system() == Vec::from_iter(system).join("\n\n"),
+            context.system()
+        );
         let before = std::mem::replace(&mut book.last_request, messages);
         ensure!("request-extends", book.last_request.starts_with(&before), before);
-        ensure!("request-extends", context.system() == super::cast::FIRST_NEWS, context.system());
+        ensure!(
+            "request-extends",
+            context.system().starts_with(super::cast::FIRST_NEWS),
+            context.system()
+        );
         if !before.is_empty() {
             self.count("request extended");
         }

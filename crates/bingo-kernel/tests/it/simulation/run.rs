@@ -29,6 +29,7 @@ pub(super) struct Props {
     pub(super) delegates: bool,
     /// The way to the latest life of each session in this process, which keeps none open.
     pub(super) links: BTreeMap<SessionId, Arc<dyn SessionLink>>,
+    pub(super) clock: Option<Arc<dyn World>>,
     dice: fastrand::Rng,
     names: u64,
 }
@@ -112,8 +113,17 @@ pub(super) fn play(seed: u64, trace: bool) -> Report {
     referee.trace = trace;
     let dice = fastrand::Rng::with_seed(seed);
     let (links, delegates) = (BTreeMap::new(), seed.is_multiple_of(5));
-    let props =
-        Props { parts, links, delegates, fault: None, death, is_calm: false, dice, names: 0 };
+    let props = Props {
+        parts,
+        links,
+        delegates,
+        fault: None,
+        death,
+        is_calm: false,
+        clock: None,
+        dice,
+        names: 0,
+    };
     let stage = Stage(Arc::new((props.into(), referee.into())));
     let (clients, sessions, sent) = Default::default();
     let mut run = Run { stage: stage.clone(), clients, sessions, sent };
@@ -147,6 +157,7 @@ impl Run {
         builder.enable_time().start_paused(true).build().unwrap().block_on(async {
             let start = Timestamp::from_second(1_800_000_000 + stage.roll(9000) as i64).unwrap();
             let clock = Arc::new(Clock(stage.clone(), start, Instant::now()));
+            stage.props().clock = Some(clock.clone());
             let kernel = Kernel::in_world(Arc::new(stage.clone()), Arc::new(stage.clone()), clock);
             let life = death.run_until_cancelled(life(self, &kernel));
             let ended = timeout(Duration::from_secs(1_000_000), life).await;
@@ -157,6 +168,7 @@ impl Run {
             client.link = None;
         }
         stage.props().links.clear();
+        stage.props().clock = None;
     }
 
     async fn storm(&mut self, kernel: &Kernel) {
@@ -215,6 +227,7 @@ impl Run {
                 }
             }
             session.interrupt(stage.name().into(), Scope::Pause);
+            session.submit(stage.name().into(), Input::text("/every remove 1"));
             for _ in 0..=self.sent.len() {
                 sleep(Duration::from_secs(600)).await;
                 own.compare(&stage).await;
@@ -255,6 +268,7 @@ fn check_rest<'a>(
     ensure!("one-ending", book.state.turn.is_none(), book.state.turn);
     ensure!("one-ending", book.state.interactions.is_empty(), book.state.interactions);
     ensure!("one-result", book.open.is_empty(), book.open);
+    ensure!("goal-ends", !book.state.has_unfinished_work(), book.state.extensions);
     ensure!("intent-kept", book.state.queue.is_empty(), book.state.queue);
     for intent in sent {
         let is_final = book.outcomes.get(intent).is_some_and(|it| *it != Outcome::Queued);

@@ -70,8 +70,8 @@ fn a_chat_attaches_to_an_open_question_outlives_the_holder_and_comes_back() {
     world.say(Ann, ANN, "1");
     bot.asks(ANN, "two.txt", 2);
     holder.kill();
+    world.say(Ann, ANN, "/stop");
     bot.shows(ANN, "No longer asked.");
-    bot.shows(ANN, "Interrupted");
     world.say(Ann, ANN, "/title taken over");
     world.say(Ann, ANN, "/detach");
     world.say(Ann, ANN, "back again");

@@ -106,7 +106,9 @@ struct Client {
 impl Client {
     /// Sends again what was never acknowledged, and a little of what was.
     fn reconnect(&self, rpc: &mut Rpc, rng: &mut Rng) {
-        rpc.reopen(self.session);
+        for waiting in rpc.reopen(self.session).interactions {
+            answer(rpc, self.session, &waiting, "allowOnce");
+        }
         let acks = self.seen.iter().filter_map(|frame| match &frame.event {
             Event::IntentAck { intent, .. } => Some(intent.as_str()),
             _ => None,

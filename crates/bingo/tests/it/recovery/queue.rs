@@ -53,7 +53,7 @@ fn print_serves_the_queue_first_says_so_and_answers_for_its_own_turn_alone() {
 
 #[test]
 fn print_takes_its_prompt_out_of_a_paused_queue_and_the_next_run_serves_the_rest() {
-    let limited = json!({"status": 429, "headers": {"retry-after": "120"}});
+    let limited = json!({"status": 429, "headers": {"retry-after": "1200"}});
     for (failure, code) in [(limited, "rateLimit"), (json!({"status": 402}), "provider")] {
         let sandbox = Sandbox::new();
         let session = left_with(&sandbox, &["a", "b", "c"]);

@@ -87,7 +87,7 @@ fn a_signal_ends_a_server_whose_client_never_reads() {
 }
 
 #[test]
-fn a_client_that_leaves_a_question_open_cancels_it() {
+fn a_question_stays_open_when_its_client_leaves() {
     let sandbox = Sandbox::new();
     let touch = json!({"tools": [{"name": "bash", "input": {"command": "touch made"}}]});
     let mut rpc = Rpc::start(&sandbox, json!([touch]), &[]);
@@ -95,8 +95,8 @@ fn a_client_that_leaves_a_question_open_cancels_it() {
     rpc.submit(session, "first");
     question(&mut rpc);
     assert_eq!(rpc.close_stdin().exit_code(), Some(0));
-    assert_eq!(endings(&rpc.frames), ["first: turnStarted", "interrupted", "closed"]);
-    assert_eq!(fold(&rpc.frames).interactions, []);
+    assert_eq!(endings(&rpc.frames), ["first: turnStarted", "closed"]);
+    assert_eq!(fold(&rpc.frames).interactions.len(), 1);
     assert!(!sandbox.project.join("made").exists());
 }
 

@@ -252,7 +252,8 @@ impl Pty {
 impl Drop for Pty {
     fn drop(&mut self) {
         if let Ok(None) = self.child.try_wait() {
-            _ = self.child.kill();
+            // The pty's own way starts with SIGHUP, which would leave the work running.
+            _ = rustix::process::kill_process(self.pid(), rustix::process::Signal::KILL);
             _ = self.child.wait();
         }
     }

@@ -155,11 +155,9 @@ fn rejected_input_comes_back_to_the_draft() {
     ");
 }
 
-#[tokio::test]
-async fn a_signal_keeps_the_queue_closes_the_session_and_restores_the_terminal() {
-    // Under `nohup`, bingo would inherit an ignored SIGHUP. A caught one starts as the default.
-    let _caught = tokio::signal::unix::signal(SignalKind::hangup()).unwrap();
-    for signal in [Signal::TERM, Signal::HUP] {
+#[test]
+fn a_signal_keeps_the_queue_closes_the_session_and_restores_the_terminal() {
+    for signal in [Signal::TERM, Signal::INT] {
         let sandbox = Sandbox::new();
         let mut tui = sandbox.tui(json!([stalls()]), &["first"]);
         tui.wait_for("Half").submit("later").wait_for("queued: later");
@@ -194,7 +192,7 @@ fn input_that_has_no_ack_yet_when_the_user_quits_runs_on_resume() {
 #[test]
 fn a_paused_queue_is_shown_also_after_a_restart_and_enter_lets_it_go_on() {
     let sandbox = Sandbox::new();
-    let replies = json!([gate(), {"status": 429, "headers": {"retry-after": "120"}}]);
+    let replies = json!([gate(), {"status": 429, "headers": {"retry-after": "1200"}}]);
     let mut tui = sandbox.tui(replies, &["--permission-mode", "bypass", "start"]);
     tui.wait_for("Working").submit("one").submit("two").wait_for("queued: two");
     sandbox.write("open", "");
