@@ -1,6 +1,6 @@
 //! `bingo serve --listen` under load: `cargo bench -p bingo --bench server`. Linux only.
 //!
-//! The first server holds 1,000 open sessions, each with one finished turn. On the second, 200
+//! Two servers hold 1,000 sessions each, that wait for an answer or are idle. On another, 200
 //! clients follow one session while a model sends 1,000 deltas a second, and one never reads.
 //! Each delta holds the time at which the model wrote it, so a delay is from model to client.
 
@@ -39,7 +39,9 @@ struct Server {
 impl Server {
     fn start(deltas: u32) -> Self {
         let home = TempDir::new().unwrap();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_bingo"));
+        let mut command = Command::new(
+            std::env::var_os("BINGO_BIN").unwrap_or(env!("CARGO_BIN_EXE_bingo").into()),
+        );
         command.args(["serve", "--listen", "0", "--model", "openai-chat/clock"]);
         command.env_clear().env("HOME", home.path()).env("BINGO_TOKEN", TOKEN);
         command.env("OPENAI_BASE_URL", format!("http://{}/v1", model(deltas)));
@@ -62,6 +64,11 @@ impl Server {
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
         let kib: f64 = line.trim_end_matches("kB").trim().parse().unwrap();
         format!("{:.0} MB at the peak", kib * 1024.0 / 1e6)
+    }
+
+    fn cpu_ticks(&self) -> u64 {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id())).unwrap();
+        stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum()
     }
 
     /// A bare socket, so that the time goes to the server and not to 200 parsers of JSON.
@@ -133,6 +140,28 @@ async fn many_sessions() {
     println!("{} open sessions: {}", open.len(), server.peak_memory());
 }
 
+async fn waiting_sessions() {
+    let server = Server::start(1);
+    let client = server.dial().await;
+    for _ in 0..SESSIONS {
+        let mut attachment = client.open(server.create(), options()).await.unwrap();
+        // A remote client's command asks.
+        attachment.session.submit("first".into(), Input::text("!touch made"));
+        while !matches!(
+            attachment.frames.next().await.unwrap().event,
+            Event::InteractionOpened { .. }
+        ) {}
+        attachment.session.close().await;
+    }
+    let before = server.cpu_ticks();
+    tokio::time::sleep(Duration::from_secs(10)).await;
+    let ticks = server.cpu_ticks() - before;
+    println!(
+        "{SESSIONS} sessions that wait for an answer: {}, {ticks} CPU ticks in 10 s",
+        server.peak_memory()
+    );
+}
+
 /// The delay of each delta in microseconds, and whether the client was cut off as `lagged`.
 async fn delays(mut socket: WebSocketStream<TcpStream>) -> (Vec<u128>, bool) {
     let mut delays = Vec::new();
@@ -180,6 +209,7 @@ async fn many_clients() {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
+    waiting_sessions().await;
     many_clients().await;
     many_sessions().await;
 }
