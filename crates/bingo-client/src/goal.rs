@@ -3,7 +3,7 @@
 use std::fmt;
 
 use bingo_sdk::text::glimpse;
-use bingo_sdk::{BlobId, Seq, SessionState, UNFINISHED, View};
+use bingo_sdk::{BlobId, Seq, SessionState, TurnId, UNFINISHED, View};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -32,6 +32,8 @@ pub struct Goal {
     pub since: Seq,
     /// How often the holder has died at the same point, and the hash of the last call by then.
     pub crashes: Option<(u32, BlobId)>,
+    /// The turn in which it was met.
+    pub met_in: Option<TurnId>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,6 +75,12 @@ impl Goal {
 
     pub fn of(session: &SessionState) -> Option<Self> {
         session.extension(PLUGIN, KIND)
+    }
+
+    /// The goal, unless it was met and the session has gone on to other work.
+    pub fn current(session: &SessionState) -> Option<Self> {
+        let last_turn = session.items.iter().rev().find_map(|item| item.turn);
+        Self::of(session).filter(|goal| goal.status != Status::Met || goal.met_in == last_turn)
     }
 
     pub fn is_open(&self) -> bool {

@@ -11,6 +11,10 @@ use crate::is_busy;
 /// The signal that asks [`keep_open`] to wait for no background command.
 const STOP: (&str, &str) = ("unattended", "stop");
 
+/// What a client says when it is the last to leave a session that has schedules.
+pub const SCHEDULES_REST: &str =
+    "the session's schedules run only while it is open, or while `bingo serve --listen` runs";
+
 /// For an attachment that stands in for a person who will come back, so that a headless run which
 /// joins does not deny the questions.
 pub fn options() -> OpenOptions {

@@ -19,7 +19,6 @@ use crate::secrets::Masked;
 use crate::services::Services;
 use crate::subscribers::Subscribers;
 use crate::tree::{Follower, Member, Subtree};
-use crate::world::World;
 
 pub(crate) struct Actor {
     machine: Machine,

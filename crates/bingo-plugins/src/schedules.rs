@@ -50,7 +50,14 @@ impl Schedule {
     }
 
     fn next_run(&self) -> String {
-        self.next.to_zoned_datetime(TimeZone::system()).strftime("%F %T %Z").to_string()
+        let zone = match &self.when {
+            When::Cron { zone, .. } => TimeZone::get(zone).ok(),
+            When::Seconds(_) => None,
+        };
+        self.next
+            .to_zoned_datetime(zone.unwrap_or_else(TimeZone::system))
+            .strftime("%F %T %Z")
+            .to_string()
     }
 }
 

@@ -22,15 +22,14 @@ fn compile(schema: &Value) -> Result<(Schemas, SchemaIndex)> {
     let (mut schemas, mut compiler) = (Schemas::new(), Compiler::new());
     // The default one would read any file that a `$ref` names.
     compiler.use_loader(Box::new(SchemeUrlLoader::new()));
-    let compiled = compiler
-        .add_resource(LOCATION, schema.clone())
-        .and_then(|()| compiler.compile(LOCATION, &mut schemas));
-    compiled.map(|index| (schemas, index)).map_err(|error| {
+    let wrong = |error: boon::CompileError| {
         let why = abridged(&format!("{error:#}").replace(LOCATION, "the schema"), 1000);
         crate::invalid(why).hint("give one JSON Schema, with no `$ref` to another file")
-    })
+    };
+    compiler.add_resource(LOCATION, schema.clone()).map_err(wrong)?;
+    let index = compiler.compile(LOCATION, &mut schemas).map_err(wrong)?;
+    Ok((schemas, index))
 }
-
 fn mismatch(schema: &Value, answer: &str) -> Result<Option<String>> {
     let (schemas, index) = compile(schema)?;
     Ok(match schema::parse(answer) {

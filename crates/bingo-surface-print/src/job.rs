@@ -63,6 +63,20 @@ pub(crate) async fn begin(
     let Some(mut input) = job.input.take() else { return follow(job, snapshot) };
     let prompt = IntentId::generate();
     if let Some(check) = &job.until {
+        if snapshot.turn.is_some() || !snapshot.queue.is_empty() {
+            let error =
+                Error::new(Code::Busy, "--until needs an idle session, and this one has work");
+            let hint =
+                format!("send /goal, or end that work: bingo sessions stop {}", session.id());
+            return Err(error.hint(hint));
+        }
+        // The goal may wake the session before the prompt comes, which must then join that turn.
+        if let Input::Text { steer, .. } | Input::Mixed { steer, .. } | Input::Parts { steer, .. } =
+            &mut input
+        {
+            *steer = true;
+        }
+
         let objective = input.to_parts().into_iter().take(1).collect::<Vec<_>>();
         let goal = Goal::new(&Part::plain_text(&objective), Some(check), true, snapshot.seq);
         session.extend(goal::PLUGIN, goal::KIND, goal.payload()).await?;
@@ -82,7 +96,7 @@ pub(crate) async fn begin(
 }
 
 fn follow(job: &Job, snapshot: &SessionState) -> Result<Submission> {
-    if snapshot.turn.is_none() && Goal::of(snapshot).is_none() {
+    if snapshot.turn.is_none() && Goal::current(snapshot).is_none() {
         let error = Error::new(
             Code::InvalidInput,
             "the prompt is empty, and the session has no work to go on with",

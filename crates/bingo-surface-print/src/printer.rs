@@ -1,22 +1,24 @@
 //! Follows a headless run's frames: the answer goes to stdout, and the rest to stderr.
 
-use bingo_client::goal::Goal;
+use bingo_client::goal::{self, Goal};
 use bingo_client::schema;
 use bingo_sdk::{
     Activation, Body, Code, Error, Event, Frame, Frames, IntentId, Origin, Part, Seq, Session,
     SessionState, Sharing, TreeState, Turn,
 };
 use futures::{FutureExt, StreamExt};
+use serde_json::Value;
 use tokio::io::AsyncWrite;
 
 use crate::backlog::Backlog;
 use crate::denial;
+use crate::ending::Ending;
 use crate::inert::inert;
 use crate::job::Job;
 use crate::output::{Format, Output};
 use crate::progress::{Progress, failure, label, remark};
 use crate::questions::{self, OnQuestion, Questions};
-use crate::response::{Ending, Response};
+use crate::response::Response;
 use crate::stop::Stop;
 
 fn name(agent: Option<&SessionState>) -> &str {
@@ -36,6 +38,9 @@ pub(crate) struct Printer<'a, O, E> {
     /// No turn began, and nothing was posted.
     pub(crate) is_blank: bool,
     questions: Questions,
+    /// What `--until` has replaced.
+    earlier_goal: Value,
+
     /// In a room, until it has woken those whom it names.
     last_post: Option<Seq>,
 }
@@ -59,6 +64,7 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
             stderr,
             response,
             questions: Questions::new(job.on_question, &snapshot),
+            earlier_goal: Goal::of(&snapshot).map_or(Value::Null, |goal| goal.payload()),
             backlog: Backlog::new(left_over),
             progress: Progress::default(),
             tree: TreeState::new(snapshot),
@@ -72,11 +78,19 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
         self.handle_questions();
         self.report().await;
         while !self.is_over() && self.step(&mut frames).await {}
+        if self.job.until.is_some() && !self.response.answers_for_goal() {
+            // The goal is for a prompt that the model never got. A session that is gone keeps it.
+            let _ = self.session.extend(goal::PLUGIN, goal::KIND, self.earlier_goal.take()).await;
+        }
         let answer = self.conclude();
+
         self.write_answer(answer).await;
         let session = self.session;
         tokio::join!(session.close(), async { while self.step(&mut frames).await {} });
         self.progress.show_stopped("", self.tree.root());
+        if self.tree.root().alarm().is_some() && self.stop.sharing() == Sharing::Alone {
+            self.progress.say(bingo_client::unattended::SCHEDULES_REST);
+        }
 
         self.stdout.flush().await;
         if let Some(error) = self.stdout.error() {
@@ -89,7 +103,7 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
 
     fn conclude(&mut self) -> Option<String> {
         let goal = Goal::of(self.tree.root());
-        let answer = self.response.conclude(goal, &mut self.progress);
+        let answer = self.response.conclude(goal, self.job.until.as_deref(), &mut self.progress);
         let is_structured = self.job.schema.is_some() && self.response.ending == Some(Ending::Done);
         let structured =
             answer.as_deref().filter(|_| is_structured).and_then(|it| schema::parse(it).ok());
@@ -241,8 +255,10 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
     fn handle_questions(&mut self) {
         let has_work = self.response.is_accepted && self.response.ending.is_none();
         for interaction in self.questions.take(self.tree.root(), has_work) {
+            // Someone left it for a person, and a run with no input has nothing waiting behind it.
+            let is_left = self.response.is_following && self.questions.is_earlier(&interaction);
             match self.questions.policy {
-                OnQuestion::Deny => {
+                OnQuestion::Deny if !is_left => {
                     self.session.answer(
                         IntentId::generate(),
                         interaction.id,
@@ -252,13 +268,13 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
                     self.progress.say(&denial::explain(&interaction));
                 }
                 OnQuestion::Fail => {
-                    self.progress.say(&denial::explain(&interaction));
                     let message =
                         format!("a question needs an answer:\n{}", questions::show(&interaction));
+                    self.progress.say(&failure(&Code::Unattended, &message));
                     self.response.failure = Some(Error::new(Code::Unattended, message));
                     self.stop.send();
                 }
-                OnQuestion::Wait => {
+                OnQuestion::Deny | OnQuestion::Wait => {
                     let how = questions::how_to_answer(self.session.id(), &interaction.question);
                     self.progress.say(&format!(
                         "waiting for an answer: {how}\n{}",

@@ -55,7 +55,11 @@ impl Questions {
     }
 
     pub(crate) fn has_earlier(&self, root: &SessionState) -> bool {
-        root.interactions.iter().any(|open| self.earlier.contains(&open.id))
+        root.interactions.iter().any(|open| self.is_earlier(open))
+    }
+
+    pub(crate) fn is_earlier(&self, question: &Interaction) -> bool {
+        self.earlier.contains(&question.id)
     }
 
     /// The questions to act on now, each once.

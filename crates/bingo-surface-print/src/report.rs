@@ -8,7 +8,7 @@ use bingo_client::goal::Goal;
 use bingo_sdk::{Error, Event, SessionId, Usage};
 use serde_json::{Value, json};
 
-use crate::response::Ending;
+use crate::ending::Ending;
 
 /// It grows while the run goes on. The totals count sub-agents too.
 #[derive(Debug, Default)]

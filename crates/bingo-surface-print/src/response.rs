@@ -11,38 +11,9 @@ use bingo_sdk::{
     SessionState, Stop, ToolCall, TurnStatus,
 };
 
+use crate::ending::Ending;
 use crate::progress::{Progress, failure, remark};
 use crate::report::Report;
-
-/// How a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    Done,
-    /// stderr has said why, unless it is that the reader of stdout left.
-    Failed,
-    /// The input was a command that cannot be used in that way, or a file of the set-up is wrong.
-    Misused,
-    /// The turn ended with no whole answer: the reply was cut, refused or empty.
-    NoAnswer,
-    Interrupted,
-}
-
-impl Ending {
-    /// The model had its last word, so what it said is printed.
-    fn is_completed(self) -> bool {
-        matches!(self, Self::Done | Self::NoAnswer)
-    }
-
-    pub fn exit_code(self) -> u8 {
-        match self {
-            Self::Done => 0,
-            Self::Failed => 1,
-            Self::Misused => 2,
-            Self::NoAnswer => 3,
-            Self::Interrupted => 130,
-        }
-    }
-}
 
 pub(crate) struct Response {
     session: SessionId,
@@ -68,7 +39,7 @@ pub(crate) struct Response {
     last_words: String,
     /// The goal that this run has worked on.
     goal: Option<Goal>,
-    /// The session has had an open goal during the run.
+    /// The session has had an open goal during a turn of the run.
     has_seen_goal: bool,
     /// The session that `/new` started.
     pub(crate) successor: Option<SessionId>,
@@ -86,9 +57,9 @@ enum Kind {
 }
 
 impl Response {
-    pub(crate) fn new(session: SessionId, submission: Submission, is_following: bool) -> Self {
+    pub(crate) fn new(snapshot: &SessionState, submission: Submission, is_following: bool) -> Self {
         Self {
-            session,
+            session: snapshot.summary.id,
             submission,
             is_following,
             is_accepted: is_following,
@@ -96,7 +67,7 @@ impl Response {
             error: None,
             last_words: String::new(),
             goal: None,
-            has_seen_goal: is_following,
+            has_seen_goal: is_following && Goal::current(snapshot).is_some(),
             reply: Vec::new(),
             kind: Kind::Other,
             answer: None,
@@ -163,7 +134,9 @@ impl Response {
     }
 
     pub(crate) fn see_goal(&mut self, session: &SessionState) {
-        self.has_seen_goal |= session.has_unfinished_work();
+        let running = session.turn.as_ref().map(|turn| turn.id);
+        let is_ours = running.is_some() && running == self.submission.turn();
+        self.has_seen_goal |= is_ours && session.has_unfinished_work();
     }
 
     pub(crate) fn fill_in(&self, report: &mut Report) {
@@ -184,10 +157,16 @@ impl Response {
     pub(crate) fn conclude(
         &mut self,
         goal: Option<Goal>,
+        until: Option<&str>,
         progress: &mut Progress,
     ) -> Option<String> {
-        self.goal = goal.filter(|_| self.has_seen_goal && self.answers_for_goal());
-        self.hold_to_goal(progress);
+        if self.has_seen_goal && self.answers_for_goal() {
+            self.goal = goal.filter(|goal| until.is_none() || goal.check.as_deref() == until);
+            self.hold_to_goal(progress);
+        } else if until.is_some() && self.ending.is_some_and(Ending::is_completed) {
+            let error = Error::new(Code::InvalidInput, "--until needs a task for the model");
+            self.fail(error, Ending::Misused, progress);
+        }
         if self.failure.is_some() {
             self.ending = Some(Ending::Failed);
         }
@@ -202,19 +181,29 @@ impl Response {
 
     /// Only a goal that is met is a success.
     fn hold_to_goal(&mut self, progress: &mut Progress) {
-        let Some(Goal { status, .. }) = self.goal else { return };
-        if status == Status::Met {
-            if self.ending.is_none() || self.has_crashed {
-                progress.say("the goal was met before this run");
-                self.ending = Some(Ending::Done);
+        let has_mismatch = self.error.as_ref().is_some_and(|it| it.code == Code::SchemaMismatch);
+        let why = match self.goal.as_ref().map(|goal| goal.status) {
+            _ if has_mismatch => return,
+            Some(Status::Met) => {
+                if self.ending.is_none() || self.has_crashed {
+                    progress.say("the goal was met before this run");
+                    self.ending = Some(Ending::Done);
+                }
+                return;
             }
-        } else if self.ending.is_none_or(Ending::is_completed) {
-            let error =
-                Error::new(Code::Goal, format!("the goal is not met: its status is {status}"));
-            progress.say(&failure(&error.code, &error.message));
-            self.error = Some(error);
-            self.ending = Some(Ending::Failed);
+            Some(status) => format!("its status is {status}"),
+            None => "it was cleared or replaced".into(),
+        };
+        if self.ending.is_none_or(Ending::is_completed) {
+            let error = Error::new(Code::Goal, format!("the goal is not met: {why}"));
+            self.fail(error, Ending::Failed, progress);
         }
+    }
+
+    fn fail(&mut self, error: Error, ending: Ending, progress: &mut Progress) {
+        progress.say(&failure(&error.code, &error.message));
+        self.error = Some(error);
+        self.ending = Some(ending);
     }
 
     fn take(&mut self, step: Step, progress: &mut Progress) {
@@ -232,11 +221,7 @@ impl Response {
             }
             Step::Ended(End::Turn(status)) => self.answer = self.ended(&status, progress),
             Step::Ended(End::Applied) => self.ending = self.ending.or(Some(Ending::Done)),
-            Step::Ended(End::NotRun(error)) => {
-                progress.say(&failure(&error.code, &error.message));
-                self.error = Some(error);
-                self.ending = Some(Ending::Failed);
-            }
+            Step::Ended(End::NotRun(error)) => self.fail(error, Ending::Failed, progress),
             Step::Ended(End::Rejected(Error {
                 code: Code::Withdrawn | Code::Interrupted, ..
             })) => {
@@ -244,12 +229,11 @@ impl Response {
                 self.ending = Some(Ending::Interrupted);
             }
             Step::Ended(End::Rejected(Error { code, message, .. })) => {
-                progress.say(&failure(&code, &message));
                 let is_mistake = matches!(code, Code::InvalidInput | Code::NotFound | Code::Config);
-                self.error = Some(Error::new(code, message));
                 let never_began = self.kind == Kind::Other;
-                self.ending =
-                    Some(if is_mistake && never_began { Ending::Misused } else { Ending::Failed });
+                let ending =
+                    if is_mistake && never_began { Ending::Misused } else { Ending::Failed };
+                self.fail(Error::new(code, message), ending, progress);
             }
         }
     }

@@ -7,11 +7,11 @@ use bingo_sdk::{Attachment, Host, Result, Selector, Sharing};
 use futures::{Stream, StreamExt, stream};
 use tokio::io::AsyncWrite;
 
+use crate::ending::Ending;
 use crate::job::{Job, begin};
 use crate::output::Output;
 use crate::printer::Printer;
 use crate::questions::OnQuestion;
-use crate::response::Ending;
 use crate::response::Response;
 use crate::stop::Stop;
 
@@ -46,14 +46,8 @@ pub async fn run(
     let stop = Stop::new(host, &*session, submission.id().clone());
     let (stdout, stderr) = (pin!(stdout), pin!(stderr));
     let output = (Output::new(stdout), Output::new(stderr));
-    let mut printer = Printer::new(
-        &*session,
-        &stop,
-        snapshot,
-        Response::new(session.id(), submission, is_following),
-        output,
-        &job,
-    );
+    let response = Response::new(&snapshot, submission, is_following);
+    let mut printer = Printer::new(&*session, &stop, snapshot, response, output, &job);
     // Apart from the printer, so that interrupts work while it waits on a full pipe.
     let impatience = async {
         interrupts.next().await;

@@ -38,7 +38,7 @@ use std::time::Instant;
 use bingo_sdk::{Code, Error, Result};
 use bingo_surface_print::{Ending, inert};
 use bingo_surface_print::{Report, json_line};
-use futures::{FutureExt, StreamExt};
+use futures::StreamExt;
 use tokio::io::{stdin, stdout};
 use tokio::runtime::Builder;
 use tokio::sync::watch;

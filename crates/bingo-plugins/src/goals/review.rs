@@ -16,6 +16,9 @@ use super::store;
 /// So many tries in a row that change nothing end the goal.
 const MOST_IDLE_TRIES: u32 = 3;
 
+/// The same, if the tries run commands. An install or a deploy changes what bingo does not see.
+const MOST_UNSEEN_TRIES: u32 = 10;
+
 /// A whole test suite may take far longer than the commands that the default is meant for.
 const CHECK_TIMEOUT_S: u32 = 3600;
 
@@ -43,13 +46,17 @@ pub(super) async fn review(mut goal: Goal, session: &dyn SessionLink) -> Result<
         }
         is_met = call.output.as_ref().is_some_and(|output| !output.is_error);
     }
+    let state = session.snapshot().await?;
     goal.tries += 1;
+    goal.crashes = None;
+
     if is_met {
         let how = goal.check.as_ref().map_or("the model says so".into(), |check| {
             format!("`{}` passes", glimpse(check, 100))
         });
         session.announce(Level::Info, Code::Goal, format!("The goal is met: {how}."));
-        store(&Goal { status: Status::Met, ..goal }, session).await?;
+        let met_in = state.turn.as_ref().map(|turn| turn.id);
+        store(&Goal { status: Status::Met, met_in, ..goal }, session).await?;
         return Ok(Review::Accept);
     }
     if let Some((Status::Blocked, why)) = goal.claim.take() {
@@ -62,17 +69,20 @@ pub(super) async fn review(mut goal: Goal, session: &dyn SessionLink) -> Result<
         )
         .await;
     }
-    let has_changed =
-        session.journal(goal.since).try_any(|frame| ready(is_a_change(&frame))).await?;
-    goal.idle_tries = if has_changed { 0 } else { goal.idle_tries + 1 };
-    if goal.idle_tries >= MOST_IDLE_TRIES {
+    let progress = session
+        .journal(goal.since)
+        .try_fold(Progress::None, |most, frame| ready(Ok(most.max(progress(&frame)))))
+        .await?;
+    goal.idle_tries = if progress == Progress::Seen { 0 } else { goal.idle_tries + 1 };
+    let most = if progress == Progress::None { MOST_IDLE_TRIES } else { MOST_UNSEEN_TRIES };
+    if goal.idle_tries >= most {
         let message =
-            format!("the goal is stalled: {MOST_IDLE_TRIES} tries in a row changed no file");
+            format!("the goal is stalled: {} tries in a row changed no file", goal.idle_tries);
         let error =
             Error::new(Code::Goal, message).hint("give the model a hint, then send /goal resume");
         return end(goal, Status::Stalled, error, session).await;
     }
-    goal.since = session.snapshot().await?.seq;
+    goal.since = state.seq;
     store(&goal, session).await?;
     Ok(Review::SendBack(match goal.check {
         Some(_) => {
@@ -111,14 +121,25 @@ fn why_it_did_not_start(call: &ToolCall) -> Option<String> {
     (!has_run).then(|| crate::delegation::abridged(text.trim(), 600))
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Progress {
+    None,
+    Unseen,
+    Seen,
+}
+
 /// What a sub-agent did is in another journal, and what a call that was cut short did is unknown.
-fn is_a_change(frame: &Frame) -> bool {
-    let Event::ItemCompleted { item } = &frame.event else { return false };
-    let Some(call) = item.call().filter(|call| !is_check(call)) else { return false };
-    let has_delegated =
-        call.label().kind == CallKind::Delegate && item.status == ItemStatus::Completed;
-    !call.changed.is_empty()
-        || !call.uncertain.is_empty()
-        || has_delegated
-        || item.status == ItemStatus::Interrupted
+fn progress(frame: &Frame) -> Progress {
+    let Event::ItemCompleted { item } = &frame.event else { return Progress::None };
+    let Some(call) = item.call().filter(|call| !is_check(call)) else { return Progress::None };
+    if !call.changed.is_empty() || !call.uncertain.is_empty() {
+        return Progress::Seen;
+    }
+    match (&item.status, &call.label().kind) {
+        (ItemStatus::Interrupted, _) | (ItemStatus::Completed, CallKind::Delegate) => {
+            Progress::Seen
+        }
+        (ItemStatus::Completed, CallKind::Execute) => Progress::Unseen,
+        _ => Progress::None,
+    }
 }

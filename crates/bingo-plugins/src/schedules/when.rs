@@ -33,6 +33,11 @@ const AREAS: [&str; 11] = [
     "us",
 ];
 
+const ABBREVIATIONS: [&str; 18] = [
+    "PT", "PST", "PDT", "MST", "MDT", "CST", "CDT", "ET", "EST", "EDT", "BST", "CET", "CEST",
+    "IST", "JST", "KST", "AEST", "AEDT",
+];
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) enum When {
@@ -105,7 +110,10 @@ impl When {
         }
         let (word, after) = next_word(rest);
         let named = word.strip_prefix("TZ=").or(word.strip_prefix("CRON_TZ="));
-        let is_zone = word.eq_ignore_ascii_case("utc")
+        if ABBREVIATIONS.contains(&word) {
+            return Err(wrong(format!("`{word}` may mean several time zones, so name a place")));
+        }
+        let is_zone = ["utc", "gmt"].iter().any(|zone| word.eq_ignore_ascii_case(zone))
             || word.split_once('/').is_some_and(|(area, _)| AREAS.contains(&&*area.to_lowercase()));
         let (zone, rest) = match named.or(is_zone.then_some(word)) {
             Some(name) => (
@@ -174,6 +182,7 @@ mod tests {
             "-5 m look",
             "99999999999999d look",
             "soon look",
+            "0 9 * * * PST look",
             "61 * * * * look",
             "0 9 * * * Europe/Berln look",
         ] {

@@ -64,4 +64,5 @@ pub struct Exit {
     pub departure: Departure,
     /// Keeps the session open, if its work is to go on in this process.
     pub left_running: Option<Attachment>,
+    pub has_schedules: bool,
 }

@@ -112,12 +112,11 @@ pub(super) async fn print_on(
 
 /// With no prompt, a check is the task, and else the work that a stored session had begun.
 fn task(input: Option<Input>, main: &Main, selector: &Selector) -> Result<Option<Input>> {
-    let is_command =
-        matches!(&input, Some(Input::Text { text, .. }) if text.trim_start().starts_with("/goal"));
+    let is_command = matches!(&input, Some(Input::Text { text, .. }) if ["/goal", "!"].iter().any(|start| text.trim_start().starts_with(start)));
     match (input, &main.until) {
         (_, Some(_)) if is_command => {
-            Err(Error::new(Code::InvalidInput, "--until sets a goal itself")
-                .hint("leave out /goal"))
+            Err(Error::new(Code::InvalidInput, "--until needs a task for the model")
+                .hint("leave out the /goal or the !"))
         }
         (None, Some(check)) => {
             let parts = vec![Part::text(Goal::new("", Some(check), true, 0).objective)];

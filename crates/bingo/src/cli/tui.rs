@@ -130,13 +130,16 @@ async fn show(host: Arc<dyn Host>, launch: Launch, command: &str) -> Result<Endi
 }
 
 async fn leave(host: &dyn Host, exit: Exit, command: &str) -> Result<Ending> {
-    let Exit { session, departure, left_running, .. } = exit;
+    let Exit { session, departure, left_running, has_schedules, .. } = exit;
     let ending = if matches!(departure, Departure::Quit | Departure::Detach) {
         Ending::Done
     } else {
         Ending::Interrupted
     };
     let Some(session) = session else { return Ok(ending) };
+    if has_schedules && host.sharing(session) == Sharing::Alone {
+        let _ = say(&format!("\nbingo: {}", bingo_client::unattended::SCHEDULES_REST));
+    }
     // After a hang-up there is no terminal to tell.
     if let Some(attachment) = left_running {
         let _ = say(&format!("\nThe work goes on. To come back: {command} --resume {session}"));

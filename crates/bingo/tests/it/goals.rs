@@ -327,3 +327,60 @@ fn a_fallback_answers_for_one_turn_and_an_overload_outlasts_the_ordinary_retries
         spare
     );
 }
+
+#[test]
+fn a_goal_whose_prompt_never_reaches_the_model_is_misuse_and_is_taken_back() {
+    let sandbox = Sandbox::new();
+    run(&sandbox, json!([says("Hi.")]), &["hello"]);
+    for prompt in ["!echo hi", "/usage", "/nosuch"] {
+        let (code, result) = run(&sandbox, json!([]), &["-c", "--until", "touch ran", prompt]);
+        assert_eq!((code, goal_of(&sandbox)), (2, Value::Null), "{result}");
+    }
+    assert!(!sandbox.project.join("ran").exists());
+}
+
+#[test]
+fn a_run_fails_when_its_goal_is_cleared_or_replaced_under_it() {
+    for command in ["/goal clear", "/goal other --until true"] {
+        let sandbox = Sandbox::new();
+        let waits = bash("touch started; until test -e go; do sleep 0.05; done");
+        let model = sandbox.script(json!([{"tools": [waits]}, says("Done.")]));
+        let flags = ["-p", "-m", &model, "--permission-mode", "bypass", "--until", "false", "go"];
+        let mut child = sandbox.bingo().args(flags).stderr(Stdio::null()).spawn().unwrap();
+        eventually(|| sandbox.project.join("started").exists().then_some(()));
+        let refused = sandbox.run(&["-p", "-c", "--until", "true", "more"]).exits(1).stderr;
+        assert!(refused.contains("needs an idle session"), "{refused}");
+        sandbox.run(&["-p", "-c", command]).exits(0);
+        sandbox.write("go", "");
+        assert_eq!(child.wait().unwrap().code(), Some(1), "{command}");
+    }
+}
+
+#[test]
+fn an_old_goal_does_not_excuse_a_later_crash() {
+    let sandbox = Sandbox::new();
+    assert_eq!(run(&sandbox, json!([says("Done.")]), &["--until", "true", "go"]).0, 0);
+    sandbox.run(&["-p", "-c"]).exits(0);
+    let kills = json!([{"tools": [bash("kill -9 $PPID")]}]);
+    sandbox.print(kills, &["-c", "--permission-mode", "bypass", "second"]).exits(-1);
+    assert_ne!(sandbox.run(&["-p", "-c"]).code, 0);
+}
+
+#[test]
+fn commands_whose_effect_is_unseen_get_more_tries() {
+    let sandbox = Sandbox::new();
+    let one_try = |n| [json!({"tools": [bash(&format!("echo {n} >> ~/count"))]}), says("Done.")];
+    let replies = json!((0..20).flat_map(one_try).collect::<Vec<_>>());
+    let flags = ["--permission-mode", "bypass", "--until", "false", "go"];
+    let stderr = sandbox.print(replies, &flags).exits(1).stderr;
+    assert!(stderr.contains("stalled: 10 tries"), "{stderr}");
+}
+
+#[test]
+fn a_wrong_answer_is_exit_3_under_a_goal_too() {
+    let sandbox = Sandbox::new();
+    sandbox.write("schema.json", r#"{"type": "object"}"#);
+    let flags = ["--until", "true", "--json-schema", "schema.json", "go"];
+    let (code, result) = run(&sandbox, json!([says("Prose.")]), &flags);
+    assert_eq!((code, &result["error"]["code"]), (3, &json!("schemaMismatch")));
+}

@@ -107,7 +107,7 @@ impl Referee {
                 self.waits.insert(frame.session, Instant::now() + Duration::from_millis(*delay_ms));
             }
             Event::TurnCompleted { .. } | Event::IntentAck { outcome: Outcome::Applied, .. } => {
-                drop(self.waits.remove(&frame.session))
+                self.waits.remove(&frame.session);
             }
             _ => {}
         }

@@ -3,7 +3,6 @@
 use bingo_sdk::{Event, Mode, TurnStatus};
 use rustix::process::{Signal, kill_process};
 use serde_json::json;
-use tokio::signal::unix::SignalKind;
 
 use super::{READY, bash, gate, prompts, quit, stalls, state};
 use crate::support::pty::Pty;
