@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use bingo_sdk::secrets::Logins;
 use bingo_sdk::{
     Catalog, Code, Error, Mode, Plugin, Provider, Result, SessionConfig, SessionInfo, Tool,
     ToolDefinition, async_trait,
@@ -47,6 +48,8 @@ pub struct Kit {
     pub plugins: Vec<Arc<dyn Plugin>>,
     /// Masked wherever they turn up, before any frame or blob.
     pub secrets: Vec<String>,
+    /// Their tokens are masked too, also those that come while the session is open.
+    pub logins: Option<Arc<dyn Logins>>,
     /// The settings to put in force. Those left out stay as they are stored.
     pub config: SessionConfig,
     /// Each is told to the session's clients as a notice, once it is open.
@@ -92,15 +95,26 @@ impl Kit {
         Ok((provider.as_ref(), name))
     }
 
-    /// Every plugin's tools by name, in order. Of two with one name, the first counts.
-    pub(crate) async fn tools(&self, session: &SessionInfo) -> Vec<ToolDefinition> {
+    /// Every plugin's tools, in order. Of two with one name, the first counts.
+    async fn tools(&self, session: &SessionInfo) -> Vec<Arc<dyn Tool>> {
         let mut tools = Vec::new();
         for plugin in &self.plugins {
-            tools.extend(plugin.tools(session).await.iter().map(|tool| tool.definition()));
+            tools.extend(plugin.tools(session).await);
         }
         let mut names = HashSet::new();
-        tools.retain(|tool| may_use(session, &tool.name) && names.insert(tool.name.clone()));
+        tools.retain(|tool| {
+            let name = tool.name().into_owned();
+            may_use(session, &name) && names.insert(name)
+        });
         tools
+    }
+
+    /// Those that a request holds. The ones that were loaded later come last, in that order.
+    pub(crate) async fn offered_tools(&self, session: &SessionInfo) -> Vec<ToolDefinition> {
+        let offered = self.tools(session).await.into_iter().filter(|tool| tool.is_offered());
+        let mut definitions = Vec::from_iter(offered.map(|tool| tool.definition()));
+        definitions.sort_by_key(|tool| tool.loaded_by);
+        definitions
     }
 
     pub(crate) async fn tool(&self, name: &str, session: &SessionInfo) -> Option<Arc<dyn Tool>> {
@@ -114,7 +128,7 @@ impl Kit {
     }
 
     pub(crate) async fn catalog(&self, session: &SessionInfo) -> Catalog {
-        let tools = self.tools(session).await;
+        let tools = self.tools(session).await.iter().map(|tool| tool.definition()).collect();
         let mut commands = Vec::new();
         for plugin in &self.plugins {
             commands.extend(plugin.commands(session).await);

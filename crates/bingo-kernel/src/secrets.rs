@@ -9,6 +9,7 @@ use std::sync::Arc;
 use bingo_sdk::secrets::Masker;
 use bingo_sdk::{BlobId, Code, Error, Part, Result};
 use memchr::memmem;
+use parking_lot::RwLock;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -40,11 +41,23 @@ impl Mask for Error {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Secrets(Arc<Masker>);
+pub(crate) struct Secrets(Arc<RwLock<Arc<Masker>>>);
 
 impl Secrets {
     pub(crate) fn new(secrets: &[String]) -> Self {
-        Self(Arc::new(Masker::new(secrets)))
+        Self(Arc::new(RwLock::new(Arc::new(Masker::new(secrets)))))
+    }
+
+    fn masker(&self) -> Arc<Masker> {
+        self.0.read().clone()
+    }
+
+    pub(crate) fn add(&self, mut more: Vec<String>) {
+        let mut masker = self.0.write();
+        if more.iter().any(|secret| !masker.secrets().contains(secret)) {
+            more.extend_from_slice(masker.secrets());
+            *masker = Arc::new(Masker::new(&more));
+        }
     }
 
     pub(crate) fn masked<T: Mask>(&self, mut value: T) -> Masked<T> {
@@ -54,13 +67,13 @@ impl Secrets {
 
     /// For what a person typed, and for bingo's own words. URLs stay as they are.
     pub(crate) fn mask(&self, text: &mut String) {
-        self.0.mask_known(text);
+        self.masker().mask_known(text);
     }
 
     pub(crate) fn mask_parts(&self, parts: &mut [Part]) {
         for part in parts {
             if let Part::Text { text } = part {
-                self.0.mask(text);
+                self.masker().mask(text);
             }
         }
     }
@@ -71,12 +84,12 @@ impl Secrets {
             let mut lengths = (1..secret.len().min(text.len() + 1)).rev();
             lengths.find(|&len| secret.get(..len).is_some_and(|start| text.ends_with(start)))
         };
-        self.0.secrets().iter().filter_map(longest).max().unwrap_or(0)
+        self.masker().secrets().iter().filter_map(longest).max().unwrap_or(0)
     }
 
     /// Masks a window on a longer text, whose edges may cut through a secret.
     pub(crate) fn masked_window(&self, mut text: String) -> Masked<String> {
-        self.0.mask_window(&mut text);
+        self.masker().mask_window(&mut text);
         Masked(text)
     }
 
@@ -91,7 +104,7 @@ impl Secrets {
 
     pub(crate) fn mask_json(&self, json: &mut Value) {
         match json {
-            Value::String(text) => self.0.mask(text),
+            Value::String(text) => self.masker().mask(text),
             Value::Array(values) => values.iter_mut().for_each(|value| self.mask_json(value)),
             Value::Object(fields) => fields.values_mut().for_each(|value| self.mask_json(value)),
             _ => {}
@@ -102,7 +115,7 @@ impl Secrets {
     pub(crate) fn seal(&self, bytes: Vec<u8>) -> Vec<u8> {
         let mut sealed = Vec::new();
         let mut done = 0;
-        for span in self.0.find(&bytes) {
+        for span in self.masker().find(&bytes) {
             sealed.extend_from_slice(&bytes[done..span.start]);
             done = span.end;
             sealed.extend(seal_of(&bytes[span]));
@@ -124,8 +137,8 @@ impl Secrets {
             return Ok(bytes);
         }
         let mut missing = starts.iter().map(|&at| seal_at(at)).collect::<Result<HashSet<_>>>()?;
-        let mut secrets = HashMap::new();
-        for candidate in self.0.secrets().iter().map(String::as_bytes).chain(values_in(present)) {
+        let (masker, mut secrets) = (self.masker(), HashMap::new());
+        for candidate in masker.secrets().iter().map(String::as_bytes).chain(values_in(present)) {
             if let Some(seal) = missing.take(&*seal_of(candidate)) {
                 secrets.insert(seal, candidate);
             }

@@ -6,7 +6,7 @@ use std::num::NonZeroU64;
 
 use bingo_sdk::{Code, Effort, Error, Result};
 use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 use crate::price::Price;
@@ -24,6 +24,14 @@ pub struct ProviderConfig {
     pub(crate) api_key_env: Option<String>,
     /// Holds a key that is sent as a bearer token on every wire.
     pub(crate) auth_token_env: Option<String>,
+    /// A program and its arguments. It prints a bearer token, if no key is set.
+    pub(crate) token_command: Option<Vec<String>>,
+    /// The OpenID issuer of a sign-in with ChatGPT, which takes the place of a key.
+    pub(crate) issuer: Option<String>,
+    pub(crate) cloud: Option<Cloud>,
+    pub(crate) server: Option<Server>,
+    /// The preset whose models it serves.
+    pub(crate) models_of: Option<String>,
     /// No key is needed, except at a preset's own address.
     pub(crate) key_optional: Option<bool>,
     pub(crate) headers: BTreeMap<String, Secret>,
@@ -44,8 +52,26 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// A way in which a Chat Completions server differs from most.
+/// A cloud, which has its own addresses and credentials.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Cloud {
+    Bedrock,
+    Vertex,
+    Foundry,
+    Azure,
+}
+
+/// A server that can be asked for its window.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Server {
+    Ollama,
+    Llamacpp,
+}
+
+/// A way in which a server differs from most.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Quirk {
     /// Its name for `max_tokens`.
@@ -61,6 +87,8 @@ pub(crate) enum Quirk {
     /// Takes only call ids of nine letters and digits.
     ShortCallIds,
     NoUserAfterTool,
+    /// Takes no two user messages in a row.
+    AlternatingRoles,
     /// `usage.cost` is the price in US dollars.
     ReportsCost,
 }
@@ -68,12 +96,16 @@ pub(crate) enum Quirk {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ModelConfig {
-    window: Option<NonZeroU64>,
+    pub(crate) window: Option<NonZeroU64>,
     pub(crate) max_output: Option<NonZeroU64>,
     pub(crate) images: Option<bool>,
     pub(crate) thinking: Option<Thinking>,
     /// The levels that it takes. Any other becomes the nearest of these.
-    efforts: Option<Vec<Level>>,
+    pub(crate) efforts: Option<Vec<Level>>,
+    /// The service can search the web for it.
+    pub(crate) web_search: Option<bool>,
+    /// It takes tools in the middle of a history, which keeps the cache.
+    pub(crate) late_tools: Option<bool>,
     pub(crate) price: Option<Price>,
     /// Replaces or adds top-level fields of each request.
     pub(crate) extra_body: Map<String, Value>,
@@ -92,10 +124,10 @@ pub(crate) enum Thinking {
 
 /// An effort, as its rank from least to most.
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Level(usize);
+pub(crate) struct Level(usize);
 
 impl Level {
-    fn of(effort: &Effort) -> Option<Self> {
+    pub(crate) fn of(effort: &Effort) -> Option<Self> {
         Effort::WORDS.iter().position(|word| *word == effort.as_str()).map(Self)
     }
 }
@@ -108,23 +140,18 @@ impl<'de> Deserialize<'de> for Level {
 }
 
 impl ModelConfig {
-    /// What `layers` say of a model. A later layer wins, and within one the closer match.
-    pub(crate) fn find(layers: &[BTreeMap<String, Self>], name: &str) -> Self {
-        let mut found = Self::default();
-        for layer in layers {
-            let mut families: Vec<_> = layer
-                .iter()
-                .filter(|(key, _)| key.strip_suffix('*').is_some_and(|lead| name.starts_with(lead)))
-                .collect();
-            families.sort_by_key(|(key, _)| key.len());
-            for model in families.into_iter().map(|(_, model)| model).chain(layer.get(name)) {
-                found = model.clone().over(found);
-            }
-        }
-        found
+    /// What a `models` table says of a model. The closer match wins.
+    pub(crate) fn find(table: &BTreeMap<String, Self>, name: &str) -> Self {
+        let mut families: Vec<_> = table
+            .iter()
+            .filter(|(key, _)| key.strip_suffix('*').is_some_and(|lead| name.starts_with(lead)))
+            .collect();
+        families.sort_by_key(|(key, _)| key.len());
+        let matches = families.into_iter().map(|(_, model)| model).chain(table.get(name));
+        matches.fold(Self::default(), |found, model| model.clone().over(found))
     }
 
-    fn over(self, mut base: Self) -> Self {
+    pub(crate) fn over(self, mut base: Self) -> Self {
         base.extra_body.extend(self.extra_body);
         Self {
             window: self.window.or(base.window),
@@ -132,6 +159,8 @@ impl ModelConfig {
             images: self.images.or(base.images),
             thinking: self.thinking.or(base.thinking),
             efforts: self.efforts.or(base.efforts),
+            web_search: self.web_search.or(base.web_search),
+            late_tools: self.late_tools.or(base.late_tools),
             price: self.price.or(base.price),
             extra_body: base.extra_body,
         }

@@ -3,17 +3,24 @@
 //! A value written in the user's table wins over the vendor's variable, which other programs
 //! share. No error here quotes a key, a header's value or a URL.
 
-use bingo_sdk::net::is_loopback;
+use std::sync::Arc;
+
+use bingo_sdk::secrets::Logins;
 use bingo_sdk::{Code, Error, Result};
-use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use crate::Env;
-use crate::config::{ProviderConfig, Secret};
+use crate::config::{Cloud, ProviderConfig, Secret};
 use crate::wire::Wire;
+use crate::{Env, cloud};
 
 /// Shorter keys are placeholders such as `x` or `ollama`. Masking those would garble text.
 const SHORTEST_SECRET: usize = 8;
+
+/// The names of the headers that carry a key.
+pub(crate) type KeyStyle = &'static [&'static str];
+
+pub(crate) const BEARER: KeyStyle = &["authorization"];
 
 pub(crate) struct Endpoint {
     pub(crate) url: Url,
@@ -21,7 +28,7 @@ pub(crate) struct Endpoint {
 }
 
 pub(crate) struct Credentials {
-    key: Option<Key>,
+    pub(crate) key: Option<Key>,
     /// The variables that are searched for a key.
     pub(crate) variables: Vec<String>,
     /// Longest first, so that masking one cannot break up another.
@@ -30,7 +37,7 @@ pub(crate) struct Credentials {
     pub(crate) source: String,
 }
 
-struct Key {
+pub(crate) struct Key {
     text: String,
     bearer: bool,
 }
@@ -41,6 +48,7 @@ pub(crate) struct Sources<'a> {
     pub(crate) preset: &'a ProviderConfig,
     pub(crate) user: &'a ProviderConfig,
     pub(crate) env: &'a Env,
+    pub(crate) logins: Option<&'a Arc<dyn Logins>>,
 }
 
 impl Sources<'_> {
@@ -52,7 +60,7 @@ impl Sources<'_> {
         field(self.user).as_ref().or(field(self.preset).as_ref())
     }
 
-    fn variable(&self, name: &str) -> Option<&str> {
+    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
         self.env.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
 
@@ -107,35 +115,54 @@ impl Sources<'_> {
         Credentials { key, variables, secrets, source }
     }
 
-    /// Whether the provider has a key or can do without one.
-    pub(crate) fn is_unlocked(&self, credentials: &Credentials) -> bool {
+    pub(crate) fn may_lack_a_key(&self, credentials: &Credentials) -> bool {
         let home = self.preset.base_url.as_ref().map(|url| url.0.as_str());
         let optional = self.pick(|table| &table.key_optional) == Some(&true)
             && self.base_url().map(|(url, _)| url.trim_end_matches('/')) != home;
-        credentials.key.is_some() || credentials.variables.is_empty() || optional
+        credentials.variables.is_empty() || optional
     }
 
     pub(crate) fn endpoint(&self, credentials: &Credentials) -> Result<Endpoint> {
-        let endpoint = Endpoint { url: self.url()?, headers: self.headers(credentials)? };
-        if !self.is_unlocked(credentials) {
-            let hint = format!("set {}, or choose another --model", credentials.source);
-            return Err(Error::new(Code::Config, format!("{} has no API key", self.id)).hint(hint));
-        }
-        Ok(endpoint)
+        Ok(Endpoint { url: self.url()?, headers: self.headers(credentials)? })
     }
 
-    fn url(&self) -> Result<Url> {
-        let (base, source) = self.base_url().ok_or_else(|| {
-            let setting = self.user.base_url_env.clone().unwrap_or(self.setting("base_url"));
-            Error::new(Code::Config, format!("the provider {} has no address", self.id))
-                .hint(format!("set {setting}"))
-        })?;
-        let url = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    pub(crate) fn key_style(&self) -> KeyStyle {
+        match (self.pick(|table| &table.cloud), self.wire()) {
+            (Some(Cloud::Foundry), _) => &["x-api-key", "api-key"],
+            (Some(Cloud::Azure), _) => &["api-key"],
+            (None, Wire::Anthropic) => &["x-api-key"],
+            _ => BEARER,
+        }
+    }
+
+    pub(crate) fn url(&self) -> Result<Url> {
+        let (base, source) = match (self.base_url(), self.pick(|table| &table.cloud)) {
+            (Some((base, source)), _) => (base.to_owned(), source),
+            (None, Some(cloud)) => (
+                cloud::address(*cloud, &|name| self.variable(name))?,
+                format!("the address of {}", self.id),
+            ),
+            (None, None) => {
+                let setting = self.user.base_url_env.clone().unwrap_or(self.setting("base_url"));
+                return Err(Error::new(
+                    Code::Config,
+                    format!("the provider {} has no address", self.id),
+                )
+                .hint(format!("set {setting}")));
+            }
+        };
+        let url = Url::parse(&base).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let mut url = url.ok_or_else(|| {
             Error::new(Code::Config, format!("{source} is not an http or https URL"))
                 .hint("write it in full, like http://127.0.0.1:8080/v1")
         })?;
-        url.set_path(&self.wire().path(url.path()));
+        let path = match self.pick(|table| &table.cloud) {
+            Some(cloud) => {
+                cloud::path(*cloud, self.wire(), url.path(), &|name| self.variable(name))?
+            }
+            None => self.wire().path(url.path()),
+        };
+        url.set_path(&path);
         Ok(url)
     }
 
@@ -143,18 +170,13 @@ impl Sources<'_> {
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
-        let is_anthropic = self.wire() == Wire::Anthropic;
-        if is_anthropic {
+        if self.wire() == Wire::Anthropic {
             // The version that compatible servers know too.
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
         if let Some(Key { text, bearer }) = &credentials.key {
-            let (name, value) = if is_anthropic && !bearer {
-                (HeaderName::from_static("x-api-key"), text.clone())
-            } else {
-                (AUTHORIZATION, format!("Bearer {text}"))
-            };
-            headers.insert(name, header_value(&value, &credentials.source)?);
+            let style = if *bearer { BEARER } else { self.key_style() };
+            put_key(&mut headers, style, text, &credentials.source)?;
         }
         for (name, value) in self.preset.headers.iter().chain(&self.user.headers) {
             let setting = self.setting(&format!("headers.{name:?}"));
@@ -168,15 +190,17 @@ impl Sources<'_> {
     }
 }
 
-impl Endpoint {
-    /// The URL without the parts that may hold credentials.
-    pub(crate) fn shown(&self) -> String {
-        self.url.origin().ascii_serialization() + self.url.path()
+pub(crate) fn put_key(
+    headers: &mut HeaderMap,
+    style: KeyStyle,
+    key: &str,
+    source: &str,
+) -> Result<()> {
+    let value = if style == BEARER { format!("Bearer {key}") } else { key.into() };
+    for name in style {
+        headers.insert(*name, header_value(&value, source)?);
     }
-
-    pub(crate) fn is_loopback(&self) -> bool {
-        self.url.host_str().is_some_and(is_loopback)
-    }
+    Ok(())
 }
 
 fn header_value(text: &str, source: &str) -> Result<HeaderValue> {

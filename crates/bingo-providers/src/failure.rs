@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bingo_sdk::{Code, Error, ModelError, Timestamp};
+use jiff::SignedDuration;
 use jiff::fmt::rfc2822::DateTimeParser;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
@@ -13,7 +14,16 @@ const OVERFLOW_CODES: [&str; 3] =
     ["context_length_exceeded", "exceed_context_size_error", "request_too_large"];
 
 /// Most vendors have no code for it.
-const OVERFLOW_PHRASES: [&str; 8] = [
+const OVERFLOW_PHRASES: [&str; 17] = [
+    "input is too long",
+    "longer than the model's context",
+    "greater than the context length",
+    "context length of only",
+    "exceeded model token limit",
+    "context window exceeds limit",
+    "range of input length",
+    "exceeds the available context size",
+    "exceeds the maximum allowed input length",
     "prompt is too long",
     "prompt too long",
     "maximum context length",
@@ -26,10 +36,20 @@ const OVERFLOW_PHRASES: [&str; 8] = [
 
 const OVERLOAD_CODES: [&str; 3] = ["overloaded_error", "server_is_overloaded", "slow_down"];
 
+/// What a filter says of a request, as in `bio_policy`.
+const POLICY_CODES: [&str; 3] = ["_policy", "content_filter", "policy_violation"];
+
+/// A ChatGPT plan that is used up, or that does not cover other apps.
+const PLAN_CODES: [&str; 2] = ["subscription_sharing_usage_limit_exceeded", "user_not_eligible"];
+
+/// Whatever it is in the history that a service refuses, one of these gets past it.
+const WAY_OUT: &str = "check --model, --effort and the provider's config; if the history is at \
+    fault, /rewind drops its last turn, /compact replaces it, and /new leaves it";
+
 const UNPAID_CODES: [&str; 6] = [
     "billing_error",
     "credit_balance_exhausted",
-    "enforced_spend_limit_reached",
+    "spend_limit_reached",
     "insufficient_quota",
     "organization_usage_limit_exceeded",
     "spend_limit_exceeded",
@@ -51,7 +71,8 @@ pub(crate) fn from_response(status: u16, headers: &HeaderMap, body: &str) -> Mod
     }
     failure.http_status = Some(status);
     failure.retry_after = (header("retry-after-ms").and_then(|ms| seconds(ms, 1e-3)))
-        .or_else(|| header("retry-after").and_then(|wait| seconds(wait, 1.0).or(until(wait))));
+        .or_else(|| header("retry-after").and_then(|wait| seconds(wait, 1.0).or(until(wait))))
+        .or(failure.retry_after);
     failure
 }
 
@@ -67,9 +88,13 @@ pub(crate) fn malformed(error: serde_json::Error) -> ModelError {
     failure
 }
 
+pub(crate) fn mask(message: &str, secrets: &[String]) -> String {
+    secrets.iter().fold(message.to_owned(), |text, key| text.replace(key, "[key]"))
+}
+
 /// Makes a server's words fit to show: no credential, no control character, one short line.
 pub(crate) fn tidy(message: &str, secrets: &[String]) -> String {
-    let masked = secrets.iter().fold(message.to_owned(), |text, key| text.replace(key, "[key]"));
+    let masked = mask(message, secrets);
     let words = masked.split(|c: char| c.is_whitespace() || c.is_control());
     let mut line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
     if line.len() > LONGEST_MESSAGE {
@@ -83,6 +108,7 @@ struct Complaint<'a> {
     message: String,
     codes: Vec<&'a str>,
     status: Option<u16>,
+    wait: Option<Duration>,
 }
 
 impl<'a> Complaint<'a> {
@@ -94,12 +120,22 @@ impl<'a> Complaint<'a> {
         if let Some(cause) = error["metadata"]["raw"].as_str() {
             message = format!("{message}: {cause}");
         }
+        if let Some(param) = error["param"].as_str().filter(|param| !message.contains(param)) {
+            message = format!("{message} ('{param}')");
+        }
+        // Gemini has a field for the wait. OpenAI and Groq have only a sentence.
+        let mut details = error["details"].as_array().into_iter().flatten();
+        let stated = || message.split_once("try again in ")?.1.split_whitespace().next();
+        let wait = details.find_map(|it| it["retryDelay"].as_str()).or_else(stated);
+        let wait = wait.and_then(|it| {
+            it.trim_end_matches('.').parse::<SignedDuration>().ok()?.try_into().ok()
+        });
         let codes = [&error["code"], &error["type"], &error["details"]["error_code"]];
         let status = [&error["status_code"], &error["code"]]
             .into_iter()
             .filter_map(|code| u16::try_from(code.as_u64()?).ok())
             .find(|status| (400..600).contains(status));
-        Self { message, codes: codes.into_iter().filter_map(Value::as_str).collect(), status }
+        Self { message, codes: codes.into_iter().filter_map(Value::as_str).collect(), status, wait }
     }
 
     fn has(&self, codes: &[&str]) -> bool {
@@ -121,10 +157,25 @@ impl<'a> Complaint<'a> {
         let words = self.message.to_lowercase();
         let overflows = self.has(&OVERFLOW_CODES)
             || OVERFLOW_PHRASES.iter().any(|phrase| words.contains(phrase))
+            || (words.contains("prompt token count") && words.contains("exceeds"))
             || (words.contains("input token count") && words.contains("exceeds the maximum"));
-        let about_images = words.contains("image") && words.contains("support");
-        let is_unpaid = status == 402 || self.has(&UNPAID_CODES);
+
+        let is_unpaid = status == 402 || self.has(&UNPAID_CODES) || self.has(&PLAN_CODES);
         let (code, retryable, hint) = match status {
+            _ if self.has(&PLAN_CODES) => (
+                Code::Provider,
+                false,
+                "see the plan's usage in ChatGPT's settings, or use an API key",
+            ),
+            _ if self.has(&POLICY_CODES) => (
+                Code::Provider,
+                false,
+                "a filter refuses this history: /rewind drops its last turn",
+            ),
+            // The model wrote a call that the service could not read.
+            _ if self.has(&["tool_use_failed"]) => {
+                (Code::Provider, true, "try again, or another model")
+            }
             _ if is_unpaid => {
                 (Code::Provider, false, "add credit to the account or raise its spending limit")
             }
@@ -135,18 +186,16 @@ impl<'a> Complaint<'a> {
             401 | 403 => (Code::Auth, false, "check the API key"),
             // Gemini and xAI answer a wrong key with 400.
             400 if words.contains("api key") => (Code::Auth, false, "check the API key"),
-            _ if about_images => {
-                (Code::Provider, false, "if the model takes no images, set its `images = false`")
-            }
             408 | 409 | 500.. => (Code::Provider, true, "try again later"),
             404 | 405 => (Code::Provider, false, "check the model's name and the base URL"),
             300..400 => (Code::Provider, false, "redirects are not followed: correct the base URL"),
             ..300 => (Code::Provider, false, "that is no event stream: check the base URL"),
-            _ => (Code::Provider, false, "check --model, --effort and the provider's config"),
+            _ => (Code::Provider, false, WAY_OUT),
         };
         let mut failure = ModelError::from(Error::new(code, &self.message).hint(hint));
         failure.retryable = retryable;
         failure.is_unpaid = is_unpaid;
+        failure.retry_after = self.wait;
         failure.is_overload =
             retryable && (matches!(status, 429 | 502..=504 | 529) || self.has(&OVERLOAD_CODES));
         failure
@@ -184,6 +233,19 @@ mod tests {
             (400, json!({"message": "Prompt is too large for model with 8 tokens"})),
             (400, error("type", "exceed_context_size_error")),
             (500, json!({"error": "prompt too long"})),
+            (400, error("message", "prompt token count of 9000 exceeds the limit of 8192")),
+            (400, json!({"message": "Input is too long for requested model."})),
+            (
+                400,
+                error("message", "The input (9 tokens) is longer than the model's context length"),
+            ),
+            (
+                400,
+                json!({"error": "The number of tokens to keep is greater than the context length"}),
+            ),
+            (400, error("message", "Your request exceeded model token limit: 8")),
+            (400, error("message", "invalid params, context window exceeds limit")),
+            (400, error("message", "Range of input length should be [1, 8]")),
         ] {
             let failure = from_response(status, &HeaderMap::new(), &body.to_string());
             assert!(failure.error.code == Code::ContextOverflow && !failure.retryable, "{body}");

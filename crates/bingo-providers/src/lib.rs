@@ -5,29 +5,66 @@
 //!
 //! This crate is internal, and any release may change it. Depend on `bingo` or `bingo-sdk`.
 
+mod adaptation;
+mod auth;
+mod catalog;
+mod chatgpt;
+mod cloud;
 mod config;
 mod endpoint;
 mod failure;
+mod http;
+mod local;
+mod models;
 mod price;
 mod remote;
 mod script;
+mod search;
 mod sse;
 mod wire;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bingo_sdk::{Code, Error, Provider, Result};
+use bingo_sdk::secrets::Logins;
+use bingo_sdk::{Blobs, Code, Error, Plugin, Provider, Result};
+use serde_json::{Value, json};
 
+use crate::auth::{Source, StoredKey};
+use crate::catalog::Catalog;
+pub use crate::catalog::{CATALOG_URL, catalog_from};
+pub use crate::chatgpt::SignIn;
+use crate::config::Cloud;
 pub use crate::config::ProviderConfig;
+use crate::endpoint::Sources;
+pub use crate::http::download;
+use crate::models::Models;
 use crate::remote::Remote;
 use crate::script::ScriptFiles;
+use crate::search::WebSearch;
 
 type Env = BTreeMap<String, String>;
 
 /// With keys for several presets, these come first. The rest follow by name.
 const FAVOURED: [&str; 2] = ["anthropic", "openai"];
+
+/// What providers keep in the user's data folder.
+#[derive(Default)]
+pub struct Stored {
+    pub logins: Option<Arc<dyn Logins>>,
+    /// The file of a catalogue that the user may have fetched.
+    pub catalog: Option<PathBuf>,
+}
+
+/// A model that the user can reach.
+pub struct Listed {
+    /// `PROVIDER/NAME`.
+    pub model: String,
+    pub window: Option<u64>,
+    /// US dollars for a million tokens, in and out.
+    pub price: Option<(f64, f64)>,
+}
 
 /// Every provider that a process can call: the presets, the user's own, and `script`.
 pub struct Providers {
@@ -43,17 +80,37 @@ impl Providers {
         config: &BTreeMap<String, ProviderConfig>,
         env: &BTreeMap<String, String>,
         cwd: &Path,
+        stored: Stored,
     ) -> Result<Self> {
-        let mut presets = config::presets()?;
+        let presets = config::presets()?;
         let mut names: Vec<String> = presets.keys().cloned().collect();
         names.extend(config.keys().filter(|name| !presets.contains_key(*name)).cloned());
         names.sort_by_key(|name| {
             let chosen = config.get(name).is_some_and(|table| table.default_model.is_some());
             (!chosen, !FAVOURED.contains(&name.as_str()))
         });
-        let remote = |name: String| {
-            let (preset, user) = (presets.remove(&name), config.get(&name).cloned());
-            Remote::new(name, preset.unwrap_or_default(), user.unwrap_or_default(), env)
+        let (catalog, unset) = (Arc::new(Catalog::new(stored.catalog)), ProviderConfig::default());
+        let remote = |id: String| {
+            let (preset, user) =
+                (presets.get(&id).unwrap_or(&unset), config.get(&id).unwrap_or(&unset));
+            let sources = Sources { id: &id, preset, user, env, logins: stored.logins.as_ref() };
+            let other = sources.pick(|table| &table.models_of);
+            let vendor = presets.get(other.unwrap_or(&id));
+            if let (Some(other), None) = (other, vendor) {
+                let message =
+                    format!("providers.{id}.models_of is `{other:.40}`, which is no preset");
+                return Err(Error::new(Code::Config, message).hint("name one, such as anthropic"));
+            }
+            let is_bedrock = sources.pick(|table| &table.cloud) == Some(&Cloud::Bedrock);
+            let models = Models {
+                catalog: catalog.clone(),
+                vendor: (other.unwrap_or(&id).clone(), vendor.unwrap_or(&unset).models.clone()),
+                own: other.map(|_| preset.models.clone()).unwrap_or_default(),
+                user: user.models.clone(),
+                prefix: if is_bedrock { "anthropic." } else { "" },
+                is_prepaid: sources.pick(|table| &table.issuer).is_some(),
+            };
+            Remote::new(&sources, models)
         };
         let remotes = names.into_iter().map(remote).collect::<Result<_>>()?;
         Ok(Self { remotes, scripts: Arc::new(ScriptFiles::new(cwd)) })
@@ -66,12 +123,12 @@ impl Providers {
 
     /// The credentials that are set. Placeholders of under eight characters are left out.
     pub fn secrets(&self) -> Vec<String> {
-        self.distinct(|remote| &remote.credentials().secrets)
+        self.distinct(|remote| &remote.0.credentials.secrets)
     }
 
     /// The environment variables that may hold a key, set or not.
     pub fn key_variables(&self) -> Vec<String> {
-        self.distinct(|remote| &remote.credentials().variables)
+        self.distinct(|remote| &remote.0.credentials.variables)
     }
 
     /// A provider, `base_url` or `api_key`, and the variable or setting that this is read from.
@@ -82,16 +139,112 @@ impl Providers {
     /// `PROVIDER/NAME` for when the user names no model.
     pub fn default_model(&self) -> Result<String> {
         self.remotes.iter().find_map(Remote::default_model).ok_or_else(|| {
-            Error::new(Code::Config, "no model is chosen and no API key is set").hint(
-                "set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a model, such as \
+            Error::new(Code::Config, "no model is chosen and no API key is set").needing_login().hint(
+                "run `bingo login`, set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a model, such as \
                  `--model ollama/NAME` for a local one; `bingo demo` needs neither",
             )
         })
     }
 
+    /// The `web_search` tool, for sessions whose model has one.
+    pub fn web_search(&self, blobs: Arc<dyn Blobs>) -> Arc<dyn Plugin> {
+        Arc::new(WebSearch { remotes: self.remotes.as_slice().into(), blobs })
+    }
+
+    /// `PROVIDER/NAME` for what the user typed, which may be a word such as `sonnet`.
+    pub fn find(&self, typed: &str) -> Result<String> {
+        if typed.contains('/') {
+            return Ok(typed.into());
+        }
+        let known = Vec::from_iter(self.remotes.iter().flat_map(qualified_models));
+        if known.is_empty() {
+            self.default_model()?;
+        }
+        bingo_sdk::models::find(typed, &known)
+    }
+
+    /// A warning, if `model` is unknown and nearly the name of one that is known.
+    pub fn doubt(&self, model: &str) -> Option<Error> {
+        let known = qualified_models(self.remote(model.split_once('/')?.0).ok()?);
+        let near = bingo_sdk::models::near_miss(model, &known)?;
+        let error =
+            Error::new(Code::NotFound, format!("bingo does not know {model}, and will try it"));
+        Some(error.hint(format!("did you mean {near}?")))
+    }
+
+    /// The models of the providers that lack no key, and of the local servers that answer.
+    pub async fn list(&self) -> Vec<Listed> {
+        let mut all = Vec::new();
+        for remote @ Remote(service) in &self.remotes {
+            let mut names = remote.known_models();
+            if let (Some(_), Ok(endpoint)) = (&service.local, service.check()) {
+                names.extend(local::models(endpoint).await);
+            }
+            for name in BTreeSet::from_iter(names) {
+                let facts = service.models.find(&name);
+                let window = if service.local.is_some() {
+                    service.models.configured(&name).window
+                } else {
+                    facts.window
+                };
+                let price = facts.price.map(|price| price.listed());
+                all.push(Listed {
+                    model: format!("{}/{name}", service.id),
+                    window: window.map(u64::from),
+                    price,
+                });
+            }
+        }
+        all
+    }
+
+    fn remote(&self, id: &str) -> Result<&Remote> {
+        self.remotes.iter().find(|it| it.id().eq_ignore_ascii_case(id.trim())).ok_or_else(|| {
+            let ids = Vec::from_iter(self.remotes.iter().map(Remote::id)).join(", ");
+            // What was typed may be a key.
+            Error::new(Code::InvalidInput, "that is no provider").hint(format!("name one of {ids}"))
+        })
+    }
+
+    /// The provider's name as the config spells it.
+    pub fn id(&self, typed: &str) -> Result<&str> {
+        self.remote(typed).map(Remote::id)
+    }
+
+    /// Whether the provider has a sign-in in the browser, in place of a key.
+    pub fn signs_in(&self, id: &str) -> bool {
+        self.remote(id).is_ok_and(|it| matches!(it.0.auth.source, Source::ChatGpt(_)))
+    }
+
+    pub fn sign_in(&self, id: &str, redirect: &str) -> Result<SignIn> {
+        match &self.remote(id)?.0.auth.source {
+            Source::ChatGpt(account) => account.begin(redirect),
+            _ => Err(Error::new(Code::InvalidInput, format!("{id} takes a key"))),
+        }
+    }
+
+    /// The login that holds `key` for the provider's present address.
+    pub fn key_login(&self, id: &str, key: &str) -> Result<Value> {
+        let endpoint = self.remote(id)?.0.endpoint.as_ref().map_err(Clone::clone)?;
+        Ok(json!(StoredKey {
+            key: key.into(),
+            origin: endpoint.url.origin().ascii_serialization()
+        }))
+    }
+
+    /// The variable or setting whose key is used in place of a stored one.
+    pub fn overriding_key(&self, id: &str) -> Option<&str> {
+        let credentials = &self.remote(id).ok()?.0.credentials;
+        credentials.key.as_ref().map(|_| credentials.source.as_str())
+    }
+
     fn distinct(&self, list: impl Fn(&Remote) -> &Vec<String>) -> Vec<String> {
         self.remotes.iter().flat_map(list).cloned().collect::<BTreeSet<_>>().into_iter().collect()
     }
+}
+
+fn qualified_models(remote: &Remote) -> Vec<String> {
+    remote.known_models().iter().map(|name| format!("{}/{name}", remote.id())).collect()
 }
 
 #[cfg(test)]
@@ -100,7 +253,7 @@ mod tests {
 
     fn providers(config: &str, env: &[(&str, &str)]) -> Result<Providers> {
         let env = env.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect();
-        Providers::new(&toml::from_str(config).unwrap(), &env, Path::new("."))
+        Providers::new(&toml::from_str(config).unwrap(), &env, Path::new("."), Stored::default())
     }
 
     #[test]

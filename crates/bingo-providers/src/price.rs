@@ -36,6 +36,10 @@ impl TryFrom<f64> for Rate {
 }
 
 impl Price {
+    pub(crate) fn listed(&self) -> (f64, f64) {
+        (self.input.0, self.output.0)
+    }
+
     pub(crate) fn micro_dollars(&self, usage: &Usage) -> u64 {
         let fresh = usage.input.saturating_sub(usage.cached).saturating_sub(usage.cache_write);
         let mut input = fresh as f64 * self.input.0

@@ -1,83 +1,77 @@
 //! A provider behind HTTP.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::AtomicBool;
 
-use bingo_sdk::net::root_cause;
-use bingo_sdk::{
-    Code, Error, ModelError, ModelEvent, ModelInfo, ModelStream, Provider, Request, Result,
-};
+use bingo_sdk::{Code, Error, ModelError, ModelInfo, ModelStream, Provider, Request, Result};
+use bytes::Bytes;
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
-use reqwest::header::HeaderMap;
-use reqwest::{Client, Response, redirect};
+use reqwest::{Client, Response};
 use tokio::sync::OnceCell;
-use tokio::task::JoinSet;
 
-use crate::config::{ModelConfig, ProviderConfig, Quirk};
+use crate::adaptation::Sent;
+use crate::auth::Auth;
+use crate::config::{Cloud, Quirk};
 use crate::endpoint::{Credentials, Endpoint, Sources};
-use crate::wire::{Prompt, Reader, Wire};
-use crate::{Env, failure, script};
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
-/// How long the rest of a body is awaited, once the outcome is known.
-const LINGER: Duration = Duration::from_secs(2);
-const LONGEST_ERROR_BODY: usize = 64 << 10;
-/// The bytes after which deltas are passed on, even if more are waiting.
-const LONGEST_READ: usize = 64 << 10;
+use crate::local::Local;
+use crate::models::Models;
+use crate::wire::{self, Prompt, Reader, Wire};
+use crate::{cloud, failure, http, script};
 
 #[derive(Clone)]
-pub(crate) struct Remote(Arc<Service>);
+pub(crate) struct Remote(pub(crate) Arc<Service>);
 
-struct Service {
-    id: String,
-    wire: Wire,
+pub(crate) struct Service {
+    pub(crate) id: String,
+    pub(crate) wire: Wire,
+    pub(crate) models: Models,
+    pub(crate) credentials: Credentials,
+    pub(crate) auth: Auth,
+    pub(crate) local: Option<Local>,
+    cloud: Option<Cloud>,
     quirks: Vec<Quirk>,
-    /// The preset's, then the user's.
-    models: [BTreeMap<String, ModelConfig>; 2],
     default_model: Option<String>,
-    credentials: Credentials,
     /// The variable or the setting that gave the base URL.
     url_source: Option<String>,
-    is_unlocked: bool,
     /// An error is kept for whoever uses this provider. The others should not be stopped by it.
-    endpoint: Result<Endpoint>,
+    pub(crate) endpoint: Result<Endpoint>,
     client: OnceCell<Client>,
+    omits_finish_reason: Arc<AtomicBool>,
 }
 
 impl Remote {
-    pub(crate) fn new(
-        id: String,
-        preset: ProviderConfig,
-        user: ProviderConfig,
-        env: &Env,
-    ) -> Result<Self> {
+    pub(crate) fn new(sources: &Sources<'_>, models: Models) -> Result<Self> {
+        let Sources { id, preset, user, .. } = *sources;
         if id.is_empty() || id.contains('/') || id == script::ID {
             return Err(Error::new(Code::Config, format!("{id:?} cannot be a provider's name"))
                 .hint("choose one that has no slash and is not `script`"));
         }
-        if preset.base_url.is_none() && user.base_url.is_none() && user.base_url_env.is_none() {
+        let cloud = sources.pick(|table| &table.cloud).copied();
+        if preset.base_url.is_none()
+            && user.base_url.is_none()
+            && user.base_url_env.is_none()
+            && cloud.is_none()
+        {
             let message = format!("providers.{id} is not a preset and has no base_url");
             return Err(Error::new(Code::Config, message).hint("add one, or correct the name"));
         }
-        let sources = Sources { id: &id, preset: &preset, user: &user, env };
         let credentials = sources.credentials();
         Ok(Self(Arc::new(Service {
+            id: id.into(),
             wire: sources.wire(),
             quirks: sources.pick(|table| &table.quirks).cloned().unwrap_or_default(),
             default_model: sources.pick(|table| &table.default_model).cloned(),
             url_source: sources.base_url().map(|(_, source)| source),
-            is_unlocked: sources.is_unlocked(&credentials),
+            local: sources.pick(|table| &table.server).copied().map(Local::new),
             endpoint: sources.endpoint(&credentials),
+            auth: Auth::new(sources, &credentials),
             credentials,
-            models: [preset.models, user.models],
+            cloud,
+            models,
             client: OnceCell::new(),
-            id,
+            omits_finish_reason: Arc::default(),
         })))
-    }
-
-    pub(crate) fn credentials(&self) -> &Credentials {
-        &self.0.credentials
     }
 
     pub(crate) fn sources(&self) -> impl Iterator<Item = [&str; 3]> {
@@ -88,7 +82,7 @@ impl Remote {
 
     /// `PROVIDER/NAME`, if it has a default and lacks no key.
     pub(crate) fn default_model(&self) -> Option<String> {
-        let name = self.0.default_model.as_ref().filter(|_| self.0.is_unlocked)?;
+        let name = self.0.default_model.as_ref().filter(|_| self.0.auth.is_present())?;
         Some(format!("{}/{name}", self.0.id))
     }
 }
@@ -103,168 +97,95 @@ impl Provider for Remote {
             return Err(Error::new(Code::Config, format!("{}/ names no model", self.0.id))
                 .hint("write it as PROVIDER/NAME"));
         }
-        self.0.endpoint()?;
-        let model = ModelConfig::find(&self.0.models, name);
+        self.0.check()?;
+        let model = self.0.models.find(name);
         Ok(ModelInfo::new(model.window()).with_price(model.price.is_some()))
     }
 
     fn known_models(&self) -> Vec<String> {
-        let listed = self.0.models.iter().flat_map(BTreeMap::keys).chain(&self.0.default_model);
-        let mut names: Vec<_> = listed.filter(|name| !name.ends_with('*')).cloned().collect();
+        if self.0.check().is_err() {
+            return Vec::new();
+        }
+        let mut names = self.0.models.names();
+        names.extend(self.0.default_model.clone());
         names.sort();
         names.dedup();
         names
     }
 
+    fn served_window<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Option<u64>> {
+        Box::pin(async move {
+            let local = self
+                .0
+                .local
+                .as_ref()
+                .filter(|_| self.0.models.configured(name).window.is_none())?;
+            local.window(self.0.endpoint.as_ref().ok()?, name).await
+        })
+    }
+
     fn stream(&self, request: Request) -> ModelStream {
         let (sender, reporter) = (self.0.clone(), self.0.clone());
-        stream::once(async move { sender.send(request).await.map(read) })
-            .try_flatten()
-            .map_err(move |failure| reporter.explain(failure))
-            .boxed()
+        let send = async move { sender.send(sender.prompt(request).await?).await.map(http::read) };
+        stream::once(send).try_flatten().map_err(move |failure| reporter.explain(failure)).boxed()
     }
 }
 
 impl Service {
-    fn endpoint(&self) -> Result<&Endpoint> {
-        self.endpoint.as_ref().map_err(Clone::clone)
+    /// Whether it can be called, as far as is known without the network.
+    pub(crate) fn check(&self) -> Result<&Endpoint> {
+        let endpoint = self.endpoint.as_ref().map_err(Clone::clone)?;
+        self.auth.check().map(|()| endpoint)
     }
 
-    async fn send(&self, request: Request) -> Result<(Response, Reader), ModelError> {
-        let endpoint = self.endpoint()?;
-        let model = ModelConfig::find(&self.models, &request.model);
-        let prompt = Prompt::load(&self.id, request, model, self.quirks.clone()).await?;
-        let body = self.wire.encode(&prompt)?;
-        let mut reader = self.wire.reader(prompt);
+    pub(crate) async fn prompt(&self, request: Request) -> Result<Prompt> {
+        let model = self.models.find(&request.model);
+        let mut prompt = Prompt::load(&self.id, request, model, self.quirks.clone()).await?;
+        prompt.is_for_a_plan = self.models.is_prepaid;
+        prompt.is_for_vertex = self.cloud == Some(Cloud::Vertex);
+        Ok(prompt)
+    }
 
-        let client = self.client.get_or_try_init(|| client(endpoint)).await?;
-        let post = client.post(endpoint.url.clone()).headers(endpoint.headers.clone()).body(body);
-        let response = post.send().await.map_err(|error| {
-            let message = format!("cannot reach {}: {}", endpoint.shown(), cause(error));
-            let mut failure = ModelError::transient(message);
-            failure.error.hint = Some(if endpoint.is_loopback() {
-                "start the server, or correct the base URL".into()
-            } else {
-                "check the network and the base URL".into()
-            });
-            failure
-        })?;
-        let (status, id) = (response.status().as_u16(), request_id(response.headers()));
+    pub(crate) async fn send(&self, prompt: Prompt) -> Result<(Response, Reader), ModelError> {
+        let Endpoint { url, headers } = self.endpoint.as_ref().map_err(Clone::clone)?;
+        let url = if prompt.is_for_vertex {
+            cloud::vertex_url(url, prompt.model_name())
+        } else {
+            url.clone()
+        };
+        let (body, sent) = (Bytes::from(self.wire.encode(&prompt)?), prompt.sent());
+        let mut reader = self.wire.reader(prompt);
+        reader.share_dialect(self.omits_finish_reason.clone());
+
+        let mut headers = headers.clone();
+        let used = self.auth.authorize(&url, &body, &mut headers).await?;
+        let client = self.client.get_or_try_init(|| http::client(&url)).await?;
+        let post = client.post(url.clone()).headers(headers).body(body.clone());
+        let response = post.send().await.map_err(|error| http::unreachable(&url, error))?;
+        let (status, id) = (response.status().as_u16(), http::request_id(response.headers()));
         tracing::debug!(provider = self.id, status, version = ?response.version(), "response");
         if !response.status().is_success() {
-            return Err(refusal(response).await);
+            let mut failure = http::refusal(response).await;
+            failure.error.message = failure::mask(&failure.error.message, &used);
+            // Local servers answer 500 when their template refuses a history.
+            if failure.error.code == Code::Provider && !failure.is_unpaid && !failure.is_overload {
+                let sent = Sent { fields: wire::fields(&body), ..sent };
+                failure.adaptation = sent.adapt(&failure.error.message).map(Box::new);
+            }
+            return Err(failure);
         }
         reader.set_request_id(id);
         Ok((response, reader))
     }
 
-    fn explain(&self, mut failure: ModelError) -> ModelError {
+    pub(crate) fn explain(&self, mut failure: ModelError) -> ModelError {
         let Error { code, message, hint, .. } = &mut failure.error;
         let words = failure::tidy(message, &self.credentials.secrets);
         // The hint follows in the same sentence.
         *message = format!("{}: {}", self.id, words.trim_end_matches('.'));
         if *code == Code::Auth {
-            *hint = Some(format!("check the key in {}", self.credentials.source));
+            *hint = Some(self.auth.advice().into());
         }
         failure
     }
-}
-
-async fn client(endpoint: &Endpoint) -> Result<Client> {
-    // An error means that the process has its cryptography already.
-    #[allow(deprecated, reason = "ring lacks post-quantum keys, but is small to build")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let mut builder = Client::builder()
-        .user_agent(concat!("bingo/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(CONNECT_TIMEOUT)
-        // A redirect would carry the key and the conversation to wherever it points.
-        .redirect(redirect::Policy::none());
-    if endpoint.is_loopback() {
-        builder = builder.no_proxy();
-    }
-    // Loading the system's roots takes longer than all the rest of start-up.
-    let built = match endpoint.url.scheme() {
-        "http" => builder.tls_certs_only([]).build(),
-        _ => tokio::task::spawn_blocking(|| builder.build())
-            .await
-            .map_err(|error| Error::new(Code::Internal, error.to_string()))?,
-    };
-    built.map_err(|error| {
-        Error::new(Code::Config, format!("cannot set up HTTPS: {}", cause(error)))
-            .hint("install the system's CA certificates, or set SSL_CERT_FILE")
-    })
-}
-
-fn read((response, reader): (Response, Reader)) -> ModelStream {
-    type Reads = Vec<Result<Vec<ModelEvent>, ModelError>>;
-
-    let next = |state: Option<(Response, Reader)>| async {
-        let (mut response, mut reader) = state?;
-        // Each chunk wakes the task that reads it, so that is one with nothing else to poll.
-        let mut task = JoinSet::new();
-        task.spawn(async move { (feed(&mut response, &mut reader).await, response, reader) });
-        let (outcome, mut response, mut reader) = task.join_all().await.pop()?;
-        let mut reads: Reads = vec![Ok(reader.take_events())];
-        match outcome {
-            Ok(()) if !reader.is_finished() => return Some((reads, Some((response, reader)))),
-            // Only a connection whose body was read to its end is used again.
-            Ok(()) => drop(tokio::spawn(tokio::time::timeout(LINGER, async move {
-                while let Ok(Some(_)) = response.chunk().await {}
-            }))),
-            Err(failure) => reads.push(Err(failure)),
-        }
-        Some((reads, None))
-    };
-    stream::unfold(Some((response, reader)), next).flat_map(stream::iter).boxed()
-}
-
-/// Waits for one chunk, and takes along those that have come already.
-///
-/// Servers send an HTTP chunk for each delta, and the client hands them over one by one even if
-/// a single read brought thousands. Each would otherwise cost a frame.
-async fn feed(response: &mut Response, reader: &mut Reader) -> Result<(), ModelError> {
-    let (mut chunk, mut taken) = (response.chunk().await, 0);
-    loop {
-        let bytes = match chunk {
-            Ok(Some(bytes)) => bytes,
-            Ok(None) => return reader.close("the server closed the connection"),
-            Err(error) => return reader.close(&cause(error)),
-        };
-        reader.feed(&bytes)?;
-        taken += bytes.len();
-        if reader.is_finished() || taken >= LONGEST_READ {
-            return Ok(());
-        }
-        // The connection's task gets one turn to bring the next, so no delta waits for the network.
-        chunk = tokio::select! {
-            biased;
-            next = response.chunk() => next,
-            () = tokio::task::yield_now() => return Ok(()),
-        };
-    }
-}
-
-async fn refusal(mut response: Response) -> ModelError {
-    let mut body = Vec::new();
-    // The status is the verdict. A body that is cut, slow or endless only adds less detail.
-    let _ = tokio::time::timeout(LINGER, async {
-        while body.len() < LONGEST_ERROR_BODY
-            && let Ok(Some(bytes)) = response.chunk().await
-        {
-            body.extend_from_slice(&bytes);
-        }
-    })
-    .await;
-    let status = response.status().as_u16();
-    failure::from_response(status, response.headers(), &String::from_utf8_lossy(&body))
-}
-
-fn request_id(headers: &HeaderMap) -> Option<String> {
-    let id = headers.get("request-id").or_else(|| headers.get("x-request-id"))?;
-    id.to_str().ok().map(str::to_owned)
-}
-
-/// Without the URL, which may hold a key.
-fn cause(error: reqwest::Error) -> String {
-    root_cause(&error.without_url())
 }

@@ -11,15 +11,20 @@ mod prompt;
 mod reader;
 mod reply;
 mod responses;
+mod surrogates;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use bingo_sdk::{Code, Error, ModelError, Result};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 pub(crate) use self::finish::{finish_reason, with_calls};
 pub(crate) use self::prompt::Prompt;
 pub(crate) use self::reader::Reader;
 use self::reply::Reply;
+pub(crate) use self::reply::Searches;
 use crate::config::Quirk;
 pub(crate) use crate::config::Wire;
 use crate::failure;
@@ -47,9 +52,13 @@ impl Wire {
 
     pub(crate) fn encode(self, prompt: &Prompt) -> Result<Vec<u8>> {
         match self {
-            Self::Anthropic => with_extras(&anthropic::request(prompt), prompt),
-            Self::Responses => with_extras(&responses::request(prompt), prompt),
-            Self::Chat => with_extras(&chat::request(prompt), prompt),
+            Self::Anthropic => {
+                with_extras(&anthropic::request(prompt), prompt, anthropic::search_tool())
+            }
+            Self::Responses => {
+                with_extras(&responses::request(prompt), prompt, json!({"type": "web_search"}))
+            }
+            Self::Chat => with_extras(&chat::request(prompt), prompt, Value::Null),
         }
         .map_err(|error| Error::new(Code::Internal, format!("cannot encode a request: {error}")))
     }
@@ -65,15 +74,42 @@ impl Wire {
     }
 }
 
-fn with_extras(request: &impl Serialize, prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
-    if prompt.model.extra_body.is_empty() {
+fn with_extras(
+    request: &impl Serialize,
+    prompt: &Prompt,
+    search_tool: Value,
+) -> serde_json::Result<Vec<u8>> {
+    let (extra, without) = (&prompt.model.extra_body, &prompt.adaptations.without);
+    if extra.is_empty() && without.is_empty() && !prompt.searches {
         return serde_json::to_vec(request);
     }
     let mut request = serde_json::to_value(request)?;
-    for (key, value) in &prompt.model.extra_body {
+    if prompt.searches {
+        request["tools"] = json!([search_tool]);
+    }
+    for path in without {
+        let (parent, name) = match path.split_once('.') {
+            Some((parent, name)) => (request.get_mut(parent), name),
+            None => (Some(&mut request), path.as_str()),
+        };
+        parent.and_then(Value::as_object_mut).map(|fields| fields.shift_remove(name));
+    }
+    for (key, value) in extra {
         request[key] = value.clone();
     }
     serde_json::to_vec(&request)
+}
+
+/// The paths of a request's fields, to a depth of two.
+pub(crate) fn fields(request: &[u8]) -> BTreeSet<String> {
+    type Object<'a> = BTreeMap<String, &'a RawValue>;
+    let mut paths = BTreeSet::new();
+    for (name, value) in serde_json::from_slice::<Object<'_>>(request).unwrap_or_default() {
+        let inner = serde_json::from_str::<Object<'_>>(value.get()).unwrap_or_default();
+        paths.extend(inner.keys().map(|inner| format!("{name}.{inner}")));
+        paths.insert(name);
+    }
+    paths
 }
 
 fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, ModelError> {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
 use crate::open::words;
-use crate::{Parent, PluginState, SessionId};
+use crate::{ItemId, Parent, PluginState, SessionId};
 
 /// A session's settings, or a change to them: a field that is present replaces the one before.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -210,6 +210,10 @@ pub struct ToolDefinition {
     pub description: String,
     /// The JSON Schema of an object.
     pub input_schema: Value,
+    /// The call that made it available, if it was not offered from the start. Some wires can
+    /// add it there, and keep their cache.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub loaded_by: Option<ItemId>,
 }
 
 impl ToolDefinition {
@@ -219,7 +223,7 @@ impl ToolDefinition {
         description: impl Into<String>,
         input_schema: Value,
     ) -> Self {
-        Self { name: name.into(), description: description.into(), input_schema }
+        Self { name: name.into(), description: description.into(), input_schema, loaded_by: None }
     }
 }
 

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use crate::limits::encoded_len;
 use crate::{
-    Body, Event, Frame, Item, ItemId, ItemStatus, Message, Origin, Part, Section, ToolDefinition,
-    estimate_tokens, message,
+    Body, Event, Frame, Item, ItemId, ItemStatus, Message, Origin, Part, Section, Stop,
+    ToolDefinition, TurnStatus, estimate_tokens, message,
 };
 
 /// About what providers charge for an image of common size.
@@ -66,6 +66,14 @@ impl ContextView {
                         && !matches!(item.body, Body::Reasoning { .. })
                 });
                 self.summary = Some(summary.clone());
+            }
+            // With the refused turn in the history, the next one would be refused too.
+            Event::TurnCompleted {
+                turn,
+                status: TurnStatus::Completed { stop: Stop::Refusal },
+                ..
+            } => {
+                self.retain(|item| item.turn != Some(*turn));
             }
             Event::ConfigChanged { config } => {
                 self.system = config.system.clone().unwrap_or_else(|| self.system.clone());

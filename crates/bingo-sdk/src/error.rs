@@ -20,12 +20,21 @@ pub struct Error {
     /// The next step to take.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    /// A key or a login is missing, which some protocols have a word of their own for.
+    #[serde(skip)]
+    pub needs_login: bool,
 }
 
 impl Error {
     /// An error with no [`hint`](Self::hint()) yet.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), hint: None }
+        Self { code, message: message.into(), hint: None, needs_login: false }
+    }
+
+    /// Sets [`Self::needs_login`].
+    #[must_use]
+    pub fn needing_login(self) -> Self {
+        Self { needs_login: true, ..self }
     }
 
     /// Adds the next step to take.
@@ -106,6 +115,10 @@ words! {
         Untrusted = "untrusted",
         /// The server counted far fewer tokens than it was sent.
         Truncated = "truncated",
+                /// A service refused something in a request, so bingo has changed its requests.
+        Adapted = "adapted",
+        /// The model or the vendor's filter declined to answer.
+        Refused = "refused",
         /// A question is open, and an attached client can answer it.
         Attended = "attended",
         /// A question is open, and no attached client can answer it.

@@ -44,6 +44,7 @@ mod label;
 pub mod limits;
 mod link;
 mod message;
+pub mod models;
 pub mod net;
 mod observer;
 mod open;

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use futures::stream::BoxStream;
+use serde_json::Value;
 
 use crate::{Blobs, Code, ContextView, Effort, Error, Meta, Result, SessionId, Usage};
 
@@ -18,6 +20,11 @@ pub trait Provider: Send + Sync {
     /// The models that it knows by name. It may serve others.
     fn known_models(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// Asks the server what window it was started with, where that is not the model's own.
+    fn served_window<'a>(&'a self, _name: &'a str) -> BoxFuture<'a, Option<u64>> {
+        Box::pin(async { None })
     }
 
     /// Makes one request, and never a second: the kernel does the retrying and keeps the time.
@@ -67,6 +74,8 @@ pub struct Request {
     pub context: Arc<ContextView>,
     /// Holds the images that the messages name.
     pub blobs: Arc<dyn Blobs>,
+    /// The last [`Adaptation::state`] for this model in this session, or `null`.
+    pub adaptations: Value,
 }
 
 impl Request {
@@ -77,7 +86,7 @@ impl Request {
         context: Arc<ContextView>,
         blobs: Arc<dyn Blobs>,
     ) -> Self {
-        Self { session, model, context, blobs, effort: None }
+        Self { session, model, context, blobs, effort: None, adaptations: Value::Null }
     }
 
     /// Sets [`Self::effort`].
@@ -131,12 +140,14 @@ pub struct Finish {
     pub usage: Option<Usage>,
     /// The vendor's name for the request, to quote to its support.
     pub request_id: Option<String>,
+    /// What the vendor says of a refusal.
+    pub explanation: Option<String>,
 }
 
 impl Finish {
     /// An end with no usage and no request id.
     pub fn new(reason: FinishReason, raw: impl Into<String>) -> Self {
-        Self { reason, raw: raw.into(), usage: None, request_id: None }
+        Self { reason, raw: raw.into(), usage: None, request_id: None, explanation: None }
     }
 
     /// Sets [`Self::usage`].
@@ -185,6 +196,26 @@ pub struct ModelError {
     pub is_unpaid: bool,
     /// The service is overloaded, or limits the rate of requests. That is waited out for longer.
     pub is_overload: bool,
+    /// A change that should get the request through.
+    pub adaptation: Option<Box<Adaptation>>,
+}
+
+/// How a provider will change its requests, since the service has refused something in one.
+/// The kernel journals it, tells the user, and asks again.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Adaptation {
+    /// All the changes for this model so far, in the provider's own form.
+    pub state: Value,
+    /// The new change, for a person, such as `sends no images`.
+    pub change: String,
+}
+
+impl Adaptation {
+    /// Takes the fields in their order.
+    pub fn new(state: Value, change: impl Into<String>) -> Self {
+        Self { state, change: change.into() }
+    }
 }
 
 impl ModelError {
@@ -203,6 +234,7 @@ impl From<Error> for ModelError {
             retry_after: None,
             is_unpaid: false,
             is_overload: false,
+            adaptation: None,
         }
     }
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::open::tagged;
 use crate::{
     Answer, BlobId, FileRecord, ItemId, Label, LineRange, Preview, Result, SessionInfo,
-    SessionLink, ToolDefinition, ToolOutput,
+    SessionLink, ToolDefinition, ToolOutput, Usage,
 };
 
 /// Something that a model can call.
@@ -23,6 +23,11 @@ pub trait Tool: Send + Sync {
     /// The name in its definition. Implement it where that is costly to make.
     fn name(&self) -> Cow<'_, str> {
         self.definition().name.into()
+    }
+
+    /// Whether requests hold its definition. The model may call it either way.
+    fn is_offered(&self) -> bool {
+        true
     }
 
     /// The call's kind and subject. Without one, they are [inferred](Label::infer).
@@ -55,6 +60,8 @@ tagged! {
         Read { path: PathBuf },
         Write { path: PathBuf },
         Fetch { url: String },
+                /// Has the model's provider search the web.
+        Search { query: String },
         /// Runs one simple command of a shell line.
         Run {
             argv: Vec<String>,
@@ -81,6 +88,7 @@ impl Effect {
             self,
             Self::Read { .. }
                 | Self::Fetch { .. }
+                | Self::Search { .. }
                 | Self::Run { read_only: true, .. }
                 | Self::Confined { .. }
                 | Self::Unconfined { .. }
@@ -157,6 +165,8 @@ pub struct ToolResult {
     pub files: Vec<FileRecord>,
     /// It stopped early because it was cancelled.
     pub interrupted: bool,
+    /// What a request of its own to the session's model took. It counts towards the budget.
+    pub usage: Option<Usage>,
 }
 
 impl ToolResult {

@@ -2,6 +2,7 @@
 
 mod api;
 mod html;
+mod rich;
 mod updates;
 
 use std::time::Duration;

@@ -187,13 +187,19 @@ fn to_text(
 ) -> Outcome<String> {
     let charset = media_type.and_then(|media_type| media_type.get_param(mime::CHARSET));
     let encoding = charset.and_then(|label| Encoding::for_label(label.as_str().as_bytes()));
-    let text = encoding.unwrap_or(UTF_8).decode(body).0;
-    match media_type.map(Mime::essence_str) {
+    let kind = media_type.map(Mime::essence_str);
+    if kind == Some("application/pdf") || body.starts_with(b"%PDF-") {
+        return Err("The response is a PDF. Download it through bash, and try pdftotext.".into());
+    }
+    let declared =
+        || html::declared_encoding(body).filter(|_| kind.is_some_and(|it| it.contains("html")));
+    let text = encoding.or_else(declared).unwrap_or(UTF_8).decode(body).0;
+    match kind {
         Some("text/html" | "application/xhtml+xml") => {
             Ok(html::to_markdown(&text, abandoned)
                 .unwrap_or_else(|| format!("{UNCONVERTED}{text}")))
         }
-        kind if text.contains('\0') || kind == Some("application/pdf") => {
+        _ if text.contains('\0') => {
             Err("The response is binary, not text. Download it through bash.".into())
         }
         _ => Ok(text.into_owned()),

@@ -24,6 +24,6 @@ mod testing;
 mod tools;
 mod work;
 
-pub use crate::mcp::{Mcp, McpServer};
+pub use crate::mcp::{Mcp, McpServer, McpSignIn, login_name as mcp_login_name};
 pub use crate::policy::{Hidden, Policy, Rule, SandboxConfig};
 pub use crate::tools::{Tools, ToolsConfig};

@@ -133,7 +133,10 @@ impl Policy {
         };
         let mut secrets = secrets::linked_from(cwd);
         for folder in &self.own_folders {
-            secrets.extend(["config.toml", "mcp.json"].map(|file| paths::resolve(folder, file)));
+            secrets.extend(
+                ["config.toml", "mcp.json", "credentials.json"]
+                    .map(|file| paths::resolve(folder, file)),
+            );
         }
         let mut allow = bind(Side::Allow, &self.allow, &config.allow)?;
         if config.mode == Some(Mode::Auto) {
@@ -265,6 +268,7 @@ fn describe(effect: &Effect, cwd: &Path) -> String {
         Effect::Read { path } => format!("it reads {}", paths::shown(cwd, path)),
         Effect::Write { path } => format!("it writes {}", paths::shown(cwd, path)),
         Effect::Fetch { url } => format!("it fetches {url:.200}"),
+        Effect::Search { query } => format!("it searches the web for `{query:.200}`"),
         Effect::Run { argv, .. } => format!("it runs `{:.200}`", argv.join(" ")),
         Effect::Opaque { reason } => reason.clone(),
         _ => "it does something that this version does not know".into(),

@@ -7,15 +7,16 @@ use std::sync::Arc;
 use bingo_kernel::{Assembly, Kernel, Kit, Opening};
 use bingo_plugins::{Agents, Commands, Library, Rooms, Skills, Tasks};
 use bingo_plugins::{AnswerSchema, Goals, Schedules};
-use bingo_providers::Providers;
+use bingo_providers::{Providers, Stored};
 use bingo_rules::Rules;
-use bingo_sdk::secrets::{credentials_in, is_distinctive};
-use bingo_sdk::{Host, Mode, Plugin, Provider, Result, SessionConfig, Store, async_trait};
+use bingo_sdk::secrets::{Logins, credentials_in, is_distinctive};
+use bingo_sdk::{Error, Host, Mode, Plugin, Provider, Result, SessionConfig, Store, async_trait};
 use bingo_tools::{Mcp, McpServer, Policy, Rule, Tools};
 use bingo_workspace::{Projects, Withholds, Workspace, worktree};
 
 use crate::config::{self, Config, Layers, Loaded, anchor_script, mcp};
 use crate::instructions::Instructions;
+use crate::logins::LoginFile;
 use crate::options::{STORE_VARIABLE, TOKEN_VARIABLE};
 use crate::permissions::{self, Permissions};
 use crate::places::{self, Places};
@@ -56,6 +57,15 @@ pub(crate) fn flags(options: &Options, places: &Places) -> Result<SessionConfig>
     flags.merge(&options.session);
     flags.model = flags.model.map(|model| anchor_script(model, &options.cwd));
     anchor_fallbacks(&mut flags, &options.cwd);
+    if flags.model.iter().chain(flags.fallback_models.iter().flatten()).any(|it| !it.contains('/'))
+    {
+        let config = Layers::read(options, places)?.outside_projects()?;
+        find_models(
+            &mut flags,
+            &providers(&config, &options.env, places, &options.cwd)?,
+            Opening::Catalog,
+        )?;
+    }
     Ok(flags)
 }
 
@@ -65,8 +75,8 @@ pub(crate) fn kernel(options: Options, mut custom: Custom) -> Result<Kernel> {
     custom.secrets.extend(configured.secrets().into_iter().filter(|it| is_distinctive(it)));
     let store = custom.store.clone().unwrap_or_else(|| configured.store());
     let projects = Arc::new(projects(&options, &places)?);
-    let is_in_cluster = store.cluster().is_some();
-    Ok(Kernel::new(store, Arc::new(Standard { options, places, custom, projects, is_in_cluster })))
+
+    Ok(Kernel::new(store.clone(), Arc::new(Standard { options, places, custom, projects, store })))
 }
 
 pub(crate) fn projects(options: &Options, places: &Places) -> Result<Projects> {
@@ -86,7 +96,7 @@ struct Standard {
     places: Places,
     custom: Custom,
     projects: Arc<Projects>,
-    is_in_cluster: bool,
+    store: Arc<dyn Store>,
 }
 
 #[async_trait]
@@ -102,7 +112,7 @@ impl Assembly for Standard {
         let project = self.places.project(cwd);
         let Loaded { mut config, trusted, privileges, mut warnings, .. } =
             layers.within(&project, cwd)?;
-        let providers = Providers::new(&config.providers, &self.options.env, cwd)?;
+        let providers = providers(&config, &self.options.env, &self.places, cwd)?;
 
         let mut flags = layers.overridden()?.session_with_budget();
         flags.merge(&self.options.session);
@@ -111,6 +121,7 @@ impl Assembly for Standard {
             let custom = self.custom.default_model();
             settings.model = Some(custom.map_or_else(|| providers.default_model(), Ok)?);
         }
+        warnings.extend(find_models(&mut settings, &providers, opening)?);
         let from_client = matches!(opening, Opening::New { model: Some(_), .. });
         let base = if from_client { cwd } else { &self.options.cwd };
         settings.model = settings.model.map(|model| anchor_script(model, base));
@@ -119,8 +130,9 @@ impl Assembly for Standard {
         let env = inherited(&self.options.env, &providers, &config);
         warnings.extend(mcp::expand(&mut config.mcp, &self.options.env, &project.root));
         config.mcp.extend(self.options.mcp_servers.clone());
-        let secrets = secrets(&self.options.env, &providers, &config);
-        let mcp = Mcp::new(std::mem::take(&mut config.mcp), env.clone());
+        let secrets = secrets(&self.options.env, &providers, &config, &self.places);
+        let mcp =
+            Mcp::new(std::mem::take(&mut config.mcp), env.clone(), Some(logins(&self.places)));
         let (mut tuning, mut rules) = (config.tuning(), config.permissions);
         if let Some(capacity) = self.custom.event_buffer_capacity {
             tuning.event_buffer_capacity = capacity;
@@ -145,8 +157,11 @@ impl Assembly for Standard {
         ));
         let watchful =
             Rules::new([config.rules.built_in(home), own].concat(), config.rules.max_per_turn);
-        let workspace =
-            Workspace::new(self.projects.clone(), withholds(policy.clone()), self.is_in_cluster);
+        let workspace = Workspace::new(
+            self.projects.clone(),
+            withholds(policy.clone()),
+            self.store.cluster().is_some(),
+        );
         let instructions = Instructions {
             user: self.places.config.clone(),
             project,
@@ -169,6 +184,7 @@ impl Assembly for Standard {
         plugins.push(Arc::new(workspace.clone()));
         if !self.custom.without_standard_tools {
             plugins.push(Arc::new(Tools::new(config.tools, env, policy.clone())));
+            plugins.push(providers.web_search(self.store.clone()));
         }
         plugins.push(Arc::new(mcp));
         if !self.custom.without_standard_tools {
@@ -183,11 +199,42 @@ impl Assembly for Standard {
             providers: [self.custom.providers.clone(), providers.all()].concat(),
             plugins,
             secrets: [self.custom.secrets.clone(), secrets].concat(),
+            logins: Some(logins(&self.places)),
             config: settings,
             warnings,
             tuning,
         })
     }
+}
+
+pub(crate) fn logins(places: &Places) -> Arc<dyn Logins> {
+    Arc::new(LoginFile { folder: places.data.clone() })
+}
+
+pub(crate) fn providers(
+    config: &Config,
+    env: &Environment,
+    places: &Places,
+    cwd: &Path,
+) -> Result<Providers> {
+    let stored = Stored { logins: Some(logins(places)), catalog: Some(places.catalog_file()) };
+    Providers::new(&config.providers, env, cwd, stored)
+}
+
+/// Gives each short name its provider, and questions a name that looks like a slip.
+fn find_models(
+    settings: &mut SessionConfig,
+    providers: &Providers,
+    opening: Opening<'_>,
+) -> Result<Vec<Error>> {
+    let mut doubts = Vec::new();
+    for model in settings.model.iter_mut().chain(settings.fallback_models.iter_mut().flatten()) {
+        *model = providers.find(model)?;
+        let is_new =
+            !matches!(opening, Opening::Stored { config } if config.model.as_ref() == Some(model));
+        doubts.extend(is_new.then(|| providers.doubt(model)).flatten());
+    }
+    Ok(doubts)
 }
 
 fn anchor_fallbacks(settings: &mut SessionConfig, base: &Path) {
@@ -223,8 +270,14 @@ pub(crate) fn inherited(env: &Environment, providers: &Providers, config: &Confi
 }
 
 /// What to mask: the credentials in the config and in the environment, but no stand-in for one.
-pub(crate) fn secrets(env: &Environment, providers: &Providers, config: &Config) -> Vec<String> {
+pub(crate) fn secrets(
+    env: &Environment,
+    providers: &Providers,
+    config: &Config,
+    places: &Places,
+) -> Vec<String> {
     let mut secrets = credentials_in(env);
+    secrets.extend(logins(places).secrets());
     secrets.extend(providers.secrets());
     secrets.extend(config.mcp.values().flat_map(McpServer::secrets));
     secrets.extend(config.chat.secrets(env));

@@ -4,6 +4,7 @@
 mod acp;
 mod answer;
 mod arguments;
+mod callback;
 mod chat;
 mod config;
 mod connect;
@@ -15,6 +16,9 @@ mod follow;
 mod leaving;
 mod listen;
 mod logging;
+mod login;
+mod mcp;
+mod models;
 mod output;
 mod print;
 mod prompt;
@@ -188,6 +192,15 @@ async fn dispatch(
             flags.apply(&mut options)?;
             let flags = main.flags.settings().chain(flags.settings()).collect();
             config::run(key.as_deref(), flags, format, &options)?;
+        }
+        Some(Command::Login { provider }) => login::login(provider, &options).await?,
+        Some(Command::Logout { provider }) => login::logout(&provider, &options).await?,
+        Some(Command::Mcp { task }) => mcp::run(task, &options).await?,
+        Some(Command::Models { refresh: Some(source), .. }) => {
+            models::refresh(&source, &options).await?
+        }
+        Some(Command::Models { word, output_format, .. }) => {
+            models::list(word.as_deref(), main.format(output_format), &options).await?;
         }
         Some(Command::Schema) => say(&format!("{:#}", bingo_surface_rpc::schema()))?,
         Some(Command::Trust { folder, revoke }) => say(&trust::run(&options, &folder, !revoke)?)?,

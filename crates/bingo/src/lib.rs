@@ -20,6 +20,7 @@ mod config;
 mod embed;
 mod instructions;
 mod join;
+mod logins;
 mod options;
 mod permissions;
 mod places;

@@ -45,6 +45,10 @@ impl Places {
         self.config.join("config.toml")
     }
 
+    pub(crate) fn catalog_file(&self) -> PathBuf {
+        self.data.join("models.tsv")
+    }
+
     /// The root is that of the repository. Outside one, it is the nearest folder with a config.
     pub(crate) fn project(&self, cwd: &Path) -> Project {
         let users = self.config_file().canonicalize().ok();

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bingo_sdk::{ContextView, ModelError, ModelEvent, Request, Result, Section, SessionInfo};
+use bingo_sdk::{
+    Code, ContextView, Error, ModelError, ModelEvent, Request, Result, Section, SessionInfo,
+};
 use futures::StreamExt;
 use tokio::task::coop::consume_budget;
 use tokio::time::{Instant, timeout};
@@ -11,14 +13,17 @@ use tokio::time::{Instant, timeout};
 use super::timer;
 use crate::contain::guarded;
 use crate::link::PluginLink;
-use crate::machine::Machine;
 use crate::machine::{Briefing, Message, Ticket};
+use crate::machine::{Machine, adaptation};
 use crate::secrets::ReplyMasker;
 use crate::services::Services;
 use crate::weight::event_weight;
 
 /// A response that is read to its end leaves a connection that the next request can use.
 const DRAIN: Duration = Duration::from_secs(1);
+
+/// With less, one file fills the history.
+const SMALL_WINDOW: u64 = 16_000;
 
 /// After so many bytes, the stream waits until the actor has read its mail.
 const MOST_UNREAD: usize = 1 << 20;
@@ -32,8 +37,7 @@ pub(super) async fn brief(services: &Arc<Services>, ticket: Ticket, session: Ses
 async fn briefing(services: &Arc<Services>, session: &SessionInfo) -> Result<Briefing> {
     let (config, session) =
         (session.config.clone(), &services.node.confine(session.clone()).await?);
-    let (provider, name) = services.kit.model(session.config.model.as_deref())?;
-    let window = session.config.context_window.unwrap_or(provider.model(name)?.window);
+    let window = window(services, session).await?;
     let mut sections = Vec::new();
     let look = |machine: &Machine| {
         (machine.context().summary().is_some(), machine.state().has_unfinished_work())
@@ -50,8 +54,25 @@ async fn briefing(services: &Arc<Services>, session: &SessionInfo) -> Result<Bri
     }
     sections.extend(config.role.clone().map(|text| Section::new("job", text)));
 
-    let tools = services.kit.tools(session).await.into();
+    let tools = services.kit.offered_tools(session).await.into();
     Ok(Briefing { config, sections, tools, window, is_patient })
+}
+
+async fn window(services: &Services, session: &SessionInfo) -> Result<u64> {
+    let (provider, name) = services.kit.model(session.config.model.as_deref())?;
+    let listed = provider.model(name)?.window;
+    if let Some(window) = session.config.context_window {
+        return Ok(window);
+    }
+    let Some(served) = provider.served_window(name).await else { return Ok(listed) };
+    let last = services.mailbox().look(|machine| machine.state().context.window).await?;
+    if served < SMALL_WINDOW && served != last {
+        let message = format!("the server gives {name} a window of only {served} tokens");
+        let hint =
+            "start it with 32768 or more: OLLAMA_CONTEXT_LENGTH for Ollama, -c for llama-server";
+        services.mailbox().warn(Error::new(Code::Truncated, message).hint(hint));
+    }
+    Ok(served)
 }
 
 pub(super) async fn request(
@@ -82,10 +103,10 @@ async fn stream(
     context: Arc<ContextView>,
 ) -> Result<(), ModelError> {
     let (provider, name) = services.kit.model(session.config.model.as_deref())?;
-    let mut stream = provider.stream(
-        Request::new(session.id, name.to_owned(), context, services.store.clone())
-            .with_effort(session.config.effort.clone()),
-    );
+    let mut request = Request::new(session.id, name.to_owned(), context, services.store.clone())
+        .with_effort(session.config.effort.clone());
+    request.adaptations = adaptation::stored(&session);
+    let mut stream = provider.stream(request);
     let mut masker = ReplyMasker::new(services.secrets());
     let mut unread = 0;
     let tuning = &services.kit.tuning;

@@ -35,7 +35,7 @@ pub(super) async fn find(
     if let Some(tool) = kit.tool(name, session).await {
         return Ok(tool);
     }
-    let tools = kit.tools(session).await;
+    let tools = kit.offered_tools(session).await;
     let names: Vec<&str> = tools.iter().map(|definition| &*definition.name).collect();
     Err(format!("Unknown tool `{name:.100}`. Use one of these: {}.", names.join(", ")))
 }
@@ -56,6 +56,9 @@ pub(super) async fn run(
         }
         Err(_) => ToolOutput::error("Not run: the parent has stopped.").into(),
     };
+    if let Some(logins) = &services.kit.logins {
+        services.secrets().add(logins.secrets());
+    }
     let result = Box::new(services.secrets().fit(result, id, &*services.store).await);
     services.mailbox().report(Message::Ran { item, result, changes });
 }

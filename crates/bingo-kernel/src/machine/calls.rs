@@ -271,7 +271,10 @@ impl Machine {
             (false, true) => ItemStatus::Failed,
             (false, false) => ItemStatus::Completed,
         };
-        let duration_ms = Some(self.millis_since(running.since));
+        let duration_ms = self.millis_since(running.since);
+        if let Some(usage) = result.usage {
+            self.report_tool_usage(usage, duration_ms);
+        }
         let item = self.edit_call(id, |call| {
             let written = result.files.iter().filter(|file| file.before.is_some());
             let changed = written.map(|file| file.path.clone()).chain(changes.changed);
@@ -283,7 +286,7 @@ impl Machine {
             call.files.retain(|announced| !reported.contains(&announced.path));
             call.files.extend(result.files);
             call.progress = None;
-            call.duration_ms = duration_ms;
+            call.duration_ms = Some(duration_ms);
         });
         if let Some(item) = item {
             self.complete(item, status);

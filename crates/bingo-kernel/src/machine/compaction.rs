@@ -128,6 +128,9 @@ impl Machine {
 
     pub(super) fn summary_failed(&mut self, ticket: Ticket, failure: ModelError) {
         let Some(mut compaction) = self.take_compaction(ticket) else { return };
+        if self.adapt(&failure) {
+            return self.ask_for_summary(compaction, Duration::ZERO);
+        }
         let overflowed = failure.error.code == Code::ContextOverflow;
         let delay = if overflowed {
             (compaction.retries < MOST_RETRIES).then_some(Duration::ZERO)

@@ -5,6 +5,7 @@
 //! `recovery` can finish the job from every prefix.
 
 mod accumulator;
+pub(crate) mod adaptation;
 mod alarms;
 mod budget;
 mod calls;

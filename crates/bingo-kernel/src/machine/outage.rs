@@ -39,6 +39,11 @@ impl Outage {
         *self = Self { model: self.model, ..Self::default() };
     }
 
+    /// The round is asked for again, though nothing counts against the model.
+    pub(super) fn begin(&mut self) {
+        self.failed.entry(self.model).or_insert(Failures { count: 0, ready_at: Some(self.waited) });
+    }
+
     pub(super) fn is_on(&self) -> bool {
         !self.failed.is_empty()
     }
@@ -121,7 +126,7 @@ impl Machine {
         outage.choose(if stays { current..=current } else { 0..=fallbacks })
     }
 
-    fn tell_of_retry(&mut self, wait: Duration, dropped: Vec<ItemId>, reason: String) {
+    pub(super) fn tell_of_retry(&mut self, wait: Duration, dropped: Vec<ItemId>, reason: String) {
         let Some(turn) = &self.state().turn else { return };
         let (turn, attempt, delay_ms) =
             (turn.id, turn.retries.saturating_add(1), wait.as_millis() as u64);

@@ -4,7 +4,7 @@ use std::mem;
 use std::time::Duration;
 
 use bingo_sdk::{
-    Body, Code, ContextUsage, Error, Event, Finish, FinishReason, ItemStatus, ModelError,
+    Body, Code, ContextUsage, Error, Event, Finish, FinishReason, ItemStatus, Level, ModelError,
     ModelEvent, Origin, Part, Stop, TurnId, Usage, estimate_tokens,
 };
 use jiff::Timestamp;
@@ -96,6 +96,13 @@ impl Machine {
                 format!("the reply ended with `{}`, a reason that bingo does not know", finish.raw);
             self.warn(Error::new(Code::Provider, message).hint("check that it is whole"));
         }
+        if let Some(why) = &finish.explanation {
+            let text = format!("The provider says of the refusal: {why}");
+            self.add(
+                Body::Notice { level: Level::Warning, code: Code::Refused, text, origin: None },
+                None,
+            );
+        }
         self.report_usage(&request, finish);
         let has_calls = self.record.open_items().next().is_some();
         let is_empty = !has_calls && !request.reply.has_text();
@@ -155,13 +162,39 @@ impl Machine {
         }
     }
 
+    /// Counts a request that a tool has made.
+    pub(super) fn report_tool_usage(&mut self, usage: Usage, duration_ms: u64) {
+        let Some(turn) = self.state().turn.as_ref().map(|turn| turn.id) else { return };
+        let context = ContextUsage { used: self.record.expected_tokens(), ..self.state().context };
+        let model = self.state().config.model.clone().unwrap_or_default();
+        let (request_id, estimated) = (None, false);
+        self.spent.add_round();
+        self.emit(Event::TurnUsage {
+            turn,
+            model,
+            duration_ms,
+            request_id,
+            usage,
+            estimated,
+            context,
+        });
+    }
+
     pub(super) fn request_failed(&mut self, ticket: Ticket, mut failure: ModelError) {
         let Some(request) = self.take_request(ticket) else { return };
         let Some(turn) = self.state().turn.as_ref().map(|turn| turn.id) else { return };
         if failure.error.code == Code::ContextOverflow {
             return self.overflowed(turn, request, failure);
         }
-        if let Some(delay) = self.plan_retry(&failure, request.reply.into_items()) {
+        let dropped = request.reply.into_items();
+        if self.adapt(&failure) {
+            if !dropped.is_empty() {
+                self.tell_of_retry(Duration::ZERO, dropped, failure.error.message);
+            }
+            self.activity.iter_mut().for_each(|activity| activity.outage.begin());
+            return self.brief();
+        }
+        if let Some(delay) = self.plan_retry(&failure, dropped) {
             return self.brief_after(delay);
         }
         if let Some(wait) = failure.retry_after.filter(|wait| *wait > SHORT_WAIT) {

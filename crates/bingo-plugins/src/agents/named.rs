@@ -129,10 +129,8 @@ fn model(agent: &Entry, known: &[String], parent: &dyn SessionLink) -> Option<St
     let own = parent.session().config.model.as_deref().and_then(provider);
     let Some(other) = provider(&wanted) else {
         // A word such as `sonnet` or `inherit` never leads to another provider.
-        let word = wanted.to_lowercase();
-        let near = || known.iter().filter(|model| provider(model) == own);
-        let exact = near().find(|model| model.ends_with(&format!("/{word}")));
-        return exact.or_else(|| near().filter(|model| model.contains(&word)).max()).cloned();
+        let near = Vec::from_iter(known.iter().filter(|model| provider(model) == own).cloned());
+        return bingo_sdk::models::find(&wanted, &near).ok();
     };
     if agent.may_choose_provider || Some(other) == own {
         return Some(wanted);

@@ -3,20 +3,25 @@
 use std::str::FromStr;
 
 use bingo_sdk::text::one_line;
-use bingo_sdk::{Action, Code, Effort, Error, Mode, Result, SessionConfig, SessionReader, View};
+use bingo_sdk::{
+    Action, Code, Effort, Error, Mode, Result, SessionConfig, SessionReader, View, models,
+};
 
 use super::invalid;
 
 const LONGEST_TITLE: usize = 200;
 
-pub(super) fn model(new: Option<&str>, session: &dyn SessionReader) -> Result<Action> {
+pub(super) async fn model(new: Option<&str>, session: &dyn SessionReader) -> Result<Action> {
     let Some(new) = new else {
         let present = session.session().config.model.as_deref().unwrap_or("none");
         return Ok(say("model", format!("Model: {present}")));
     };
-    session.model(new)?;
-    let mut action = say("model", format!("Model set to {new}."));
-    action.config.model = Some(new.into());
+    let known = session.catalog().await.models;
+    let new = models::find(new, &known)?;
+    session.model(&new)?;
+    let doubt = models::near_miss(&new, &known).map(|near| format!(" Did you mean {near}?"));
+    let mut action = say("model", format!("Model set to {new}.{}", doubt.unwrap_or_default()));
+    action.config.model = Some(new);
     Ok(action)
 }
 

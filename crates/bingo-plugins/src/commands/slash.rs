@@ -104,7 +104,7 @@ impl Builtin {
         let show = |view| Action::new(self.name, view);
         Ok(Expansion::Action(match self.kind {
             Kind::Help => show(reports::help(session.catalog().await.commands)),
-            Kind::Model => settings::model(argument, session)?,
+            Kind::Model => settings::model(argument, session).await?,
             Kind::Effort => settings::effort(argument, &session.session().config)?,
             Kind::Mode => settings::mode(argument, &session.session().config)?,
             Kind::Title => settings::title(argument, session).await?,

@@ -9,24 +9,36 @@ pub(super) struct Author {
     pub(super) model: String,
     /// A digest of the parts of the request that can change under a history.
     prefix: String,
+    /// It goes up each time that the service rejects a signature.
+    epoch: u32,
 }
 
 impl Author {
     pub(super) fn new(provider: &str, model: String, context: &ContextView) -> Self {
-        let fixed = (context.system(), context.tools(), context.summary());
+        let first = Vec::from_iter(context.tools().iter().filter(|it| it.loaded_by.is_none()));
+        let fixed = (context.system(), first, context.summary());
         let digest = BlobId::of(&serde_json::to_vec(&fixed).unwrap_or_default());
-        Self { provider: provider.into(), model, prefix: digest.as_str()[..16].into() }
+        Self { provider: provider.into(), model, prefix: digest.as_str()[..16].into(), epoch: 0 }
+    }
+
+    pub(super) fn with_epoch(self, epoch: u32) -> Self {
+        Self { epoch, ..self }
     }
 
     /// An item's `meta` that holds `fields`, an object.
     pub(super) fn seal(&self, mut fields: Value) -> Meta {
         fields["model"] = json!(self.model);
+        if self.epoch > 0 {
+            fields["epoch"] = json!(self.epoch);
+        }
         Meta::from([(self.provider.clone(), fields)])
     }
 
     /// The fields, if this model sealed them.
     pub(super) fn open<'a>(&self, meta: &'a Meta) -> Option<&'a Value> {
-        meta.get(&self.provider).filter(|fields| fields["model"] == self.model.as_str())
+        let fields = meta.get(&self.provider)?;
+        let is_current = fields["epoch"].as_u64().unwrap_or(0) == u64::from(self.epoch);
+        (fields["model"] == self.model.as_str() && is_current).then_some(fields)
     }
 
     /// Claude's signatures also cover all that came before. Sent after a change of tools, one

@@ -3,6 +3,7 @@
 mod calls;
 mod chunks;
 mod request;
+mod think;
 
 pub(super) use self::chunks::Chunks;
 pub(super) use self::request::request;

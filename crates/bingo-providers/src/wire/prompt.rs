@@ -2,17 +2,20 @@
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bingo_sdk::{
-    BlobId, Block, Code, ContextView, Effort, Exchange, Message, Part, Request, Result, SessionId,
+    BlobId, Block, Code, ContextView, Effort, Exchange, Item, Message, Part, Request, Result,
+    SessionId, ToolDefinition,
 };
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use super::author::Author;
-use crate::config::{ModelConfig, Quirk};
+use crate::adaptation::{Adaptations, Sent};
+use crate::config::{Level, ModelConfig, Quirk};
 
 /// Every wire takes an id of this many letters and digits.
 pub(super) const SHORT_ID: usize = 9;
@@ -28,7 +31,16 @@ pub(crate) struct Prompt {
     quirks: Vec<Quirk>,
     /// In base64.
     images: HashMap<BlobId, String>,
+    pub(super) adaptations: Adaptations,
+    /// It is paid for by a ChatGPT plan, which takes a narrower request.
+    pub(crate) is_for_a_plan: bool,
+    /// The service is to search the web, and is given no other tool.
+    pub(super) searches: bool,
+    /// Vertex has the model in the address, and the wire's version in the body.
+    pub(crate) is_for_vertex: bool,
 }
+
+pub(super) type LateTools<'a> = HashMap<&'a str, Vec<&'a ToolDefinition>>;
 
 /// A part as the model is sent it.
 pub(super) enum Piece<'a> {
@@ -46,14 +58,20 @@ impl Prompt {
     pub(crate) async fn load(
         provider: &str,
         request: Request,
-        model: ModelConfig,
-        quirks: Vec<Quirk>,
+        mut model: ModelConfig,
+        mut quirks: Vec<Quirk>,
     ) -> Result<Self> {
+        let adaptations = Adaptations::deserialize(&request.adaptations).unwrap_or_default();
+        quirks.extend(&adaptations.quirks);
+        if let Some(efforts) = &adaptations.efforts {
+            model.efforts = Some(efforts.iter().filter_map(Level::of).collect());
+        }
+        model.max_output = adaptations.most_output.and_then(NonZeroU64::new).or(model.max_output);
+        model.late_tools.take_if(|_| adaptations.no_late_tools);
+        let effort = request.effort.and_then(|wanted| model.effort(wanted));
         let messages = request.context.messages();
-        let wanted: HashSet<BlobId> = match model.images {
-            Some(false) => HashSet::new(),
-            _ => messages.iter().flat_map(blobs).cloned().collect(),
-        };
+        let most = if model.images == Some(false) { Some(0) } else { adaptations.most_images };
+        let wanted = newest_images(&messages, most.unwrap_or(usize::MAX), &adaptations);
         let mut images = HashMap::new();
         for id in wanted {
             match request.blobs.blob(&id).await {
@@ -64,9 +82,14 @@ impl Prompt {
             }
         }
         Ok(Self {
-            author: Author::new(provider, request.model, &request.context),
+            author: Author::new(provider, request.model, &request.context)
+                .with_epoch(adaptations.signature_epoch),
             session: request.session,
-            effort: request.effort.and_then(|wanted| model.effort(wanted)),
+            effort: if adaptations.never_reasons { Some(Effort::None) } else { effort },
+            adaptations,
+            is_for_a_plan: false,
+            searches: false,
+            is_for_vertex: false,
             system: request.context.system(),
             context: request.context,
             model,
@@ -74,6 +97,62 @@ impl Prompt {
             quirks,
             images,
         })
+    }
+
+    /// The tools to offer. Past a service's limit, those with the longest names give way, which
+    /// are those of MCP servers.
+    pub(super) fn tools(&self) -> Vec<&ToolDefinition> {
+        let mut tools = Vec::from_iter(self.context.tools().iter().enumerate());
+        if let Some(most) = self.adaptations.most_tools {
+            tools.sort_by_key(|(_, tool)| tool.name.len());
+            tools.truncate(most);
+            tools.sort_by_key(|(place, _)| *place);
+        }
+        tools.into_iter().map(|(_, tool)| tool).collect()
+    }
+
+    /// The id of the call after which `tool` is added, unless it stands with the others.
+    pub(super) fn place_of(&self, tool: &ToolDefinition) -> Option<&str> {
+        let loader = tool.loaded_by.filter(|_| self.model.late_tools == Some(true))?;
+        let call = self.context.items().rfind(|item| item.id == loader)?.call()?;
+        let is_twin = |it: &&Arc<Item>| it.call().is_some_and(|it| it.call_id == call.call_id);
+        (self.context.items().filter(is_twin).count() == 1).then_some(&call.call_id)
+    }
+
+    /// The tools that are added in the middle of the history, by the id of the call before them.
+    pub(super) fn late_tools(&self) -> LateTools<'_> {
+        let mut late = LateTools::new();
+        for tool in self.tools() {
+            self.place_of(tool)
+                .into_iter()
+                .for_each(|call| late.entry(call).or_default().push(tool));
+        }
+        late
+    }
+
+    /// What a refusal of this request may be about, but for its fields.
+    pub(crate) fn sent(&self) -> Sent {
+        let shown = self.messages.iter().flat_map(blobs).filter(|it| self.images.contains_key(it));
+        let is_signed = |item: &Arc<Item>| self.author.open(&item.meta).is_some();
+        Sent {
+            adaptations: self.adaptations.clone(),
+            effort: self.effort.clone(),
+            max_output: self.model.max_output.map(u64::from),
+            images: shown.cloned().collect(),
+            tools: self.tools().len(),
+            has_late_tools: !self.late_tools().is_empty(),
+            has_signatures: self.context.items().any(is_signed),
+            ..Sent::default()
+        }
+    }
+
+    /// Nobody reads the reasoning of a search, and some accounts may not ask for it.
+    pub(crate) fn make_search(&mut self) {
+        (self.searches, self.model.thinking) = (true, None);
+    }
+
+    pub(crate) fn model_name(&self) -> &str {
+        &self.author.model
     }
 
     pub(super) fn has(&self, quirk: Quirk) -> bool {
@@ -124,6 +203,15 @@ pub(super) fn calls(blocks: &[Block]) -> impl Iterator<Item = &Exchange> {
         Block::Call(call) => Some(call),
         _ => None,
     })
+}
+
+/// An image that the history has twice is sent twice, and counts twice.
+fn newest_images(messages: &[Message], most: usize, adaptations: &Adaptations) -> HashSet<BlobId> {
+    let mut all = Vec::from_iter(messages.iter().flat_map(blobs));
+    all.retain(|blob| !adaptations.hidden_images.contains(blob));
+    let (older, newest) = all.split_at(all.len().saturating_sub(most));
+    let older: HashSet<_> = older.iter().collect();
+    newest.iter().filter(|blob| !older.contains(blob)).copied().cloned().collect()
 }
 
 fn blobs(message: &Message) -> impl Iterator<Item = &BlobId> {

@@ -1,10 +1,14 @@
 //! Turns the bytes of a response into events, however the network splits them.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use bingo_sdk::{ModelError, ModelEvent, limits};
 
 use reqwest::header::HeaderMap;
 
-use super::{Decoder, Reply};
+use super::surrogates::Surrogates;
+use super::{Decoder, Reply, Searches};
 use crate::failure;
 use crate::sse::Splitter;
 
@@ -16,11 +20,29 @@ pub(crate) struct Reader {
     reply: Reply,
     /// The start of the body, to quote if it turns out not to be a stream.
     head: Vec<u8>,
+    surrogates: Surrogates,
+    /// Whether the server's last reply ended properly but gave no reason. Twice is its dialect.
+    omits_reason: Arc<AtomicBool>,
 }
 
 impl Reader {
     pub(super) fn new(decoder: Box<dyn Decoder>, reply: Reply) -> Self {
-        Self { splitter: Splitter::default(), decoder, reply, head: Vec::new() }
+        Self {
+            splitter: Splitter::default(),
+            decoder,
+            reply,
+            head: Vec::new(),
+            surrogates: Surrogates::default(),
+            omits_reason: Arc::default(),
+        }
+    }
+
+    pub(crate) fn share_dialect(&mut self, omits_reason: Arc<AtomicBool>) {
+        self.omits_reason = omits_reason;
+    }
+
+    pub(crate) fn take_searches(&mut self) -> Searches {
+        std::mem::take(&mut self.reply.searches)
     }
 
     pub(crate) fn set_request_id(&mut self, id: Option<String>) {
@@ -39,7 +61,14 @@ impl Reader {
     pub(crate) fn feed(&mut self, bytes: &[u8]) -> Result<(), ModelError> {
         self.head.extend(bytes.iter().take(LONGEST_HEAD - self.head.len()));
         self.decode(bytes)?;
-        if self.reply.over { self.finish("the stream ended") } else { Ok(()) }
+        if !self.reply.over {
+            return Ok(());
+        }
+        let has_no_reason = self.reply.stop.is_none();
+        if self.omits_reason.swap(has_no_reason, Relaxed) && has_no_reason {
+            self.reply.stop_with("stop")?;
+        }
+        self.finish("the stream ended")
     }
 
     /// No more will come, because of `cause`.
@@ -55,7 +84,7 @@ impl Reader {
     }
 
     fn decode(&mut self, bytes: &[u8]) -> Result<(), ModelError> {
-        let Self { splitter, decoder, reply, .. } = self;
+        let Self { splitter, decoder, reply, surrogates, .. } = self;
         splitter.feed(bytes, |data| {
             reply.over |= data == b"[DONE]";
             if reply.over {
@@ -66,7 +95,8 @@ impl Reader {
             if memchr::memchr2_iter(b'{', b'[', data).nth(limits::NESTING).is_some() {
                 limits::check_nesting(data).map_err(|error| error.hint("check the server"))?;
             }
-            decoder.event(&String::from_utf8_lossy(data), reply)?;
+            let data = String::from_utf8_lossy(data);
+            decoder.event(surrogates.mend(&data).as_deref().unwrap_or(&data), reply)?;
             reply.kept.check()
         })
     }

@@ -22,6 +22,7 @@ pub(super) struct Reply {
     /// The wire's last event has come.
     pub(super) over: bool,
     pub(super) kept: Kept,
+    pub(super) searches: Searches,
     price: Option<Price>,
     blocks: u32,
     has_calls: bool,
@@ -40,6 +41,7 @@ impl Reply {
             refused: false,
             over: false,
             kept: Kept::default(),
+            searches: Searches::default(),
             price,
             blocks: 0,
             has_calls: false,
@@ -109,6 +111,13 @@ impl Reply {
         Ok(())
     }
 
+    /// Adds the vendor's words on why the model stopped.
+    pub(super) fn explain(&mut self, words: &str) {
+        if let Some(stop) = self.stop.as_mut().filter(|_| !words.is_empty()) {
+            stop.explanation = Some(failure::tidy(words, &[]));
+        }
+    }
+
     pub(super) fn finish(&mut self, mut finish: Finish) {
         finish.reason = if self.refused {
             FinishReason::Refusal
@@ -121,6 +130,35 @@ impl Reply {
         });
         let finish = finish.with_usage(usage).with_request_id(self.request_id.take());
         self.events.push(ModelEvent::Finish(finish));
+    }
+}
+
+/// What the service's own web search did for a reply.
+#[derive(Default)]
+pub(crate) struct Searches {
+    pub(crate) count: u64,
+    /// Each page's address and title.
+    pub(crate) sources: Vec<(String, String)>,
+}
+
+impl Searches {
+    const MOST_SOURCES: usize = 50;
+
+    /// One search, and the list of its pages.
+    pub(super) fn add(&mut self, pages: &Value) {
+        self.count += 1;
+        self.cite(pages);
+    }
+
+    pub(super) fn cite(&mut self, pages: &Value) {
+        for page in pages.as_array().into_iter().flatten() {
+            let Some(url) = page["url"].as_str() else { continue };
+            if self.sources.len() < Self::MOST_SOURCES && self.sources.iter().all(|it| it.0 != url)
+            {
+                let title = page["title"].as_str().unwrap_or_default();
+                self.sources.push((format!("{url:.1000}"), failure::tidy(title, &[])));
+            }
+        }
     }
 }
 

@@ -45,7 +45,7 @@ impl Address {
                 secrets.push(value.to_owned());
             }
             if !tls.set(name, &percent_decode_str(value).decode_utf8_lossy()).map_err(wrong)? {
-                others.push(pair);
+                others.extend(for_the_driver(name, value).map_err(wrong)?);
             }
         }
         let parsed = format!("postgres://{base}?{}", others.join("&")).parse::<Config>();
@@ -69,6 +69,20 @@ impl Address {
         secrets.dedup();
         Ok(Self { place: place(&config), config, tls, secrets })
     }
+}
+
+/// One of libpq's parameters as the driver spells it, or none if it asks for what holds anyway.
+fn for_the_driver(name: &str, value: &str) -> Result<Option<String>, &'static str> {
+    Ok(match (name, &*value.to_ascii_lowercase()) {
+        ("gssencmode", "disable" | "prefer") | ("client_encoding", "utf8" | "utf-8" | "auto") => {
+            None
+        }
+        ("gssencmode", _) => return Err("bingo has no GSSAPI, so gssencmode is disable or prefer"),
+        ("client_encoding", _) => return Err("client_encoding must be UTF8"),
+        ("keepalives_count", _) => Some(format!("keepalives_retries={value}")),
+        ("target_session_attrs", "primary") => Some(format!("{name}=read-write")),
+        _ => Some(format!("{name}={value}")),
+    })
 }
 
 fn complete(config: &mut Config) -> Result<()> {

@@ -15,6 +15,8 @@ use rustls::{
 };
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
+use x509_cert::Certificate;
+use x509_cert::der::{Decode, Encode};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Mode {
@@ -162,6 +164,26 @@ struct Verifier {
     algorithms: WebPkiSupportedAlgorithms,
 }
 
+impl Verifier {
+    /// rustls reads only version 3 certificates, and `openssl x509 -req` makes version 1.
+    fn verify_by_bare_key(
+        &self,
+        message: &[u8],
+        cert: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        let key = Certificate::from_der(cert)
+            .and_then(|cert| cert.tbs_certificate.subject_public_key_info.to_der())
+            .map_err(|_| CertificateError::BadEncoding)?;
+        crypto::verify_tls13_signature_with_raw_key(
+            message,
+            &key.into(),
+            signature,
+            &self.algorithms,
+        )
+    }
+}
+
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
@@ -193,6 +215,7 @@ impl ServerCertVerifier for Verifier {
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
         crypto::verify_tls12_signature(message, cert, signature, &self.algorithms)
+            .or_else(|error| self.verify_by_bare_key(message, cert, signature).map_err(|_| error))
     }
 
     fn verify_tls13_signature(
@@ -201,7 +224,7 @@ impl ServerCertVerifier for Verifier {
         cert: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(message, cert, signature, &self.algorithms)
+        self.verify_by_bare_key(message, cert, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::rich;
 use crate::markup::fenced;
 use crate::platform::{self, Action, Arrival, Audience, Person, Place};
 
@@ -122,7 +123,14 @@ impl Message {
     }
 
     fn action(&self, bot: &User) -> Option<Action> {
-        let (text, is_named) = self.typed(&bot.handle());
+        let (text, is_named) = match self.rest.get("rich_message") {
+            Some(rich) => {
+                let text = rich::text(rich);
+                (text.replace(&bot.handle(), "").trim().into(), text.contains(&bot.handle()))
+            }
+            None => self.typed(&bot.handle()),
+        };
+        let has_text = !self.text.is_empty() || self.rest.contains_key("rich_message");
         // In a topic, what replies to nothing replies to the topic's first message.
         let replied = self.reply_to_message.as_ref();
         let replied = replied.filter(|it| !it.rest.contains_key("forum_topic_created"));
@@ -139,7 +147,7 @@ impl Message {
         }
         // Telegram's Start button sends this.
         let text = if text == "/start" { "/help".into() } else { text };
-        (!self.text.is_empty() || !images.is_empty()).then_some(Action::Wrote(platform::Message {
+        (has_text || !images.is_empty()).then_some(Action::Wrote(platform::Message {
             text,
             images,
             audience,

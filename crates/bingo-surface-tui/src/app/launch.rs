@@ -65,4 +65,6 @@ pub struct Exit {
     /// Keeps the session open, if its work is to go on in this process.
     pub left_running: Option<Attachment>,
     pub has_schedules: bool,
+    /// The model that the user has changed to.
+    pub picked_model: Option<String>,
 }

@@ -40,6 +40,8 @@ pub(super) struct Link {
     pub(super) news: Vec<News>,
     /// We created it, and nothing has been said in it.
     pub(super) is_blank: bool,
+    /// The model that the session has changed to while it was shown.
+    pub(super) picked_model: Option<String>,
     /// Ctrl-C has been pressed in this turn.
     pub(super) is_stopping: bool,
     pub(super) is_lost: bool,
@@ -78,6 +80,7 @@ impl Link {
             answers: Vec::new(),
             retry: None,
             news: vec![News::Catalog],
+            picked_model: None,
             is_blank: false,
             is_stopping: false,
             is_lost: false,
@@ -178,6 +181,9 @@ impl Link {
                 _ => {}
             },
             Event::SessionUpdated { summary, .. } => self.is_blank &= summary.due.is_none(),
+            Event::ConfigChanged { config } if config.model.is_some() => {
+                self.picked_model.clone_from(&config.model)
+            }
             Event::QueuePaused { .. } => self.news.push(News::Bell("The queue is paused")),
             Event::InteractionOpened { .. } => self.news.push(News::Bell("A question waits")),
             Event::IntentAck { intent, outcome } => {

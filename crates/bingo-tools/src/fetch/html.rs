@@ -1,5 +1,6 @@
 //! HTML as Markdown, whatever a server sends.
 
+use encoding_rs::Encoding;
 use htmd::HtmlToMarkdown;
 use htmd::options::Options;
 use markup5ever_rcdom::{Handle, NodeData};
@@ -12,6 +13,20 @@ pub(super) const MAX_DEPTH: usize = 128;
 /// For the Markdown, as it is estimated beforehand.
 const MAX_BYTES: usize = 64 << 20;
 const SKIPPED: [&str; 7] = ["iframe", "img", "noscript", "script", "style", "svg", "template"];
+
+/// What a `<meta>` says, in either of its forms. The standard has it in the first 1,024 bytes.
+pub(super) fn declared_encoding(page: &[u8]) -> Option<&'static Encoding> {
+    let head = String::from_utf8_lossy(&page[..page.len().min(1024)]).to_ascii_lowercase();
+    head.split("<meta").skip(1).find_map(|tag| {
+        let (_, value) = tag.split('>').next()?.split_once("charset")?;
+        let label = value
+            .trim_start_matches([' ', '=', '"', '\''])
+            .split([' ', '"', '\'', ';', '/'])
+            .next()?;
+        // A page that can say so in ASCII is not in UTF-16.
+        Some(Encoding::for_label(label.as_bytes())?.output_encoding())
+    })
+}
 
 /// Gives `None` for a page that is too deep or too large, and once `abandoned` is cancelled.
 pub(super) fn to_markdown(html: &str, abandoned: &CancellationToken) -> Option<String> {

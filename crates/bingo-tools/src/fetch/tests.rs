@@ -166,3 +166,15 @@ async fn a_silent_server_times_out() {
     let advice = Project::with(config).err("fetch", json!({"url": url})).await;
     assert_eq!(advice, "Timed out after 1 s. Try later, or another URL.");
 }
+
+#[tokio::test]
+async fn a_page_is_decoded_as_it_says_itself_and_a_pdf_is_named() {
+    for meta in ["<META charset='Shift_JIS'>", r#"<meta content="text/html; charset=shift_jis">"#] {
+        let page = [meta.as_bytes(), b"<p>\x93\xfa\x96\x7b"].concat();
+        assert_eq!(fetched(typed("text/html", page)).await, "日本");
+    }
+    let gzip = b"\x1f\x8b\x08\0\0\0\0\0\x02\x03\xcb\xc8\x04\0\xac\x2a\x93\xd8\x02\0\0\0";
+    assert_eq!(fetched(response("200 OK", "Content-Encoding: gzip", gzip)).await, "hi");
+    let url = serve([typed("application/octet-stream", "%PDF-1.7")]).await;
+    assert!(Project::new().err("fetch", json!({"url": url})).await.contains("is a PDF"));
+}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use reqwest::Client;
 use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::redirect::Policy;
-use rmcp::transport::StreamableHttpClientTransport;
+
 use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use url::Url;
@@ -18,10 +18,10 @@ use crate::work::blocking;
 const MOST_REDIRECTS: usize = 5;
 const MOST_RECONNECTS: usize = 3;
 
-pub(super) async fn transport(
+pub(super) async fn prepare(
     url: &str,
     headers: &BTreeMap<String, String>,
-) -> Result<StreamableHttpClientTransport<Client>, String> {
+) -> Result<(Client, StreamableHttpClientTransportConfig), String> {
     let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or("its url must start with https:// or http://")?;
     let headers = headers.iter().map(|(name, value)| {
@@ -38,7 +38,7 @@ pub(super) async fn transport(
     config.retry_config = Arc::new(retries);
     // Building a client reads the system's certificates.
     let client = blocking(move |_| client(&url).map_err(|error| cause(&error))).await?;
-    Ok(StreamableHttpClientTransport::with_client(client, config))
+    Ok((client, config))
 }
 
 fn client(url: &Url) -> reqwest::Result<Client> {
@@ -48,5 +48,5 @@ fn client(url: &Url) -> reqwest::Result<Client> {
         let stays = attempt.url().origin() == origin && attempt.previous().len() <= MOST_REDIRECTS;
         if stays { attempt.follow() } else { attempt.stop() }
     });
-    http::builder(http::is_local(url)).redirect(redirects).build()
+    http::builder(http::is_local(url)).no_gzip().redirect(redirects).build()
 }

@@ -4,7 +4,7 @@
 //! notification only overwrites the one before it, and few requests may wait for their answers.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -15,7 +15,8 @@ use rmcp::model::{
     ServerJsonRpcMessage, ServerNotification,
 };
 use rmcp::transport::Transport;
-use tokio::sync::watch;
+use serde_json::Value;
+use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 const MOST_UNANSWERED: usize = 16;
@@ -32,6 +33,10 @@ pub(super) struct Inbox {
     pub(super) ended: CancellationToken,
     /// Why the connection was given up, if it was not the server that closed it.
     pub(super) fault: OnceLock<String>,
+    /// It is there, but would not be greeted in that way.
+    pub(super) refused_greeting: AtomicBool,
+    /// What it asks the user, until one of its running calls takes that.
+    pub(super) questions: watch::Sender<VecDeque<(Value, oneshot::Sender<Value>)>>,
     unanswered: AtomicUsize,
 }
 
@@ -44,7 +49,8 @@ impl Inbox {
     fn take(&self, notification: ServerNotification) {
         match notification {
             ServerNotification::ProgressNotification(it) => self.note_progress(it.params),
-            ServerNotification::ToolListChangedNotification(_) => {
+            ServerNotification::ToolListChangedNotification(_)
+            | ServerNotification::PromptListChangedNotification(_) => {
                 self.changes.send_modify(|count| *count += 1);
             }
             _ => {}
@@ -107,6 +113,7 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Sorted<T> {
                         }
                     }
                     JsonRpcMessage::Error(it) if *is_http && has_forgotten_us(&it) => {
+                        inbox.refused_greeting.store(true, Relaxed);
                         inbox.give_up(format!("it refused a request: {}", it.error.message));
                         return None;
                     }

@@ -4,15 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bingo_sdk::{ToolDefinition, limits};
-use rmcp::model::{PaginatedRequestParams, Tool};
+use rmcp::model::{ClientRequest, Prompt, Tool};
 use rmcp::{Peer, RoleClient};
+use serde_json::{Value, json};
 
 use super::connection::cause;
 use super::{McpServer, names, schema};
 
-const MOST_TOOLS: usize = 100;
-const MOST_BYTES: usize = 512 << 10;
-const MOST_PAGES: usize = 100;
+const MOST_BYTES: usize = 8 << 20;
+const MOST_PAGES: usize = 1000;
+
+/// The tool that bingo adds to a server with resources.
+const READ_RESOURCE: &str = "read_resource";
 
 #[derive(PartialEq)]
 pub(super) struct Offer {
@@ -22,14 +25,20 @@ pub(super) struct Offer {
     /// Each parameter that the model knows by another name, then the server's name for it.
     pub(super) renamed: Vec<(String, String)>,
     pub(super) read_only: bool,
+    /// It is bingo's own, and stands for the server's resources.
+    pub(super) reads_resources: bool,
 }
 
 #[derive(Default, PartialEq)]
 pub(super) struct Listing {
     /// By name, since another order would cost the provider's cache.
     pub(super) offers: Vec<Arc<Offer>>,
-    /// Which limit left tools out.
-    pub(super) cut: Option<String>,
+    /// The size of their definitions.
+    pub(super) bytes: usize,
+    /// By the names of their commands.
+    pub(super) prompts: BTreeMap<String, Prompt>,
+    /// What is left out, and why.
+    pub(super) left_out: Option<String>,
 }
 
 pub(super) async fn read(
@@ -37,10 +46,28 @@ pub(super) async fn read(
     prefix: &str,
     spec: &McpServer,
 ) -> Result<Listing, String> {
-    if peer.peer_info().is_some_and(|info| info.capabilities.tools.is_none()) {
-        return Ok(Listing::default());
+    let abilities = peer.peer_info().map(|info| info.capabilities.clone()).unwrap_or_default();
+    let (mut tools, mut left_out) = (BTreeMap::new(), None);
+    if abilities.tools.is_some() {
+        let listed = pages(peer, "tools/list", "tools").await;
+        let (all, limit) = listed.map_err(|why| format!("it did not list its tools: {why}"))?;
+        left_out = limit;
+        for json in all {
+            let name = json["name"].to_string();
+            match tool(json) {
+                Some(tool) => drop(tools.insert(tool.name.to_string(), tool)),
+                None => left_out = Some(format!("its tool {name:.100} cannot be read")),
+            }
+        }
     }
-    let (tools, cut) = pages(peer, spec).await?;
+    let reads_resources = !tools.contains_key(READ_RESOURCE)
+        && abilities.resources.is_some()
+        && has_resources(peer).await;
+    if reads_resources {
+        tools.extend(resource_tool().map(|tool| (READ_RESOURCE.into(), tool)));
+    }
+    tools.retain(|name, _| spec.tools.as_ref().is_none_or(|only| only.contains(name)));
+
     let (names, mask) = (names::of_tools(prefix, tools.keys().map(String::as_str)), spec.masker());
     let offers = tools.into_iter().zip(names).filter_map(|((name, tool), known_as)| {
         let schema = mask(&serde_json::to_string(&tool.input_schema).ok()?);
@@ -49,42 +76,114 @@ pub(super) async fn read(
         let definition = ToolDefinition::new(known_as, mask(description), input_schema);
         let hint = tool.annotations.and_then(|hints| hints.read_only_hint);
         let read_only = spec.trust_read_only_hints && hint == Some(true);
-        Some(Arc::new(Offer { name, definition, renamed, read_only }))
+        let reads_resources = reads_resources && name == READ_RESOURCE;
+        Some(Arc::new(Offer { name, definition, renamed, read_only, reads_resources }))
     });
-    Ok(Listing { offers: offers.collect(), cut })
+    let offers = Vec::from_iter(offers);
+    let bytes = offers.iter().map(|offer| limits::encoded_len(&offer.definition)).sum();
+    let prompts =
+        if abilities.prompts.is_some() { prompts(peer, prefix).await } else { BTreeMap::new() };
+    Ok(Listing { offers, bytes, prompts, left_out })
 }
 
-async fn pages(
-    peer: &Peer<RoleClient>,
-    spec: &McpServer,
-) -> Result<(BTreeMap<String, Tool>, Option<String>), String> {
-    let is_wanted =
-        |tool: &Tool| spec.tools.as_ref().is_none_or(|only| only.iter().any(|it| *it == tool.name));
-    let (mut tools, mut bytes, mut cursor, mut cut) = (BTreeMap::new(), 0, None, None);
-    for _ in 0..MOST_PAGES {
-        let request = PaginatedRequestParams::default().with_cursor(cursor);
-        let page = peer.list_tools(Some(request)).await;
-        let page = page.map_err(|error| format!("it did not list its tools: {}", cause(&error)))?;
-        for mut tool in page.tools.into_iter().filter(is_wanted) {
-            tool.icons = None;
-            tool.meta = None;
-            tool.output_schema = None;
-            let json = serde_json::to_vec(&tool).unwrap_or_default();
-            if tools.len() == MOST_TOOLS {
-                return Ok((tools, Some(format!("{MOST_TOOLS} tools"))));
-            } else if bytes + json.len() > MOST_BYTES {
-                cut = Some(format!("{} KiB of definitions", MOST_BYTES >> 10));
-            } else if limits::check_nesting(&json).is_err() {
-                cut = Some(format!("{} levels in a schema", limits::NESTING));
-            } else {
-                bytes += json.len();
-                tools.insert(tool.name.to_string(), tool);
-            }
-        }
-        cursor = page.next_cursor.filter(|cursor| !cursor.is_empty());
-        if cursor.is_none() {
-            return Ok((tools, cut));
+/// A tool with no schema takes no arguments, and what bingo does not use may be as odd as it likes.
+fn tool(json: Value) -> Option<Tool> {
+    let mut kept = json!({"name": json["name"], "inputSchema": {}});
+    for name in ["title", "description"].into_iter().filter(|name| json[name].is_string()) {
+        kept[name] = json[name].clone();
+    }
+    kept["annotations"] = json!({"readOnlyHint": json["annotations"]["readOnlyHint"] == true});
+    if json["inputSchema"].is_object() {
+        kept["inputSchema"] = json["inputSchema"].clone();
+    }
+    limits::check_nesting(kept.to_string().as_bytes()).ok()?;
+    serde_json::from_value(kept).ok()
+}
+
+fn resource_tool() -> Option<Tool> {
+    tool(json!({
+        "name": READ_RESOURCE,
+        "description": "Read one of this server's resources. With no uri, list them.",
+        "inputSchema": {"properties": {"uri": {"type": "string"}}},
+        "annotations": {"readOnlyHint": true},
+    }))
+}
+
+/// Some SDKs announce resources for every server.
+async fn has_resources(peer: &Peer<RoleClient>) -> bool {
+    for (method, field) in RESOURCE_LISTS {
+        if page(peer, method, None).await.is_ok_and(|page| !page[field][0].is_null()) {
+            return true;
         }
     }
-    Ok((tools, Some(format!("{MOST_PAGES} pages of tools"))))
+    false
+}
+
+const RESOURCE_LISTS: [(&str, &str); 2] =
+    [("resources/list", "resources"), ("resources/templates/list", "resourceTemplates")];
+
+/// A line for each resource and each template.
+pub(super) async fn resources(peer: &Peer<RoleClient>) -> String {
+    let mut lines = Vec::new();
+    for (method, field) in RESOURCE_LISTS {
+        let (all, limit) = pages(peer, method, field).await.unwrap_or_default();
+        lines.extend(all.iter().map(|it| {
+            let said = ["uri", "uriTemplate", "name", "description"].map(|name| it[name].as_str());
+            Vec::from_iter(said.into_iter().flatten()).join("  ")
+        }));
+        lines.extend(limit.map(|limit| format!("[There are more: {limit}.]")));
+    }
+    if lines.is_empty() { "The server lists no resources.".into() } else { lines.join("\n") }
+}
+
+async fn prompts(peer: &Peer<RoleClient>, prefix: &str) -> BTreeMap<String, Prompt> {
+    let (all, _) = pages(peer, "prompts/list", "prompts").await.unwrap_or_default();
+    let all: Vec<Prompt> = all.into_iter().flat_map(serde_json::from_value).collect();
+    names::of_tools(prefix, all.iter().map(|it| it.name.as_str())).into_iter().zip(all).collect()
+}
+
+/// As JSON, so that one odd entry does not cost the others.
+async fn page(
+    peer: &Peer<RoleClient>,
+    method: &str,
+    cursor: Option<&str>,
+) -> Result<Value, String> {
+    let params = cursor.map_or_else(|| json!({}), |cursor| json!({"cursor": cursor}));
+    let answer = peer.send_request(request(method, params)?).await;
+    answer.map(|page| json!(page)).map_err(|error| cause(&error))
+}
+
+pub(super) fn request(method: &str, params: Value) -> Result<ClientRequest, String> {
+    serde_json::from_value(json!({"method": method, "params": params}))
+        .map_err(|error| error.to_string())
+}
+
+/// The entries, and the limit that cut them short.
+async fn pages(
+    peer: &Peer<RoleClient>,
+    method: &str,
+    field: &str,
+) -> Result<(Vec<Value>, Option<String>), String> {
+    let (mut all, mut bytes, mut cursor) = (Vec::new(), 0, None);
+    for _ in 0..MOST_PAGES {
+        let mut page = page(peer, method, cursor.as_deref()).await?;
+        let Some(Value::Array(entries)) = page.get_mut(field).map(Value::take) else {
+            return Err(format!("its answer has no `{field}`"));
+        };
+        for entry in entries {
+            bytes += limits::encoded_len(&entry);
+            if bytes > MOST_BYTES {
+                return Ok((
+                    all,
+                    Some(format!("its list is past the limit of {} MiB", MOST_BYTES >> 20)),
+                ));
+            }
+            all.push(entry);
+        }
+        cursor = page["nextCursor"].as_str().filter(|it| !it.is_empty()).map(String::from);
+        if cursor.is_none() {
+            return Ok((all, None));
+        }
+    }
+    Ok((all, Some(format!("its list is past the limit of {MOST_PAGES} pages"))))
 }

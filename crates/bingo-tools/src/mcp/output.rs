@@ -2,23 +2,35 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bingo_sdk::{Part, ToolContext, ToolOutput, limits};
-use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
-use serde_json::Value;
+use rmcp::model::{ContentBlock, ResourceContents};
+use serde_json::{Value, json};
 
 use crate::image;
 
 const MOST_IMAGES: usize = 10;
 
-enum Piece {
+pub(super) enum Piece {
     Text(String),
     /// In base64.
     Image(String),
 }
 
-pub(super) async fn of(result: CallToolResult, context: &dyn ToolContext) -> ToolOutput {
+/// A result of `tools/call`, `resources/read` or `prompts/get`. Each part is read by itself, so that
+/// an odd one costs no other.
+pub(super) fn pieces(result: &Value) -> impl Iterator<Item = Piece> {
+    let list = |name: &str| result[name].as_array().into_iter().flatten();
+    let resources = list("contents").map(|it| json!({"type": "resource", "resource": it}));
+    let blocks = list("content").chain(list("messages").map(|it| &it["content"])).cloned();
+    blocks.chain(resources).map(|block| match serde_json::from_value(block) {
+        Ok(block) => piece(block),
+        Err(_) => Piece::Text("[A part that cannot be read is left out.]".into()),
+    })
+}
+
+pub(super) async fn of(result: Value, context: &dyn ToolContext) -> ToolOutput {
     let (mut texts, mut images) = (Vec::new(), Vec::new());
-    for block in result.content {
-        match piece(block) {
+    for piece in pieces(&result) {
+        match piece {
             Piece::Text(text) => texts.push(text),
             Piece::Image(_) if images.len() >= MOST_IMAGES => {
                 texts.push(format!("[An image past the limit of {MOST_IMAGES} is left out.]"));
@@ -29,7 +41,8 @@ pub(super) async fn of(result: CallToolResult, context: &dyn ToolContext) -> Too
             },
         }
     }
-    let structured = result.structured_content.filter(|data| !repeats(data, &texts));
+    let structured =
+        result.get("structuredContent").filter(|data| !data.is_null() && !repeats(data, &texts));
     texts.extend(structured.map(|data| data.to_string()).map(|json| {
         match limits::check_nesting(json.as_bytes()) {
             Ok(()) => json,
@@ -41,7 +54,7 @@ pub(super) async fn of(result: CallToolResult, context: &dyn ToolContext) -> Too
         _ => images.is_empty().then(|| "(no output)".into()),
     };
     let parts = text.map(Part::text).into_iter().chain(images).collect();
-    ToolOutput { parts, is_error: result.is_error == Some(true), ..ToolOutput::default() }
+    ToolOutput { parts, is_error: result["isError"] == true, ..ToolOutput::default() }
 }
 
 fn piece(block: ContentBlock) -> Piece {

@@ -6,15 +6,17 @@ use std::future::pending;
 use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bingo_sdk::text::one_line;
 use bingo_sdk::{Code, Error, Section};
+use rmcp::model::Prompt;
 use rmcp::{Peer, RoleClient};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::connection::{self, Handshake};
+use super::connection::{self, Handshake, Means};
 use super::inbox::Inbox;
 use super::listing::{self, Listing, Offer};
 use super::spec::McpServer;
@@ -32,7 +34,7 @@ pub(super) struct Server {
     pub(super) name: String,
     pub(super) spec: McpServer,
     /// How its tools' names start.
-    prefix: String,
+    pub(super) prefix: String,
     status: watch::Sender<Status>,
 }
 
@@ -78,6 +80,15 @@ impl Server {
 
     pub(super) fn offers(&self) -> Vec<Arc<Offer>> {
         self.status.borrow().listing.offers.clone()
+    }
+
+    /// The size of its tools' definitions.
+    pub(super) fn bytes(&self) -> usize {
+        self.status.borrow().listing.bytes
+    }
+
+    pub(super) fn prompts(&self) -> BTreeMap<String, Prompt> {
+        self.status.borrow().listing.prompts.clone()
     }
 
     pub(super) fn instructions(&self) -> Option<Section> {
@@ -146,10 +157,10 @@ impl Server {
     }
 
     /// Never ends. Dropping it stops the server.
-    pub(super) async fn supervise(&self, env: &BTreeMap<String, String>, site: &Site<'_>) {
+    pub(super) async fn supervise(&self, means: &Means, site: &Site<'_>) {
         loop {
             self.until(|status| matches!(status.phase, Phase::Starting { .. })).await;
-            let why = self.live(env, site).await;
+            let why = self.live(means, site).await;
             tracing::warn!(server = self.name, "MCP server stopped");
             let (what, hint) = match self.status.borrow().phase {
                 Phase::Ready(_) => ("stopped", "the next call to it starts it again"),
@@ -161,22 +172,39 @@ impl Server {
     }
 
     /// Runs the server until it has listed its tools, and counts them.
-    pub(super) async fn probe(
-        &self,
-        env: &BTreeMap<String, String>,
-        site: &Site<'_>,
-    ) -> Result<usize, String> {
+    pub(super) async fn probe(&self, means: &Means, site: &Site<'_>) -> Result<usize, String> {
         tokio::select! {
             biased;
             () = self.until(|it| matches!(it.phase, Phase::Ready(_))) => Ok(self.offers().len()),
-            why = self.live(env, site) => Err(why),
+            why = self.live(means, site) => Err(why),
         }
     }
 
-    /// Runs the server once, and says why that ended.
-    async fn live(&self, env: &BTreeMap<String, String>, site: &Site<'_>) -> String {
-        let (inbox, mask) = (Arc::<Inbox>::default(), self.spec.masker());
-        let opened = connection::open(&self.spec, env, site.cwd, inbox.clone());
+    /// Runs the server, and says why that ended. It is greeted in the older way first, since many
+    /// servers crash on anything else.
+    async fn live(&self, means: &Means, site: &Site<'_>) -> String {
+        let (older, newer) = <(Arc<Inbox>, Arc<Inbox>)>::default();
+        let why = self.live_once(means, site, older.clone(), false).await;
+        if self.has_started() || !older.refused_greeting.load(Relaxed) {
+            return why;
+        }
+        let next = self.live_once(means, site, newer.clone(), true).await;
+        if !self.has_started() && newer.refused_greeting.load(Relaxed) { why } else { next }
+    }
+
+    fn has_started(&self) -> bool {
+        matches!(self.status.borrow().phase, Phase::Ready(_))
+    }
+
+    async fn live_once(
+        &self,
+        means: &Means,
+        site: &Site<'_>,
+        inbox: Arc<Inbox>,
+        discovers: bool,
+    ) -> String {
+        let mask = self.spec.masker();
+        let opened = connection::open(&self.spec, means, site.cwd, inbox.clone(), discovers);
         let (mut process, handshake) = match opened {
             Ok(opened) => opened,
             Err(why) => return mask(&why),
@@ -267,11 +295,11 @@ impl Server {
         let announced = *inbox.changes.borrow();
         let listing = listing::read(peer, &self.prefix, &self.spec).await?;
         let differs = self.status.borrow().listing != listing;
-        if let Some(limit) = &listing.cut
-            && self.status.borrow().listing.cut != listing.cut
+        if let Some(why) = &listing.left_out
+            && self.status.borrow().listing.left_out != listing.left_out
         {
-            let what = format!("is past the limit of {limit}, so some tools are left out");
-            self.warn(site, Code::Limit, &what, "name those that you need in its `tools` key");
+            let what = format!("has tools that are left out: {why}");
+            self.warn(site, Code::Limit, &what, "the others are offered");
         }
         self.status.send_modify(|status| (status.listing, status.listed) = (listing, announced));
         if differs {

@@ -33,6 +33,12 @@ pub struct McpServer {
     pub url: Option<String>,
     /// Sent with each request to `url`.
     pub headers: BTreeMap<String, String>,
+    /// The OAuth client to sign in as, for a server that registers none by itself.
+    pub oauth_client_id: Option<String>,
+    /// The port on this machine that such a client is registered to come back to.
+    pub oauth_port: Option<u16>,
+    /// Whether the model searches for its tools. Without it, that depends on their size.
+    pub on_demand: Option<bool>,
     /// Otherwise it is never started or reached.
     pub enabled: bool,
     /// Why it is not enabled, if that was not the user's choice.
@@ -64,6 +70,9 @@ impl Default for McpServer {
             base: None,
             url: None,
             headers: BTreeMap::new(),
+            oauth_client_id: None,
+            oauth_port: None,
+            on_demand: None,
             enabled: true,
             left_out: None,
             tools: None,

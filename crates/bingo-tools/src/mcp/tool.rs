@@ -5,37 +5,55 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sdk::{
-    Effect, SessionInfo, Tool, ToolContext, ToolDefinition, ToolOutput, ToolResult, async_trait,
+    Effect, ItemId, SessionInfo, Tool, ToolContext, ToolDefinition, ToolOutput, ToolResult,
+    async_trait,
 };
-use rmcp::ServiceError;
-use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, ClientRequest, PingRequest, ProgressToken, ServerResult,
-};
-use rmcp::service::PeerRequestOptions;
-use serde_json::Value;
+use futures::FutureExt;
+use rmcp::model::{ClientRequest, PingRequest, ProgressToken};
+use rmcp::service::{PeerRequestOptions, RequestHandle};
+use rmcp::{RoleClient, ServiceError};
+use serde_json::{Map, Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::connection::cause;
 use super::inbox::Inbox;
 use super::listing::Offer;
-use super::output;
 use super::server::{Line, Server};
+use super::{elicitation, listing, output};
 
 const BETWEEN_TAILS: Duration = Duration::from_millis(50);
 /// Less than the second that an interrupted call has.
 const TO_CANCEL: Duration = Duration::from_millis(500);
 const TO_PING: Duration = Duration::from_secs(2);
+const MOST_ROUNDS: usize = 10;
 const UNKNOWN: &str = "Check what it did before a new try.";
 
 pub(super) struct McpTool {
     pub(super) server: Arc<Server>,
     pub(super) offer: Arc<Offer>,
+    pub(super) standing: Standing,
+}
+
+/// How the model comes to know of a tool.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Standing {
+    Offered,
+    Searchable,
+    LoadedBy(ItemId),
 }
 
 #[async_trait]
 impl Tool for McpTool {
     fn definition(&self) -> ToolDefinition {
-        self.offer.definition.clone()
+        let mut definition = self.offer.definition.clone();
+        if let Standing::LoadedBy(search) = self.standing {
+            definition.loaded_by = Some(search);
+        }
+        definition
+    }
+
+    fn is_offered(&self) -> bool {
+        self.standing != Standing::Searchable
     }
 
     fn name(&self) -> Cow<'_, str> {
@@ -58,28 +76,101 @@ impl Tool for McpTool {
             line = self.server.line() => line,
         };
         match line {
-            Ok(line) => self.call(&line, input, context).await,
+            Ok(line) if self.offer.reads_resources && !input["uri"].is_string() => {
+                let list = timeout(self.server.spec.timeout, listing::resources(&line.peer));
+                tokio::select! {
+                    list = list => list.map_or_else(|_| self.failure("gave no list in time."), |it| ToolOutput::text(it).into()),
+                    () = context.cancelled() => interrupted("Interrupted."),
+                }
+            }
+            Ok(line) => self.call(&line, input, context).await.unwrap_or_else(|failed| *failed),
             Err(why) => self.failure(&format!("is down, so this was not run: {why}.")),
         }
     }
 }
 
 impl McpTool {
-    async fn call(&self, line: &Line, input: Value, context: &dyn ToolContext) -> ToolResult {
-        let request = ClientRequest::CallToolRequest(CallToolRequest::new(self.params(input)));
+    /// Sends the request again for as long as the server wants answers from the user.
+    async fn call(
+        &self,
+        line: &Line,
+        input: Value,
+        context: &dyn ToolContext,
+    ) -> Result<ToolResult, Box<ToolResult>> {
+        let (method, mut params) = self.request(input);
+        for _ in 0..MOST_ROUNDS {
+            let request =
+                listing::request(method, params.clone()).map_err(|why| self.failure(&why))?;
+            let result = self.exchange(line, request, context).await?;
+            if result["resultType"] != "input_required" {
+                if ["content", "contents", "structuredContent"]
+                    .iter()
+                    .all(|name| result[name].is_null())
+                {
+                    return Ok(self.failure("gave an answer that is not a tool's result."));
+                }
+                return Ok(output::of(result, context).await.into());
+            }
+            let mut answers = Map::new();
+            for (key, asked) in result["inputRequests"].as_object().into_iter().flatten() {
+                if asked["method"] != "elicitation/create" {
+                    return Ok(self.failure(&format!(
+                        "needs {:.100}, which bingo does not offer.",
+                        asked["method"].to_string()
+                    )));
+                }
+                answers.insert(
+                    key.clone(),
+                    elicitation::ask(&self.server.name, &asked["params"], context).await,
+                );
+            }
+            params["inputResponses"] = answers.into();
+            params["requestState"] = result["requestState"].clone();
+        }
+        Ok(self.failure(&format!("still wanted more input after {MOST_ROUNDS} rounds.")))
+    }
+
+    /// One request. The time that the user takes over a question does not count against it.
+    async fn exchange(
+        &self,
+        line: &Line,
+        request: ClientRequest,
+        context: &dyn ToolContext,
+    ) -> Result<Value, Box<ToolResult>> {
+        let mut questions = line.inbox.questions.subscribe();
         let sent = line.peer.send_cancellable_request(request, PeerRequestOptions::no_options());
         let mut call = match sent.await {
             Ok(call) => call,
-            Err(error) => return self.failed(line, error).await,
+            Err(error) => return Err(self.failed(line, error).await.into()),
         };
-        let answer = line.inbox.ended.run_until_cancelled(&mut call.rx);
-        let progress = follow(&line.inbox, &call.progress_token, context);
-        let is_late = tokio::select! {
-            biased;
-            answer = answer => return self.result(line, answer.and_then(Result::ok), context).await,
-            () = context.cancelled() => false,
-            _ = timeout(self.server.spec.timeout, progress) => true,
+        let is_late = loop {
+            let answer = line.inbox.ended.run_until_cancelled(&mut call.rx);
+            let progress = follow(&line.inbox, &call.progress_token, context);
+            tokio::select! {
+                biased;
+                () = context.cancelled() => break false,
+                answer = answer => return match answer.and_then(Result::ok).unwrap_or(Err(ServiceError::TransportClosed)) {
+                    Ok(result) => Ok(json!(result)),
+                    Err(error) => Err(self.failed(line, error).await.into()),
+                },
+                () = questions.wait_for(|waiting| !waiting.is_empty()).map(drop) => {}
+                _ = timeout(self.server.spec.timeout, progress) => break true,
+            }
+            let mut taken = None;
+            line.inbox.questions.send_modify(|waiting| taken = waiting.pop_front());
+            if let Some((request, reply)) = taken {
+                let _ = reply.send(elicitation::ask(&self.server.name, &request, context).await);
+            }
         };
+        Err(self.give_up(line, call, is_late).await.into())
+    }
+
+    async fn give_up(
+        &self,
+        line: &Line,
+        call: RequestHandle<RoleClient>,
+        is_late: bool,
+    ) -> ToolResult {
         let reason = if is_late { "timed out" } else { "interrupted" };
         let _ = timeout(TO_CANCEL, call.cancel(Some(reason.into()))).await;
         if !is_late {
@@ -96,31 +187,19 @@ impl McpTool {
         self.failure(&format!("gave no result within its timeout_s of {most}. {UNKNOWN}"))
     }
 
-    /// There is no answer if the connection ended first.
-    async fn result(
-        &self,
-        line: &Line,
-        answer: Option<Result<ServerResult, ServiceError>>,
-        context: &dyn ToolContext,
-    ) -> ToolResult {
-        match answer.unwrap_or(Err(ServiceError::TransportClosed)) {
-            Ok(ServerResult::CallToolResult(result)) => output::of(result, context).await.into(),
-            Ok(_) => self.failure("gave an answer that is not a tool's result."),
-            Err(error) => self.failed(line, error).await,
+    /// The method and its parameters.
+    fn request(&self, mut input: Value) -> (&'static str, Value) {
+        if self.offer.reads_resources {
+            return ("resources/read", json!({"uri": input["uri"]}));
         }
-    }
-
-    fn params(&self, input: Value) -> CallToolRequestParams {
-        let mut params = CallToolRequestParams::new(self.offer.name.clone());
-        if let Value::Object(mut arguments) = input {
+        if let Value::Object(arguments) = &mut input {
             for (known_as, name) in &self.offer.renamed {
                 if let Some(value) = arguments.remove(known_as) {
                     arguments.insert(name.clone(), value);
                 }
             }
-            params.arguments = Some(arguments);
         }
-        params
+        ("tools/call", json!({"name": self.offer.name, "arguments": input}))
     }
 
     async fn failed(&self, line: &Line, error: ServiceError) -> ToolResult {

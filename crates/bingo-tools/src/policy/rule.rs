@@ -85,7 +85,7 @@ fn subject(written: &str) -> Result<Subject<String>, String> {
             return Err("give each rule on its own, with its own flag or list entry".into());
         }
         (_, Some("")) => return Err("put a pattern between the brackets, or drop them".into()),
-        ("bash", None | Some("*")) | ("glob" | "grep" | "ask" | "agent", None) => {
+        ("bash", None | Some("*")) | ("glob" | "grep" | "ask" | "agent" | "web_search", None) => {
             Subject::Tool(name)
         }
         (_, None) if name.starts_with("mcp__") => Subject::Tool(tools(name)?),

@@ -109,6 +109,32 @@ pub(super) struct Main {
 pub(super) enum Command {
     /// Watch a scripted model fix a bug, with no key and no network
     Demo,
+    /// Store a provider's API key, or sign in with ChatGPT
+    Login {
+        /// Such as anthropic, openai or chatgpt. A key is read from stdin
+        provider: Option<String>,
+    },
+    /// Remove a stored key or login
+    Logout {
+        /// The provider
+        provider: String,
+    },
+    /// List the models that you can reach
+    Models {
+        /// Only those with this in their name
+        word: Option<String>,
+        /// Fetch a newer catalogue, from models.dev or from a copy of its api.json
+        #[arg(long, value_name = "URL|FILE", num_args = 0..=1, default_missing_value = bingo_providers::CATALOG_URL, conflicts_with = "word")]
+        refresh: Option<String>,
+        /// Text, or one JSON object a line [default: text]
+        #[arg(long, value_name = "FORMAT", ignore_case = true)]
+        output_format: Option<OutputFormat>,
+    },
+    /// Add, list or remove MCP servers, or sign in to one
+    Mcp {
+        #[command(subcommand)]
+        task: super::mcp::Task,
+    },
     /// Show the question that a session waits on, or answer it
     Answer {
         /// The session's id or the start of it, or the question's id
@@ -235,7 +261,7 @@ impl Main {
 #[derive(Args)]
 #[command(next_help_heading = "Session options")]
 pub(super) struct Flags {
-    /// The model [default: chosen by the API key that is set]
+    /// The model, or a word of its name such as sonnet [default: chosen by the API key that is set]
     #[arg(short, long, value_name = "PROVIDER/NAME")]
     model: Option<String>,
     /// How hard it thinks: none, minimal, low, medium, high, xhigh or max

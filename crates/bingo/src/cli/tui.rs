@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use bingo_kernel::Kit;
 use bingo_providers::Providers;
 use bingo_sandbox::Sandbox;
 use bingo_sdk::secrets::{Masker, credentials_in, is_distinctive};
@@ -16,7 +17,7 @@ use futures::{StreamExt, stream};
 use super::arguments::Main;
 use super::detach;
 use super::trust::read_answer;
-use super::{CLOSING_LIMIT, leaving, say, signals, stored, trust, warn};
+use super::{CLOSING_LIMIT, leaving, login, say, signals, stored, trust, warn};
 use crate::config::{Config, Layers};
 use crate::join::host;
 use crate::places::{Places, Project};
@@ -24,19 +25,12 @@ use crate::storage::Storage;
 use crate::{Options, assembly};
 
 const NO_KEY: &str = "\
-bingo needs a model. Set one key:
+bingo needs a model. Run `bingo login`, or set a key such as ANTHROPIC_API_KEY or OPENAI_API_KEY.
+Or use a model on this machine:  bingo --model ollama/NAME
+Or watch it work, with no key:   bingo demo";
 
-  export ANTHROPIC_API_KEY=...
-  export OPENAI_API_KEY=...
-  export GEMINI_API_KEY=...
-
-Or use a model on this machine:
-
-  bingo --model ollama/NAME
-
-Or watch it work, with no key:
-
-  bingo demo";
+/// In the data folder. It holds the model that was last picked with `/model`.
+const PICKED_MODEL: &str = "model";
 
 const OFFER: &str = "\
 In auto mode, bingo edits this project and runs commands without asking.
@@ -62,21 +56,37 @@ pub(super) async fn run(main: Main, options: Options) -> Result<Ending> {
     trust::offer(&options, &places)?;
     let cwd = &launch.cwd;
     let config = Layers::read(&options, &places)?.within(&places.project(cwd), cwd)?.config;
-    let providers = Providers::new(&config.providers, &options.env, cwd)?;
-    let has_model = options.session.model.is_some()
-        || config.session().model.is_some()
-        || providers.default_model().is_ok();
-    if matches!(launch.selector, Some(Selector::Create { .. })) && !has_model {
-        return say(NO_KEY).map(|()| Ending::Misused);
+    let mut providers = assembly::providers(&config, &options.env, &places, cwd)?;
+    let is_named = options.session.model.is_some() || config.session().model.is_some();
+    if let (Some(Selector::Create { spec }), false) = (&mut launch.selector, is_named) {
+        spec.model = picked_model(&places, &providers);
+        if spec.model.is_none() && providers.default_model().is_err() {
+            say("bingo needs a model.\n")?;
+            let Some(provider) = login::choose()? else {
+                return say(NO_KEY).map(|()| Ending::Misused);
+            };
+            login::login(Some(provider), &options).await?;
+            providers = assembly::providers(&config, &options.env, &places, cwd)?;
+        }
     }
     launch.masker = masker(&options, &providers, &config)?;
+
     if let Some(Selector::Create { spec }) = &mut launch.selector
         && options.session.mode.is_none()
         && config.session().mode.is_none()
     {
         spec.mode = first_mode(&config, &places, &places.project(&spec.cwd))?;
     }
-    show(host(options)?, launch, "bingo").await
+    show(host(options)?, launch, "bingo", Some(&places)).await
+}
+
+/// The last pick, while its provider can still be called.
+fn picked_model(places: &Places, providers: &Providers) -> Option<String> {
+    let model = std::fs::read_to_string(places.data.join(PICKED_MODEL)).ok()?.trim().to_owned();
+    Kit { providers: providers.all(), ..Kit::default() }
+        .check_model(Some(&model))
+        .ok()
+        .map(|()| model)
 }
 
 /// Offers `auto` once in each project, where the system has a sandbox.
@@ -110,19 +120,35 @@ pub(super) async fn connected(
     // The server's config is the one in force, so a mistake in the one here stops nothing.
     let configured = Layers::read(options, &places).and_then(|layers| {
         let config = layers.outside_projects()?;
-        masker(options, &Providers::new(&config.providers, &options.env, &options.cwd)?, &config)
+        masker(
+            options,
+            &assembly::providers(&config, &options.env, &places, &options.cwd)?,
+            &config,
+        )
     });
     launch.masker = configured.unwrap_or_else(|_| Masker::new(&credentials_in(&options.env)));
-    show(host, launch, "bingo --connect URL").await
+    show(host, launch, "bingo --connect URL", None).await
 }
 
-async fn show(host: Arc<dyn Host>, launch: Launch, command: &str) -> Result<Ending> {
+async fn show(
+    host: Arc<dyn Host>,
+    launch: Launch,
+    command: &str,
+    places: Option<&Places>,
+) -> Result<Ending> {
     let stops =
         signals::listen_for(&[signals::INTERRUPT, signals::TERMINATE])?.map(|()| Departure::Stop);
     let hang_ups = signals::listen_for(&[signals::HANG_UP])?.map(|()| Departure::HangUp);
     let exit = bingo_surface_tui::run(host.clone(), launch, stream::select(stops, hang_ups)).await;
     let ending = match exit {
-        Ok(exit) => leave(&*host, exit, command).await,
+        Ok(exit) => {
+            if let (Some(places), Some(model)) = (places, &exit.picked_model)
+                && let Err(error) = std::fs::write(places.data.join(PICKED_MODEL), model)
+            {
+                warn(&format!("cannot remember the model: {error}"));
+            }
+            leave(&*host, exit, command).await
+        }
         Err(error) => Err(error),
     };
     let _ = tokio::time::timeout(CLOSING_LIMIT, host.shutdown()).await;
@@ -190,7 +216,8 @@ fn personal(cwd: PathBuf, main: &Main, options: &Options, places: &Places) -> La
 }
 
 fn masker(options: &Options, providers: &Providers, config: &Config) -> Result<Masker> {
-    let mut secrets = assembly::secrets(&options.env, providers, config);
+    let places = Places::find(&options.env, &options.cwd)?;
+    let mut secrets = assembly::secrets(&options.env, providers, config, &places);
     secrets.extend(Storage::of(options)?.secrets().into_iter().filter(|it| is_distinctive(it)));
     Ok(Masker::new(&secrets))
 }

@@ -1,4 +1,4 @@
-//! Saves what the user decided about a project, in the user's own config file.
+//! Saves what the user decided about a project or a server, in the user's own config file.
 //!
 //! A repository can neither read nor forge it there. The rest of the file stays as it was, with its
 //! comments, BOM, line ends, permissions and links; a file that does not load is never written.
@@ -41,16 +41,39 @@ pub(crate) fn allow(file: &Path, folder: &Path, rules: &[String]) -> Result<()> 
     })
 }
 
+/// Adds an MCP server, or with none removes it.
+#[cfg(feature = "cli")]
+pub(crate) fn set_server(file: &Path, name: &str, server: Option<Table>) -> Result<()> {
+    edit(file, "mcp", |servers| {
+        match server {
+            Some(server) => servers.insert(name, Item::Table(server)),
+            None => servers.remove(name),
+        };
+        Some(())
+    })
+}
+
 fn edit_project(
     file: &Path,
     folder: &Path,
     change: impl FnOnce(&mut dyn TableLike) -> Option<()>,
 ) -> Result<()> {
-    let failed = |why: &dyn std::fmt::Display| {
-        Error::new(Code::Io, format!("cannot save to {}: {why}", file.display()))
-            .hint("make the change there by hand")
-    };
-    let name = folder.to_str().ok_or_else(|| failed(&"the folder's name is not UTF-8"))?;
+    let name =
+        folder.to_str().ok_or_else(|| cannot_save(file, &"the folder's name is not UTF-8"))?;
+    edit(file, "projects", |projects| table(projects, name).and_then(change))
+}
+
+fn cannot_save(file: &Path, why: &dyn std::fmt::Display) -> Error {
+    Error::new(Code::Io, format!("cannot save to {}: {why}", file.display()))
+        .hint("make the change there by hand")
+}
+
+fn edit(
+    file: &Path,
+    key: &str,
+    change: impl FnOnce(&mut dyn TableLike) -> Option<()>,
+) -> Result<()> {
+    let failed = |why: &dyn std::fmt::Display| cannot_save(file, why);
     let real = file.canonicalize().unwrap_or_else(|_| file.to_owned());
     let parent = real.parent().unwrap_or(Path::new("."));
     let _lock = lock(parent).map_err(|error| failed(&error))?;
@@ -59,11 +82,9 @@ fn edit_project(
     let before = decode(file, &bytes)?;
     Layer::parse(file, &before)?;
     let mut document: DocumentMut = before.parse().map_err(|error| failed(&error))?;
-    table(document.as_table_mut(), "projects")
-        .and_then(|projects| table(projects, name))
+    table(document.as_table_mut(), key)
         .and_then(change)
-        .ok_or_else(|| failed(&"`projects` has an unexpected shape"))?;
-
+        .ok_or_else(|| failed(&format!("`{key}` has an unexpected shape")))?;
     let mut after = document.to_string();
     if before.contains("\r\n") {
         after = after.replace("\r\n", "\n").replace('\n', "\r\n");
@@ -85,7 +106,7 @@ fn table<'a>(parent: &'a mut dyn TableLike, key: &str) -> Option<&'a mut dyn Tab
 }
 
 /// Makes two saves take turns. The folder is locked since each save replaces the file.
-pub(super) fn lock(folder: &Path) -> io::Result<File> {
+pub(crate) fn lock(folder: &Path) -> io::Result<File> {
     fs::create_dir_all(folder)?;
     let handle = File::open(folder)?;
     handle.lock()?;
@@ -93,7 +114,7 @@ pub(super) fn lock(folder: &Path) -> io::Result<File> {
 }
 
 /// A crash leaves the old file or the new one, never a part.
-pub(super) fn replace(folder: &Path, file: &Path, text: &str) -> io::Result<()> {
+pub(crate) fn replace(folder: &Path, file: &Path, text: &str) -> io::Result<()> {
     let mut new = tempfile::NamedTempFile::new_in(folder)?;
     if let Ok(old) = fs::metadata(file) {
         if old.permissions().readonly() {

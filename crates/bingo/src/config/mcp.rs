@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use bingo_sdk::{Code, Error, Result};
 use bingo_tools::McpServer;
-use serde::Deserialize;
+use serde_json::Value as Json;
 use toml::{Table, Value};
 
 use super::layer::{Layer, Source, decode, read_bytes};
@@ -22,13 +22,6 @@ pub(crate) fn project_files(project: &Project) -> impl Iterator<Item = PathBuf> 
 }
 
 /// Keys that it does not know are other programs', so they are skipped.
-#[derive(Deserialize)]
-#[serde(expecting = "an object with mcpServers")]
-struct File {
-    #[serde(default, rename = "mcpServers", alias = "servers")]
-    servers: Option<BTreeMap<String, Entry>>,
-}
-
 type Entry = serde_json::Map<String, serde_json::Value>;
 
 /// A missing or blank file is an empty layer.
@@ -42,14 +35,25 @@ pub(crate) fn read(path: &Path) -> Result<Layer> {
     if text.trim().is_empty() {
         return Ok(Layer { source, table: Table::new() });
     }
-    let file: File = serde_json::from_str(&text).map_err(|error| match error.is_data() {
-        // Its own words would quote the value, which may be a token.
-        true => wrong(format!(", line {}: expected an object", error.line())),
-        false => wrong(format!(": {error}")),
-    })?;
-    let entries = file.servers.ok_or_else(|| wrong(": it has no mcpServers".into()))?;
-    let servers = entries.into_iter().map(|(name, entry)| (name, server(entry).into()));
-    let table = Table::from_iter([("mcp".to_owned(), Table::from_iter(servers).into())]);
+    // Editors allow comments and trailing commas there. The parser's own words may quote a token.
+    let file: Entry =
+        jsonc_parser::parse_to_serde_value(&text, &Default::default()).map_err(|error| {
+            wrong(format!(", line {}: that is not a JSON object", error.line_display()))
+        })?;
+    let is_server = |it: &Json| ["command", "url"].iter().any(|key| it[key].is_string());
+    let entries = match file.get("mcpServers").or(file.get("servers")) {
+        Some(entries) => entries.as_object(),
+        // A plugin's file has the servers at its top.
+        None => Some(&file).filter(|file| file.values().any(is_server)),
+    };
+    let entries = entries.ok_or_else(|| wrong(": it has no mcpServers".into()))?;
+    let mut servers = Table::new();
+    for (name, entry) in entries.iter().filter(|(name, _)| *name != "$schema") {
+        let entry =
+            entry.as_object().ok_or_else(|| wrong(format!(": `{name:.100}` is not an object")))?;
+        servers.insert(name.clone(), server(entry.clone()).into());
+    }
+    let table = Table::from_iter([("mcp".to_owned(), servers.into())]);
     Layer::checked(source, table)
 }
 
@@ -80,8 +84,6 @@ fn server(entry: Entry) -> Table {
 
 /// People write `"PORT": 8080`, and mean its text.
 fn texts(json: serde_json::Value) -> Option<Value> {
-    use serde_json::Value as Json;
-
     Some(match json {
         Json::Null => return None,
         Json::String(text) => text.into(),
@@ -125,6 +127,15 @@ pub(crate) fn expand(
     let enabled = servers.iter_mut().filter(|(_, server)| server.enabled);
     let warnings = enabled.filter_map(|(name, server)| {
         let McpServer { command, args, env, cwd, url, headers, .. } = server;
+        // No shell reads these, yet people write them as if one did.
+        for path in command
+            .iter_mut()
+            .chain(&mut *cwd)
+            .chain(&mut *args)
+            .filter(|it| *it == "~" || it.starts_with("~/"))
+        {
+            path.replace_range(..1, "${HOME}");
+        }
         let single = command.iter_mut().chain(cwd).chain(url).chain(args);
         let mut texts = single.chain(env.values_mut()).chain(headers.values_mut());
         let unset = texts.find_map(|text| filled(text, lookup).map(|new| *text = new).err())?;

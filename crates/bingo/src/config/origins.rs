@@ -41,7 +41,8 @@ pub(crate) fn settings(options: &Options, flags: Vec<Flag>) -> Result<Vec<Settin
     let places = Places::find(&options.env, &options.cwd)?;
     let (project, read) = (places.project(&options.cwd), Layers::read(options, &places)?);
     let Loaded { config, trusted, files, .. } = read.within(&project, &options.cwd)?;
-    let providers = Providers::new(&config.providers, &options.env, &options.cwd)?;
+    let providers =
+        Providers::new(&config.providers, &options.env, &options.cwd, Default::default())?;
 
     let mut settings = if trusted { Vec::new() } else { waiting(&project, &files)? };
     let mut layers = defaults(&config, &providers, &project);
@@ -166,7 +167,7 @@ pub(crate) fn leaves(table: &Table) -> Vec<(Vec<&str>, &Value)> {
     all
 }
 
-pub(super) fn at<'a>(table: &'a Table, key: &[&str]) -> Option<&'a Value> {
+pub(crate) fn at<'a>(table: &'a Table, key: &[&str]) -> Option<&'a Value> {
     let (first, rest) = key.split_first()?;
     rest.iter().try_fold(table.get(*first)?, |value, name| value.get(name))
 }

@@ -67,6 +67,11 @@ impl Decoder for Events {
                     "" => {}
                     reason => reply.stop_with(reason)?,
                 }
+                let details = &event["delta"]["stop_details"];
+                let said = [text(&details["category"]), text(&details["explanation"])];
+                reply.explain(
+                    &Vec::from_iter(said.into_iter().filter(|it| !it.is_empty())).join(": "),
+                );
             }
             "message_stop" => {
                 reply.stop_with(&kind)?;
@@ -112,6 +117,7 @@ impl Events {
                 let block = reply.start_call(text(&content["id"]), text(&content["name"]));
                 Open::Call { block, whole: given.then(|| input.to_string()) }
             }
+            "web_search_tool_result" => return reply.searches.add(&content["content"]),
             _ => return,
         };
         self.open.insert(index, open);

@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::ops::Not;
 
 use bingo_sdk::{Block, Effort, Message, Part};
 use serde::Serialize;
@@ -6,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::config::Thinking;
 use crate::wire::Prompt;
-use crate::wire::prompt::{CallIds, Piece, is_plain};
+use crate::wire::prompt::{CallIds, LateTools, Piece, is_plain};
 
 /// The wire requires a cap, also for a model of which nothing is known.
 const DEFAULT_MAX_TOKENS: u64 = 16_384;
@@ -15,7 +16,10 @@ const LONGEST_ID: usize = 64;
 
 #[derive(Serialize)]
 struct MessagesRequest<'a> {
-    model: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    anthropic_version: Option<&'static str>,
     max_tokens: u64,
     stream: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -34,6 +38,8 @@ struct Tool<'a> {
     name: &'a str,
     description: &'a str,
     input_schema: &'a Value,
+    #[serde(skip_serializing_if = "Not::not")]
+    defer_loading: bool,
 }
 
 #[derive(Serialize)]
@@ -62,6 +68,7 @@ enum Content<'a> {
     Thinking { thinking: &'a str, signature: &'a str },
     RedactedThinking { data: &'a str },
     ToolUse { id: Cow<'a, str>, name: &'a str, input: &'a Map<String, Value> },
+    ToolReference { tool_name: &'a str },
     ToolResult { tool_use_id: Cow<'a, str>, content: Vec<Content<'a>>, is_error: bool },
 }
 
@@ -75,10 +82,11 @@ struct Source<'a> {
 pub(in crate::wire) fn request(prompt: &Prompt) -> impl Serialize {
     let max_tokens = prompt.model.max_output.map_or(DEFAULT_MAX_TOKENS, u64::from);
     let (thinking, output_config) = thinking(prompt, max_tokens);
-    let tools = prompt.context.tools().iter().map(|tool| Tool {
+    let tools = prompt.tools().into_iter().map(|tool| Tool {
         name: &tool.name,
         description: &tool.description,
         input_schema: &tool.input_schema,
+        defer_loading: prompt.place_of(tool).is_some(),
     });
     let system = Some(&prompt.system)
         .filter(|text| !text.trim().is_empty())
@@ -86,7 +94,8 @@ pub(in crate::wire) fn request(prompt: &Prompt) -> impl Serialize {
     let mut messages = turns(prompt);
     mark_for_the_cache(&mut messages);
     MessagesRequest {
-        model: &prompt.author.model,
+        model: (!prompt.is_for_vertex).then_some(&prompt.author.model),
+        anthropic_version: prompt.is_for_vertex.then_some("vertex-2023-10-16"),
         max_tokens,
         stream: true,
         thinking,
@@ -95,6 +104,10 @@ pub(in crate::wire) fn request(prompt: &Prompt) -> impl Serialize {
         system: system.into_iter().collect(),
         messages,
     }
+}
+
+pub(in crate::wire) fn search_tool() -> Value {
+    json!({"type": "web_search_20250305", "name": "web_search", "max_uses": 5})
 }
 
 /// The `thinking` and `output_config` fields.
@@ -125,10 +138,11 @@ fn thinking(prompt: &Prompt, max_tokens: u64) -> (Option<Value>, Option<Value>) 
 
 fn turns(prompt: &Prompt) -> Vec<Turn<'_>> {
     let (mut turns, mut ids) = (Vec::new(), CallIds::default());
+    let late = prompt.late_tools();
     for message in &prompt.messages {
         let (said, heard) = match message {
             Message::User(parts) => (Vec::new(), contents(prompt, parts)),
-            Message::Assistant(blocks) => round(prompt, blocks, &mut ids),
+            Message::Assistant(blocks) => round(prompt, blocks, &mut ids, &late),
         };
         for (role, content) in [("assistant", said), ("user", heard)] {
             if !content.is_empty() {
@@ -145,6 +159,7 @@ fn round<'a>(
     prompt: &'a Prompt,
     blocks: &'a [Block],
     ids: &mut CallIds<'a>,
+    late: &LateTools<'a>,
 ) -> (Vec<Content<'a>>, Vec<Content<'a>>) {
     let (mut said, mut results, mut signed) = (Vec::new(), Vec::new(), false);
     for block in blocks {
@@ -163,7 +178,13 @@ fn round<'a>(
                 let id = ids.next(&call.id, is_plain(&call.id, LONGEST_ID));
                 results.push(Content::ToolResult {
                     tool_use_id: id.clone(),
-                    content: contents(prompt, &call.result),
+                    content: match late.get(&*call.id) {
+                        Some(tools) => tools
+                            .iter()
+                            .map(|it| Content::ToolReference { tool_name: &it.name })
+                            .collect(),
+                        None => contents(prompt, &call.result),
+                    },
                     // A result that is flagged as an error may hold only text.
                     is_error: call.is_error && prompt.images(&call.result).next().is_none(),
                 });

@@ -3,6 +3,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::calls::{Calls, Fragment};
+use super::think::ThinkTags;
 use crate::failure;
 use crate::wire::reply::Kept;
 use crate::wire::{Decoder, Reply, count, finish_reason, parse, text};
@@ -20,6 +21,7 @@ pub(in crate::wire) struct Chunks {
     /// OpenRouter's copy of the reasoning, with its signatures.
     details: Vec<Value>,
     calls: Calls,
+    tags: ThinkTags,
 }
 
 /// One is parsed for each delta, so what few of them have is kept out of line.
@@ -80,6 +82,7 @@ impl Decoder for Chunks {
 
     /// A signature may come last of all, so the details go with a block that is still open.
     fn close(&mut self, reply: &mut Reply) {
+        self.end_tags(reply);
         self.end_reasoning(reply);
         let details = std::mem::take(&mut self.details);
         let details = (!details.is_empty()).then(|| json!({"reasoning_details": details}));
@@ -111,7 +114,13 @@ impl Chunks {
             "" => self.think("reasoning", delta.reasoning.as_deref().map_or("", text), reply),
             more => self.think("reasoning_content", more, reply),
         }
-        self.say(text(&delta.content), reply);
+        match text(&delta.content) {
+            more if self.tags.is_past() || more.is_empty() => self.say(more, reply),
+            more => {
+                let split = self.tags.feed(more);
+                self.think_and_say(split, reply);
+            }
+        }
         for part in delta.content.as_array().into_iter().flatten() {
             for thought in part["thinking"].as_array().into_iter().flatten() {
                 self.think("thinking", text(&thought["text"]), reply);
@@ -122,6 +131,7 @@ impl Chunks {
         reply.refused |= !refusal.is_empty();
         self.say(refusal, reply);
         for fragment in delta.tool_calls.into_iter().flatten() {
+            self.end_tags(reply);
             self.end_reasoning(reply);
             reply.end(self.text.take(), None);
             self.calls.add(fragment, reply);
@@ -136,6 +146,17 @@ impl Chunks {
             self.reasoning_field = field;
             reply.write(&mut self.reasoning, BlockKind::Reasoning, more);
         }
+    }
+
+    /// No server wants such reasoning back, so its field is one that no request has.
+    fn think_and_say(&mut self, (reasoning, answer): (String, String), reply: &mut Reply) {
+        self.think("content", &reasoning, reply);
+        self.say(&answer, reply);
+    }
+
+    fn end_tags(&mut self, reply: &mut Reply) {
+        let rest = self.tags.end();
+        self.think_and_say(rest, reply);
     }
 
     fn say(&mut self, more: &str, reply: &mut Reply) {

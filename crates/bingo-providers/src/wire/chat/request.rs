@@ -79,6 +79,24 @@ enum Contents<'a> {
     Parts(Vec<Content<'a>>),
 }
 
+impl<'a> Contents<'a> {
+    fn followed_by(self, more: Self) -> Self {
+        match (self, more) {
+            (Self::Text(text), Self::Text(more)) => Self::Text(text + "\n\n" + more),
+            (first, more) => {
+                Self::Parts(first.into_parts().into_iter().chain(more.into_parts()).collect())
+            }
+        }
+    }
+
+    fn into_parts(self) -> Vec<Content<'a>> {
+        match self {
+            Self::Text(text) => vec![Content::Text { text }],
+            Self::Parts(parts) => parts,
+        }
+    }
+}
+
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Content<'a> {
@@ -93,7 +111,7 @@ struct ImageUrl<'a> {
 }
 
 pub(in crate::wire) fn request(prompt: &Prompt) -> impl Serialize {
-    let tools = prompt.context.tools().iter().map(|tool| Function {
+    let tools = prompt.tools().into_iter().map(|tool| Function {
         function: Definition {
             name: &tool.name,
             description: &tool.description,
@@ -156,6 +174,12 @@ impl<'a> History<'a> {
             let filler = Some(Contents::Text("I have the results.".into()));
             self.turns.push(Turn::Assistant(Round { content: filler, ..Round::default() }));
         }
+        let is_strict = self.prompt.has(Quirk::AlternatingRoles);
+        let content = match self.turns.pop_if(|last| is_strict && matches!(last, Turn::User { .. }))
+        {
+            Some(Turn::User { content: earlier }) => earlier.followed_by(content),
+            _ => content,
+        };
         self.turns.push(Turn::User { content });
     }
 

@@ -163,6 +163,12 @@ impl Open {
 
     /// What a server did not stream is taken from the finished item.
     fn end(mut self, mut item: Value, reply: &mut Reply) {
+        if item["type"] == "web_search_call" {
+            return reply.searches.add(&item["action"]["sources"]);
+        }
+        for part in item["content"].as_array().into_iter().flatten() {
+            reply.searches.cite(&part["annotations"]);
+        }
         let kind = if item["type"] == "reasoning" { BlockKind::Reasoning } else { BlockKind::Text };
         match (text(&item["type"]), self.block) {
             _ if self.streamed => {}

@@ -1,12 +1,12 @@
 use std::borrow::Cow;
 
-use bingo_sdk::{Block, Message, Part, SessionId};
+use bingo_sdk::{Block, Message, Part, SessionId, ToolDefinition};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::config::Thinking;
 use crate::wire::Prompt;
-use crate::wire::prompt::{CallIds, Image, Piece, as_json_text, is_plain};
+use crate::wire::prompt::{CallIds, Image, Piece, as_json_text, calls, is_plain};
 
 const LEAST_MAX_OUTPUT: u64 = 16;
 const LONGEST_ID: usize = 64;
@@ -40,6 +40,12 @@ struct Tool<'a> {
     strict: bool,
 }
 
+impl<'a> Tool<'a> {
+    fn of(ToolDefinition { name, description, input_schema, .. }: &'a ToolDefinition) -> Self {
+        Self { name, description, parameters: input_schema, strict: false }
+    }
+}
+
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Input<'a> {
@@ -64,6 +70,10 @@ enum Input<'a> {
     FunctionCallOutput {
         call_id: Cow<'a, str>,
         output: Contents<'a>,
+    },
+    AdditionalTools {
+        role: &'static str,
+        tools: Vec<Tool<'a>>,
     },
     #[serde(untagged)]
     Reasoning(&'a Value),
@@ -90,13 +100,12 @@ pub(in crate::wire) fn request(prompt: &Prompt) -> impl Serialize {
         (None, Some(Thinking::Always)) => Some(json!({"summary": "auto"})),
         (None, _) => None,
     };
-    let tools = prompt.context.tools().iter().map(|tool| Tool {
-        name: &tool.name,
-        description: &tool.description,
-        parameters: &tool.input_schema,
-        strict: false,
-    });
-    let (mut input, mut ids) = (Vec::new(), CallIds::default());
+    let first = prompt.tools().into_iter().filter(|tool| prompt.place_of(tool).is_none());
+    let mut tools = Vec::from_iter(first.map(Tool::of));
+    let (mut input, mut ids, late) = (Vec::new(), CallIds::default(), prompt.late_tools());
+    if prompt.is_for_a_plan && !tools.is_empty() {
+        input.push(Input::AdditionalTools { role: "developer", tools: std::mem::take(&mut tools) });
+    }
     for message in &prompt.messages {
         match message {
             Message::User(parts) => input.push(Input::Message {
@@ -106,7 +115,13 @@ pub(in crate::wire) fn request(prompt: &Prompt) -> impl Serialize {
                 phase: None,
                 content: Contents::Parts(contents(prompt, parts)),
             }),
-            Message::Assistant(blocks) => round(prompt, blocks, &mut ids, &mut input),
+            Message::Assistant(blocks) => {
+                round(prompt, blocks, &mut ids, &mut input);
+                for tools in calls(blocks).filter_map(|call| late.get(&*call.id)) {
+                    let tools = tools.iter().copied().map(Tool::of).collect();
+                    input.push(Input::AdditionalTools { role: "developer", tools });
+                }
+            }
         }
     }
     ResponsesRequest {
@@ -114,11 +129,15 @@ pub(in crate::wire) fn request(prompt: &Prompt) -> impl Serialize {
         stream: true,
         store: false,
         prompt_cache_key: prompt.session,
-        max_output_tokens: prompt.model.max_output.map(|cap| cap.get().max(LEAST_MAX_OUTPUT)),
+        max_output_tokens: prompt
+            .model
+            .max_output
+            .filter(|_| !prompt.is_for_a_plan)
+            .map(|cap| cap.get().max(LEAST_MAX_OUTPUT)),
         // A model that does not reason refuses the request for this.
         include: reasoning.as_ref().map(|_| ["reasoning.encrypted_content"]),
         reasoning,
-        tools: tools.collect(),
+        tools,
         instructions: &prompt.system,
         input,
     }

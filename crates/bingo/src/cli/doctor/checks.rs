@@ -54,7 +54,8 @@ impl<'a> Patient<'a> {
         let Some(config) = &self.config else { return without_config() };
         let checked = self.providers(config).and_then(|providers| {
             let named = assembly::new_model(self.options, &self.places, config)?;
-            let model = named.map_or_else(|| providers.default_model(), Ok)?;
+            let model =
+                named.map_or_else(|| providers.default_model(), |it| providers.find(&it))?;
             Kit { providers: providers.all(), ..Kit::default() }.check_model(Some(&model))?;
             let id = model.split('/').next().unwrap_or_default();
             let key = providers.sources().find(|&[provider, key, source]| {
@@ -166,7 +167,7 @@ impl<'a> Patient<'a> {
         };
         let mut servers = config.mcp.clone();
         let left_out = mcp::expand(&mut servers, &self.options.env, &self.project.root);
-        let mcp = Mcp::new(servers, assembly::inherited(&self.options.env, &providers, config));
+        let mcp = Mcp::new(servers, assembly::inherited(&self.options.env, &providers, config), Some(assembly::logins(&self.places)));
         let warnings = Mutex::new(Vec::new());
         let keep = |it| warnings.lock().push(it);
         let probed = mcp.probe(&self.options.cwd, &keep).await;
@@ -194,7 +195,7 @@ impl<'a> Patient<'a> {
     }
 
     fn providers(&self, config: &Config) -> Result<Providers> {
-        Providers::new(&config.providers, &self.options.env, &self.options.cwd)
+        assembly::providers(config, &self.options.env, &self.places, &self.options.cwd)
     }
 }
 

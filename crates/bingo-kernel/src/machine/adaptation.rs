@@ -1,0 +1,36 @@
+//! Keeping what a provider has learned from a refused request, so that it is refused only once.
+
+use bingo_sdk::{Body, Code, Event, Level, ModelError, SessionInfo};
+use serde_json::Value;
+
+use super::Machine;
+
+/// The extensions that hold it, one for each model.
+const OWNER: &str = "adaptations";
+
+pub(crate) fn stored(session: &SessionInfo) -> Value {
+    let model = session.config.model.as_deref().unwrap_or_default();
+    session.extension(OWNER, model).unwrap_or_default()
+}
+
+impl Machine {
+    /// Journals the change that comes with `failure`, and says whether there was a new one.
+    pub(super) fn adapt(&mut self, failure: &ModelError) -> bool {
+        let session = self.info_for_request();
+        let adaptation = failure.adaptation.as_ref().filter(|it| it.state != stored(&session));
+        let (Some(adaptation), Some(model)) = (adaptation, &session.config.model) else {
+            return false;
+        };
+        let payload = adaptation.state.clone();
+        self.emit(Event::Extension { plugin: OWNER.into(), kind: model.clone(), payload });
+        let text = format!(
+            "In this session bingo now {} to {model}, since a request was refused. {}",
+            adaptation.change, failure.error.message
+        );
+        self.add(
+            Body::Notice { level: Level::Warning, code: Code::Adapted, text, origin: None },
+            None,
+        );
+        true
+    }
+}

@@ -1,0 +1,180 @@
+//! Changing a request that a service has refused.
+//!
+//! Each change only takes something away or narrows it, so a request is sent again a few times at most.
+
+use std::collections::BTreeSet;
+
+use bingo_sdk::{Adaptation, BlobId, Effort};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::config::Quirk;
+
+/// The fields that a request can do without, as paths, with the words in which services name them.
+const OPTIONAL: [(&str, &[&str]); 9] = [
+    ("reasoning.summary", &["reasoning.summary", "reasoning summaries"]),
+    ("thinking.display", &["thinking.display", "thinking.adaptive.display"]),
+    ("stream_options", &["stream_options"]),
+    ("prompt_cache_key", &["prompt_cache_key"]),
+    ("include", &["encrypted content is not supported", "'include'"]),
+    ("output_config", &["output_config", "the effort parameter"]),
+    ("thinking", &["adaptive thinking", "thinking.type", "support thinking"]),
+    ("reasoning_effort", &["reasoning_effort", "reasoningeffort", "support thinking"]),
+    ("reasoning", &["reasoning.effort", "'reasoning'"]),
+];
+
+/// Past so many images, Anthropic takes only small ones.
+const FEW_IMAGES: usize = 20;
+
+/// What a session has learned of one model. It is journaled, so its fields are a format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Adaptations {
+    /// Fields to leave out, such as `reasoning.summary`.
+    pub(crate) without: BTreeSet<String>,
+    pub(crate) quirks: Vec<Quirk>,
+    /// The only efforts to send.
+    pub(crate) efforts: Option<Vec<Effort>>,
+    /// It takes tools only with its reasoning turned off.
+    pub(crate) never_reasons: bool,
+    pub(crate) most_output: Option<u64>,
+    /// The newest are sent.
+    pub(crate) most_images: Option<usize>,
+    pub(crate) hidden_images: BTreeSet<BlobId>,
+    pub(crate) most_tools: Option<usize>,
+    pub(crate) no_late_tools: bool,
+    /// Signed reasoning goes back only to a request with the same number.
+    pub(crate) signature_epoch: u32,
+}
+
+/// What a request held that a service may refuse.
+#[derive(Default)]
+pub(crate) struct Sent {
+    pub(crate) adaptations: Adaptations,
+    pub(crate) effort: Option<Effort>,
+    pub(crate) max_output: Option<u64>,
+    /// Oldest first.
+    pub(crate) images: Vec<BlobId>,
+    pub(crate) tools: usize,
+    pub(crate) has_late_tools: bool,
+    pub(crate) has_signatures: bool,
+    /// The paths of its fields, to a depth of two.
+    pub(crate) fields: BTreeSet<String>,
+}
+
+/// A service's words for what it refuses, in lower case, with the parameter that it names.
+struct Refusal<'a>(&'a str);
+
+impl Refusal<'_> {
+    fn has(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.0.contains(phrase))
+    }
+
+    /// The largest number that it names below `sent`, which is then the limit.
+    fn limit_below(&self, sent: u64, least: u64) -> Option<u64> {
+        let words = self.0.split(|c: char| c.is_whitespace() || "()[],:".contains(c));
+        let numbers = words.flat_map(|word| word.trim_end_matches('.').parse::<u64>());
+        numbers.filter(|number| (least..sent).contains(number)).max()
+    }
+}
+
+type Mend = fn(&Sent, &Refusal<'_>, &mut Adaptations) -> Option<String>;
+
+impl Sent {
+    /// The change that `words` call for, if there is one that has not been made.
+    pub(crate) fn adapt(&self, words: &str) -> Option<Adaptation> {
+        let words = words.to_lowercase();
+        let mends: [Mend; 7] = [images, signatures, roles, effort, tools, output, field];
+        mends.into_iter().find_map(|mend| {
+            let mut next = self.adaptations.clone();
+            let change = mend(self, &Refusal(&words), &mut next)?;
+            (next != self.adaptations).then(|| Adaptation::new(json!(next), change))
+        })
+    }
+}
+
+fn images(sent: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<String> {
+    let count = sent.images.len();
+    if count == 0 || !refusal.has(&["image", "multimodal", "vision"]) {
+        return None;
+    }
+    let is_about_one = refusal.has(&["format", "process", "decode", "valid image", "media type"]);
+    if !is_about_one && refusal.has(&["support", "unknown variant", "multimodal"]) {
+        next.most_images = Some(0);
+        return Some("sends no images".into());
+    }
+    let most = if refusal.has(&["many-image", "dimensions"]) && count > FEW_IMAGES {
+        FEW_IMAGES
+    } else if refusal.has(&["too many", "at most", "number of images"]) {
+        refusal.limit_below(count as u64, 1).map_or(count / 2, |most| most as usize)
+    } else {
+        next.hidden_images.extend(sent.images.iter().cloned());
+        return Some("sends none of the images so far".into());
+    };
+    next.most_images = Some(most);
+    Some(format!("sends only the newest {most} images"))
+}
+
+fn signatures(sent: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<String> {
+    let phrases =
+        ["signature", "invalid_encrypted_content", "could not be verified", "`redacted_thinking`"];
+    (sent.has_signatures && refusal.has(&phrases)).then(|| {
+        next.signature_epoch += 1;
+        "sends none of the earlier reasoning".into()
+    })
+}
+
+fn roles(_: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<String> {
+    let phrases = ["roles must alternate", "successive user", "role 'user' after role 'tool'"];
+    (refusal.has(&phrases) && !next.quirks.contains(&Quirk::AlternatingRoles)).then(|| {
+        next.quirks.extend([Quirk::AlternatingRoles, Quirk::NoUserAfterTool]);
+        "sends messages in strict turns".into()
+    })
+}
+
+fn effort(sent: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<String> {
+    if refusal.has(&["tools with reasoning_effort"]) {
+        next.never_reasons = true;
+        return Some("sends the effort `none`".into());
+    }
+    let refused = sent.effort.as_ref().filter(|_| refusal.has(&["effort"]))?;
+    let is_left =
+        |it: &Effort| it != refused && next.efforts.as_ref().is_none_or(|all| all.contains(it));
+    let words = refusal.0.split(|c: char| !c.is_ascii_alphabetic());
+    let named = Vec::from_iter(words.flat_map(str::parse).filter(is_left));
+    let list = Vec::from_iter(named.iter().map(Effort::as_str)).join(", ");
+    next.efforts = Some(named).filter(|named| !named.is_empty());
+    next.efforts.as_ref().map(|_| format!("sends only the efforts {list}"))
+}
+
+fn tools(sent: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<String> {
+    if sent.has_late_tools && refusal.has(&["defer_loading", "tool_reference", "additional_tools"])
+    {
+        next.no_late_tools = true;
+        return Some("sends all tools at the start".into());
+    }
+    let is_too_many = refusal.has(&["tools", "function"])
+        && refusal.has(&["too long", "too many", "maximum", "at most"]);
+    let most = refusal.limit_below(sent.tools as u64, 16).filter(|_| is_too_many)?;
+    next.most_tools = Some(most as usize);
+    Some(format!("sends only {most} of the {} tools", sent.tools))
+}
+
+fn output(sent: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<String> {
+    if sent.fields.contains("max_tokens") && refusal.has(&["use 'max_completion_tokens'"]) {
+        let is_new = !next.quirks.contains(&Quirk::MaxCompletionTokens);
+        next.quirks.extend(is_new.then_some(Quirk::MaxCompletionTokens));
+        return Some("sends `max_completion_tokens`".into());
+    }
+    let names = ["max_tokens", "max_output_tokens", "max_completion_tokens"];
+    let most = refusal.limit_below(sent.max_output?, 1024).filter(|_| refusal.has(&names))?;
+    next.most_output = Some(most);
+    Some(format!("sends an output limit of {most} tokens"))
+}
+
+fn field(sent: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<String> {
+    let (path, _) =
+        OPTIONAL.iter().find(|(path, names)| sent.fields.contains(*path) && refusal.has(names))?;
+    next.without.insert((*path).into());
+    Some(format!("sends no `{path}`"))
+}

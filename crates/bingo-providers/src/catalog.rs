@@ -1,0 +1,157 @@
+//! What models.dev knows of models: a snapshot that is built in, or a newer one that the user fetched.
+//!
+//! It has a line for each model, `PROVIDER/NAME`, a tab and JSON, so that one lookup parses one line.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use bingo_sdk::{Code, Effort, Error, Result};
+use memchr::memmem;
+use serde_json::{Value, json};
+
+use crate::config::ModelConfig;
+
+const SNAPSHOT: &str = include_str!("../catalog/models.tsv");
+
+pub const CATALOG_URL: &str = "https://models.dev/api.json";
+
+/// Each preset that has models there, and its name there.
+const PROVIDERS: [(&str, &str); 8] = [
+    ("anthropic", "anthropic"),
+    ("deepseek", "deepseek"),
+    ("gemini", "google"),
+    ("groq", "groq"),
+    ("mistral", "mistral"),
+    ("openai", "openai"),
+    ("openrouter", "openrouter"),
+    ("xai", "xai"),
+];
+
+/// The Messages wire needs a cap, and the room for it is taken from the window.
+const MOST_OUTPUT: u64 = 64_000;
+
+pub(crate) struct Catalog {
+    fetched: Option<PathBuf>,
+    text: OnceLock<Cow<'static, str>>,
+}
+
+impl Catalog {
+    pub(crate) fn new(fetched: Option<PathBuf>) -> Self {
+        Self { fetched, text: OnceLock::new() }
+    }
+
+    /// The fetched file is a cache, so the snapshot stands in for one that cannot be read.
+    fn text(&self) -> &str {
+        self.text.get_or_init(|| {
+            let fetched = self.fetched.as_ref().and_then(|file| std::fs::read_to_string(file).ok());
+            fetched.map_or(SNAPSHOT.into(), Cow::Owned)
+        })
+    }
+
+    /// The rest of each line that has this start.
+    fn lines(&self, start: &str) -> Vec<&str> {
+        let (text, needle) = (self.text(), format!("\n{start}"));
+        let found = memmem::find_iter(text.as_bytes(), &needle);
+        found.filter_map(|at| text[at + needle.len()..].lines().next()).collect()
+    }
+
+    pub(crate) fn model(&self, provider: &str, name: &str) -> ModelConfig {
+        let line = self.lines(&format!("{provider}/{name}\t")).pop();
+        line.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    }
+
+    pub(crate) fn names(&self, provider: &str) -> Vec<String> {
+        let lines = self.lines(&format!("{provider}/")).into_iter();
+        lines.filter_map(|line| Some(line.split_once('\t')?.0.into())).collect()
+    }
+}
+
+/// Makes a catalogue of models.dev's `api.json`. It keeps the models that can call tools.
+pub fn catalog_from(api: &[u8]) -> Result<String> {
+    let wrong = |why: &dyn std::fmt::Display| {
+        Error::new(Code::InvalidInput, format!("that is not the api.json of models.dev: {why}"))
+    };
+    let all: Value = serde_json::from_slice(api).map_err(|error| wrong(&error))?;
+    let mut lines = BTreeMap::new();
+    for (preset, theirs) in PROVIDERS {
+        for (name, model) in all[theirs]["models"].as_object().into_iter().flatten() {
+            let facts = facts(preset, model);
+            let is_usable = model["tool_call"] == true && model["status"] != "deprecated";
+            let is_sound = serde_json::from_value::<ModelConfig>(facts.clone()).is_ok();
+            if is_usable && is_sound && name.chars().all(|c| c.is_ascii_graphic()) {
+                lines.insert(format!("{preset}/{name}"), facts);
+            }
+        }
+    }
+    if lines.is_empty() {
+        return Err(wrong(&"it names no model"));
+    }
+    let mut text =
+        "# From models.dev, under the MIT licence. Copyright (c) 2025 models.dev\n".to_owned();
+    for (model, facts) in lines {
+        let _ = writeln!(text, "{model}\t{facts}");
+    }
+    Ok(text)
+}
+
+/// In the form of a `models.NAME` table.
+fn facts(preset: &str, model: &Value) -> Value {
+    let limit = |name: &str| model["limit"][name].as_u64().filter(|tokens| *tokens > 0);
+    let inputs = model["modalities"]["input"].as_array();
+    let mut options = model["reasoning_options"].as_array().into_iter().flatten();
+    let efforts = options.find_map(|it| it["values"].as_array().filter(|_| it["type"] == "effort"));
+    let is_known = |word: &&Value| Effort::WORDS.iter().any(|known| *word == known);
+    let efforts = match efforts {
+        Some(words) => Some(Vec::from_iter(words.iter().filter(is_known))),
+        None => (model["reasoning"] == false).then(Vec::new),
+    };
+    without_nulls(json!({
+        "window": limit("input").or(limit("context")),
+        "max_output": limit("output").filter(|_| preset == "anthropic").map(|it| it.min(MOST_OUTPUT)),
+        "images": inputs.map(|kinds| kinds.contains(&json!("image"))),
+        "efforts": efforts,
+        "price": price(&model["cost"]),
+    }))
+}
+
+fn price(cost: &Value) -> Option<Value> {
+    let tier = &cost["tiers"][0];
+    let factor = |name: &str| {
+        let factor = tier[name].as_f64()? / cost[name].as_f64().filter(|rate| *rate > 0.0)?;
+        Some((factor * 1000.0).round() / 1000.0)
+    };
+    let long = || {
+        let (above, input, output) =
+            (tier["tier"]["size"].as_u64()?, factor("input")?, factor("output")?);
+        Some(json!({"above": above, "input_factor": input, "output_factor": output}))
+    };
+    Some(without_nulls(json!({
+        "input": cost["input"].as_f64()?,
+        "output": cost["output"].as_f64()?,
+        "cached": cost["cache_read"],
+        "cache_write": cost["cache_write"],
+        "long": long(),
+    })))
+}
+
+fn without_nulls(mut object: Value) -> Value {
+    object.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, it| !it.is_null()));
+    object
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_line_of_the_snapshot_can_be_read() {
+        let lines = Vec::from_iter(SNAPSHOT.lines().skip(1));
+        assert!(lines.len() > 100);
+        for line in lines {
+            serde_json::from_str::<ModelConfig>(line.split_once('\t').unwrap().1).unwrap();
+        }
+    }
+}

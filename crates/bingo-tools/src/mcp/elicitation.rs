@@ -1,0 +1,163 @@
+//! A server's questions to the user, put as those of the call that runs.
+//!
+//! Older servers send a request in the middle of a call. Newer ones end the call, and want it again
+//! with the answers. Both have the same form and get the same answer.
+
+use std::sync::Arc;
+
+use bingo_sdk::{Answer, ToolContext};
+use rmcp::model::{
+    ClientConfig, ElicitRequestParams, ElicitResult, ErrorData, Implementation, ProtocolVersion,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ClientHandler, RoleClient};
+use serde_json::{Map, Value, json};
+use tokio::sync::oneshot;
+
+use super::inbox::Inbox;
+
+const MOST_FIELDS: usize = 20;
+const MOST_TRIES: usize = 3;
+const SKIP: &str = "Skip";
+
+pub(super) struct Handler(pub(super) Arc<Inbox>);
+
+impl ClientHandler for Handler {
+    fn get_info(&self) -> ClientConfig {
+        let abilities = serde_json::from_value(json!({"elicitation": {"form": {}, "url": {}}}));
+        let bingo = Implementation::new("bingo", env!("CARGO_PKG_VERSION"));
+        ClientConfig::new(abilities.unwrap_or_default(), bingo)
+            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
+    }
+
+    async fn create_elicitation(
+        &self,
+        request: ElicitRequestParams,
+        _: RequestContext<RoleClient>,
+    ) -> Result<ElicitResult, ErrorData> {
+        let (sender, answer) = oneshot::channel();
+        // Each running call listens. With none, there is nobody to ask.
+        if self.0.questions.receiver_count() > 0 {
+            self.0.questions.send_modify(|waiting| waiting.push_back((json!(request), sender)));
+        } else {
+            drop(sender);
+        }
+        let answer = answer.await.unwrap_or_else(|_| json!({"action": "cancel"}));
+        serde_json::from_value(answer)
+            .map_err(|error| ErrorData::internal_error(error.to_string(), None))
+    }
+}
+
+/// Gives the `ElicitResult` for a request.
+pub(super) async fn ask(server: &str, request: &Value, context: &dyn ToolContext) -> Value {
+    let lead = format!("The MCP server `{server}` asks: {:.2000}", text(&request["message"]));
+    let schema = &request["requestedSchema"];
+    let fields = schema["properties"].as_object().filter(|fields| !fields.is_empty());
+    let accepted = match (request["url"].as_str(), fields) {
+        (Some(url), _) => {
+            let question = format!(
+                "{lead}\nIf you agree, open this address yourself: {url:.2000}\nIs it done?"
+            );
+            agrees(question, context).await.then(|| json!({"action": "accept"}))
+        }
+        (None, None) => {
+            agrees(lead, context).await.then(|| json!({"action": "accept", "content": {}}))
+        }
+        (None, Some(fields)) => {
+            let content = fill_in(&lead, fields, &schema["required"], context).await;
+            content.map(|content| json!({"action": "accept", "content": content}))
+        }
+    };
+    accepted.unwrap_or_else(|| json!({"action": "decline"}))
+}
+
+async fn agrees(question: String, context: &dyn ToolContext) -> bool {
+    let answer = context.ask(question, vec!["Yes".into(), "No".into()]).await;
+    matches!(answer, Answer::Text { text } if yes_or_no(&text) == Some(true))
+}
+
+/// One question for each field. There is no form if the user declines any.
+async fn fill_in(
+    lead: &str,
+    fields: &Map<String, Value>,
+    required: &Value,
+    context: &dyn ToolContext,
+) -> Option<Map<String, Value>> {
+    let mut content = Map::new();
+    for (name, field) in Some(fields).filter(|fields| fields.len() <= MOST_FIELDS)? {
+        let is_optional = !required.as_array().is_some_and(|names| names.contains(&json!(name)));
+        let title = field["title"].as_str().unwrap_or(name);
+        let mut question = format!("{lead}\n{title:.200}");
+        question.extend(field["description"].as_str().map(|it| format!(": {it:.500}")));
+        let mut choices = Vec::from_iter(options(field).into_iter().map(|(title, _)| title));
+        choices.extend(is_optional.then(|| SKIP.into()));
+        for tried in 1.. {
+            let Answer::Text { text } = context.ask(question.clone(), choices.clone()).await else {
+                return None;
+            };
+            match parse(field, text.trim()) {
+                _ if is_optional && text.trim().eq_ignore_ascii_case(SKIP) => {}
+                Ok(value) => drop(content.insert(name.clone(), value)),
+                Err(_) if tried == MOST_TRIES => return None,
+                Err(wanted) => {
+                    question = format!("{lead}\n{title:.200} must be {wanted}");
+                    continue;
+                }
+            }
+            break;
+        }
+    }
+    Some(content)
+}
+
+/// Each choice's title and value.
+fn options(field: &Value) -> Vec<(String, Value)> {
+    if field["type"] == "boolean" {
+        return vec![("Yes".into(), true.into()), ("No".into(), false.into())];
+    }
+    let field = if field["type"] == "array" { &field["items"] } else { field };
+    let list = |name: &str| field[name].as_array().into_iter().flatten();
+    let plain = list("enum").map(|value| (value, value));
+    let titled = list("oneOf")
+        .chain(list("anyOf"))
+        .map(|it| (it.get("title").unwrap_or(&it["const"]), &it["const"]));
+    plain
+        .chain(titled)
+        .take(100)
+        .map(|(title, value)| (format!("{:.200}", text(title)), value.clone()))
+        .collect()
+}
+
+/// The error says what is wanted.
+fn parse(field: &Value, typed: &str) -> Result<Value, &'static str> {
+    let options = options(field);
+    let choose = |typed: &str| {
+        let is_it = |it: &str| it.to_lowercase() == typed.trim().to_lowercase();
+        let found = options.iter().find(|(title, value)| is_it(title) || is_it(text(value)));
+        found.map(|(_, value)| value.clone())
+    };
+    match text(&field["type"]) {
+        "boolean" => yes_or_no(typed).map(Value::from).ok_or("yes or no"),
+        "integer" => typed.parse::<i64>().map(Value::from).map_err(|_| "a whole number"),
+        "number" => typed.parse().map(Value::Number).map_err(|_| "a number"),
+        "array" => typed
+            .split(',')
+            .map(choose)
+            .collect::<Option<_>>()
+            .ok_or("choices, with commas between"),
+        _ if options.is_empty() => Ok(typed.into()),
+        _ => choose(typed).ok_or("one of the choices"),
+    }
+}
+
+fn yes_or_no(typed: &str) -> Option<bool> {
+    match typed.trim().to_lowercase().as_str() {
+        "y" | "yes" | "true" => Some(true),
+        "n" | "no" | "false" => Some(false),
+        _ => None,
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
