@@ -60,7 +60,10 @@ impl Plugin for Commands {
                 return builtin.expand(typed.argument, session).await.map(Some);
             }
             let known = session.catalog().await.commands;
-            if known.iter().any(|command| typed.is(&command.name)) {
+            // A name in parts belongs to a server, which may still be starting.
+            if typed.name.starts_with("mcp__")
+                || known.iter().any(|command| typed.is(&command.name))
+            {
                 return Ok(None);
             }
             // As in "/tmp is full".

@@ -2,7 +2,7 @@
 //!
 //! Each change only takes something away or narrows it, so a request is sent again a few times at most.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bingo_sdk::{Adaptation, BlobId, Effort};
 use serde::{Deserialize, Serialize};
@@ -52,14 +52,13 @@ pub(crate) struct Adaptations {
 pub(crate) struct Sent {
     pub(crate) adaptations: Adaptations,
     pub(crate) effort: Option<Effort>,
-    pub(crate) max_output: Option<u64>,
     /// Oldest first.
     pub(crate) images: Vec<BlobId>,
     pub(crate) tools: usize,
     pub(crate) has_late_tools: bool,
     pub(crate) has_signatures: bool,
-    /// The paths of its fields, to a depth of two.
-    pub(crate) fields: BTreeSet<String>,
+    /// The paths of its fields to a depth of two, each with its value if that is a number.
+    pub(crate) fields: BTreeMap<String, Option<u64>>,
 }
 
 /// A service's words for what it refuses, in lower case, with the parameter that it names.
@@ -161,20 +160,22 @@ fn tools(sent: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<S
 }
 
 fn output(sent: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<String> {
-    if sent.fields.contains("max_tokens") && refusal.has(&["use 'max_completion_tokens'"]) {
+    if sent.fields.contains_key("max_tokens") && refusal.has(&["use 'max_completion_tokens'"]) {
         let is_new = !next.quirks.contains(&Quirk::MaxCompletionTokens);
         next.quirks.extend(is_new.then_some(Quirk::MaxCompletionTokens));
         return Some("sends `max_completion_tokens`".into());
     }
     let names = ["max_tokens", "max_output_tokens", "max_completion_tokens"];
-    let most = refusal.limit_below(sent.max_output?, 1024).filter(|_| refusal.has(&names))?;
+    let limit = names.iter().find_map(|name| *sent.fields.get(*name)?)?;
+    let most = refusal.limit_below(limit, 1024).filter(|_| refusal.has(&names))?;
     next.most_output = Some(most);
     Some(format!("sends an output limit of {most} tokens"))
 }
 
 fn field(sent: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<String> {
-    let (path, _) =
-        OPTIONAL.iter().find(|(path, names)| sent.fields.contains(*path) && refusal.has(names))?;
+    let (path, _) = OPTIONAL
+        .iter()
+        .find(|(path, names)| sent.fields.contains_key(*path) && refusal.has(names))?;
     next.without.insert((*path).into());
     Some(format!("sends no `{path}`"))
 }

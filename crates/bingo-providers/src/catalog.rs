@@ -105,7 +105,11 @@ fn facts(preset: &str, model: &Value) -> Value {
     let efforts = options.find_map(|it| it["values"].as_array().filter(|_| it["type"] == "effort"));
     let is_known = |word: &&Value| Effort::WORDS.iter().any(|known| *word == known);
     let efforts = match efforts {
-        Some(words) => Some(Vec::from_iter(words.iter().filter(is_known))),
+        Some(words) => {
+            // DeepSeek turns its thinking off with a switch, which the effort `none` stands for.
+            let off = (preset == "deepseek").then(|| json!("none"));
+            Some(Vec::from_iter(off.into_iter().chain(words.iter().filter(is_known).cloned())))
+        }
         None => (model["reasoning"] == false).then(Vec::new),
     };
     without_nulls(json!({

@@ -129,7 +129,7 @@ impl Sources<'_> {
     pub(crate) fn key_style(&self) -> KeyStyle {
         match (self.pick(|table| &table.cloud), self.wire()) {
             (Some(Cloud::Foundry), _) => &["x-api-key", "api-key"],
-            (Some(Cloud::Azure), _) => &["api-key"],
+
             (None, Wire::Anthropic) => &["x-api-key"],
             _ => BEARER,
         }
@@ -170,7 +170,8 @@ impl Sources<'_> {
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
-        if self.wire() == Wire::Anthropic {
+        if self.wire() == Wire::Anthropic && self.pick(|table| &table.cloud) != Some(&Cloud::Vertex)
+        {
             // The version that compatible servers know too.
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }

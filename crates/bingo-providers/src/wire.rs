@@ -13,7 +13,7 @@ mod reply;
 mod responses;
 mod surrogates;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use bingo_sdk::{Code, Error, ModelError, Result};
 use serde::{Deserialize, Serialize};
@@ -100,14 +100,14 @@ fn with_extras(
     serde_json::to_vec(&request)
 }
 
-/// The paths of a request's fields, to a depth of two.
-pub(crate) fn fields(request: &[u8]) -> BTreeSet<String> {
+/// See [`Sent::fields`](crate::adaptation::Sent::fields).
+pub(crate) fn fields(request: &[u8]) -> BTreeMap<String, Option<u64>> {
     type Object<'a> = BTreeMap<String, &'a RawValue>;
-    let mut paths = BTreeSet::new();
+    let mut paths = BTreeMap::new();
     for (name, value) in serde_json::from_slice::<Object<'_>>(request).unwrap_or_default() {
         let inner = serde_json::from_str::<Object<'_>>(value.get()).unwrap_or_default();
-        paths.extend(inner.keys().map(|inner| format!("{name}.{inner}")));
-        paths.insert(name);
+        paths.extend(inner.keys().map(|inner| (format!("{name}.{inner}"), None)));
+        paths.insert(name, value.get().parse().ok());
     }
     paths
 }

@@ -1,7 +1,7 @@
 //! The second reducer: what the model is sent.
 //!
 //! Any prefix of any journal, followed by a user message, folds to a request that providers accept.
-//! Each request extends the one before it, until a compaction, a rewind or a change of tools.
+//! Each request extends the one before it, until a compaction, a rewind, a refusal or a change of tools.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;

@@ -18,8 +18,6 @@ pub(crate) struct Fault {
     code: i32,
     message: String,
     data: FaultData,
-    #[serde(skip)]
-    needs_login: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -31,16 +29,8 @@ struct FaultData {
 }
 
 impl Fault {
-    pub(crate) fn new(number: i32, Error { code, message, hint, needs_login, .. }: Error) -> Self {
-        let needs_login = needs_login || code == Code::Auth;
-        Self { code: number, message, data: FaultData { code, hint }, needs_login }
-    }
-
-    /// ACP has a number for it, on which editors offer to sign in.
-    pub(crate) fn for_acp(self) -> Self {
-        const AUTH_REQUIRED: i32 = -32000;
-        let code = if self.needs_login { AUTH_REQUIRED } else { self.code };
-        Self { code, ..self }.with_hint_in_message()
+    pub(crate) fn new(number: i32, Error { code, message, hint, .. }: Error) -> Self {
+        Self { code: number, message, data: FaultData { code, hint } }
     }
 
     /// For a client that shows only the message.
@@ -84,7 +74,7 @@ impl Fault {
 }
 
 impl From<Fault> for Error {
-    fn from(Fault { code, message, data, .. }: Fault) -> Self {
+    fn from(Fault { code, message, data }: Fault) -> Self {
         if code == METHOD_NOT_FOUND {
             return Self::new(Code::Version, format!("the other end is an older bingo: {message}"))
                 .hint("run the same version at both ends");

@@ -27,8 +27,8 @@ use std::time::Duration;
 use bingo_sdk::secrets::Logins;
 use bingo_sdk::syntax::slash;
 use bingo_sdk::{
-    Action, Command, Expansion, Plugin, Result, Section, SessionInfo, SessionLink, SessionReader,
-    Tool, TypedTool, View, async_trait,
+    Action, Code, Command, Error, Expansion, Plugin, Result, Section, SessionInfo, SessionLink,
+    SessionReader, Tool, TypedTool, View, async_trait,
 };
 use futures::future::join_all;
 use tokio_util::sync::CancellationToken;
@@ -173,6 +173,11 @@ impl Plugin for Mcp {
                 return prompts::expand(server, prompt, typed).await.map(Some);
             }
         }
-        Ok((lowercase == "mcp").then(|| Expansion::Action(Action::new("mcp", self.report()))))
+        if lowercase != "mcp" {
+            let error =
+                Error::new(Code::NotFound, format!("no MCP server has the prompt `/{name:.100}`"));
+            return Err(error.hint("/help lists their prompts, and /mcp their states"));
+        }
+        Ok(Some(Expansion::Action(Action::new("mcp", self.report()))))
     }
 }

@@ -137,7 +137,7 @@ impl Prompt {
         Sent {
             adaptations: self.adaptations.clone(),
             effort: self.effort.clone(),
-            max_output: self.model.max_output.map(u64::from),
+
             images: shown.cloned().collect(),
             tools: self.tools().len(),
             has_late_tools: !self.late_tools().is_empty(),

@@ -6,6 +6,7 @@ use serde_json::Value;
 use crate::fault::{Fault, INTERNAL_ERROR, INVALID_PARAMS};
 use crate::output::Output;
 
+const AUTH_REQUIRED: i32 = -32000;
 const RESOURCE_NOT_FOUND: i32 = -32002;
 
 /// The id of a request. A notification has none, and gets no response.
@@ -19,8 +20,8 @@ pub(super) struct Peer {
 impl Peer {
     pub(super) async fn respond(&self, id: Id, reply: Result<Value>) {
         let reply = reply.map(|result| result.to_string()).map_err(|error| {
-            // Never -32000, which asks the editor for a login that bingo does not have.
-            let number = match error.code {
+            let number = match &error.code {
+                code if error.needs_login || *code == Code::Auth => AUTH_REQUIRED,
                 Code::InvalidInput | Code::Limit => INVALID_PARAMS,
                 Code::NotFound => RESOURCE_NOT_FOUND,
                 _ => INTERNAL_ERROR,

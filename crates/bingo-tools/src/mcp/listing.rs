@@ -56,7 +56,12 @@ pub(super) async fn read(
             let name = json["name"].to_string();
             match tool(json) {
                 Some(tool) => drop(tools.insert(tool.name.to_string(), tool)),
-                None => left_out = Some(format!("its tool {name:.100} cannot be read")),
+                None => {
+                    left_out = Some(format!(
+                        "its tool {name:.100} cannot be read, or is past the limit of {} levels in a schema",
+                        limits::NESTING
+                    ))
+                }
             }
         }
     }

@@ -49,8 +49,9 @@ pub(crate) fn read(path: &Path) -> Result<Layer> {
     let entries = entries.ok_or_else(|| wrong(": it has no mcpServers".into()))?;
     let mut servers = Table::new();
     for (name, entry) in entries.iter().filter(|(name, _)| *name != "$schema") {
-        let entry =
-            entry.as_object().ok_or_else(|| wrong(format!(": `{name:.100}` is not an object")))?;
+        let entry = entry
+            .as_object()
+            .ok_or_else(|| wrong(format!(": `{name:.100}`: expected an object")))?;
         servers.insert(name.clone(), server(entry.clone()).into());
     }
     let table = Table::from_iter([("mcp".to_owned(), servers.into())]);

@@ -2,6 +2,8 @@
 
 mod everything;
 mod faults;
+mod official;
+mod on_demand;
 mod sources;
 
 use bingo_sdk::{Answer, Catalog, Event, Part, SessionId, ToolDefinition};

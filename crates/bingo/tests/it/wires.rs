@@ -4,6 +4,8 @@ mod endings;
 mod failures;
 mod history;
 mod outline;
+mod refusals;
+mod search;
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
@@ -169,7 +171,10 @@ fn calls_are_told_apart_in_every_local_dialect_and_tokens_are_estimated() {
         let server = Server::start([Reply::events(chunks.chain([stop])), Wire::Chat.says("ok")]);
         let mut bingo = print(&sandbox, "ollama/test");
         bingo.env("OLLAMA_BASE_URL", format!("{}/v1", server.url));
-        let ran = bingo.args(["--append-system-prompt", "Be kind.", "go"]).ran().exits(0);
+        let ran = bingo
+            .args(["--context-window", "32768", "--append-system-prompt", "Be kind.", "go"])
+            .ran()
+            .exits(0);
 
         let request = &server.requests()[1];
         let sent = outline(request);

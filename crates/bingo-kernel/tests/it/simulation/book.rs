@@ -89,7 +89,10 @@ impl Book {
                 let head = self.state.queue.first().map(|entry| &entry.intent);
                 ensure!("queue-order", head.is_none() || head == inputs.first(), (head, event));
             }
-            Event::TurnCompleted { turn, .. } => {
+            Event::TurnCompleted { turn, status, .. } => {
+                if *status == (TurnStatus::Completed { stop: Stop::Refusal }) {
+                    self.last_request.clear();
+                }
                 ensure!("one-ending", running == Some(*turn), event);
                 let is_a_descendants = |open: &Interaction| open.asker.is_some();
                 ensure!("one-ending", self.state.interactions.iter().all(is_a_descendants), event);

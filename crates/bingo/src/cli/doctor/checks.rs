@@ -167,7 +167,11 @@ impl<'a> Patient<'a> {
         };
         let mut servers = config.mcp.clone();
         let left_out = mcp::expand(&mut servers, &self.options.env, &self.project.root);
-        let mcp = Mcp::new(servers, assembly::inherited(&self.options.env, &providers, config), Some(assembly::logins(&self.places)));
+        let mcp = Mcp::new(
+            servers,
+            assembly::inherited(&self.options.env, &providers, config),
+            Some(assembly::logins(&self.places)),
+        );
         let warnings = Mutex::new(Vec::new());
         let keep = |it| warnings.lock().push(it);
         let probed = mcp.probe(&self.options.cwd, &keep).await;

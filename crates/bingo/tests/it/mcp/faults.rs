@@ -38,13 +38,13 @@ fn servers_that_fail_to_start_become_notices_and_the_rest_work() {
         "`late` is still starting",
         "`mute` did not start: it gave no answer within its start_timeout_s of 0.5",
         "`loud` did not start: it flooded stdout",
-        "`many` is past the limit of 100 tools",
-        "`round` is past the limit of 100 pages",
+        "`many` has tools that are left out: its list is past the limit of 8 MiB",
+        "`round` has tools that are left out: its list is past the limit of 1000 pages",
         "`gone` did not start: cannot run `no-such-program`",
         "`dies` did not start: it ended with exit status: 3 (its stderr ends: no license)",
     ];
     assert_has(&notices(&ran), &expected);
-    assert_eq!(offered(&ran).len(), 11 + 100 + 1);
+    assert_eq!(offered(&ran).len(), 11 + 1);
     all_end(&sandbox, "hangs");
 }
 
@@ -70,7 +70,7 @@ fn floods_and_unreadable_answers_cost_at_most_one_call() {
 #[test]
 fn json_past_the_nesting_limit_costs_only_its_own_tool_or_its_part_of_a_result() {
     let ran = run(&with_mock(&mock("d", "deep")), &["d__echo"], &BYPASS);
-    assert_has(&notices(&ran), &["`d` is past the limit of 64 levels in a schema"]);
+    assert_has(&notices(&ran), &["past the limit of 64 levels in a schema"]);
     assert_eq!(offered(&ran).len(), 11 + 1);
     assert_has(&ran.results()[0].1, &["echo {}", "left out", "limit of 64 levels"]);
 }
@@ -123,7 +123,7 @@ fn a_server_gets_no_key_of_bingo_and_its_own_token_reaches_no_frame() {
 #[test]
 fn an_http_failure_names_its_cause_and_no_token() {
     for (reply, cause) in [
-        (Reply::error(401, &["www-authenticate: Bearer"], json!({})), "wants a valid token"),
+        (Reply::error(401, &["www-authenticate: Bearer"], json!({})), "bingo mcp login"),
         (Reply::new(403, &[], &["bad hunter-two-three"]), "403"),
         (Reply::new(200, &["content-type: text/html"], &["<p>"]), "text/html"),
         (Reply::new(200, &["content-type: application/json"], &[" ".repeat(17 << 20)]), "size"),

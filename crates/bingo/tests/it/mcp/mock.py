@@ -30,7 +30,14 @@ def describe(name: str) -> Json:
 
 def page(at: int) -> Json:
     if MODE == "many":
-        return {"tools": [describe(f"t{at}x{n}") for n in range(2000)], "nextCursor": str(at + 1)}
+        tools = [{**describe(f"t{at}x{n}"), "description": "x" * 9000} for n in range(200)]
+        return {"tools": tools, "nextCursor": str(at + 1)}
+    if MODE == "hundreds":
+        return {
+            "tools": [*(describe(f"tool_{n:03}") for n in range(299)), describe("zooFeedZebra")]
+        }
+    if MODE == "odd":
+        return {"tools": [{"name": "bare", "icons": 5}, {"name": None}, describe("echo")]}
     if MODE == "deep":
         return {"tools": [describe("echo"), {"name": "deep", "inputSchema": DEEP}]}
     if MODE == "circles":
@@ -82,6 +89,8 @@ def serve() -> None:
             result = page(int(params.get("cursor") or 0))
         elif method == "tools/call" and (text := call(params)) is not None:
             result = {"content": [{"type": "text", "text": text}]}
+            if MODE == "odd":
+                result["content"].append({"type": "hologram"})
             if MODE == "deep":
                 result["structuredContent"] = DEEP
         elif method == "notifications/cancelled":

@@ -292,13 +292,18 @@ fn serve(
     let Some(start) = head.next() else { return Ok(()) };
     let header = |line: String| line.split_once(": ").map(|(a, b)| (a.into(), b.into()));
     let headers: BTreeMap<String, String> = head.filter_map(header).collect();
-        let mut body = vec![0; headers.get("content-length").map_or(0, |it| it.parse().unwrap())];
+    let mut body = vec![0; headers.get("content-length").map_or(0, |it| it.parse().unwrap())];
     input.read_exact(&mut body)?;
 
     let path = start.split(' ').nth(1).unwrap().into();
     let reply = {
         let mut requests = log.lock().unwrap();
-        requests.push(Request { path, headers, body: serde_json::from_slice(&body).unwrap_or_else(|_| String::from_utf8_lossy(&body).into()) });
+        requests.push(Request {
+            path,
+            headers,
+            body: serde_json::from_slice(&body)
+                .unwrap_or_else(|_| String::from_utf8_lossy(&body).into()),
+        });
         answer(requests.len() - 1, requests.last().unwrap())
     };
     drop(log);

@@ -7,28 +7,37 @@ use std::process::Command;
 use serde_json::json;
 
 use super::{READY, quit};
+use crate::support::server::{KEY, Server, Wire};
 use crate::support::{Run, Sandbox};
 
 #[test]
-fn with_no_key_it_says_what_to_set() {
-    let sandbox = Sandbox::new();
-    let mut tui = sandbox.pty(&sandbox.bingo(), (40, 24));
+fn with_no_key_it_offers_a_login_and_remembers_a_picked_model() {
+    let (sandbox, server) = (Sandbox::new(), Server::start([Wire::Anthropic.says("Hello there.")]));
+    let start = || {
+        let mut bingo = sandbox.bingo();
+        sandbox.pty(
+            bingo.env("ANTHROPIC_BASE_URL", &server.url).args(["--permission-mode", "ask"]),
+            (100, 30),
+        )
+    };
+    let mut tui = start();
+    tui.wait_for("Sign in with");
+    tui.send("\r");
     assert_eq!((tui.exit_code(), sandbox.sessions()), (2, vec![]));
-    insta::assert_snapshot!(tui.screen(), @r"
-    bingo needs a model. Set one key:
+    assert!(tui.screen().contains("bingo demo"));
 
-      export ANTHROPIC_API_KEY=...
-      export OPENAI_API_KEY=...
-      export GEMINI_API_KEY=...
-
-    Or use a model on this machine:
-
-      bingo --model ollama/NAME
-
-    Or watch it work, with no key:
-
-      bingo demo
-    ");
+    let mut tui = start();
+    tui.wait_for("Sign in with");
+    tui.send("1\r");
+    tui.wait_for("it is not shown");
+    tui.send(&format!("{KEY}\r"));
+    tui.wait_for("claude-opus");
+    assert!(!tui.screen().contains(KEY));
+    tui.submit("/model haiku");
+    tui.wait_for("Model set to");
+    tui.submit("/quit");
+    assert_eq!(tui.exit_code(), 0);
+    start().wait_for("claude-haiku");
 }
 
 #[test]
