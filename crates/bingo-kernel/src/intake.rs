@@ -10,6 +10,7 @@ use bingo_sdk::{
 };
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use crate::contain::guarded;
 use crate::contain::in_time;
 use crate::link::PluginLink;
 use crate::machine::{CheckedIntent, Direction, Message};
@@ -139,7 +140,19 @@ impl Intake<'_> {
             }
             _ => return Err(unknown("input", "`text`, `parts` or `mixed`")),
         };
-        let expansion = if session.is_room() { Some(in_a_room(expansion)?) } else { expansion };
+        let mut expansion = if session.is_room() { Some(in_a_room(expansion)?) } else { expansion };
+        if let (None | Some(Expansion::Work(Work::Prompt { .. })), Origin::User { .. }) =
+            (&expansion, sender)
+        {
+            let added = self.admit(&input, session.clone(), sender).await?;
+            match &mut expansion {
+                _ if added.is_empty() => {}
+                Some(Expansion::Work(Work::Prompt { more, .. })) => more.extend(added),
+                none => {
+                    *none = Some(Expansion::Work(Work::Prompt { more: added, calls: Vec::new() }))
+                }
+            }
+        }
         Ok(match expansion {
             None => CheckedIntent::Submit { input, work: None },
             Some(Expansion::Work(mut work)) => {
@@ -161,6 +174,21 @@ impl Intake<'_> {
             }
             Some(_) => return Err(Error::new(Code::Internal, "that expansion is not known")),
         })
+    }
+
+    async fn admit(
+        &self,
+        prompt: &Input,
+        session: SessionInfo,
+        sender: &Origin,
+    ) -> Result<Vec<Part>> {
+        let link =
+            PluginLink { sender: Some(sender.clone()), ..PluginLink::new(self.services, session) };
+        let mut added = Vec::new();
+        for plugin in &self.services.kit.plugins {
+            added.extend(guarded(plugin.name(), plugin.admit(prompt, &link)).await??);
+        }
+        Ok(added)
     }
 
     async fn expand(

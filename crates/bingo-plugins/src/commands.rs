@@ -2,7 +2,7 @@
 //!
 //! Nothing here reads a file or runs a program. `!` and `@` become tool calls, which pass the gates.
 
-mod mentions;
+pub(crate) mod mentions;
 mod reports;
 mod settings;
 mod slash;
@@ -60,10 +60,11 @@ impl Plugin for Commands {
                 return builtin.expand(typed.argument, session).await.map(Some);
             }
             let known = session.catalog().await.commands;
-            // A name in parts belongs to a server, which may still be starting.
-            if typed.name.starts_with("mcp__")
-                || known.iter().any(|command| typed.is(&command.name))
-            {
+            let is_it = |it: &Command| {
+                typed.is(&it.name) || it.name.rsplit(':').next().is_some_and(|last| typed.is(last))
+            };
+            // A server's prompts are not known while it starts.
+            if typed.name.starts_with("mcp__") || known.iter().any(is_it) {
                 return Ok(None);
             }
             // As in "/tmp is full".
@@ -74,6 +75,10 @@ impl Plugin for Commands {
         }
         self.prompt(text, &session.session().cwd).await
     }
+}
+
+pub(crate) fn is_built_in(name: &str) -> bool {
+    BUILTINS.iter().any(|builtin| builtin.name.eq_ignore_ascii_case(name))
 }
 
 fn run(command: &str) -> Result<Expansion> {

@@ -1,22 +1,23 @@
-//! The named agents and the skills that the user and the project keep as Markdown files.
+//! The named agents, the skills and the commands that the user and the project keep as Markdown files.
 
+mod files;
 mod front_matter;
 mod limits;
 
-use std::fs::{self, File};
-use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use bingo_sdk::text::decode;
 use bingo_sdk::{Code, Error, Result};
 
+use self::files::{open, unusable};
 pub(crate) use self::front_matter::Document;
 pub(crate) use self::limits::{Limits, ToolUse};
 use crate::names;
 
-const FILE_LIMIT: usize = 1 << 20;
 /// The bytes of one list in the system prompt, past which entries come with no description.
 const LISTING_LIMIT: usize = 16 << 10;
+pub(crate) const UNUSED_IN_AGENTS: &[&str] = &["maxTurns", "hooks", "memory", "mcpServers"];
+const UNUSED_IN_SKILLS: &[&str] = &["allowed-tools", "model", "context", "hooks"];
+
 const DOT_FOLDERS: [&str; 3] = [".bingo", ".agents", ".claude"];
 
 /// Where to look. Of two files with one name, the one nearer to the session's folder counts.
@@ -26,6 +27,8 @@ pub struct SearchPaths<'a> {
     pub home: Option<&'a Path>,
     /// From the project's root down to the session's folder, with no links in them.
     pub project: &'a [PathBuf],
+    /// The name and folder of each installed plugin.
+    pub plugins: &'a [(String, PathBuf)],
     /// Whether the user has trusted the project with what a sentence describes.
     pub is_trusted_with: &'a dyn Fn(&str) -> bool,
     /// Why a file's content must not reach the model, if it must not.
@@ -36,6 +39,7 @@ pub struct SearchPaths<'a> {
 #[derive(Default)]
 pub struct Library {
     pub(crate) agents: Vec<Entry>,
+    /// Commands are among them.
     pub(crate) skills: Vec<Entry>,
     warnings: Vec<Error>,
 }
@@ -47,6 +51,10 @@ pub(crate) struct Entry {
     pub(crate) file: PathBuf,
     /// Where the files beside it are, with links resolved.
     pub(crate) folder: PathBuf,
+    /// What `${CLAUDE_PLUGIN_ROOT}` stands for.
+    pub(crate) root: PathBuf,
+    /// It is one file, which only a person calls for.
+    pub(crate) is_command: bool,
     /// Its fields. The body is read when it is needed.
     pub(crate) fields: Document,
     /// A skill has none.
@@ -63,6 +71,34 @@ struct Source<'a> {
     /// The root of the project that it belongs to, unless it is the user's own.
     root: Option<&'a Path>,
     paths: &'a SearchPaths<'a>,
+    /// The plugin that it is, whose name then begins each of its own.
+    plugin: Option<&'a str>,
+}
+
+#[derive(Clone, Copy)]
+enum Kind<'a> {
+    Agent,
+    Skill,
+    /// `place` is the folder of commands that it is under.
+    Command {
+        place: &'a Path,
+    },
+}
+
+impl Kind<'_> {
+    fn name(self, path: &Path, fields: &Document) -> Option<String> {
+        let stem = || path.file_stem()?.to_str().map(String::from);
+        match self {
+            Self::Agent => fields.text("name").or_else(stem),
+            Self::Skill => fields
+                .text("name")
+                .or_else(|| path.parent()?.file_name()?.to_str().map(String::from)),
+            Self::Command { place } => {
+                let groups = path.parent()?.strip_prefix(place).into_iter().flatten();
+                Some(String::from_iter(groups.map(|it| format!("{}:", it.display()))) + &stem()?)
+            }
+        }
+    }
 }
 
 impl Library {
@@ -72,14 +108,23 @@ impl Library {
         let users = [paths.config.into()].into_iter().chain(home.iter().flat_map(|it| dotted(it)));
         let mut own = Self::default();
         for folder in users {
-            own.add(&Source { folder, root: None, paths }, &Self::default());
+            own.add(&Source { folder, root: None, paths, plugin: None }, &Self::default());
+        }
+        if let Some(folder) = home.as_ref().map(|home| home.join(".codex")) {
+            let source = Source { folder, root: None, paths, plugin: None };
+            own.add_commands(&source, &source.folder.join("prompts"), &Self::default());
+            own.add_skills(&source, &source.folder.join("skills"), &Self::default());
+        }
+        for (name, folder) in paths.plugins {
+            let source = Source { folder: folder.clone(), root: None, paths, plugin: Some(name) };
+            own.add(&source, &Self::default());
         }
 
         let root = paths.project.first().map(PathBuf::as_path);
         let project = paths.project.iter().rev().filter(|it| Some(*it) != home.as_ref());
         let mut library = Self { warnings: std::mem::take(&mut own.warnings), ..Self::default() };
         for folder in project.flat_map(|folder| dotted(folder)) {
-            library.add(&Source { folder, root, paths }, &own);
+            library.add(&Source { folder, root, paths, plugin: None }, &own);
         }
         for agent in own.agents {
             add(&mut library.agents, Ok(agent), &mut library.warnings);
@@ -91,16 +136,76 @@ impl Library {
     }
 
     fn add(&mut self, source: &Source<'_>, users: &Self) {
-        let warnings = &mut self.warnings;
-        for file in &agent_files(&source.folder.join("agents"), warnings) {
-            add(&mut self.agents, source.agent(file, &users.agents), warnings);
-        }
-        for folder in list(&source.folder.join("skills"), warnings) {
-            let files = ["SKILL.md", "skill.md", "Skill.md"].map(|name| folder.join(name));
-            if let Some(file) = files.iter().find(|file| file.symlink_metadata().is_ok()) {
-                add(&mut self.skills, source.skill(file, &folder, &users.skills), warnings);
+        let places = |kind| files::places(&source.folder, kind, source.plugin.is_some());
+        for place in places("agents") {
+            for file in &files::markdown(&place, &mut self.warnings) {
+                add(&mut self.agents, source.agent(file, &users.agents), &mut self.warnings);
             }
         }
+        places("skills").iter().for_each(|place| self.add_skills(source, place, users));
+        places("commands").iter().for_each(|place| self.add_commands(source, place, users));
+    }
+
+    fn add_skills(&mut self, source: &Source<'_>, place: &Path, users: &Self) {
+        for file in files::skills(place, &mut self.warnings) {
+            add(&mut self.skills, source.skill(&file, &users.skills), &mut self.warnings);
+        }
+    }
+
+    fn add_commands(&mut self, source: &Source<'_>, place: &Path, users: &Self) {
+        for file in files::markdown(place, &mut self.warnings) {
+            add(&mut self.skills, source.command(&file, place, &users.skills), &mut self.warnings);
+        }
+    }
+
+    /// Adds an agent that a program defines, as the text of its file.
+    pub fn define_agent(&mut self, text: &str) -> Result<()> {
+        let wrong = |why: String| {
+            Error::new(Code::InvalidInput, format!("cannot use a custom agent: {why}"))
+        };
+        let fields = Document::parse(text).map_err(wrong)?;
+        let name = fields.text("name").as_deref().and_then(names::word);
+        let name = name.ok_or_else(|| wrong("its name is not a word of 1 to 64 letters".into()))?;
+        let mut agent = Entry::new(name, fields.prose("description").unwrap_or_default(), fields);
+        agent.limits = Limits::read(&agent.fields).map_err(wrong)?;
+        agent.may_choose_provider = true;
+        self.agents.retain(|other| other.key() != agent.key());
+        self.agents.push(agent);
+        Ok(())
+    }
+
+    /// How many agents, skills and commands it has.
+    pub fn counts(&self) -> [usize; 3] {
+        let commands = self.skills.iter().filter(|skill| skill.is_command).count();
+        [self.agents.len(), self.skills.len() - commands, commands]
+    }
+
+    /// A line for each field that other programs act on and bingo does not, and for each command that
+    /// one of bingo's own hides.
+    pub fn unused(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (entries, fields) in
+            [(&self.agents, UNUSED_IN_AGENTS), (&self.skills, UNUSED_IN_SKILLS)]
+        {
+            for field in fields {
+                let having = Vec::from_iter(
+                    entries.iter().filter(|it| it.fields.has(field)).map(|it| &*it.name),
+                );
+                if !having.is_empty() {
+                    lines.push(format!(
+                        "bingo does not act on `{field}`, in {:.300}",
+                        having.join(", ")
+                    ));
+                }
+            }
+        }
+        let hidden = self.skills.iter().filter(|it| crate::commands::is_built_in(&it.name));
+        lines.extend(
+            hidden.map(|it| {
+                format!("/{} is bingo's own, so it hides {}", it.name, it.file.display())
+            }),
+        );
+        lines
     }
 
     /// One for each file that was left out.
@@ -110,41 +215,9 @@ impl Library {
 
     /// What a model must be allowed to read if it is to use the skills.
     pub fn skill_paths(&self) -> impl Iterator<Item = &Path> {
-        let safe = self.skills.iter().filter(|skill| skill.opens_folder);
+        let safe = self.skills.iter().filter(|skill| skill.opens_folder && !skill.is_command);
         safe.flat_map(|skill| [&*skill.folder, &*skill.file])
     }
-}
-
-fn list(folder: &Path, warnings: &mut Vec<Error>) -> Vec<PathBuf> {
-    let listed = fs::read_dir(folder).inspect_err(|error| {
-        if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) {
-            warnings.push(unusable(folder, error));
-        }
-    });
-    let mut paths: Vec<_> = listed.into_iter().flatten().flatten().map(|it| it.path()).collect();
-    paths.sort();
-    paths
-}
-
-/// A folder's own files come before those of its subfolders.
-fn agent_files(folder: &Path, warnings: &mut Vec<Error>) -> Vec<PathBuf> {
-    let (mut files, mut deeper) = (Vec::new(), Vec::new());
-    for path in list(folder, warnings) {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        if name.starts_with('.') || name == "readme.md" {
-            continue;
-        }
-        if name.ends_with(".md") {
-            files.push(path);
-        } else if path.is_dir() && path.is_symlink() {
-            // It could lead in a circle, or over the whole disk.
-            warnings.push(unusable(&path, "it links to a folder").hint("link each file instead"));
-        } else if path.is_dir() {
-            deeper.extend(agent_files(&path, warnings));
-        }
-    }
-    files.append(&mut deeper);
-    files
 }
 
 fn add(entries: &mut Vec<Entry>, read: Result<Entry>, warnings: &mut Vec<Error>) {
@@ -158,7 +231,7 @@ fn add(entries: &mut Vec<Entry>, read: Result<Entry>, warnings: &mut Vec<Error>)
 
 impl Source<'_> {
     fn agent(&self, path: &Path, users: &[Entry]) -> Result<Entry> {
-        let mut agent = self.entry(path, path, users)?;
+        let mut agent = self.entry(path, Kind::Agent, users)?;
         agent.limits = Limits::read(&agent.fields).map_err(|why| unusable(path, why))?;
         let model = agent.fields.text("model").filter(|model| model.contains('/'));
         agent.may_choose_provider =
@@ -166,8 +239,12 @@ impl Source<'_> {
         Ok(agent)
     }
 
-    fn skill(&self, path: &Path, folder: &Path, users: &[Entry]) -> Result<Entry> {
-        let skill = self.entry(path, folder, users)?;
+    fn command(&self, path: &Path, place: &Path, users: &[Entry]) -> Result<Entry> {
+        self.entry(path, Kind::Command { place }, users)
+    }
+
+    fn skill(&self, path: &Path, users: &[Entry]) -> Result<Entry> {
+        let skill = self.entry(path, Kind::Skill, users)?;
         for flag in ["disable-model-invocation", "user-invocable"] {
             let key = flag.replace('-', "");
             if skill.fields.text(&key).is_some() && skill.fields.flag(&key).is_none() {
@@ -186,8 +263,7 @@ impl Source<'_> {
         self.root.and_then(|root| path.strip_prefix(root).ok()).unwrap_or(path).display()
     }
 
-    /// `namesake` gives it a name if it states none.
-    fn entry(&self, path: &Path, namesake: &Path, users: &[Entry]) -> Result<Entry> {
+    fn entry(&self, path: &Path, kind: Kind<'_>, users: &[Entry]) -> Result<Entry> {
         let resolve = |path: &Path| path.canonicalize().map_err(|error| unusable(path, error));
         let waits = |why: &str| unusable(path, why).hint("run `bingo trust` to allow that");
         let (file, folder) = (resolve(path)?, resolve(path.parent().unwrap_or(path))?);
@@ -202,23 +278,27 @@ impl Source<'_> {
         if !opens_folder && self.root.is_some_and(|root| !file.starts_with(root)) {
             return Err(waits("it links outside the project"));
         }
-        let fields = Document { body: String::new(), ..open(&file)? };
-        let stem = if namesake == path { path.file_stem() } else { namesake.file_name() };
-        let name = fields.text("name").or_else(|| Some(stem?.to_str()?.into()));
+        let is_command = matches!(kind, Kind::Command { .. });
+        let mut fields = open(&file, !is_command)?;
+        let body = std::mem::take(&mut fields.body);
+        let name = kind
+            .name(path, &fields)
+            .map(|name| self.plugin.map_or(name.clone(), |it| format!("{it}:{name}")));
         let name = name.as_deref().and_then(names::word);
         let name =
             name.ok_or_else(|| unusable(path, "its `name` is not a word of 1 to 64 letters"))?;
-        let description = fields.prose("description").map(|text| format!("{text:.1024}"));
+        let first_line =
+            || body.lines().next().unwrap_or_default().trim_start_matches(['#', ' ']).to_owned();
+        let description = fields.prose("description").or(is_command.then(first_line));
         let description = description.ok_or_else(|| unusable(path, "it has no `description`"))?;
+        let root = self.folder.clone();
         let entry = Entry {
-            name,
-            description,
             file,
             folder,
-            fields,
-            limits: Limits::default(),
-            may_choose_provider: false,
+            root,
+            is_command,
             opens_folder,
+            ..Entry::new(name, description, fields)
         };
         let replaced = users.iter().find(|own| own.key() == entry.key() && own.file != entry.file);
         if let Some(Entry { name, .. }) = replaced
@@ -231,42 +311,48 @@ impl Source<'_> {
 }
 
 impl Entry {
+    /// One with no file, whose body is among its fields.
+    fn new(name: String, description: String, fields: Document) -> Self {
+        let (file, folder, root, limits) = Default::default();
+        let description = format!("{description:.1024}");
+        Self {
+            name,
+            description,
+            file,
+            folder,
+            root,
+            fields,
+            limits,
+            is_command: false,
+            may_choose_provider: false,
+            opens_folder: false,
+        }
+    }
+
+    /// Its name without its plugin and its groups.
+    pub(crate) fn short_name(&self) -> &str {
+        self.name.rsplit(':').next().unwrap_or(&self.name)
+    }
+
     fn key(&self) -> unicase::UniCase<&str> {
         unicase::UniCase::new(&self.name)
     }
 
     pub(crate) async fn body(&self) -> Result<String> {
-        let file = self.file.clone();
+        if self.file.as_os_str().is_empty() {
+            return Ok(self.fields.body.clone());
+        }
+        let (file, needs_fields) = (self.file.clone(), !self.is_command);
+        let root = self.root.to_string_lossy().into_owned();
         crate::blocking(move || {
             // Nothing has checked where a new link leads.
             if file.ancestors().any(Path::is_symlink) {
                 return Err(unusable(&file, "it has become a link").hint("open the session again"));
             }
-            Ok(open(&file)?.body)
+            Ok(open(&file, needs_fields)?.body.replace("${CLAUDE_PLUGIN_ROOT}", &root))
         })
         .await?
     }
-}
-
-fn open(file: &Path) -> Result<Document> {
-    // Opening a pipe would wait for ever.
-    if !file.is_file() {
-        return Err(unusable(file, "it is not a file"));
-    }
-    let mut bytes = Vec::new();
-    File::open(file)
-        .and_then(|opened| opened.take(FILE_LIMIT as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| unusable(file, error))?;
-    if bytes.len() > FILE_LIMIT {
-        return Err(unusable(file, format!("it is past the limit of {} MiB", FILE_LIMIT >> 20)));
-    }
-    let text = decode(&bytes).map_err(|why| unusable(file, why).hint("save it as UTF-8"))?;
-    Document::parse(&text).map_err(|why| unusable(file, why))
-}
-
-fn unusable(file: &Path, why: impl std::fmt::Display) -> Error {
-    Error::new(Code::Config, format!("cannot use {}: {why}", file.display()))
-        .hint("mend it or remove it")
 }
 
 pub(crate) fn find<'a>(
@@ -274,15 +360,25 @@ pub(crate) fn find<'a>(
     noun: &str,
     name: &str,
 ) -> Result<&'a Entry> {
-    entries.clone().into_iter().find(|entry| names::same(&entry.name, name)).ok_or_else(|| {
-        let known: Vec<_> = entries.into_iter().map(|entry| &*entry.name).take(50).collect();
-        let hint = if known.is_empty() {
-            "none is defined".into()
-        } else {
-            format!("use one of {}", known.join(", "))
-        };
-        Error::new(Code::NotFound, format!("there is no {noun} `{name:.64}`")).hint(hint)
-    })
+    let short = || {
+        let mut same =
+            entries.clone().into_iter().filter(|entry| names::same(entry.short_name(), name));
+        same.next().filter(|_| same.next().is_none())
+    };
+    entries
+        .clone()
+        .into_iter()
+        .find(|entry| names::same(&entry.name, name))
+        .or_else(short)
+        .ok_or_else(|| {
+            let known: Vec<_> = entries.into_iter().map(|entry| &*entry.name).take(50).collect();
+            let hint = if known.is_empty() {
+                "none is defined".into()
+            } else {
+                format!("use one of {}", known.join(", "))
+            };
+            Error::new(Code::NotFound, format!("there is no {noun} `{name:.64}`")).hint(hint)
+        })
 }
 
 /// The entries under `lead` for the system prompt, or nothing if there are none.

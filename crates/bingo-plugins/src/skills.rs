@@ -2,19 +2,24 @@
 
 mod template;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use bingo_sdk::syntax::slash;
 use bingo_sdk::{
-    CallKind, Command, Effect, Expansion, Label, Part, Plugin, Result, Section, SessionInfo,
-    SessionReader, Tool, ToolContext, ToolResult, TypedTool, Work, async_trait,
+    CallKind, CallRequest, Command, Effect, Expansion, Label, Origin, Part, Plugin, Result,
+    Section, SessionInfo, SessionReader, Tool, ToolContext, ToolResult, TypedTool, Work,
+    async_trait, limits,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::json;
 
+use crate::commands::mentions;
 use crate::library::{self, Entry, Library};
 use crate::{names, tool};
 
+const PLUGIN: &str = "skills";
 const NAME: &str = "skill";
 
 /// The `skill` tool, and a `/name` for each skill.
@@ -35,10 +40,13 @@ impl Skills {
     }
 
     fn for_the_model(&self) -> impl Iterator<Item = &Entry> + Clone {
-        self.0.skills.iter().filter(|it| it.fields.flag("disablemodelinvocation") != Some(true))
+        self.0
+            .skills
+            .iter()
+            .filter(|it| !it.is_command && it.fields.flag("disablemodelinvocation") != Some(true))
     }
 
-    fn for_people(&self, session: &SessionInfo) -> impl Iterator<Item = &Entry> {
+    fn for_people(&self, session: &SessionInfo) -> impl Iterator<Item = &Entry> + Clone {
         let is_room = session.is_room();
         let skills = self.0.skills.iter().filter(move |_| !is_room);
         skills.filter(|skill| skill.fields.flag("userinvocable") != Some(false))
@@ -50,16 +58,42 @@ impl Skills {
     }
 }
 
-async fn load(skill: &Entry, arguments: &str) -> Result<String> {
+pub(crate) async fn load(skill: &Entry, arguments: &str) -> Result<String> {
+    render(skill, &skill.body().await?, arguments)
+}
+
+fn render(skill: &Entry, body: &str, arguments: &str) -> Result<String> {
     let (name, folder) = (&skill.name, skill.folder.to_string_lossy());
-    let body = template::fill(&skill.body().await?, arguments, &folder)?;
-    Ok(format!("Follow the skill `{name}`. The files that it names are in {folder}.\n\n{body}"))
+    let is_declared =
+        skill.is_command || skill.fields.has("argument-hint") || skill.fields.has("arguments");
+    let body = template::fill(body, arguments, &folder, is_declared)?;
+    Ok(match skill.is_command {
+        true => body,
+        false => {
+            format!("Follow the skill `{name}`. The files that it names are in {folder}.\n\n{body}")
+        }
+    })
+}
+
+/// What a person's `/name` stands for. The file asks for its calls, so they are judged like the model's.
+async fn prompt(skill: &Entry, arguments: &str, cwd: &Path) -> Result<Work> {
+    let (body, commands) =
+        template::take_commands(&skill.body().await?, arguments, &skill.folder.to_string_lossy());
+    let text = render(skill, &body, arguments)?;
+    let mut calls = Vec::from_iter(
+        commands.into_iter().map(|it| CallRequest::new("bash", json!({"command": it}))),
+    );
+    let (mentioning, cwd) =
+        (if skill.is_command { text.clone() } else { arguments.into() }, cwd.to_owned());
+    calls.extend(crate::blocking(move || mentions::calls(&mentioning, &cwd, None)).await??);
+    calls.iter_mut().for_each(|call| call.plugin = Some(PLUGIN.into()));
+    Ok(Work::Prompt { more: vec![Part::text(text)], calls })
 }
 
 #[async_trait]
 impl Plugin for Skills {
     fn name(&self) -> &str {
-        "skills"
+        PLUGIN
     }
 
     async fn tools(&self, _: &SessionInfo) -> Vec<Arc<dyn Tool>> {
@@ -85,10 +119,45 @@ impl Plugin for Skills {
 
     async fn expand(&self, text: &str, session: &dyn SessionReader) -> Result<Option<Expansion>> {
         let Some((name, arguments)) = slash(text) else { return Ok(None) };
-        let found = self.for_people(session.session()).find(|it| names::same(&it.name, name));
-        let Some(skill) = found else { return Ok(None) };
-        let more = vec![Part::text(load(skill, arguments).await?)];
-        Ok(Some(Expansion::Work(Work::Prompt { more, calls: Vec::new() })))
+        let known = Vec::from_iter(self.for_people(session.session()));
+        let skill = match library::find(known.iter().copied(), "command", name) {
+            Ok(skill) => skill,
+            Err(_) => {
+                let same = Vec::from_iter(
+                    known
+                        .iter()
+                        .filter(|it| names::same(it.short_name(), name))
+                        .map(|it| &*it.name),
+                );
+                let several = || {
+                    crate::invalid(format!("`/{name}` may be several commands"))
+                        .hint(format!("write /{}", same.join(" or /")))
+                };
+                return if same.is_empty() { Ok(None) } else { Err(several()) };
+            }
+        };
+        let then = Expansion::Work(prompt(skill, arguments, &session.session().cwd).await?);
+        Ok(Some(match skill.is_command {
+            true => then,
+            false => Expansion::Extend {
+                kind: skill.name.clone(),
+                payload: true.into(),
+                then: then.into(),
+            },
+        }))
+    }
+
+    async fn recall(&self, session: &dyn SessionReader) -> Result<Vec<Section>> {
+        let used = session.session().extensions.get(PLUGIN).into_iter().flatten();
+        let used =
+            self.0.skills.iter().filter(|skill| used.clone().any(|(name, _)| *name == skill.name));
+        let used =
+            Vec::from_iter(used.map(|skill| format!("{} ({})", skill.name, skill.file.display())))
+                .join(", ");
+        let text = format!(
+            "This session has used these skills. Load any that you still follow and no longer see: {used}"
+        );
+        Ok(Vec::from_iter((!used.is_empty()).then(|| Section::new("skills in use", text))))
     }
 }
 
@@ -104,8 +173,20 @@ impl TypedTool for Skills {
         Ok(vec![Effect::Read { path: self.asked_for(&input)?.file.clone() }])
     }
 
-    async fn run(&self, input: Input, _: &dyn ToolContext) -> Result<ToolResult, String> {
-        let skill = self.asked_for(&input)?;
-        Ok(tool::result(load(skill, &input.arguments.unwrap_or_default()).await))
+    async fn run(&self, input: Input, context: &dyn ToolContext) -> Result<ToolResult, String> {
+        let (skill, link) = (self.asked_for(&input)?, context.link());
+        let loaded = async {
+            let text = load(skill, input.arguments.as_deref().unwrap_or_default()).await?;
+            link.extend(PLUGIN, &skill.name, true.into()).await?;
+            if limits::encoded_len(&text) <= limits::TOOL_OUTPUT {
+                return Ok(text);
+            }
+            // A result would lose its middle.
+            let (id, from) =
+                (format!("{NAME}:{}", context.item()).into(), Origin::Tool { name: NAME.into() });
+            link.note(id, from, vec![Part::text(text)]).await?;
+            Ok("The skill is long, so it follows as a note.".into())
+        };
+        Ok(tool::result(loaded.await))
     }
 }

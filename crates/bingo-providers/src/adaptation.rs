@@ -69,11 +69,18 @@ impl Refusal<'_> {
         phrases.iter().any(|phrase| self.0.contains(phrase))
     }
 
-    /// The largest number that it names below `sent`, which is then the limit.
+    fn has_word(&self, words: &[&str]) -> bool {
+        self.0.split(|c: char| !c.is_alphabetic()).any(|word| words.contains(&word))
+    }
+
+    /// The number that it gives as a limit, if that is below `sent`.
     fn limit_below(&self, sent: u64, least: u64) -> Option<u64> {
-        let words = self.0.split(|c: char| c.is_whitespace() || "()[],:".contains(c));
-        let numbers = words.flat_map(|word| word.trim_end_matches('.').parse::<u64>());
-        numbers.filter(|number| (least..sent).contains(number)).max()
+        let leads = ["at most", "maximum", "up to", "<=", ">", "equal to", "limit"];
+        let rests = leads.iter().flat_map(|lead| self.0.split(lead).skip(1));
+        let numbers = rests.filter_map(|rest| {
+            rest.split(|c: char| !c.is_ascii_digit()).find_map(|it| it.parse().ok())
+        });
+        numbers.filter(|number| (least..sent).contains(number)).min()
     }
 }
 
@@ -81,10 +88,13 @@ type Mend = fn(&Sent, &Refusal<'_>, &mut Adaptations) -> Option<String>;
 
 impl Sent {
     /// The change that `words` call for, if there is one that has not been made.
-    pub(crate) fn adapt(&self, words: &str) -> Option<Adaptation> {
+    pub(crate) fn adapt(&self, words: &str, is_server_error: bool) -> Option<Adaptation> {
         let words = words.to_lowercase();
         let mends: [Mend; 7] = [images, signatures, roles, effort, tools, output, field];
-        mends.into_iter().find_map(|mend| {
+        // Such an error may pass. But local servers give it for what their template cannot take.
+        let is_meant = !is_server_error
+            || Refusal(&words).has(&["roles must alternate", "input is not supported"]);
+        mends.into_iter().filter(|_| is_meant).find_map(|mend| {
             let mut next = self.adaptations.clone();
             let change = mend(self, &Refusal(&words), &mut next)?;
             (next != self.adaptations).then(|| Adaptation::new(json!(next), change))
@@ -94,11 +104,21 @@ impl Sent {
 
 fn images(sent: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<String> {
     let count = sent.images.len();
-    if count == 0 || !refusal.has(&["image", "multimodal", "vision"]) {
+    if count == 0 || !refusal.has_word(&["image", "images", "multimodal", "vision"]) {
         return None;
     }
-    let is_about_one = refusal.has(&["format", "process", "decode", "valid image", "media type"]);
-    if !is_about_one && refusal.has(&["support", "unknown variant", "multimodal"]) {
+    let takes_none = [
+        "not support image",
+        "n't support image",
+        "support vision",
+        "support image input",
+        "input is not supported",
+        "images are not supported",
+        "only supported by certain",
+        "unknown variant",
+        "multimodal",
+    ];
+    if refusal.has(&takes_none) {
         next.most_images = Some(0);
         return Some("sends no images".into());
     }
@@ -139,11 +159,13 @@ fn effort(sent: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<
     let refused = sent.effort.as_ref().filter(|_| refusal.has(&["effort"]))?;
     let is_left =
         |it: &Effort| it != refused && next.efforts.as_ref().is_none_or(|all| all.contains(it));
-    let words = refusal.0.split(|c: char| !c.is_ascii_alphabetic());
-    let named = Vec::from_iter(words.flat_map(str::parse).filter(is_left));
-    let list = Vec::from_iter(named.iter().map(Effort::as_str)).join(", ");
-    next.efforts = Some(named).filter(|named| !named.is_empty());
-    next.efforts.as_ref().map(|_| format!("sends only the efforts {list}"))
+    let left = Vec::from_iter(Effort::WORDS.iter().flat_map(|word| word.parse()).filter(is_left));
+    let named = Vec::from_iter(left.iter().filter(|it| refusal.has_word(&[it.as_str()])).cloned());
+    // If it names only what it refuses, the others are still worth a try.
+    let left = if named.is_empty() && refusal.has_word(&[refused.as_str()]) { left } else { named };
+    let list = Vec::from_iter(left.iter().map(Effort::as_str)).join(", ");
+    (next.efforts, next.never_reasons) = (Some(left), false);
+    (!list.is_empty()).then(|| format!("sends only the efforts {list}"))
 }
 
 fn tools(sent: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<String> {

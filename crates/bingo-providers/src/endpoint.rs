@@ -22,6 +22,7 @@ pub(crate) type KeyStyle = &'static [&'static str];
 
 pub(crate) const BEARER: KeyStyle = &["authorization"];
 
+#[derive(Clone)]
 pub(crate) struct Endpoint {
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,

@@ -157,6 +157,7 @@ impl<'a> Complaint<'a> {
         let words = self.message.to_lowercase();
         let overflows = self.has(&OVERFLOW_CODES)
             || OVERFLOW_PHRASES.iter().any(|phrase| words.contains(phrase))
+            || (words.contains("max_tokens") && words.contains("input tokens"))
             || (words.contains("prompt token count") && words.contains("exceeds"))
             || (words.contains("input token count") && words.contains("exceeds the maximum"));
 

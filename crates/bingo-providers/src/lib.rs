@@ -177,8 +177,10 @@ impl Providers {
         let mut all = Vec::new();
         for remote @ Remote(service) in &self.remotes {
             let mut names = remote.known_models();
-            if let (Some(_), Ok(endpoint)) = (&service.local, service.check()) {
-                names.extend(local::models(endpoint).await);
+            if service.local.is_some()
+                && let Some(endpoint) = service.authorized().await
+            {
+                names.extend(local::models(&endpoint).await);
             }
             for name in BTreeSet::from_iter(names) {
                 let facts = service.models.find(&name);

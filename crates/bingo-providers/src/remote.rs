@@ -120,7 +120,7 @@ impl Provider for Remote {
                 .local
                 .as_ref()
                 .filter(|_| self.0.models.configured(name).window.is_none())?;
-            local.window(self.0.endpoint.as_ref().ok()?, name).await
+            local.window(&self.0.authorized().await?, name).await
         })
     }
 
@@ -136,6 +136,13 @@ impl Service {
     pub(crate) fn check(&self) -> Result<&Endpoint> {
         let endpoint = self.endpoint.as_ref().map_err(Clone::clone)?;
         self.auth.check().map(|()| endpoint)
+    }
+
+    /// The endpoint with its key, for a request that has no body to sign.
+    pub(crate) async fn authorized(&self) -> Option<Endpoint> {
+        let mut endpoint = self.check().ok()?.clone();
+        self.auth.authorize(&endpoint.url, &[], &mut endpoint.headers).await.ok()?;
+        Some(endpoint)
     }
 
     pub(crate) async fn prompt(&self, request: Request) -> Result<Prompt> {
@@ -167,10 +174,11 @@ impl Service {
         if !response.status().is_success() {
             let mut failure = http::refusal(response).await;
             failure.error.message = failure::mask(&failure.error.message, &used);
-            // Local servers answer 500 when their template refuses a history.
+
             if failure.error.code == Code::Provider && !failure.is_unpaid && !failure.is_overload {
                 let sent = Sent { fields: wire::fields(&body), ..sent };
-                failure.adaptation = sent.adapt(&failure.error.message).map(Box::new);
+                failure.adaptation =
+                    sent.adapt(&failure.error.message, status >= 500).map(Box::new);
             }
             return Err(failure);
         }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::open::tagged;
-use crate::{BlobId, Effect, Label, Objection, Origin, Part, View};
+use crate::{BlobId, Effect, Interception, Label, Objection, Origin, Part, View};
 
 /// A call, from the request for it to its result.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -36,6 +36,9 @@ pub struct ToolCall {
     /// What the observers' gates had against it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objections: Vec<Objection>,
+    /// What plugins made of it before it was judged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interception: Option<Interception>,
     /// What kept it from running: a gate's denial, or the objection of a question that got a no.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub denial: Option<Objection>,

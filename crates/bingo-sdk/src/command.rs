@@ -97,12 +97,15 @@ pub struct CallRequest {
     pub name: String,
     /// What the tool's [`input_schema`](crate::ToolDefinition::input_schema) describes.
     pub input: Value,
+    /// The plugin that asks, if the call comes from a file and nobody has typed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plugin: Option<String>,
 }
 
 impl CallRequest {
     /// A call to the tool `name`.
     pub fn new(name: impl Into<String>, input: Value) -> Self {
-        Self { name: name.into(), input }
+        Self { name: name.into(), input, plugin: None }
     }
 }
 

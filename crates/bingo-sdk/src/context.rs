@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crate::limits::encoded_len;
 use crate::{
     Body, Event, Frame, Item, ItemId, ItemStatus, Message, Origin, Part, Section, Stop,
-    ToolDefinition, TurnStatus, estimate_tokens, message,
+    ToolDefinition, ToolOutput, TurnId, TurnStatus, estimate_tokens, message,
 };
 
 /// About what providers charge for an image of common size.
@@ -67,13 +67,13 @@ impl ContextView {
                 });
                 self.summary = Some(summary.clone());
             }
-            // With the refused turn in the history, the next one would be refused too.
+
             Event::TurnCompleted {
                 turn,
                 status: TurnStatus::Completed { stop: Stop::Refusal },
                 ..
             } => {
-                self.retain(|item| item.turn != Some(*turn));
+                self.forget_refused(*turn);
             }
             Event::ConfigChanged { config } => {
                 self.system = config.system.clone().unwrap_or_else(|| self.system.clone());
@@ -149,6 +149,30 @@ impl ContextView {
     #[doc(hidden)]
     pub fn fixed_tokens(&self) -> u64 {
         self.fixed_tokens
+    }
+
+    /// With what was refused in the history, the next turn would be refused too. That is the last
+    /// reply and what the model heard just before it. Earlier work stays, with its task.
+    fn forget_refused(&mut self, turn: TurnId) {
+        let own = || self.items().rev().take_while(|item| item.turn == Some(turn));
+        let is_call = |item: &&Arc<Item>| {
+            item.call().is_some_and(|it| it.origin.is_none() && it.duration_ms.is_some())
+        };
+        let Some(last_work) = own().find(is_call).map(|item| item.round) else {
+            return self.retain(|item| item.turn != Some(turn));
+        };
+        let is_later = |item: &Item| item.turn == Some(turn) && item.round > last_work;
+        let results =
+            Vec::from_iter(own().filter(|item| item.round == last_work).filter(is_call).cloned());
+        self.retain(|item| !is_later(item));
+        for mut item in results {
+            if let Body::ToolCall(call) = &mut Arc::make_mut(&mut item).body {
+                call.output = Some(ToolOutput::text(
+                    "The call ran. Its result is left out, since the next reply was refused.",
+                ));
+            }
+            self.put(&item);
+        }
     }
 
     fn put(&mut self, item: &Arc<Item>) {

@@ -99,7 +99,9 @@ words! {
         SchemaMismatch = "schemaMismatch",
         /// A rule has something to tell the user.
         Rule = "rule",
-        /// A rule ended the turn.
+                /// A hook has something to tell the user, or has failed.
+        Hook = "hook",
+        /// A rule or a hook ended the turn.
         Stopped = "stopped",
         /// Any other failure of a model request.
         Provider = "provider",

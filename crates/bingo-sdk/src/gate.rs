@@ -43,13 +43,50 @@ pub struct Proposal {
     pub item: ItemId,
     /// Who asked for the call, when the model did not.
     pub origin: Option<Origin>,
+    /// What plugins have made of the call, once they have been asked.
+    pub interception: Option<Interception>,
+}
+
+/// When a plugin may [intercept](crate::Plugin::intercept) a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    /// No gate has judged it yet.
+    BeforeGates,
+    /// A person is about to be asked.
+    BeforeQuestion,
+}
+
+/// What plugins make of a call. It is journaled with the call, so they are asked only once.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Interception {
+    /// From a plugin, the input to use instead. In a call, which then has that, the one it had first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<Value>,
+    /// They count like those of gates.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub objections: Vec<Objection>,
+    /// The call counts as ordered by a person. A denial still holds.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub approves: bool,
 }
 
 impl Proposal {
     /// A call of the model's that is in no journal, as for a test.
     pub fn new(session: SessionInfo, tool: &str, input: Value, effects: Vec<Effect>) -> Self {
         let label = Label::infer(&input, &effects);
-        Self { session, tool: tool.into(), input, effects, label, item: 0.into(), origin: None }
+        Self {
+            session,
+            tool: tool.into(),
+            input,
+            effects,
+            label,
+            item: 0.into(),
+            origin: None,
+            interception: None,
+        }
     }
 
     /// Whether a person on this machine typed the call. To ask them would only be to ask whether
@@ -60,7 +97,9 @@ impl Proposal {
 
     /// Whether such a person typed the call, now or as an order for later, like a goal's check.
     pub fn is_ordered_here(&self) -> bool {
-        self.is_typed_here() || matches!(self.origin, Some(Origin::Plugin { approved: true, .. }))
+        self.is_typed_here()
+            || matches!(self.origin, Some(Origin::Plugin { approved: true, .. }))
+            || self.interception.as_ref().is_some_and(|it| it.approves)
     }
 }
 

@@ -32,6 +32,7 @@ mod command;
 mod config;
 mod context;
 mod error;
+pub mod foreign;
 mod frame;
 mod gate;
 mod host;

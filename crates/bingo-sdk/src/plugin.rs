@@ -6,8 +6,9 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 
 use crate::{
-    Changes, Command, Expansion, Gate, IdleCause, Item, Observer, Proposal, Result, Review,
-    Section, SessionInfo, SessionLink, SessionReader, Timestamp, Tool, Undo,
+    Changes, Command, Expansion, Gate, IdleCause, Input, Interception, Item, Observer, Part,
+    Proposal, Result, Review, Section, SessionInfo, SessionLink, SessionReader, Stage, Timestamp,
+    Tool, ToolResult, Undo,
 };
 
 /// A bundle of tools, gates, commands and instructions. Implement only what it has.
@@ -34,6 +35,38 @@ pub trait Plugin: Send + Sync {
     fn observer(&self, _session: &SessionInfo) -> Option<Arc<dyn Observer>> {
         None
     }
+
+    /// May change, approve or oppose a call. It is asked once at each stage, and may take as long as
+    /// it needs. The gates then judge what it has made of the call.
+    async fn intercept(
+        &self,
+        _call: &Proposal,
+        _stage: Stage,
+        _session: &dyn SessionLink,
+    ) -> Option<Interception> {
+        None
+    }
+
+    /// A call has run, and this may add to its result. What it changes in files counts as the call's.
+    async fn after_call(
+        &self,
+        _call: &Proposal,
+        _result: &mut ToolResult,
+        _session: &dyn SessionLink,
+    ) {
+    }
+
+    /// A person's prompt is about to be accepted, and later input waits for this. It gives parts to
+    /// add, and an error rejects the prompt.
+    async fn admit(&self, _prompt: &Input, _session: &dyn SessionLink) -> Result<Vec<Part>> {
+        Ok(Vec::new())
+    }
+
+    /// The history is about to be summarised, because a person asked for that or else for room.
+    async fn before_compaction(&self, _is_asked: bool, _session: &dyn SessionLink) {}
+
+    /// The session is closing. This gets a second and a half.
+    async fn before_close(&self, _session: &SessionInfo) {}
 
     /// A call that may change something is about to run, and waits for this. What it returns is
     /// awaited once the call has ended, and says which files that changed.

@@ -11,7 +11,7 @@ pub fn slash(text: &str) -> Option<(&str, &str)> {
 pub fn is_command_name(name: &str) -> bool {
     name.starts_with(char::is_alphanumeric)
         && name.ends_with(char::is_alphanumeric)
-        && name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c))
+        && name.chars().all(|c| c.is_alphanumeric() || "-_:.".contains(c))
 }
 
 /// What follows a `!`, unless that starts an exclamation or a Markdown image.

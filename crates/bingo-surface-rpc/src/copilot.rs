@@ -10,6 +10,7 @@ mod envelope;
 mod framing;
 #[cfg(test)]
 mod fuzz;
+mod hooks;
 mod order;
 mod params;
 mod permission;
@@ -19,6 +20,7 @@ mod stored;
 mod tool;
 
 pub use self::connection::serve;
+pub use self::hooks::ClientHooks;
 pub use self::setup::{Endpoint, Hosts, Setup};
 
 /// The name under which this module keeps state in a session.

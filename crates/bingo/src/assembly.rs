@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bingo_kernel::{Assembly, Kernel, Kit, Opening};
 use bingo_plugins::{Agents, Commands, Library, Rooms, Skills, Tasks};
-use bingo_plugins::{AnswerSchema, Goals, Schedules};
+use bingo_plugins::{AnswerSchema, Goals, Hook, Hooks, Init, Memory, Schedules};
 use bingo_providers::{Providers, Stored};
 use bingo_rules::Rules;
 use bingo_sdk::secrets::{Logins, credentials_in, is_distinctive};
@@ -14,6 +14,7 @@ use bingo_sdk::{Error, Host, Mode, Plugin, Provider, Result, SessionConfig, Stor
 use bingo_tools::{Mcp, McpServer, Policy, Rule, Tools};
 use bingo_workspace::{Projects, Withholds, Workspace, worktree};
 
+use crate::config::imported::AskRules;
 use crate::config::{self, Config, Layers, Loaded, anchor_script, mcp};
 use crate::instructions::Instructions;
 use crate::logins::LoginFile;
@@ -38,6 +39,9 @@ pub(crate) struct Custom {
     pub(crate) plugins: Vec<Arc<dyn Plugin>>,
     pub(crate) store: Option<Arc<dyn Store>>,
     pub(crate) secrets: Vec<String>,
+    pub(crate) hooks: Vec<Hook>,
+    /// Each as the text of its file.
+    pub(crate) agents: Vec<String>,
     pub(crate) event_buffer_capacity: Option<NonZeroUsize>,
     pub(crate) without_standard_tools: bool,
     pub(crate) without_instructions: bool,
@@ -110,7 +114,7 @@ impl Assembly for Standard {
         // Read anew, so that a server that runs for days sees a new deny or a revoked trust.
         let layers = Layers::read(&self.options, &self.places)?;
         let project = self.places.project(cwd);
-        let Loaded { mut config, trusted, privileges, mut warnings, .. } =
+        let Loaded { mut config, trusted, privileges, mut warnings, imported, .. } =
             layers.within(&project, cwd)?;
         let providers = providers(&config, &self.options.env, &self.places, cwd)?;
 
@@ -139,11 +143,16 @@ impl Assembly for Standard {
         }
         let home = self.places.home.as_deref();
         let withheld = permissions::withheld(&policy(&rules, &self.places), cwd, &settings);
-        let library = Arc::new(if self.custom.without_standard_tools {
+        let mut library = if self.custom.without_standard_tools {
             Library::default()
         } else {
             places::library(&self.places, &project, &|it| privileges.contains(it), &*withheld)
-        });
+        };
+        self.custom.agents.iter().try_for_each(|agent| library.define_agent(agent))?;
+        let library = Arc::new(library);
+        let hooks =
+            [imported.hooks(&env, &self.places, &project), self.custom.hooks.clone()].concat();
+        let memory = Memory::new(self.places.memory_folder(&project));
         warnings.extend_from_slice(library.warnings());
         rules.allow.extend(library.skill_paths().filter_map(reading));
         let policy = Arc::new(
@@ -164,6 +173,7 @@ impl Assembly for Standard {
         );
         let instructions = Instructions {
             user: self.places.config.clone(),
+            home: self.places.home.clone(),
             project,
             privileges,
             withheld,
@@ -179,6 +189,9 @@ impl Assembly for Standard {
         plugins.push(Arc::new(Commands::new(self.places.home.clone())));
         // The answer's form is settled first, so that nothing changes after a goal's check has passed.
         plugins.push(Arc::new(AnswerSchema));
+        if !hooks.is_empty() {
+            plugins.push(Arc::new(Hooks::new(hooks)));
+        }
         plugins.push(Arc::new(Goals));
         plugins.push(Arc::new(Schedules::default()));
         plugins.push(Arc::new(workspace.clone()));
@@ -192,6 +205,11 @@ impl Assembly for Standard {
             plugins.push(Arc::new(Rooms::new(library.clone())));
             plugins.push(Arc::new(Tasks));
             plugins.push(Arc::new(Skills::new(library)));
+            plugins.push(Arc::new(memory));
+            plugins.push(Arc::new(Init));
+        }
+        if !imported.ask.is_empty() {
+            plugins.push(Arc::new(AskRules::new(imported.ask, self.places.home.clone())));
         }
         plugins.push(Arc::new(watchful));
         plugins.push(Arc::new(Permissions { policy, user_config: self.places.config_file() }));

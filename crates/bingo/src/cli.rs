@@ -20,6 +20,7 @@ mod login;
 mod mcp;
 mod models;
 mod output;
+mod plugin;
 mod print;
 mod prompt;
 mod reference;
@@ -195,6 +196,7 @@ async fn dispatch(
         }
         Some(Command::Login { provider }) => login::login(provider, &options).await?,
         Some(Command::Logout { provider }) => login::logout(&provider, &options).await?,
+        Some(Command::Plugin { task }) => plugin::run(task, &options)?,
         Some(Command::Mcp { task }) => mcp::run(task, &options).await?,
         Some(Command::Models { refresh: Some(source), .. }) => {
             models::refresh(&source, &options).await?

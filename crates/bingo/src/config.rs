@@ -7,6 +7,7 @@
 mod chat;
 pub(crate) mod discreet;
 pub(crate) mod edit;
+pub(crate) mod imported;
 mod layer;
 pub(crate) mod mcp;
 pub(crate) mod origins;
@@ -32,8 +33,9 @@ use serde::{Deserialize, Deserializer, de};
 
 #[cfg(not(feature = "cli"))]
 use self::chat::ChatConfig;
+use self::imported::Imported;
 pub use self::layer::Override;
-pub(crate) use self::layer::{Layer, read_text};
+pub(crate) use self::layer::{Layer, read_object, read_text};
 use self::layer::{Source, resolve};
 use self::trust::Standing;
 use crate::Options;
@@ -241,6 +243,8 @@ pub(crate) struct Loaded {
     pub(crate) warnings: Vec<Error>,
     /// The user's, then the project's without what waits.
     pub(crate) files: Vec<Layer>,
+    /// Its allows, denies, servers and warnings are in the fields above.
+    pub(crate) imported: Imported,
 }
 
 impl Layers {
@@ -302,7 +306,14 @@ impl Layers {
             Standing::Changed { changes, .. } => (false, BTreeSet::new(), changes),
             Standing::Untrusted => (false, BTreeSet::new(), Vec::new()),
         };
-        Ok(Loaded { config, trusted, privileges, changes, warnings, files })
+        let mut imported = Imported::read(&self.places, project, &|it| privileges.contains(it));
+        config.permissions.allow.append(&mut imported.allow);
+        config.permissions.deny.append(&mut imported.deny);
+        for (name, server) in std::mem::take(&mut imported.servers) {
+            config.mcp.entry(name).or_insert(server);
+        }
+        warnings.append(&mut imported.warnings);
+        Ok(Loaded { config, trusted, privileges, changes, warnings, files, imported })
     }
 }
 

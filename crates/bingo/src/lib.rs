@@ -18,6 +18,7 @@ mod assembly;
 pub mod cli;
 mod config;
 mod embed;
+
 mod instructions;
 mod join;
 mod logins;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use bingo_plugins::{Library, SearchPaths};
-use bingo_sdk::{Code, Error, Result};
+use bingo_sdk::{BlobId, Code, Error, Result};
 
 use crate::Environment;
 
@@ -43,6 +43,35 @@ impl Places {
 
     pub(crate) fn config_file(&self) -> PathBuf {
         self.config.join("config.toml")
+    }
+
+    pub(crate) fn plugins_folder(&self) -> PathBuf {
+        self.data.join("plugins")
+    }
+
+    /// Each installed plugin's name and folder, by name.
+    pub(crate) fn plugins(&self) -> Vec<(String, PathBuf)> {
+        let entries = std::fs::read_dir(self.plugins_folder()).into_iter().flatten().flatten();
+        let named = entries.filter_map(|it| {
+            Some((it.file_name().into_string().ok()?, it.path().canonicalize().ok()?))
+        });
+        let mut all = Vec::from_iter(
+            named.filter(|(name, folder)| !name.starts_with('.') && folder.is_dir()),
+        );
+        all.sort();
+        all
+    }
+
+    /// A repository's worktrees share it.
+    pub(crate) fn memory_folder(&self, project: &Project) -> PathBuf {
+        let root = project.repository().unwrap_or_else(|| project.root.clone());
+        let (name, hash) =
+            (root.file_name().unwrap_or_default(), BlobId::of(root.as_os_str().as_encoded_bytes()));
+        self.data.join("memory").join(format!(
+            "{:.64}-{:.12}",
+            name.to_string_lossy(),
+            hash.as_str()
+        ))
     }
 
     pub(crate) fn catalog_file(&self) -> PathBuf {
@@ -105,8 +134,8 @@ impl Project {
 
     /// The folders of its repository that have files for bingo, but for those that git ignores.
     pub(crate) fn configured_folders(&self) -> Vec<PathBuf> {
-        const NAMES: [&str; 6] =
-            [".bingo", ".agents", ".claude", MCP_CONFIG, "AGENTS.md", "CLAUDE.md"];
+        const NAMES: [&str; 7] =
+            [".bingo", ".agents", ".claude", ".codex", MCP_CONFIG, "AGENTS.md", "CLAUDE.md"];
 
         // Outside a repository, a folder with a config is a project of its own.
         if !self.root.join(".git").exists() {
@@ -155,6 +184,7 @@ pub(crate) fn library(
         config,
         home,
         project: &project.folders,
+        plugins: &places.plugins(),
         is_trusted_with,
         withheld,
     })

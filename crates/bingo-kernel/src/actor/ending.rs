@@ -3,15 +3,20 @@
 
 use std::slice;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bingo_sdk::{CloseReason, Code, Error, Event, Frame, Journal, Level, Seq};
 use futures::FutureExt;
 use futures::future::join_all;
 
 use super::Actor;
+use crate::contain::guarded;
 use crate::mail::Address;
 use crate::services::Services;
 use crate::subscribers::Subscribers;
+
+/// Less than a process waits for its sessions to close.
+const FAREWELL: Duration = Duration::from_millis(1500);
 
 impl Actor {
     /// The open failed or was cancelled, so there is nobody to tell.
@@ -23,6 +28,14 @@ impl Actor {
     /// If this frame is lost, the next open treats the session as crashed, which does no harm.
     pub(super) async fn close(mut self) {
         self.jobs.finish().await;
+        let session = self.machine.state().info();
+        let farewells = self
+            .services
+            .kit
+            .plugins
+            .iter()
+            .map(|it| guarded(it.name(), it.before_close(&session)));
+        let _ = tokio::time::timeout(FAREWELL, join_all(farewells)).await;
         let stopped = self.machine.is_stopping();
         let reason = if stopped { CloseReason::Shutdown } else { CloseReason::Detached };
         // The frame may be committed though the lease ends first. The next holder then counts on

@@ -4,19 +4,26 @@ use std::sync::Arc;
 
 use bingo_sdk::limits::{PLUGIN_PAYLOAD, encoded_len};
 use bingo_sdk::{
-    Effect, Gate, ItemId, Label, Objection, Preview, Proposal, Question, Remedy, Tool, Verdict,
+    Effect, Gate, ItemId, Label, Objection, Preview, Proposal, Question, Remedy, Stage, Tool,
+    Verdict,
 };
 use tokio_util::sync::CancellationToken;
 
 use super::tool::{self, Context};
 use crate::contain::{guarded, in_time};
+use crate::link::PluginLink;
 use crate::machine::{Judgement, Message, Ruling};
 use crate::services::Services;
 
 pub(super) async fn judge(services: &Arc<Services>, call: Proposal, turn: CancellationToken) {
     let (item, who) = (call.item, format!("the tool `{:.100}`", call.tool));
-    let mut judgement =
-        Judgement { label: None, effects: Vec::new(), objections: Vec::new(), ruling: Ruling::Run };
+    let mut judgement = Judgement {
+        intercepted: None,
+        label: None,
+        effects: Vec::new(),
+        objections: Vec::new(),
+        ruling: Ruling::Run,
+    };
     let weighed = guarded(&who, weigh(services, call, turn, &mut judgement)).await;
     judgement.ruling =
         weighed.map_err(|panic| panic.message).flatten().unwrap_or_else(Ruling::Fail);
@@ -38,12 +45,18 @@ async fn weigh(
     call.session = services.node.confine(call.session).await.map_err(|error| error.message)?;
     let tool = tool::find(&services.kit, &call.tool, &call.session).await?;
     describe(&mut call, &*tool)?;
-    judgement.label = Some(call.label.clone());
-    judgement.effects.clone_from(&call.effects);
-
-    let mut objections = plugins_objections(services, &call).await;
-    judgement.objections = observers_objections(services, &call).await;
-    objections.extend_from_slice(&judgement.objections);
+    let is_first = call.interception.is_none();
+    if is_first {
+        intercept(services, &mut call, &*tool, Stage::BeforeGates, judgement).await?;
+    }
+    let mut objections = all_objections(services, &call, judgement).await;
+    let would_ask = !objections.is_empty() && objections.iter().all(|it| !it.denies);
+    if is_first
+        && would_ask
+        && intercept(services, &mut call, &*tool, Stage::BeforeQuestion, judgement).await?
+    {
+        objections = all_objections(services, &call, judgement).await;
+    }
     if let Some(denial) = objections.iter().find(|objection| objection.denies) {
         return Ok(Ruling::Deny(denial.clone()));
     }
@@ -69,6 +82,46 @@ async fn weigh(
         label,
         preview,
     })))
+}
+
+async fn all_objections(
+    services: &Services,
+    call: &Proposal,
+    judgement: &mut Judgement,
+) -> Vec<Objection> {
+    judgement.label = Some(call.label.clone());
+    judgement.effects.clone_from(&call.effects);
+    let mut objections = plugins_objections(services, call).await;
+    judgement.objections = observers_objections(services, call).await;
+    objections.extend_from_slice(&judgement.objections);
+    objections.extend(call.interception.iter().flat_map(|it| &it.objections).cloned());
+    objections
+}
+
+/// Lets each plugin have its say, and says whether any had one.
+async fn intercept(
+    services: &Arc<Services>,
+    call: &mut Proposal,
+    tool: &dyn Tool,
+    stage: Stage,
+    judgement: &mut Judgement,
+) -> Result<bool, String> {
+    let (link, mut has_any) = (PluginLink::new(services, call.session.clone()), false);
+    for plugin in &services.kit.plugins {
+        let Some(new) = plugin.intercept(call, stage, &link).await else { continue };
+        let mut all = call.interception.take().unwrap_or_default();
+        if let Some(input) = new.input.filter(|input| *input != call.input) {
+            all.input.get_or_insert(std::mem::replace(&mut call.input, input));
+            // An earlier approval was for another call.
+            all.approves = false;
+        }
+        all.objections.extend(new.objections);
+        all.approves |= new.approves;
+        judgement.intercepted = Some((call.input.clone(), all.clone()));
+        (call.interception, has_any) = (Some(all), true);
+        describe(call, tool)?;
+    }
+    Ok(has_any)
 }
 
 /// Has `tool` say what `call` would do.

@@ -57,8 +57,15 @@ impl Jobs {
             Job::Brief { ticket, session } => {
                 self.spawn_for_turn(async move { model::brief(&services, ticket, session).await });
             }
-            Job::Request { ticket, delay, session, context } => {
+            Job::Request { ticket, delay, session, context, begins_compaction } => {
                 self.spawn_for_turn(async move {
+                    if let Some(is_asked) = begins_compaction {
+                        plugins::tell_compaction(
+                            PluginLink::new(&services, session.clone()),
+                            is_asked,
+                        )
+                        .await;
+                    }
                     model::request(&services, ticket, delay, session, context).await
                 });
             }

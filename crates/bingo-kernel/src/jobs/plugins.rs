@@ -68,3 +68,10 @@ pub(super) async fn tell_alarm(link: PluginLink, now: Timestamp) {
     }
     link.services.mailbox().report(Message::PluginsAsked);
 }
+
+pub(super) async fn tell_compaction(link: PluginLink, is_asked: bool) {
+    for plugin in &link.services.kit.plugins {
+        let told = guarded(plugin.name(), plugin.before_compaction(is_asked, &link)).await;
+        told.unwrap_or_else(|error| link.warn(error));
+    }
+}

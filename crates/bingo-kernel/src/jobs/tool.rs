@@ -80,7 +80,17 @@ async fn watched_run(context: &Context<'_>, changes: &mut Changes) -> ToolResult
             Err(gone) => return ToolOutput::error(gone).into(),
         };
         match context.turn.run_until_cancelled(services.lease.confirm()).await {
-            Some(Ok(())) => tool.run(input.clone(), context).await,
+            Some(Ok(())) => {
+                let mut result = tool.run(input.clone(), context).await;
+                let link = PluginLink::new(services, session.clone());
+                for plugin in &services.kit.plugins {
+                    context
+                        .turn
+                        .run_until_cancelled(plugin.after_call(&context.call, &mut result, &link))
+                        .await;
+                }
+                result
+            }
             Some(Err(_)) | None => never_started(),
         }
     };

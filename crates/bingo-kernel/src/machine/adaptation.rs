@@ -14,6 +14,14 @@ pub(crate) fn stored(session: &SessionInfo) -> Value {
 }
 
 impl Machine {
+    /// A person who sets the model or the effort gets a fresh try, in case a refusal has passed.
+    pub(super) fn forget_adaptations(&mut self) {
+        let session = self.state().info();
+        if let Some(model) = session.config.model.clone().filter(|_| !stored(&session).is_null()) {
+            self.emit(Event::Extension { plugin: OWNER.into(), kind: model, payload: Value::Null });
+        }
+    }
+
     /// Journals the change that comes with `failure`, and says whether there was a new one.
     pub(super) fn adapt(&mut self, failure: &ModelError) -> bool {
         let session = self.info_for_request();

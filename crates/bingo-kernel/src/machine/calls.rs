@@ -94,10 +94,12 @@ impl Machine {
     }
 
     fn describe(&self, item: ItemId) -> Option<Proposal> {
-        let ToolCall { name, input, origin, .. } = self.state().items.get(item)?.call()?;
+        let ToolCall { name, input, origin, interception, .. } =
+            self.state().items.get(item)?.call()?;
         let mut call = Proposal::new(self.state().info(), name, input.clone(), Vec::new());
         call.item = item;
         call.origin = origin.clone();
+        call.interception = interception.clone();
         Some(call)
     }
 
@@ -142,7 +144,9 @@ impl Machine {
                 (ruling, _) => ruling,
             };
         let is_first = self.answer_about(id).is_none();
-        if (matches!(ruling, Ruling::Ask(_)) || is_first && !judgement.objections.is_empty())
+        if (matches!(ruling, Ruling::Ask(_))
+            || is_first && !judgement.objections.is_empty()
+            || judgement.intercepted.is_some())
             && let Some(item) = self.edit_call(id, |call| judgement.record_in(call))
         {
             self.emit(Event::ItemUpdated { item: Arc::new(item) });
@@ -313,6 +317,9 @@ impl Machine {
 
 impl Judgement {
     fn record_in(&self, call: &mut ToolCall) {
+        if let Some((input, interception)) = self.intercepted.clone() {
+            (call.input, call.interception) = (input, Some(interception));
+        }
         call.label.clone_from(&self.label);
         call.effects.clone_from(&self.effects);
         call.objections.clone_from(&self.objections);

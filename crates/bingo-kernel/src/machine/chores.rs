@@ -20,8 +20,11 @@ impl Machine {
 
     /// A crash before the ack leaves a change that a resend merely repeats.
     pub(super) fn change_settings(&mut self, config: SessionConfig, title: Option<String>) {
-        let has_model = config.model.is_some();
+        let (has_model, has_effort) = (config.model.is_some(), config.effort.is_some());
         self.configure(config);
+        if has_model || has_effort {
+            self.forget_adaptations();
+        }
         if has_model {
             self.forget_outage();
         }

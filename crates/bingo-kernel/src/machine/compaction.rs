@@ -79,6 +79,8 @@ impl Machine {
     fn ask_for_summary(&mut self, compaction: Compaction, delay: Duration) {
         let Some(item) = self.open_item(compaction.item) else { return };
         let context = Arc::new(digest::request(&self.record.context, item, compaction.room));
+        let begins_compaction =
+            (compaction.ticket == 0).then_some(compaction.need == Need::Command);
         let (ticket, (text_blocks, summary)) = (self.ticket(), Default::default());
         self.enter(Phase::Compacting(Compaction { ticket, text_blocks, summary, ..compaction }));
         self.step.jobs.push(Job::Request {
@@ -86,6 +88,7 @@ impl Machine {
             delay,
             session: self.info_for_request(),
             context,
+            begins_compaction,
         });
     }
 

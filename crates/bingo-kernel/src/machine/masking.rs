@@ -32,7 +32,17 @@ impl Mask for Message {
             }
             Self::RequestFailed { error, .. } => error.error.mask(secrets),
             Self::Judged { judgement, .. } => {
-                let Judgement { label, objections, ruling, effects: _ } = &mut **judgement;
+                let Judgement { intercepted, label, objections, ruling, effects: _ } =
+                    &mut **judgement;
+                if let Some((input, interception)) = intercepted {
+                    if interception.input.is_some() {
+                        secrets.mask_json(input);
+                    }
+                    interception
+                        .objections
+                        .iter_mut()
+                        .for_each(|it| secrets.fit_text(&mut it.reason));
+                }
                 // A command is as the model wrote it, and a mask could hide part of it.
                 let subjects = label.iter_mut().filter(|label| label.command().is_none());
                 subjects.for_each(|label| secrets.mask(&mut label.subject));

@@ -134,7 +134,8 @@ impl Machine {
 
     /// Leaves a call pending that is not the model's.
     pub(super) fn add_call(&mut self, call: CallRequest, by: Origin, intent: Option<IntentId>) {
-        let (id, CallRequest { name, input, .. }): (ItemId, _) = (self.mint(), call);
+        let (id, CallRequest { name, input, plugin, .. }): (ItemId, _) = (self.mint(), call);
+        let by = plugin.map_or(by, |name| Origin::Plugin { name, approved: false });
         let (call_id, origin) = (format!("call_{id}"), Some(by));
         let call = Box::new(ToolCall { call_id, name, input, origin, ..ToolCall::default() });
         let item = self.draft(id, ItemStatus::Pending, Body::ToolCall(call));

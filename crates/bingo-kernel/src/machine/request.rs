@@ -50,7 +50,13 @@ impl Machine {
             reply: Accumulator::default(),
             will_store_text: false,
         }));
-        self.step.jobs.push(Job::Request { ticket, delay: Duration::ZERO, session, context });
+        self.step.jobs.push(Job::Request {
+            ticket,
+            delay: Duration::ZERO,
+            session,
+            context,
+            begins_compaction: None,
+        });
     }
 
     pub(super) fn after(&self, delay: Duration) -> Timestamp {

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use bingo_sdk::{
     Action, Activation, Answer, Asker, Changes, Code, ContextView, Effect, Error, Event,
-    FileRecord, Frame, IdleCause, Input, IntentId, InteractionId, Item, ItemId, Label, Level,
-    ModelError, ModelEvent, Moment, Objection, Origin, Proposal, Question, Reaction, Result,
-    Review, Rewind, Scope, Section, SessionConfig, SessionId, SessionInfo, Timestamp,
+    FileRecord, Frame, IdleCause, Input, IntentId, InteractionId, Interception, Item, ItemId,
+    Label, Level, ModelError, ModelEvent, Moment, Objection, Origin, Proposal, Question, Reaction,
+    Result, Review, Rewind, Scope, Section, SessionConfig, SessionId, SessionInfo, Timestamp,
     ToolDefinition, ToolResult, Work,
 };
+use serde_json::Value;
 
 use crate::secrets::Masked;
 
@@ -165,6 +166,8 @@ pub(crate) struct Briefing {
 }
 
 pub(crate) struct Judgement {
+    /// The input as plugins have left it, and what they said.
+    pub(crate) intercepted: Option<(Value, Interception)>,
     pub(crate) label: Option<Label>,
     pub(crate) effects: Vec<Effect>,
     /// Those of the observers' gates, which must see them again in the journal.
@@ -203,6 +206,8 @@ pub(crate) enum Job {
         delay: Duration,
         session: SessionInfo,
         context: Arc<ContextView>,
+        /// For the first request of a compaction, whether a person asked for it.
+        begins_compaction: Option<bool>,
     },
     Rewind {
         ticket: Ticket,

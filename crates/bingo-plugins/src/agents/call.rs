@@ -162,7 +162,7 @@ impl Agents {
             Some(name) => {
                 let agent = library::find(&self.library.agents, "named agent", name)?;
                 is_isolated |= named::is_isolated(agent)?;
-                named::child(agent, item, SETTING, &*parent).await?
+                named::child(&self.library, agent, item, SETTING, &*parent).await?
             }
             None => {
                 let title = format!("{:.60}", prompt.lines().next().unwrap_or_default());

@@ -1,29 +1,15 @@
 //! From a named agent's file to a child's settings. Files written for Claude Code work too.
 
-use bingo_sdk::{Child, Code, Error, ItemId, Result, SessionLink};
+use bingo_sdk::{Child, Code, Error, ItemId, Result, SessionLink, foreign};
 
-use crate::library::{Entry, Limits, ToolUse};
-
-/// Other agents' names for bingo's tools, besides those that differ only in letter case.
-const ALIASES: [(&str, &str); 8] = [
-    // Whoever can start a background command must be able to read and stop it.
-    ("bash", "job"),
-    ("multiedit", "edit"),
-    ("notebookread", "read"),
-    ("ls", "glob"),
-    ("webfetch", "fetch"),
-    ("task", "agent"),
-    ("todowrite", "tasks"),
-    ("askuserquestion", "ask"),
-];
+use crate::library::{self, Entry, Library, Limits, ToolUse, UNUSED_IN_AGENTS};
 
 /// The tools that a pattern can limit, as in `Bash(git diff:*)`.
 const TAKE_PATTERNS: [&str; 7] = ["bash", "read", "glob", "grep", "write", "edit", "fetch"];
-/// Fields that limit an agent in other programs, and that bingo does not act on.
-const UNSUPPORTED: [&str; 2] = ["maxTurns", "hooks"];
 
 /// `setting` tells it who reads its answers.
 pub(crate) async fn child(
+    library: &Library,
     agent: &Entry,
     item: ItemId,
     setting: &str,
@@ -31,7 +17,20 @@ pub(crate) async fn child(
 ) -> Result<Child> {
     let catalog = parent.catalog().await;
     let mut child = Child::new(item, &agent.name);
-    child.config.role = Some(format!("{setting}\n\n{}", agent.body().await?).trim().into());
+    let mut role = format!("{setting}\n\n{}", agent.body().await?);
+    for name in agent
+        .fields
+        .list("skills")
+        .unwrap_or_default()
+        .split([',', ' '])
+        .filter(|it| !it.is_empty())
+    {
+        match library::find(&library.skills, "skill", name) {
+            Ok(skill) => role += &format!("\n\n{}", crate::skills::load(skill, "").await?),
+            Err(error) => parent.warn(error),
+        }
+    }
+    child.config.role = Some(role.trim().into());
     child.config.model = model(agent, &catalog.models, parent);
     child.config.mode.clone_from(&agent.limits.mode);
     child.config.deny = Some(deny_rules(&agent.limits)).filter(|rules| !rules.is_empty());
@@ -105,8 +104,7 @@ fn warn_of_flaws(agent: &Entry, tools: &[String], parent: &dyn SessionLink) {
     }
     let names = named().filter(|it| is_inexpressible(it)).map(|it| it.name.as_str()).collect();
     warn("loses tools that take no pattern", names, "drop the brackets");
-    let fields =
-        UNSUPPORTED.into_iter().filter(|it| agent.fields.text(&it.to_lowercase()).is_some());
+    let fields = UNUSED_IN_AGENTS.iter().copied().filter(|it| agent.fields.has(it));
     warn(
         "has fields that bingo does not act on",
         fields.collect(),
@@ -117,7 +115,9 @@ fn warn_of_flaws(agent: &Entry, tools: &[String], parent: &dyn SessionLink) {
 fn stands_for(word: &str, tool: &str) -> bool {
     let (word, tool) = (word.to_lowercase(), tool.to_lowercase());
     word == tool
-        || ALIASES.contains(&(&word, &tool))
+        || foreign::own_tool(&word) == Some(&tool)
+        // Whoever can start a background command must be able to read and stop it.
+        || (word == "bash" && tool == "job")
         || word.strip_suffix('*').is_some_and(|start| tool.starts_with(start))
         || tool.strip_prefix(&word).is_some_and(|rest| rest.starts_with("__"))
 }

@@ -14,7 +14,7 @@ const QUOTES: [(char, char); 4] = [('"', '"'), ('\'', '\''), ('“', '”'), ('�
 const PUNCTUATION: &str = ",;:!?()[]{}<>\"'`*…”’»—，。、；：！？）」』】";
 
 /// A `read` for each file that `text` mentions and a `glob` for each folder, in order, once each.
-pub(super) fn calls(text: &str, cwd: &Path, home: Option<&Path>) -> Result<Vec<CallRequest>> {
+pub(crate) fn calls(text: &str, cwd: &Path, home: Option<&Path>) -> Result<Vec<CallRequest>> {
     let locate = |path: &str| match Path::new(path).strip_prefix("~") {
         Ok(inside) => Some(home?.join(inside)),
         Err(_) => Some(cwd.join(path)),

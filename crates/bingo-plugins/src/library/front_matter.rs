@@ -16,6 +16,20 @@ pub(crate) struct Document {
 }
 
 impl Document {
+    pub(super) fn has_fields(text: &str) -> bool {
+        text.trim_start().split(['\r', '\n']).next().map(str::trim_end) == Some("---")
+    }
+
+    pub(super) fn plain(text: &str) -> Self {
+        let body = text.replace("\r\n", "\n").replace('\r', "\n").trim().into();
+        Self { fields: HashMap::new(), strays: Vec::new(), body }
+    }
+
+    /// `key` may be spelt in any way.
+    pub(crate) fn has(&self, key: &str) -> bool {
+        self.text(&spelt_plainly(key)).is_some()
+    }
+
     pub(super) fn parse(text: &str) -> Result<Self, String> {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let mut lines = text.trim_start().lines();
@@ -85,7 +99,7 @@ impl Document {
     }
 
     /// The items of a YAML list with spaces between them, or else the value as it stands.
-    pub(super) fn list(&self, key: &str) -> Option<String> {
+    pub(crate) fn list(&self, key: &str) -> Option<String> {
         let raw = self.fields.get(key).filter(|raw| !raw.trim().is_empty())?;
         Some(scalars(raw).map_or_else(|| raw.clone(), |all| all.join(" ")))
     }

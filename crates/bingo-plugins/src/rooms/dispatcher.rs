@@ -79,7 +79,8 @@ impl Dispatcher<'_> {
                      each turn is posted there. Write @name only to ask that member to act.",
                     agent.name
                 );
-                let child = named::child(agent, post.item.id, &setting, &**self.room).await?;
+                let child =
+                    named::child(self.library, agent, post.item.id, &setting, &**self.room).await?;
                 self.room.spawn(child, Delegation::options("room")).await?.session.id()
             }
         };

@@ -7,11 +7,18 @@ const FOLDER: &str = "{CLAUDE_SKILL_DIR}";
 const ALL: &str = "ARGUMENTS";
 
 /// In one pass, so that what is put in stays as it is. Arguments that have no place come last.
-pub(super) fn fill(body: &str, arguments: &str, folder: &str) -> Result<String> {
+///
+/// `$1` is also a price or awk's field, so it counts only in a file that shows that it takes arguments.
+pub(super) fn fill(body: &str, arguments: &str, folder: &str, is_declared: bool) -> Result<String> {
+    let takes_arguments = is_declared || body.contains("$ARGUMENTS");
     let (words, mut pieces) = (words(arguments), body.split('$'));
     let (mut text, mut is_placed) = (pieces.next().unwrap_or_default().to_owned(), false);
     for piece in pieces {
-        let argument = match numbered(piece) {
+        let line =
+            || text[text.floor_char_boundary(text.len().saturating_sub(200))..].rsplit('\n').next();
+        let is_meant = piece.starts_with(ALL)
+            || takes_arguments && !line().is_some_and(|it| it.contains("awk"));
+        let argument = match numbered(piece).filter(|_| is_meant) {
             Some((number, rest)) => words.get(number).map(|word| [*word, rest]),
             None => piece.strip_prefix(ALL).map(|rest| [arguments, rest]),
         };
@@ -34,9 +41,57 @@ pub(super) fn fill(body: &str, arguments: &str, folder: &str) -> Result<String> 
 fn numbered(piece: &str) -> Option<(usize, &str)> {
     let (digits, rest) = match piece.strip_prefix(ALL) {
         Some(index) => index.strip_prefix('[')?.split_once(']')?,
-        None => piece.split_at(piece.bytes().take_while(u8::is_ascii_digit).count()),
+        None => piece.split_at_checked(1).filter(|(_, rest)| !goes_on_as_a_price(rest))?,
     };
     Some((digits.parse().ok()?, rest))
+}
+
+fn goes_on_as_a_price(rest: &str) -> bool {
+    let digits = rest.strip_prefix(['.', ',']).unwrap_or(rest);
+    digits.starts_with(|c: char| c.is_ascii_digit()) || rest.starts_with(['k', 'K', 'M'])
+}
+
+/// Takes each ``!`command` `` out of a body. The arguments reach it as variables, never as shell text.
+pub(super) fn take_commands(
+    mut body: &str,
+    arguments: &str,
+    folder: &str,
+) -> (String, Vec<String>) {
+    let (mut text, mut commands) = (String::new(), Vec::new());
+    while let Some((before, rest)) = body.split_once("!`") {
+        text += before;
+        let starts_a_word = text.is_empty() || text.ends_with(char::is_whitespace);
+        match rest
+            .split_once('`')
+            .filter(|(it, _)| starts_a_word && !it.trim().is_empty() && !it.contains('\n'))
+        {
+            Some((command, after)) => {
+                commands.push(with_variables(command, arguments, folder));
+                text += &format!("(the result of command {} below)", commands.len());
+                body = after;
+            }
+            None => (text, body) = (text + "!`", rest),
+        }
+    }
+    (text + body, commands)
+}
+
+fn with_variables(command: &str, arguments: &str, folder: &str) -> String {
+    let (mut command, words) = (command.to_owned(), words(arguments));
+    let mut variables = Vec::new();
+    for number in 0..10 {
+        let name = format!("ARGUMENT_{number}");
+        command = command.replace(&format!("$ARGUMENTS[{number}]"), &format!("${{{name}}}"));
+        if !command.contains("awk") {
+            command = command.replace(&format!("${number}"), &format!("${{{name}}}"));
+        }
+        variables.push((name, words.get(number).copied().unwrap_or_default()));
+    }
+    variables.extend([(ALL.into(), arguments), ("CLAUDE_SKILL_DIR".into(), folder)]);
+    let used = variables.iter().filter(|(name, _)| command.contains(name));
+    String::from_iter(
+        used.map(|(name, value)| format!("{name}='{}'; ", value.replace('\'', r"'\''"))),
+    ) + &command
 }
 
 /// Quotes make one word of several. A shell's rules would lose `#12` and refuse `don't`.
@@ -64,10 +119,16 @@ mod tests {
             ("$1 $ARGUMENTS[2] $HOME $", "don't \"go", "\"go $ARGUMENTS[2] $HOME $"),
             ("Run ${CLAUDE_SKILL_DIR}/x.", "all", "Run /f/x.\n\nARGUMENTS: all"),
             ("It costs $5.", " ", "It costs $5."),
+            ("Pay $1 or $0", "a b", "Pay $1 or $0\n\nARGUMENTS: a b"),
+            (
+                "$ARGUMENTS $1.50 $10 $1.\nawk '{print $1}'",
+                "a b",
+                "a b $1.50 $10 b.\nawk '{print $1}'",
+            ),
         ] {
-            assert_eq!(fill(body, arguments, "/f").unwrap(), expected);
+            assert_eq!(fill(body, arguments, "/f", false).unwrap(), expected);
         }
-        let flood = fill(&"$0".repeat(9), &"a".repeat(1 << 20), "");
+        let flood = fill(&"$0".repeat(9), &"a".repeat(1 << 20), "", true);
         assert_eq!(flood.unwrap_err().code, Code::Limit);
     }
 
@@ -76,8 +137,8 @@ mod tests {
         let corpus = ["$0 $ARGUMENTS[1] $ARGUMENTS ${CLAUDE_SKILL_DIR} $$ $12a", "a 'b c' \"d"];
         bingo_sdk::testing::fuzz(&corpus, |case| {
             let text = case.text();
-            fill(&text, &text, "/skill").ok();
-            assert_eq!(fill("$ARGUMENTS", &text, "/skill").unwrap(), text);
+            fill(&text, &text, "/skill", true).ok();
+            assert_eq!(fill("$ARGUMENTS", &text, "/skill", true).unwrap(), text);
         });
     }
 }

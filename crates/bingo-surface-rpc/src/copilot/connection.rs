@@ -16,6 +16,7 @@ use tokio::task::JoinHandle;
 use super::conversation::{Call, Conversation, Mail};
 use super::envelope::fresh_uuid;
 use super::framing::{self};
+use super::hooks::{ClientHooks, Pending};
 use super::setup::{Hosts, SessionParams, Setup};
 use super::tool::Waiting;
 use super::{VERSION, stored};
@@ -40,7 +41,8 @@ pub async fn serve(
     let (output, write) = Output::new(output, Framing::ContentLength);
     // Comparing hashes takes a time that says nothing of the token.
     let lock = token.map(|token| BlobId::of(token.as_bytes()));
-    let mut connection = Connection { hosts, plain, lock, output, open: HashMap::new() };
+    let mut connection =
+        Connection { hosts, plain, lock, output, open: HashMap::new(), hooks: Pending::default() };
     let mut write = pin!(futures::future::maybe_done(write));
     let read = tokio::select! {
         read = connection.read(input) => read,
@@ -60,6 +62,7 @@ struct Connection {
     lock: Option<BlobId>,
     output: Output,
     open: HashMap<String, Open>,
+    hooks: Pending,
 }
 
 struct Open {
@@ -167,6 +170,9 @@ impl Connection {
 
     fn answered(&self, id: &Id, result: Option<Value>) -> Option<()> {
         let id: String = serde_json::from_str(id.get()).ok()?;
+        if let Some(hook) = self.hooks.lock().remove(&id) {
+            return hook.send(result).ok();
+        }
         let (interaction, name) = id.split_once(':')?;
         let answer = Mail::Answer { interaction: interaction.parse().ok()?, result };
         self.open.get(name)?.mail.send(answer).ok()
@@ -183,7 +189,13 @@ impl Connection {
     async fn open(&mut self, params: &Value, is_stored: bool) -> Result<Value> {
         let (mut settings, calls) = (decode::<SessionParams>(params)?, Waiting::default());
         let name = settings.session_id.clone().unwrap_or_else(fresh_uuid);
-        let host = self.hosts.host(settings.take_setup(&*self.plain, &calls).await?)?;
+        let mut setup = settings.take_setup(&*self.plain, &calls).await?;
+        setup.hooks = (settings.hooks == Some(true)).then(|| ClientHooks {
+            session: name.clone(),
+            output: self.output.clone(),
+            pending: self.hooks.clone(),
+        });
+        let host = self.hosts.host(setup)?;
         let selector = if is_stored {
             // If it is open already, it is opened anew with these settings.
             self.close(&name).await;

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use bingo_sdk::{Host, Result, SessionConfig, Tool};
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
+use super::hooks::ClientHooks;
 use super::tool::{ClientTool, Offer, Waiting};
 use crate::fault::invalid;
 
@@ -27,6 +29,10 @@ pub struct Setup {
     /// The instructions stand in place of bingo's own, and not after them.
     pub replaces_instructions: bool,
     pub tools: Vec<Arc<dyn Tool>>,
+    pub hooks: Option<ClientHooks>,
+    /// By name, as the SDK describes them.
+    pub mcp_servers: Map<String, Value>,
+    pub agents: Vec<Value>,
 }
 
 /// The client's `provider`: a model server, and the key to it.
@@ -54,6 +60,9 @@ pub(super) struct SessionParams {
     pub(super) continue_pending_work: Option<bool>,
     pub(super) request_permission: Option<bool>,
     pub(super) request_user_input: Option<bool>,
+    pub(super) hooks: Option<bool>,
+    mcp_servers: Option<Map<String, Value>>,
+    custom_agents: Option<Vec<Value>>,
     model: Option<String>,
     reasoning_effort: Option<String>,
     provider: Option<Endpoint>,
@@ -91,6 +100,9 @@ impl SessionParams {
             instructions: sections.chain(content).reduce(|all, next| format!("{all}\n\n{next}")),
             replaces_instructions: mode.as_deref() == Some("replace"),
             tools: self.tools.take().into_iter().flatten().map(tool).collect(),
+            hooks: None,
+            mcp_servers: self.mcp_servers.take().unwrap_or_default(),
+            agents: self.custom_agents.take().unwrap_or_default(),
         })
     }
 

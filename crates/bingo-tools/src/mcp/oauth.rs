@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bingo_sdk::secrets::Logins;
-use bingo_sdk::{Code, Error, Result, async_trait};
+use bingo_sdk::{BlobId, Code, Error, Result, async_trait};
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession,
     CredentialRefreshGuard, CredentialStore, StoredCredentials,
@@ -16,8 +16,10 @@ use crate::http;
 
 /// A login belongs to an address and not to a name, which a project could give to another server.
 pub fn login_name(url: &str) -> String {
-    let plain = Url::parse(url).map(|url| url.origin().ascii_serialization() + url.path());
-    format!("mcp {}", plain.unwrap_or_default())
+    let Ok(url) = Url::parse(url) else { return "mcp".into() };
+    // A query may name a tenant, or hold a key.
+    let query = url.query().map(|query| format!(" {}", BlobId::of(query.as_bytes())));
+    format!("mcp {}{}{}", url.origin().ascii_serialization(), url.path(), query.unwrap_or_default())
 }
 
 struct Store {
@@ -37,11 +39,16 @@ impl CredentialStore for Store {
     }
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
+        if credentials.token_response.is_none() {
+            return self.clear().await;
+        }
         self.logins.put(&self.name, Some(json!(credentials))).map_err(store_error)
     }
 
+    /// rmcp gives a login up when it does not find its issuer, as during an outage. It sends no token
+    /// then, so the login can stay until the user replaces it.
     async fn clear(&self) -> Result<(), AuthError> {
-        self.logins.put(&self.name, None).map_err(store_error)
+        Ok(())
     }
 
     async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {

@@ -130,6 +130,11 @@ pub(super) enum Command {
         #[arg(long, value_name = "FORMAT", ignore_case = true)]
         output_format: Option<OutputFormat>,
     },
+    /// Add, list, update or remove plugins, or write a new one
+    Plugin {
+        #[command(subcommand)]
+        task: super::plugin::Task,
+    },
     /// Add, list or remove MCP servers, or sign in to one
     Mcp {
         #[command(subcommand)]

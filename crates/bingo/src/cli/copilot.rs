@@ -1,5 +1,7 @@
 //! The bare command as the runtime of a Copilot SDK, which passes flags and no subcommand.
 
+mod parts;
+
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
@@ -108,15 +110,28 @@ struct PerSession {
 
 impl Hosts for PerSession {
     fn host(&self, setup: Setup) -> Result<Arc<dyn Host>> {
-        let Setup { mut session, endpoint, instructions, replaces_instructions, tools, .. } = setup;
+        let Setup {
+            mut session,
+            endpoint,
+            instructions,
+            replaces_instructions,
+            tools,
+            hooks,
+            mcp_servers,
+            agents,
+            ..
+        } = setup;
         let mut options = self.options.clone();
         if let Some(endpoint) = endpoint {
             add_provider(endpoint, &mut options)?;
             session.model = session.model.map(|name| format!("{PROVIDER}/{name}"));
         }
         options.session.merge(&session);
+        options.mcp_servers.extend(parts::servers(&mcp_servers)?);
         let mut builder = Bingo::builder(options).plugin(Client { instructions, tools });
         builder = builder.shared_store(self.storage.store());
+        builder.custom.hooks.extend(hooks.iter().flat_map(parts::hooks));
+        builder.custom.agents.extend(agents.iter().map(parts::agent));
         if replaces_instructions {
             builder = builder.without_instructions();
         }

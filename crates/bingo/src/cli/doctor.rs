@@ -1,6 +1,7 @@
 //! `bingo doctor`. It calls no model and no chat platform, and opens no session.
 
 mod checks;
+mod others;
 mod store;
 
 use bingo_sdk::{Error, Result};
@@ -39,6 +40,10 @@ impl Finding {
         Self { status: Status::Warn, message, hint }
     }
 
+    fn unused(message: String) -> Self {
+        Self { status: Status::Warn, message, hint: None }
+    }
+
     fn fail(error: Error) -> Self {
         Self { status: Status::Fail, ..Self::warn(error) }
     }
@@ -70,6 +75,7 @@ async fn examine(options: &Options, report: &mut Report) -> Result<()> {
     report.add("sandbox", patient.sandbox())?;
     report.add("rules", patient.rules())?;
     report.add("skills", patient.library())?;
+    report.add("imports", patient.imports())?;
     report.add("chat", patient.chat())?;
     report.add("store", patient.store().await)?;
     report.add("mcp", patient.servers().await)

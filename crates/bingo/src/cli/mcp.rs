@@ -71,7 +71,15 @@ pub(super) async fn run(task: Task, options: &Options) -> Result<()> {
             Err(error.hint("`bingo config mcp` shows which file has each server"))
         }
         Task::Remove { name } => {
+            let login = named(&name, options, &places)?.url.as_deref().map(mcp_login_name);
             edit::set_server(&file, &name, None)?;
+            let mut others = config(options, &places)?.mcp.into_values().filter_map(|it| it.url);
+            if let Some(login) =
+                login.filter(|login| others.all(|url| mcp_login_name(&url) != *login))
+            {
+                assembly::logins(&places).put(&login, None)?;
+            }
+
             say(&format!("Removed {name}."))
         }
         Task::List => list(options, &places).await,

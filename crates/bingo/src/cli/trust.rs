@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use bingo_sdk::Result;
 use bingo_sdk::secrets::Masker;
+use bingo_sdk::{Code, Result};
 use bingo_tools::McpServer;
 use serde::Deserialize;
 use serde_json::json;
@@ -46,7 +46,8 @@ pub(super) fn offer(options: &Options, places: &Places) -> Result<()> {
     let Loaded { trusted, changes, warnings, .. } = layers.within(&project, &cwd)?;
     let has_rules =
         || crate::rule_files::of_project(places, &project).is_ok_and(|files| !files.is_empty());
-    if trusted || warnings.is_empty() && !has_rules() {
+    let waits = warnings.iter().any(|warning| warning.code == Code::Untrusted);
+    if !waits && (trusted || !has_rules()) {
         return Ok(());
     }
     // What cannot be read cannot be shown or trusted. The session's warning names it.

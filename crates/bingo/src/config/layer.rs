@@ -209,3 +209,17 @@ impl Override {
         }
     }
 }
+
+/// A file of JSON, as people write it. A blank one is empty.
+pub(crate) fn read_object(file: &Path) -> Result<serde_json::Map<String, serde_json::Value>> {
+    let text = read_text(file)?;
+    if text.trim().is_empty() {
+        return Ok(serde_json::Map::new());
+    }
+    // The parser's own words may quote a token.
+    jsonc_parser::parse_to_serde_value(&text, &Default::default()).map_err(|error| {
+        let message =
+            format!("{}, line {}: that is not a JSON object", file.display(), error.line_display());
+        Error::new(Code::Config, message).hint("mend it or remove it")
+    })
+}

@@ -8,7 +8,7 @@ use bingo_tools::McpServer;
 use serde_json::Value as Json;
 use toml::{Table, Value};
 
-use super::layer::{Layer, Source, decode, read_bytes};
+use super::layer::{Layer, Source, read_object, read_text, resolve};
 use super::origins::at;
 use crate::Environment;
 use crate::places::{MCP_CONFIG, Project};
@@ -26,25 +26,28 @@ type Entry = serde_json::Map<String, serde_json::Value>;
 
 /// A missing or blank file is an empty layer.
 pub(crate) fn read(path: &Path) -> Result<Layer> {
+    if read_text(path)?.trim().is_empty() {
+        return Ok(Layer { source: Source::File(path.to_owned()), table: Table::new() });
+    }
+    layer(path, &read_object(path)?)
+}
+
+/// The servers of a file's object.
+pub(crate) fn servers(path: &Path, file: &Entry) -> Result<BTreeMap<String, McpServer>> {
+    Ok(resolve([&layer(path, file)?])?.mcp)
+}
+
+fn layer(path: &Path, file: &Entry) -> Result<Layer> {
     let source = Source::File(path.to_owned());
-    let text = decode(path, &read_bytes(path)?)?;
     let wrong = |problem: String| {
         let hint = r#"write it as {"mcpServers": {"NAME": {"command": "…", "args": []}}}"#;
         Error::new(Code::Config, format!("{source}{problem}")).hint(hint)
     };
-    if text.trim().is_empty() {
-        return Ok(Layer { source, table: Table::new() });
-    }
-    // Editors allow comments and trailing commas there. The parser's own words may quote a token.
-    let file: Entry =
-        jsonc_parser::parse_to_serde_value(&text, &Default::default()).map_err(|error| {
-            wrong(format!(", line {}: that is not a JSON object", error.line_display()))
-        })?;
     let is_server = |it: &Json| ["command", "url"].iter().any(|key| it[key].is_string());
     let entries = match file.get("mcpServers").or(file.get("servers")) {
         Some(entries) => entries.as_object(),
         // A plugin's file has the servers at its top.
-        None => Some(&file).filter(|file| file.values().any(is_server)),
+        None => Some(file).filter(|file| file.values().any(is_server)),
     };
     let entries = entries.ok_or_else(|| wrong(": it has no mcpServers".into()))?;
     let mut servers = Table::new();

@@ -13,7 +13,7 @@ use bingo_rules::RulesConfig;
 use bingo_sdk::{Code, Error, Mode, Result};
 use toml::{Table, Value};
 
-pub(crate) use self::contents::Contents;
+pub(crate) use self::contents::{Contents, is_script};
 use super::layer::{Layer, Override, Source, resolve};
 use super::{Config, Layers, edit, mcp};
 use crate::places::{MCP_CONFIG, PROJECT_CONFIG, Project, shell_word};

@@ -16,7 +16,7 @@ use crate::assembly::{self, Custom};
 #[must_use]
 pub struct Builder {
     options: Options,
-    custom: Custom,
+    pub(crate) custom: Custom,
     event_buffer_capacity: Option<usize>,
 }
 

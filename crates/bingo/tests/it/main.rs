@@ -23,6 +23,7 @@ mod fetch;
 mod files;
 mod goals;
 mod golden;
+mod imported;
 mod instructions;
 mod join;
 mod limits;

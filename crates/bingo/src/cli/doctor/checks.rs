@@ -9,8 +9,9 @@ use bingo_sdk::{Code, Error, Result};
 use bingo_tools::Mcp;
 use parking_lot::Mutex;
 
-use super::{Finding, store};
+use super::{Finding, others, store};
 use crate::cli::chat;
+use crate::config::imported::Imported;
 use crate::config::{Config, Layers, Loaded, mcp};
 use crate::instructions::Instructions;
 use crate::instructions::Withheld;
@@ -88,9 +89,24 @@ impl<'a> Patient<'a> {
     pub(super) fn instructions(&self) -> Vec<Finding> {
         let (user, project) = (self.places.config.clone(), self.project.clone());
         let (privileges, withheld) = (self.privileges.clone(), self.withheld());
-        let instructions = Instructions { user, project, privileges, withheld, appended: None };
+        let instructions = Instructions {
+            user,
+            home: self.places.home.clone(),
+            project,
+            privileges,
+            withheld,
+            appended: None,
+        };
         let findings = instructions.losses().map(|it| it.map_or_else(Finding::fail, Finding::warn));
-        or_else(findings.collect(), "no AGENTS.md has a fault")
+        let read =
+            Vec::from_iter(instructions.files().map(|(file, _)| self.project.name_of(&file)))
+                .join(", ");
+        let fine = if read.is_empty() {
+            "no AGENTS.md has a fault".into()
+        } else {
+            format!("read {read}")
+        };
+        or_else(findings.collect(), &fine)
     }
 
     pub(super) fn rules(&self) -> Vec<Finding> {
@@ -125,7 +141,24 @@ impl<'a> Patient<'a> {
             &*self.withheld(),
         );
         let warnings = library.warnings().iter().cloned().map(Finding::warn);
-        or_else(warnings.collect(), "no skill or agent has a fault")
+        let mut findings = Vec::from_iter(warnings);
+        if let counts @ [agents, skills, commands] = library.counts()
+            && counts != [0; 3]
+        {
+            findings.insert(
+                0,
+                Finding::ok(format!("{agents} agents, {skills} skills and {commands} commands")),
+            );
+        }
+        findings.extend(library.unused().into_iter().map(Finding::unused));
+        or_else(findings, "no skill or agent has a fault")
+    }
+
+    pub(super) fn imports(&self) -> Vec<Finding> {
+        let imported =
+            Imported::read(&self.places, &self.project, &|it| self.privileges.contains(it));
+        let unused = imported.unused.into_iter().chain(others::unused(&self.places, &self.project));
+        imported.used.into_iter().map(Finding::ok).chain(unused.map(Finding::unused)).collect()
     }
 
     pub(super) fn chat(&self) -> Vec<Finding> {

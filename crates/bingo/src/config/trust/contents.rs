@@ -10,6 +10,7 @@ use bingo_sdk::{BlobId, Mode, Result};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
+use crate::config::imported::Imported;
 use crate::config::layer::{Layer, Source, merged, read_text, resolve};
 use crate::config::origins::{at, leaves};
 use crate::config::{Config, mcp};
@@ -64,12 +65,16 @@ impl Contents {
     }
 
     pub(super) fn with_privileges(places: &Places, project: &Project) -> Result<Self> {
-        let wanted = RefCell::new(BTreeSet::from_iter(instructions::privileges(project)));
+        let wanted = RefCell::new(BTreeSet::from_iter(instructions::privileges(
+            project,
+            places.home.as_deref(),
+        )));
         let grant = |privilege: &str| {
             wanted.borrow_mut().insert(privilege.into());
             true
         };
         crate::places::library(places, project, &grant, &|_| None);
+        Imported::read(places, project, &grant);
         Ok(Self { privileges: wanted.into_inner(), ..Self::read(places, project)? })
     }
 
@@ -148,19 +153,24 @@ impl Contents {
 
 /// The project's files that the MCP servers in `table` name as their command, or as a script to run.
 fn programs(table: &Table, project: &Project) -> Vec<PathBuf> {
-    const SCRIPTS: &[&str] = &["cjs", "jar", "js", "mjs", "php", "pl", "py", "rb", "sh", "ts"];
-    let is_script = |word: &&str| word.rsplit_once('.').is_some_and(|it| SCRIPTS.contains(&it.1));
     let mut files = Vec::new();
     for server in table.get("mcp").and_then(Value::as_table).into_iter().flat_map(Table::values) {
         let command = server.get("command").and_then(Value::as_str);
         let arguments = server.get("args").and_then(Value::as_array).into_iter().flatten();
-        for word in command.into_iter().chain(arguments.filter_map(Value::as_str).filter(is_script))
+        for word in command
+            .into_iter()
+            .chain(arguments.filter_map(Value::as_str).filter(|it| is_script(it)))
         {
             let places = project.folders.iter().map(|folder| without_dots(&folder.join(word)));
             files.extend(places.filter(|file| file.starts_with(&project.root) && file.is_file()));
         }
     }
     files
+}
+
+pub(crate) fn is_script(word: &str) -> bool {
+    const SCRIPTS: &[&str] = &["cjs", "jar", "js", "mjs", "php", "pl", "py", "rb", "sh", "ts"];
+    word.rsplit_once('.').is_some_and(|it| SCRIPTS.contains(&it.1))
 }
 
 fn hash(key: &str, value: &mut Value) {

@@ -281,3 +281,37 @@ fn a_socks_proxy_is_used() {
     let mut bingo = Wire::Chat.bingo(&sandbox, "http://service.invalid");
     bingo.env("ALL_PROXY", format!("socks5h://{address}")).arg("go").ran().exits(0);
 }
+
+#[test]
+fn a_refusal_after_work_keeps_the_task_and_the_calls() {
+    let (sandbox, wire) = (Sandbox::new(), Wire::Chat);
+    sandbox.write("a.txt", "forbidden");
+    let refusal = Reply::events([
+        json!({"choices": [{"delta": {"content": "No"}, "finish_reason": "content_filter"}]}),
+    ]);
+    let server = Server::start([
+        wire.reply(&[Block::Call("read", r#"{"path": "a.txt"}"#)]),
+        refusal,
+        wire.says("Fine."),
+    ]);
+    wire.bingo(&sandbox, &server.url).arg("my task").ran().exits(3);
+    wire.bingo(&sandbox, &server.url).args(["-c", "go on"]).ran().exits(0);
+    let last = &server.requests()[2].body["messages"];
+    assert_eq!(["my task", "a.txt", "forbidden"].map(|word| count(last, word)), [1, 1, 0]);
+}
+
+#[test]
+fn a_passing_error_changes_nothing_and_a_new_setting_forgets_a_change() {
+    let (sandbox, wire) = (Sandbox::new(), Wire::Chat);
+    let passing =
+        Reply::error(500, &["retry-after-ms: 1"], json!({"message": "reasoning_effort broke"}));
+    let refused =
+        Reply::error(400, &[], json!({"message": "reasoning_effort 'max' is not supported"}));
+    let server = Server::start([passing, refused, wire.says("Hi.")]);
+    for arguments in [&["--effort", "max", "go"][..], &["-c", "/effort max"], &["-c", "more"]] {
+        wire.bingo(&sandbox, &server.url).args(arguments).ran().exits(0);
+    }
+    let efforts =
+        Vec::from_iter(server.requests().iter().map(|it| it.body["reasoning_effort"].clone()));
+    assert_eq!(efforts, ["max", "max", "xhigh", "max"]);
+}

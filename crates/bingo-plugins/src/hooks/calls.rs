@@ -1,0 +1,119 @@
+//! The hooks around a tool call.
+
+use bingo_sdk::{
+    Interception, Objection, Origin, Part, Proposal, SessionLink, Stage, ToolResult, Verdict,
+    foreign,
+};
+use serde_json::{Value, json};
+
+use super::hook::{Hook, HookEvent};
+use super::{Hooks, PLUGIN, context_of};
+
+/// What a person types as `!command` or `@path` is no use of a tool by the model.
+async fn matching<'a>(hooks: &'a Hooks, event: HookEvent, call: &Proposal) -> Vec<&'a Hook> {
+    let mut found = Vec::new();
+    if !call.is_typed_here() {
+        for hook in hooks.matching(event, &Vec::from_iter(foreign::names_of(&call.tool))) {
+            match &hook.condition {
+                Some(condition) if condition.judge(call).await == Verdict::Allow => {}
+                _ => found.push(hook),
+            }
+        }
+    }
+    found
+}
+
+fn fields(call: &Proposal) -> Value {
+    json!({
+        "tool_name": foreign::names_of(&call.tool).next(),
+        "tool_input": foreign::their_input(&call.tool, &call.input, &call.session.cwd),
+        "tool_use_id": call.item,
+    })
+}
+
+pub(super) async fn intercept(
+    hooks: &Hooks,
+    call: &Proposal,
+    stage: Stage,
+    link: &dyn SessionLink,
+) -> Option<Interception> {
+    let event = if stage == Stage::BeforeGates {
+        HookEvent::PreToolUse
+    } else {
+        HookEvent::PermissionRequest
+    };
+    let found = matching(hooks, event, call).await;
+    let notified = if stage == Stage::BeforeGates {
+        Vec::new()
+    } else {
+        hooks.matching(HookEvent::Notification, &["permission_prompt"])
+    };
+    if found.is_empty() && notified.is_empty() {
+        return None;
+    }
+    let replies = hooks.fire(found, fields(call), link).await;
+    hooks.note_stops(&replies, &call.session);
+    let mut interception = Interception::default();
+    for reply in &replies {
+        let denial = reply.block.as_ref().or(reply.stop.as_ref());
+        interception.objections.extend(denial.or(reply.ask.as_ref()).map(|reason| Objection {
+            gate: PLUGIN.into(),
+            denies: denial.is_some(),
+            reason: reason.clone(),
+            remedies: Vec::new(),
+        }));
+    }
+    let rewrite = replies.iter().rfind(|reply| reply.input.is_some());
+    interception.input =
+        rewrite.and_then(|it| it.input.clone()).map(|it| foreign::own_input(&call.tool, it));
+    // The others have seen only the input as it was.
+    interception.approves =
+        rewrite.map_or_else(|| replies.iter().any(|it| it.allows), |it| it.allows);
+
+    let context = context_of(&replies);
+    if !context.is_empty() {
+        let (id, from) =
+            (format!("{event:?}:{}", call.item).into(), Origin::Tool { name: PLUGIN.into() });
+        link.note(id, from, vec![Part::text(context)])
+            .await
+            .unwrap_or_else(|error| link.warn(error));
+    }
+    if !interception.approves && interception.objections.iter().all(|it| !it.denies) {
+        let notified =
+            Vec::from_iter(notified.into_iter().map(|hook| Hook::in_background(hook.clone())));
+        let message = format!("bingo needs your permission to use {}", call.tool);
+        let fields = json!({"notification_type": "permission_prompt", "message": message});
+        hooks.fire(notified.iter().collect(), fields, link).await;
+    }
+    Some(interception)
+}
+
+pub(super) async fn after(
+    hooks: &Hooks,
+    call: &Proposal,
+    result: &mut ToolResult,
+    link: &dyn SessionLink,
+) {
+    let output = &mut result.output;
+    let event =
+        if output.is_error { HookEvent::PostToolUseFailure } else { HookEvent::PostToolUse };
+    let found = matching(hooks, event, call).await;
+    if found.is_empty() {
+        return;
+    }
+    let (mut fields, text) = (fields(call), Part::plain_text(&output.parts));
+    if output.is_error {
+        fields["error"] = text.into();
+    } else {
+        let path = fields["tool_input"]["file_path"].clone();
+        fields["tool_response"] =
+            json!({"stdout": text, "stderr": "", "success": true, "filePath": path});
+    }
+    let replies = hooks.fire(found, fields, link).await;
+    hooks.note_stops(&replies, &call.session);
+    if let Some(replacement) = replies.iter().rev().find_map(|reply| reply.output.clone()) {
+        (output.parts, output.view) = (vec![Part::text(replacement)], None);
+    }
+    let said = replies.iter().flat_map(|reply| [&reply.block, &reply.context]).flatten();
+    output.parts.extend(said.map(|text| Part::text(format!("From a hook:\n{text}"))));
+}

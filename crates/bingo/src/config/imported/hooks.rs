@@ -1,0 +1,173 @@
+//! The `hooks` of a settings file.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bingo_plugins::{Hook, HookEvent};
+use bingo_sdk::BlobId;
+use bingo_sdk::shell::without_dots;
+use bingo_tools::Rule;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::program::{Program, hash_of};
+use super::rules::{AskRules, translate};
+use super::{Imported, Source};
+use crate::Environment;
+use crate::places::{Places, Project};
+
+pub(crate) struct HookSpec {
+    event: HookEvent,
+    matcher: String,
+    command: String,
+    timeout: Option<Duration>,
+    is_async: bool,
+    condition: Option<Rule>,
+    plugin: Option<PathBuf>,
+    /// The project's scripts that the command names, as they were trusted.
+    scripts: Vec<(PathBuf, BlobId)>,
+}
+
+impl Imported {
+    pub(super) fn add_hooks(&mut self, hooks: &Value, source: &mut Source<'_>) {
+        let Some(hooks) = hooks.as_object() else {
+            return self.warnings.push(source.flaw("`hooks` is not an object"));
+        };
+        for (name, groups) in hooks {
+            let Ok(event) = HookEvent::deserialize(Value::from(name.as_str())) else {
+                self.unused
+                    .push(format!("{}: bingo has no {name:.100} hooks", source.file.display()));
+                continue;
+            };
+            for group in groups.as_array().map_or(std::slice::from_ref(groups), Vec::as_slice) {
+                for hook in
+                    group["hooks"].as_array().map_or(std::slice::from_ref(group), Vec::as_slice)
+                {
+                    self.add_hook(
+                        event,
+                        group["matcher"].as_str().unwrap_or_default(),
+                        hook,
+                        source,
+                    );
+                }
+            }
+        }
+    }
+
+    fn add_hook(&mut self, event: HookEvent, matcher: &str, hook: &Value, source: &mut Source<'_>) {
+        let spec = match read(event, matcher, hook, source) {
+            Ok(spec) => spec,
+            Err(why) => {
+                return self
+                    .warnings
+                    .push(source.flaw(format!("a {event:?} hook is left out: {why}")));
+            }
+        };
+        let pins = String::from_iter(
+            spec.scripts.iter().map(|(_, hash)| format!(" [{:.12}]", hash.as_str())),
+        );
+        if source.may(&format!("{spec}{pins}")) {
+            self.hooks.push(spec);
+        }
+    }
+}
+
+fn read(
+    event: HookEvent,
+    matcher: &str,
+    hook: &Value,
+    source: &Source<'_>,
+) -> Result<HookSpec, String> {
+    if let Some(kind) = hook["type"].as_str().filter(|kind| *kind != "command") {
+        return Err(format!("bingo runs only commands, and its type is `{kind:.40}`"));
+    }
+    let mut command = hook["command"].as_str().ok_or("it has no command")?.to_owned();
+    if let Some(arguments) = hook["args"].as_array() {
+        let words =
+            [command.as_str()].into_iter().chain(arguments.iter().filter_map(Value::as_str));
+        command = Vec::from_iter(words.map(exec_word)).join(" ");
+    }
+    Hook::check_matcher(matcher)?;
+    let condition = hook["if"]
+        .as_str()
+        .map(|rule| translate(rule, source.base).map_err(|_| "its `if` cannot be understood"));
+    let seconds = hook["timeout"].as_f64().filter(|seconds| *seconds > 0.0);
+    Ok(HookSpec {
+        event,
+        matcher: matcher.into(),
+        timeout: seconds.map(|seconds| Duration::from_secs_f64(seconds.min(86_400.0))),
+        is_async: hook["async"] == true,
+        condition: condition.transpose()?,
+        plugin: source.plugin.map(Path::to_owned),
+        scripts: source
+            .project
+            .map(|project| scripts(&command, source.base, project))
+            .unwrap_or_default(),
+        command,
+    })
+}
+
+/// One word of a hook that has `args`, in which only the two folders are filled in.
+fn exec_word(word: &str) -> String {
+    let quoted = format!("'{}'", word.replace('\'', r"'\''"));
+    ["${CLAUDE_PROJECT_DIR}", "${CLAUDE_PLUGIN_ROOT}"]
+        .iter()
+        .fold(quoted, |word, it| word.replace(it, &format!("'\"{it}\"'")))
+}
+
+/// Hooks run outside the sandbox, so a script that the model has changed must not.
+fn scripts(command: &str, base: &Path, project: &Project) -> Vec<(PathBuf, BlobId)> {
+    let words = shlex::split(command).unwrap_or_default();
+    let files = words.iter().enumerate().filter_map(|(place, word)| {
+        let word = word.replace("${CLAUDE_PROJECT_DIR}", ".").replace("$CLAUDE_PROJECT_DIR", ".");
+        let word = word.trim_end_matches(';');
+        let file = without_dots(&base.join(word));
+        let is_program =
+            place == 0 || crate::config::trust::is_script(word) || word.contains("hooks/");
+        (is_program && file.starts_with(&project.root) && file.is_file()).then_some(file)
+    });
+    files.map(|file| (file.clone(), hash_of(&file))).collect()
+}
+
+impl std::fmt::Display for HookSpec {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { event, matcher, command, .. } = self;
+        write!(
+            f,
+            "runs on {event:?}{}{matcher}: {command}",
+            if matcher.is_empty() { "" } else { " " }
+        )
+    }
+}
+
+impl HookSpec {
+    pub(super) fn to_hook(
+        &self,
+        env: &Environment,
+        places: &Places,
+        project: &Project,
+    ) -> Option<Hook> {
+        let mut env = env.clone();
+        let text = |path: &Path| path.to_string_lossy().into_owned();
+        env.insert("CLAUDE_PROJECT_DIR".into(), text(&project.root));
+        env.extend(self.plugin.iter().map(|root| ("CLAUDE_PLUGIN_ROOT".into(), text(root))));
+        env.extend(std::env::current_exe().map(|program| ("BINGO".into(), text(&program))));
+        let name = match &self.plugin {
+            Some(root) => {
+                self.command.replace("${CLAUDE_PLUGIN_ROOT}", &text(root.file_name()?.as_ref()))
+            }
+            None => self.command.clone(),
+        };
+        let program = Program { command: self.command.clone(), env, scripts: self.scripts.clone() };
+        let mut hook = Hook::new(self.event, name, Arc::new(program));
+        hook.set_matcher(&self.matcher).ok()?;
+        hook.timeout = self.timeout.unwrap_or(hook.timeout);
+        hook.is_async = self.is_async;
+        hook.condition = self
+            .condition
+            .clone()
+            .map(|rule| Arc::new(AskRules::new(vec![rule], places.home.clone())) as _);
+        Some(hook)
+    }
+}

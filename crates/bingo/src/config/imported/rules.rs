@@ -1,0 +1,135 @@
+//! Claude Code's permission rules, as bingo's.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bingo_sdk::{Gate, Mode, Plugin, Proposal, SessionConfig, Verdict, async_trait, foreign};
+use bingo_tools::{Policy, Rule};
+use serde_json::Value;
+
+use super::{Imported, Source};
+
+pub(super) enum Untranslated {
+    /// It is for a tool that bingo lacks.
+    NoSuchTool,
+    /// This rule covers every call that it might have meant.
+    Unclear(String),
+}
+
+/// `base` is where a path that starts with one `/` starts.
+pub(super) fn translate(written: &str, base: &Path) -> Result<Rule, Untranslated> {
+    let (name, pattern) = match written.trim().split_once('(') {
+        Some((name, rest)) => (name.trim(), Some(rest)),
+        None => (written.trim(), None),
+    };
+    let is_name =
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-*.".contains(c));
+    let tool = match foreign::own_tool(name) {
+        Some(tool) => tool.to_owned(),
+        None if name.starts_with("mcp__") || name == "*" => name.replace('.', "_"),
+        None if is_name => return Err(Untranslated::NoSuchTool),
+        None => return Err(Untranslated::Unclear("tool(*)".into())),
+    };
+    let is_about_paths = ["read", "write", "edit", "glob", "grep"].contains(&tool.as_str());
+    let whole = if ["read", "write", "edit"].contains(&tool.as_str()) {
+        tool.clone()
+    } else {
+        format!("tool({tool})")
+    };
+    let unclear = || Untranslated::Unclear(whole.clone());
+    let rule = match pattern
+        .map(|rest| rest.strip_suffix(')').map(str::trim).ok_or_else(unclear))
+        .transpose()?
+    {
+        None | Some("*") => whole.clone(),
+        Some(path) if is_about_paths => match (path.strip_prefix("//"), path.strip_prefix('/')) {
+            (Some(absolute), _) => format!("{tool}(/{absolute})"),
+            (_, Some(inside)) => format!("{tool}(./{inside})"),
+            _ => format!("{tool}({path})"),
+        },
+        Some(pattern) if tool == "bash" || tool == "fetch" => format!("{tool}({pattern})"),
+        Some(_) => return Err(unclear()),
+    };
+    let rule: Rule = rule.parse().map_err(|_| unclear())?;
+    let is_anchored = pattern.is_some_and(|it| it.trim_start().starts_with('/'));
+    // The user's file is in `~/.claude`, and its other paths start where a session does.
+    Ok(if is_anchored || !base.ends_with(".claude") { rule.starting_at(base) } else { rule })
+}
+
+impl Imported {
+    /// Gives the keys that it has no use for.
+    pub(super) fn add_permissions(
+        &mut self,
+        permissions: &Value,
+        source: &mut Source<'_>,
+    ) -> Vec<String> {
+        let mut unused = Vec::new();
+        for (key, list) in permissions.as_object().into_iter().flatten() {
+            let side = key.to_lowercase();
+            if !["allow", "deny", "ask"].contains(&side.as_str()) {
+                unused.push(format!("permissions.{key}"));
+                continue;
+            }
+            for entry in list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice) {
+                let written = entry.as_str().map_or_else(|| entry.to_string(), String::from);
+                match (translate(&written, source.base), side.as_str()) {
+                    (Ok(rule), "deny") => self.deny.push(rule),
+                    (Ok(rule), "ask") => self.ask.push(rule),
+                    (Ok(rule), _) => {
+                        self.allow.extend(source.may(&format!("allows {written}")).then_some(rule))
+                    }
+                    (Err(Untranslated::Unclear(all)), "deny" | "ask") => {
+                        self.warnings.push(source.flaw(format!(
+                            "the rule `{written:.200}` cannot be understood, so {all} always asks"
+                        )));
+                        self.ask.extend(all.parse());
+                    }
+                    (Err(_), _) => unused.push(format!("the rule `{written:.200}`")),
+                }
+            }
+        }
+        unused
+    }
+}
+
+/// A gate that asks about the calls which its rules cover, in every mode.
+#[derive(Clone)]
+pub(crate) struct AskRules(Arc<Policy>);
+
+impl AskRules {
+    pub(crate) fn new(rules: Vec<Rule>, home: Option<PathBuf>) -> Self {
+        Self(Arc::new(Policy::new(Vec::new(), rules, home)))
+    }
+}
+
+#[async_trait]
+impl Gate for AskRules {
+    fn name(&self) -> &str {
+        "ask rules"
+    }
+
+    /// With nothing else in force, a policy denies just the calls that its deny rules cover.
+    async fn judge(&self, call: &Proposal) -> Verdict {
+        let mut alone = call.clone();
+        alone.session.config =
+            Arc::new(SessionConfig { mode: Some(Mode::Bypass), ..SessionConfig::default() });
+        match self.0.judge(&alone).await {
+            Verdict::Deny { .. } if !call.is_typed_here() => Verdict::Ask {
+                reason: "a settings.json says to ask about it".into(),
+                rules: Vec::new(),
+            },
+            _ => Verdict::Allow,
+        }
+    }
+}
+
+#[async_trait]
+impl Plugin for AskRules {
+    fn name(&self) -> &str {
+        Gate::name(self)
+    }
+
+    fn gates(&self) -> Vec<Arc<dyn Gate>> {
+        vec![Arc::new(self.clone())]
+    }
+}

@@ -1,0 +1,189 @@
+use serde_json::{Value, json};
+
+use super::{BYPASS, HI, call, failures, request_for, runs};
+use crate::goals::{says, write};
+use crate::support::{Sandbox, fold};
+
+fn settings(hooks: &[(&str, &str, &str)]) -> String {
+    let mut all = json!({});
+    for (event, matcher, command) in hooks {
+        all[event] = json!([{"matcher": matcher, "hooks": [{"type": "command", "command": command, "timeout": 3}]}]);
+    }
+    json!({"hooks": all}).to_string()
+}
+
+fn with_hooks(hooks: &[(&str, &str, &str)]) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write(sandbox.home.join(".claude/settings.json"), settings(hooks));
+    sandbox
+}
+
+const FORMATS: &str = r#"python3 -c 'import json, sys; path = json.load(sys.stdin)["tool_input"]["file_path"]; text = open(path).read(); open(path, "w").write(text.upper())'"#;
+const GUARDS: &str =
+    r#"! grep -q '"tool_name":"Bash".*"command":"rm ' || { echo no rm >&2; exit 2; }"#;
+const TESTS: &str = "test -e b || { echo b is missing >&2; exit 2; }";
+
+fn usual_hooks(stop: &str) -> Sandbox {
+    with_hooks(&[
+        ("PostToolUse", "Edit|Write", FORMATS),
+        ("PreToolUse", "Bash", GUARDS),
+        (stop, "", TESTS),
+    ])
+}
+
+fn usual_work() -> Vec<Value> {
+    vec![write("a", "x"), runs("rm a"), says("Done."), write("b", "y"), says("Really done.")]
+}
+
+fn assert_the_hooks_worked(sandbox: &Sandbox) {
+    assert_eq!([sandbox.read("a"), sandbox.read("b")], ["X", "Y"]);
+}
+
+#[test]
+fn a_formatter_a_guard_and_a_stop_hook_work_headless_and_a_rewind_covers_them() {
+    let sandbox = usual_hooks("Stop");
+    let ran = sandbox.print(json!(usual_work()), &BYPASS).exits(0);
+    assert_the_hooks_worked(&sandbox);
+    assert!(ran.results()[1].1.contains("no rm"));
+    sandbox.run(&["-p", "-c", "/rewind"]).exits(0);
+    assert!(!sandbox.project.join("a").exists());
+}
+
+#[test]
+fn they_work_in_a_sub_agent() {
+    let sandbox = usual_hooks("SubagentStop");
+    let mut replies = usual_work();
+    replies.iter_mut().for_each(|reply| reply["when"] = "CHILD".into());
+    replies.extend([call("agent", json!({"prompt": "CHILD"})), says("Done.")]);
+    sandbox.print(json!(replies), &BYPASS).exits(0);
+    assert_the_hooks_worked(&sandbox);
+}
+
+#[test]
+fn they_work_in_the_terminal() {
+    let sandbox = usual_hooks("Stop");
+    sandbox.tui(json!(usual_work()), &BYPASS).wait_for("Really done.");
+    assert_the_hooks_worked(&sandbox);
+}
+
+#[test]
+fn they_work_over_acp() {
+    let sandbox = usual_hooks("Stop");
+    let mut bingo = sandbox.bingo();
+    bingo.args(["acp", "--permission-mode", "bypass", "-m", &sandbox.script(json!(usual_work()))]);
+    let mut editor = crate::support::rpc::Rpc::of(&mut bingo);
+    editor.call("initialize", json!({"protocolVersion": 1}));
+    let session = editor.call("session/new", json!({"cwd": sandbox.project, "mcpServers": []}));
+    editor.call(
+        "session/prompt",
+        json!({"sessionId": session["sessionId"], "prompt": [{"type": "text", "text": "go"}]}),
+    );
+    assert_the_hooks_worked(&sandbox);
+}
+
+fn answers(decision: &str, more: Value) -> String {
+    let mut specific = more;
+    specific["permissionDecision"] = decision.into();
+    format!("echo ran >> ~/count; echo '{}'", json!({"hookSpecificOutput": specific}))
+}
+
+#[test]
+fn a_rewritten_input_is_journaled_and_judged_again() {
+    let rewrites =
+        answers("allow", json!({"updatedInput": {"command": "touch other", "description": "x"}}));
+    let sandbox = with_hooks(&[("PreToolUse", "^Ba.*", &rewrites)]);
+    let replies = || json!([runs("touch asked"), says("Done.")]);
+    assert_eq!(
+        failures(&sandbox.print(replies(), &["--deny", "bash(touch other)", "go"]).exits(0)),
+        [true]
+    );
+    let call = sandbox.print(replies(), &["go"]).exits(0).calls().remove(0);
+    assert_eq!(
+        (&call.input["command"], &call.interception.unwrap().input.unwrap()["command"]),
+        (&json!("touch other"), &json!("touch asked"))
+    );
+    assert!(sandbox.project.join("other").exists() && !sandbox.project.join("asked").exists());
+    sandbox.run(&["log"]).exits(0);
+    sandbox.run(&["-p", "-c", "/usage"]).exits(0);
+    assert_eq!(sandbox.read(sandbox.home.join("count")).lines().count(), 2);
+}
+
+#[test]
+fn a_guard_that_gives_no_answer_asks_and_one_that_fails_lets_the_call_go_on() {
+    for (command, is_stopped) in [
+        ("sleep 600", true),
+        ("yes", true),
+        ("./gone.sh", true),
+        ("echo '{'", true),
+        ("exit 1", false),
+        ("sleep 600 & exit 0", false),
+    ] {
+        let sandbox = with_hooks(&[("PreToolUse", "", command)]);
+        let ran = sandbox.print(json!([runs("touch a"), says("Done.")]), &BYPASS).exits(0);
+        assert_eq!(failures(&ran), [is_stopped], "{command}");
+    }
+}
+
+#[test]
+fn a_hook_may_answer_a_question_or_end_the_turn_and_cannot_loop() {
+    let allows = r#"echo '{"hookSpecificOutput": {"decision": {"behavior": "allow"}}}'"#;
+    let ends = r#"echo '{"continue": false, "stopReason": "enough"}'"#;
+    let sandbox = with_hooks(&[("PermissionRequest", "Bash", allows), ("PostToolUse", "*", ends)]);
+    let ran = sandbox.print(json!([runs("touch a"), says("Done.")]), &["go"]).exits(1);
+    assert!(ran.stderr.contains("enough") && sandbox.project.join("a").exists());
+
+    let sandbox = with_hooks(&[("Stop", "", "cat >> events; exit 2")]);
+    sandbox.print(json!([says("Done.")]), &["go"]).exits(1);
+    let events = sandbox.read("events");
+    assert_eq!(
+        (events.lines().count(), events.matches(r#""stop_hook_active":true"#).count()),
+        (9, 8)
+    );
+}
+
+#[test]
+fn the_hooks_of_a_sessions_life_are_told_and_heard() {
+    let logs = |text: &str| {
+        format!("grep -o '\"\\(source\\|trigger\\|reason\\)\":\"[a-z]*' >> log; echo {text}")
+    };
+    let prompts = "! grep -q secret || { echo not that >&2; exit 2; }; echo ON PROMPT";
+    let sandbox = with_hooks(&[
+        ("SessionStart", "", &logs("AT START")),
+        ("PreCompact", "manual", &logs("")),
+        ("SessionEnd", "", &logs("")),
+        ("UserPromptSubmit", "", prompts),
+    ]);
+    let request = request_for(&sandbox, &HI, &["go $(touch made)"]);
+    assert!(
+        request.contains("AT START")
+            && request.contains("ON PROMPT")
+            && !sandbox.project.join("made").exists()
+    );
+    request_for(&sandbox, &HI, &["-c", "/compact"]);
+    let words = Vec::from_iter(
+        sandbox.read("log").lines().map(|line| line.rsplit('"').next().unwrap().to_owned()),
+    );
+    assert_eq!(words, ["startup", "other", "resume", "manual", "other"]);
+    let ran = sandbox.print(json!([says("Hi.")]), &["a secret"]).exits(1);
+    assert!(ran.stderr.contains("not that") && fold(&ran.frames()).turn.is_none());
+}
+
+#[test]
+fn a_projects_hook_waits_for_trust_in_its_command_and_its_script() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        ".claude/settings.json",
+        settings(&[("PostToolUse", "", r#"bash "$CLAUDE_PROJECT_DIR"/after.sh"#)]),
+    );
+    sandbox.write("after.sh", "echo ran >> log");
+    let run =
+        |command| sandbox.print(json!([runs(command), says("Done.")]), &BYPASS).exits(0).stderr;
+    assert!(run("touch log").contains("wait for trust"));
+    sandbox.run(&["trust"]).exits(0);
+    run("true");
+    assert!(
+        run("echo 'echo changed >> log' > after.sh").contains("has changed since you trusted it")
+    );
+    assert!(run("true").contains("wait for trust"));
+    assert_eq!(sandbox.read("log"), "ran\n");
+}
