@@ -281,12 +281,10 @@ impl Source<'_> {
         let is_command = matches!(kind, Kind::Command { .. });
         let mut fields = open(&file, !is_command)?;
         let body = std::mem::take(&mut fields.body);
-        let name = kind
-            .name(path, &fields)
-            .map(|name| self.plugin.map_or(name.clone(), |it| format!("{it}:{name}")));
-        let name = name.as_deref().and_then(names::word);
+        let name = kind.name(path, &fields).as_deref().and_then(names::word);
         let name =
             name.ok_or_else(|| unusable(path, "its `name` is not a word of 1 to 64 letters"))?;
+        let name = self.plugin.map_or_else(|| name.clone(), |plugin| format!("{plugin}:{name}"));
         let first_line =
             || body.lines().next().unwrap_or_default().trim_start_matches(['#', ' ']).to_owned();
         let description = fields.prose("description").or(is_command.then(first_line));

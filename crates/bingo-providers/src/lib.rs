@@ -166,7 +166,19 @@ impl Providers {
     /// A warning, if `model` is unknown and nearly the name of one that is known.
     pub fn doubt(&self, model: &str) -> Option<Error> {
         let known = qualified_models(self.remote(model.split_once('/')?.0).ok()?);
-        let near = bingo_sdk::models::near_miss(model, &known)?;
+        let is_known = known.iter().any(|it| it == model);
+        let by_word = || {
+            bingo_sdk::models::find(
+                Some(model.split_once('/')?.1).filter(|it| it.chars().all(char::is_alphabetic))?,
+                &known,
+            )
+            .ok()
+            .filter(|it| known.contains(it))
+        };
+        let near = bingo_sdk::models::near_miss(model, &known)
+            .map(String::from)
+            .or_else(by_word)
+            .filter(|_| !is_known)?;
         let error =
             Error::new(Code::NotFound, format!("bingo does not know {model}, and will try it"));
         Some(error.hint(format!("did you mean {near}?")))

@@ -152,7 +152,9 @@ impl Instructions {
         if !is_users
             && privilege(&self.project, file).is_some_and(|it| !self.privileges.contains(&it))
         {
-            let why = "it leads outside the project, and the user has not run `bingo trust`";
+            let how = if file.starts_with(&self.project.root) { "links" } else { "is" };
+            let why =
+                &format!("it {how} outside the project, and the user has not run `bingo trust`");
             return Some(refuse(Code::Untrusted, why).hint("see where it leads before you do"));
         }
         None

@@ -89,18 +89,27 @@ async fn fill_in(
         let title = field["title"].as_str().unwrap_or(name);
         let mut question = format!("{lead}\n{title:.200}");
         question.extend(field["description"].as_str().map(|it| format!(": {it:.500}")));
+        question += &limits(field);
         let mut choices = Vec::from_iter(options(field).into_iter().map(|(title, _)| title));
-        choices.extend(is_optional.then(|| SKIP.into()));
+        // In a menu, the digit that picks a choice could not be typed as a number.
+        if is_optional && choices.is_empty() {
+            question += &format!(" (or type {SKIP})");
+        } else if is_optional {
+            choices.push(SKIP.into());
+        }
         for tried in 1.. {
             let Answer::Text { text } = context.ask(question.clone(), choices.clone()).await else {
                 return None;
             };
-            match parse(field, text.trim()) {
+            let is_within = |value| {
+                Some(value).filter(|it| is_within_limits(field, it)).ok_or("within its limits")
+            };
+            match parse(field, text.trim()).and_then(is_within) {
                 _ if is_optional && text.trim().eq_ignore_ascii_case(SKIP) => {}
                 Ok(value) => drop(content.insert(name.clone(), value)),
                 Err(_) if tried == MOST_TRIES => return None,
                 Err(wanted) => {
-                    question = format!("{lead}\n{title:.200} must be {wanted}");
+                    question = format!("{lead}\n{title:.200} must be {wanted}{}", limits(field));
                     continue;
                 }
             }
@@ -108,6 +117,21 @@ async fn fill_in(
         }
     }
     Some(content)
+}
+
+fn limits(field: &Value) -> String {
+    let names = ["minimum", "maximum", "minLength", "maxLength", "default"];
+    let given = names.into_iter().filter(|name| !field[name].is_null());
+    String::from_iter(given.map(|name| format!(" ({name}: {:.100})", field[name].to_string())))
+}
+
+fn is_within_limits(field: &Value, value: &Value) -> bool {
+    let (size, least, most) = match value {
+        Value::String(text) => (Some(text.chars().count() as f64), "minLength", "maxLength"),
+        _ => (value.as_f64(), "minimum", "maximum"),
+    };
+    let limit = |name: &str, none| field[name].as_f64().unwrap_or(none);
+    size.is_none_or(|size| (limit(least, f64::MIN)..=limit(most, f64::MAX)).contains(&size))
 }
 
 /// Each choice's title and value.

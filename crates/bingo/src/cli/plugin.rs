@@ -146,7 +146,11 @@ fn describe(name: &str, folder: &Path) -> String {
         is_trusted_with: &|_| true,
         withheld: &|_| None,
     });
-    imported.warnings.iter().chain(library.warnings()).for_each(|warning| warn(&warning.message));
+    imported
+        .warnings
+        .iter()
+        .chain(library.warnings())
+        .for_each(|warning| warn(&warning.message.replace(&*folder.to_string_lossy(), name)));
     let [agents, skills, commands] = library.counts();
     let mut lines = vec![format!("has {commands} commands, {skills} skills and {agents} agents")];
     lines.extend(imported.hooks.iter().map(ToString::to_string));

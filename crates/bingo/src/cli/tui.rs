@@ -83,10 +83,8 @@ pub(super) async fn run(main: Main, options: Options) -> Result<Ending> {
 /// The last pick, while its provider can still be called.
 fn picked_model(places: &Places, providers: &Providers) -> Option<String> {
     let model = std::fs::read_to_string(places.data.join(PICKED_MODEL)).ok()?.trim().to_owned();
-    Kit { providers: providers.all(), ..Kit::default() }
-        .check_model(Some(&model))
-        .ok()
-        .map(|()| model)
+    Kit { providers: providers.all(), ..Kit::default() }.check_model(Some(&model)).ok()?;
+    providers.doubt(&model).is_none().then_some(model)
 }
 
 /// Offers `auto` once in each project, where the system has a sandbox.

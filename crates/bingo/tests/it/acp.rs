@@ -10,6 +10,7 @@ use bingo_store::testing::Postgres;
 use serde_json::{Value, json};
 
 use self::editor::{Editor, rounds, text};
+use crate::imported::hooks::{assert_the_hooks_worked, usual_hooks, usual_work};
 use crate::support::{Sandbox, fold};
 
 const MESSAGE: &str = "agent_message_chunk";
@@ -191,4 +192,12 @@ fn a_second_editor_joins_and_the_first_sees_its_prompt() {
     assert_eq!(second.prompt("from the second"), "end_turn");
     first.until(|message| message["params"]["update"]["sessionUpdate"] == MESSAGE);
     assert_eq!(first.said("user_message_chunk"), "from the second");
+}
+
+#[test]
+fn a_formatter_a_guard_and_a_stop_hook_work() {
+    let sandbox = usual_hooks("Stop");
+    let mut editor = Editor::open(&sandbox, json!(usual_work()), &["--permission-mode", "bypass"]);
+    assert_eq!(editor.prompt("go"), "end_turn");
+    assert_the_hooks_worked(&sandbox);
 }

@@ -87,7 +87,7 @@ fn every_command_is_in_the_catalog_and_the_help_and_takes_any_case() {
     let catalog = user.rpc.call("catalog/read", json!({}));
     let listed = catalog["commands"].as_array().unwrap().iter();
     let names: Vec<_> = listed.map(|command| command["name"].as_str().unwrap()).collect();
-    let expected = "help new model effort mode title context usage compact rewind redo goal every diff jobs mcp agents tasks";
+    let expected = "help new model effort mode title context usage compact rewind redo goal every diff jobs mcp agents tasks memory init";
     assert_eq!(names.join(" "), expected);
 
     user.say("Hello");

@@ -162,3 +162,15 @@ fn the_python_sdk_completes_a_turn_with_a_tool_and_a_sub_agent() {
     assert_eq!(events, include_str!("copilot/turn.txt"));
     assert_eq!(sandbox.read("made.txt"), "");
 }
+
+#[test]
+#[ignore = "needs the packages of .ci/clients/requirements.txt in target/copilot-venv"]
+fn the_python_sdk_brings_hooks_mcp_servers_and_agents() {
+    let (sandbox, python) = (Sandbox::new(), format!("{ROOT}/target/copilot-venv/bin/python"));
+    let script = format!("{ROOT}/crates/bingo/tests/it/copilot/parts.py");
+    let told = client(&sandbox, &python, &["-B", &script, program().to_str().unwrap()]);
+    assert_eq!(told, "mcp__m__echo success\nwrite success\nagent success\n");
+    let exists =
+        ["made.txt", "asked.txt", "denied"].map(|file| sandbox.project.join(file).exists());
+    assert_eq!(exists, [true, false, false]);
+}

@@ -1,6 +1,6 @@
 //! Other agents' settings, commands, hooks and plugins, and memory. Every file here is made up.
 
-mod hooks;
+pub(crate) mod hooks;
 mod plugins;
 
 use bingo_sdk::{Event, Item};
@@ -112,7 +112,7 @@ fn a_command_file_is_a_command_whose_calls_are_gated_and_whose_arguments_are_dat
         (sandbox.read("said"), sandbox.project.join("made").exists()),
         (format!("<{words}>\n"), false)
     );
-    sandbox.print(json!([]), &["/plan.later"]).exits(2);
+    sandbox.print(json!([says("Hi.")]), &["/plan.later"]).exits(2);
 }
 
 #[test]
@@ -182,9 +182,15 @@ fn a_note_reaches_later_sessions_is_bounded_and_asks_from_afar() {
     ]);
     assert_eq!(failures(&sandbox.print(replies, &["go"]).exits(0)), [false, true, true]);
     assert!(request_for(&sandbox, &HI, &["go"]).contains("USE MAKE"));
-    sandbox.print(json!([]), &["/memory build USE JUST"]).exits(0);
-    assert!(sandbox.print(json!([]), &["/memory"]).exits(0).stdout.contains("Build: USE JUST"));
-    sandbox.print(json!([]), &["/memory forget build"]).exits(0);
+    sandbox.print(json!([says("Hi.")]), &["/memory build USE JUST"]).exits(0);
+    assert!(
+        sandbox
+            .print(json!([says("Hi.")]), &["/memory"])
+            .exits(0)
+            .stdout
+            .contains("Build: USE JUST")
+    );
+    sandbox.print(json!([says("Hi.")]), &["/memory forget build"]).exits(0);
     assert!(!request_for(&sandbox, &HI, &["go"]).contains("USE "));
 
     let mut rpc = Rpc::start(&sandbox, json!([note("a", "b")]), &["--permission-mode", "bypass"]);

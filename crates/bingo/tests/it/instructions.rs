@@ -31,7 +31,7 @@ fn the_users_file_is_read_and_then_one_for_each_folder_from_the_repositorys_root
     sandbox.write("../AGENTS.md", "Above the repository.");
     sandbox.write(".git/HEAD", "");
     let root = sandbox.write("AGENTS.md", "Root.");
-    sandbox.write("CLAUDE.md", "Hidden by AGENTS.md.");
+    sandbox.write("CLAUDE.md", "Root.");
     let near = sandbox.write("a/b/CLAUDE.md", "Near.");
     sandbox.write("a/b/c/AGENTS.md", "Below the folder.");
     sandbox.project.push("a/b");

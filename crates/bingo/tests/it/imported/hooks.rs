@@ -23,7 +23,7 @@ const GUARDS: &str =
     r#"! grep -q '"tool_name":"Bash".*"command":"rm ' || { echo no rm >&2; exit 2; }"#;
 const TESTS: &str = "test -e b || { echo b is missing >&2; exit 2; }";
 
-fn usual_hooks(stop: &str) -> Sandbox {
+pub(crate) fn usual_hooks(stop: &str) -> Sandbox {
     with_hooks(&[
         ("PostToolUse", "Edit|Write", FORMATS),
         ("PreToolUse", "Bash", GUARDS),
@@ -31,11 +31,11 @@ fn usual_hooks(stop: &str) -> Sandbox {
     ])
 }
 
-fn usual_work() -> Vec<Value> {
+pub(crate) fn usual_work() -> Vec<Value> {
     vec![write("a", "x"), runs("rm a"), says("Done."), write("b", "y"), says("Really done.")]
 }
 
-fn assert_the_hooks_worked(sandbox: &Sandbox) {
+pub(crate) fn assert_the_hooks_worked(sandbox: &Sandbox) {
     assert_eq!([sandbox.read("a"), sandbox.read("b")], ["X", "Y"]);
 }
 
@@ -63,21 +63,6 @@ fn they_work_in_a_sub_agent() {
 fn they_work_in_the_terminal() {
     let sandbox = usual_hooks("Stop");
     sandbox.tui(json!(usual_work()), &BYPASS).wait_for("Really done.");
-    assert_the_hooks_worked(&sandbox);
-}
-
-#[test]
-fn they_work_over_acp() {
-    let sandbox = usual_hooks("Stop");
-    let mut bingo = sandbox.bingo();
-    bingo.args(["acp", "--permission-mode", "bypass", "-m", &sandbox.script(json!(usual_work()))]);
-    let mut editor = crate::support::rpc::Rpc::of(&mut bingo);
-    editor.call("initialize", json!({"protocolVersion": 1}));
-    let session = editor.call("session/new", json!({"cwd": sandbox.project, "mcpServers": []}));
-    editor.call(
-        "session/prompt",
-        json!({"sessionId": session["sessionId"], "prompt": [{"type": "text", "text": "go"}]}),
-    );
     assert_the_hooks_worked(&sandbox);
 }
 

@@ -28,7 +28,7 @@ fn a_new_plugin_works_and_keeps_state_over_json_rpc() {
     assert_eq!(state["view"]["text"], "Edits so far: 2");
     assert!(request_for(&sandbox, &HI, &["/mine:explain a"]).contains("ALPHA"));
     sandbox.run(&["plugin", "remove", "mine"]).exits(0);
-    sandbox.print(json!([]), &["/mine:explain a"]).exits(2);
+    sandbox.print(json!([says("Hi.")]), &["/mine:explain a"]).exits(2);
 }
 
 #[test]

@@ -20,7 +20,7 @@ from mcp.server.auth.provider import (
 from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions
 from mcp.server.mcpserver import Context, Elicit, MCPServer, Resolve
 from mcp.shared.auth import OAuthToken
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.responses import JSONResponse
 
 PORT, REVISION = int(sys.argv[1]), sys.argv[2]
@@ -85,7 +85,7 @@ server = MCPServer(
 
 
 class Order(BaseModel):
-    count: int
+    count: Annotated[int, Field(le=8)]
     size: Literal["small", "large"]
 
 

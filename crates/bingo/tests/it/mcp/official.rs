@@ -53,7 +53,7 @@ fn works_in(revision: &str, version: &str) {
     let mut rpc = Rpc::start(&sandbox, order, &BYPASS);
     let session = rpc.create(&sandbox);
     rpc.submit(session, "go");
-    for (number, text) in ["two", "2", "LARGE"].into_iter().enumerate() {
+    for (number, text) in ["two", "99", "2", "LARGE"].into_iter().enumerate() {
         let id = rpc.until(|event| {
             if let Event::InteractionOpened { interaction } = event {
                 Some(interaction.id)
