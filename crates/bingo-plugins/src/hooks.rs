@@ -64,8 +64,8 @@ impl Hooks {
     /// Runs them side by side, and tells the user what they have to say.
     async fn fire(&self, hooks: Vec<&Hook>, fields: Value, link: &dyn SessionLink) -> Vec<Reply> {
         let (background, awaited): (Vec<_>, Vec<_>) = hooks.into_iter().partition(|it| it.is_async);
-        for hook in background.into_iter().cloned() {
-            let (fields, session) = (fields.clone(), link.session().clone());
+        for hook in background {
+            let (hook, fields, session) = (hook.clone(), fields.clone(), link.session().clone());
             link.beside(Box::pin(async move { drop(hook.run(&fields, &session).await) }));
         }
         let replies = join_all(awaited.iter().map(|hook| hook.run(&fields, link.session()))).await;

@@ -7,7 +7,7 @@ use std::{fs, io};
 use bingo_sdk::secrets::MASK;
 use bingo_sdk::text::{decode_lossy, glimpse};
 use bingo_sdk::{
-    Action, Body, CallKind, CallRequest, Command, Effect, Expansion, Interception, Label,
+    Action, Body, CallKind, CallRequest, Command, Effect, Expansion, Interception, Label, Mode,
     Objection, Origin, Plugin, Proposal, Result, Section, SessionInfo, SessionLink, SessionReader,
     Stage, Tool, ToolContext, ToolOutput, ToolResult, TypedTool, View, Work, async_trait,
 };
@@ -196,7 +196,10 @@ impl TypedTool for Memory {
         Label::new(CallKind::Plan, input.name)
     }
 
-    fn effects(&self, input: Input, _: &SessionInfo) -> Result<Vec<Effect>, String> {
+    fn effects(&self, input: Input, session: &SessionInfo) -> Result<Vec<Effect>, String> {
+        if session.config.mode == Some(Mode::Plan) {
+            return Err("Plan mode changes nothing, and that includes notes.".into());
+        }
         self.check(&input).map(|_| Vec::new())
     }
 

@@ -68,7 +68,7 @@ pub struct Interception {
     /// They count like those of gates.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub objections: Vec<Objection>,
-    /// The call counts as ordered by a person. A denial still holds.
+    /// It stands for a yes to an ordinary permission question.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub approves: bool,
 }
@@ -97,9 +97,7 @@ impl Proposal {
 
     /// Whether such a person typed the call, now or as an order for later, like a goal's check.
     pub fn is_ordered_here(&self) -> bool {
-        self.is_typed_here()
-            || matches!(self.origin, Some(Origin::Plugin { approved: true, .. }))
-            || self.interception.as_ref().is_some_and(|it| it.approves)
+        self.is_typed_here() || matches!(self.origin, Some(Origin::Plugin { approved: true, .. }))
     }
 }
 

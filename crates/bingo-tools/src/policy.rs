@@ -203,7 +203,9 @@ impl Policy {
             let reason = format!("plan mode allows nothing that may change something: {change}");
             return Ok(Verdict::Deny { reason });
         }
-        needs.retain(|need| !need.is_covered);
+        let is_approved =
+            unconfined.is_none() && call.interception.as_ref().is_some_and(|it| it.approves);
+        needs.retain(|need| !(need.is_covered || is_approved && need.is_ordinary()));
         if needs.is_empty() || is_allowed || call.is_ordered_here() {
             return Ok(Verdict::Allow);
         }

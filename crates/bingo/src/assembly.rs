@@ -142,7 +142,12 @@ impl Assembly for Standard {
             tuning.event_buffer_capacity = capacity;
         }
         let home = self.places.home.as_deref();
-        let withheld = permissions::withheld(&policy(&rules, &self.places), cwd, &settings);
+        // Nobody can be asked about a file that bingo reads by itself.
+        let mut unread = rules.clone();
+        unread
+            .deny
+            .extend(imported.ask.iter().filter(|rule| rule.to_string().contains('(')).cloned());
+        let withheld = permissions::withheld(&policy(&unread, &self.places), cwd, &settings);
         let mut library = if self.custom.without_standard_tools {
             Library::default()
         } else {

@@ -72,7 +72,7 @@ pub(crate) struct Config {
     projects: BTreeMap<Folder, Decisions>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Permissions {
     #[serde(deserialize_with = "word")]

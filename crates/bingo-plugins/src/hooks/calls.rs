@@ -51,6 +51,10 @@ pub(super) async fn intercept(
     if found.is_empty() && notified.is_empty() {
         return None;
     }
+    // A condition holds if one command of a line meets it, which says nothing for the others.
+    let is_compound =
+        call.label.command().is_some_and(|it| it.contains([';', '&', '|', '\n', '`', '(', '>']));
+    let may_approve = !is_compound || found.iter().all(|hook| hook.condition.is_none());
     let replies = hooks.fire(found, fields(call), link).await;
     hooks.note_stops(&replies, &call.session);
     let mut interception = Interception::default();
@@ -68,7 +72,7 @@ pub(super) async fn intercept(
         rewrite.and_then(|it| it.input.clone()).map(|it| foreign::own_input(&call.tool, it));
     // The others have seen only the input as it was.
     interception.approves =
-        rewrite.map_or_else(|| replies.iter().any(|it| it.allows), |it| it.allows);
+        may_approve && rewrite.map_or_else(|| replies.iter().any(|it| it.allows), |it| it.allows);
 
     let context = context_of(&replies);
     if !context.is_empty() {

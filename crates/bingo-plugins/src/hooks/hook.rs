@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bingo_sdk::secrets::looks_random;
 use bingo_sdk::text::glimpse;
 use bingo_sdk::{Gate, Mode, SessionInfo, async_trait};
 use regex::Regex;
@@ -79,7 +80,16 @@ impl Hook {
     }
 
     pub(super) fn says(&self, text: &str) -> String {
-        format!("The {:?} hook `{}`: {text}", self.event, glimpse(&self.name, 80))
+        // The rest of a command line may hold a token.
+        let mut words = self.name.split_whitespace().filter(|word| !word.contains(['=', ':']));
+        let is_script = |word: &&str| word.contains('/') && !looks_random(word);
+        let (first, script) =
+            (words.next().unwrap_or_default(), words.find(is_script).unwrap_or_default());
+        format!(
+            "The {:?} hook `{}`: {text}",
+            self.event,
+            glimpse(format!("{first} {script}").trim(), 80)
+        )
     }
 
     pub(super) async fn run(&self, fields: &Value, session: &SessionInfo) -> Reply {

@@ -29,6 +29,11 @@ enum Why {
 }
 
 impl Need {
+    /// It is about no secret and no guarded place.
+    pub(super) fn is_ordinary(&self) -> bool {
+        matches!(self.why, Why::Plain)
+    }
+
     pub(super) fn describe(&self, cwd: &Path) -> String {
         match &self.why {
             Why::Plain => describe(&self.effect, cwd),

@@ -125,8 +125,10 @@ impl Imported {
         let settings = match read_object(source.file) {
             Ok(settings) => settings,
             Err(mut error) => {
-                if read_text(source.file).map_or(true, |text| text.contains("\"deny\"")) {
-                    error.message += ", so its denies are unknown and every call asks";
+                if read_text(source.file)
+                    .map_or(true, |text| text.contains("\"deny\"") || text.contains("PreToolUse"))
+                {
+                    error.message += ", so what it forbids is unknown and every call asks";
                     self.ask.extend("tool(*)".parse());
                 }
                 return self.warnings.push(error);

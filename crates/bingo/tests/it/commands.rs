@@ -94,7 +94,10 @@ fn every_command_is_in_the_catalog_and_the_help_and_takes_any_case() {
     let help = user.say("/help");
     for name in names {
         assert_has(&help, &[&format!("\n/{name} ")]);
-        user.say(&format!("\u{feff} /{}\r\n", name.to_uppercase()));
+        // That one is a task for the model.
+        if name != "init" {
+            user.say(&format!("\u{feff} /{}\r\n", name.to_uppercase()));
+        }
     }
     // `/redo` has brought the one turn back.
     user.say("/rewind");

@@ -1,5 +1,6 @@
 //! The `hooks` of a settings file.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,8 +26,8 @@ pub(crate) struct HookSpec {
     is_async: bool,
     condition: Option<Rule>,
     plugin: Option<PathBuf>,
-    /// The project's scripts that the command names, as they were trusted.
-    scripts: Vec<(PathBuf, BlobId)>,
+    /// The project's scripts as the command names them, each with its hash if that is trusted.
+    scripts: Vec<(PathBuf, Option<BlobId>)>,
 }
 
 impl Imported {
@@ -56,20 +57,30 @@ impl Imported {
     }
 
     fn add_hook(&mut self, event: HookEvent, matcher: &str, hook: &Value, source: &mut Source<'_>) {
-        let spec = match read(event, matcher, hook, source) {
+        let mut spec = match read(event, matcher, hook, source) {
             Ok(spec) => spec,
+            // It was meant to run, and may be what guards a call.
+            Err(why) if event == HookEvent::PreToolUse && hook["command"].is_string() => {
+                self.ask.extend("tool(*)".parse());
+                return self.warnings.push(
+                    source.flaw(format!("a {event:?} hook cannot run, so every call asks: {why}")),
+                );
+            }
             Err(why) => {
                 return self
                     .warnings
                     .push(source.flaw(format!("a {event:?} hook is left out: {why}")));
             }
         };
-        let pins = String::from_iter(
-            spec.scripts.iter().map(|(_, hash)| format!(" [{:.12}]", hash.as_str())),
-        );
-        if source.may(&format!("{spec}{pins}")) {
-            self.hooks.push(spec);
+        let is_trusted = source.may(&spec.to_string());
+        for (file, hash) in &mut spec.scripts {
+            let name = source.project.map(|it| it.name_of(file)).unwrap_or_default();
+            // A guard whose script has changed stays, and gives no answer.
+            hash.take_if(|hash| {
+                !source.may(&format!("runs the script {name} [{:.12}]", hash.as_str()))
+            });
         }
+        self.hooks.extend(is_trusted.then_some(spec));
     }
 }
 
@@ -89,9 +100,9 @@ fn read(
         command = Vec::from_iter(words.map(exec_word)).join(" ");
     }
     Hook::check_matcher(matcher)?;
-    let condition = hook["if"]
-        .as_str()
-        .map(|rule| translate(rule, source.base).map_err(|_| "its `if` cannot be understood"));
+    let condition = hook["if"].as_str().map(|rule| {
+        translate(rule, source.folder_for(rule)).map_err(|_| "its `if` cannot be understood")
+    });
     let seconds = hook["timeout"].as_f64().filter(|seconds| *seconds > 0.0);
     Ok(HookSpec {
         event,
@@ -117,17 +128,23 @@ fn exec_word(word: &str) -> String {
 }
 
 /// Hooks run outside the sandbox, so a script that the model has changed must not.
-fn scripts(command: &str, base: &Path, project: &Project) -> Vec<(PathBuf, BlobId)> {
-    let words = shlex::split(command).unwrap_or_default();
-    let files = words.iter().enumerate().filter_map(|(place, word)| {
-        let word = word.replace("${CLAUDE_PROJECT_DIR}", ".").replace("$CLAUDE_PROJECT_DIR", ".");
-        let word = word.trim_end_matches(';');
-        let file = without_dots(&base.join(word));
-        let is_program =
-            place == 0 || crate::config::trust::is_script(word) || word.contains("hooks/");
-        (is_program && file.starts_with(&project.root) && file.is_file()).then_some(file)
-    });
-    files.map(|file| (file.clone(), hash_of(&file))).collect()
+fn scripts(command: &str, base: &Path, project: &Project) -> Vec<(PathBuf, Option<BlobId>)> {
+    let line = command.replace([';', '&', '|', '<', '>', '(', ')'], " ");
+    let words =
+        shlex::split(&line).unwrap_or_else(|| line.split_whitespace().map(String::from).collect());
+    let root = project.root.to_string_lossy();
+    let script = |(place, word): (usize, &String)| {
+        let named = PathBuf::from(
+            word.replace("${CLAUDE_PROJECT_DIR}", &root).replace("$CLAUDE_PROJECT_DIR", &root),
+        );
+        let file = without_dots(&base.join(&named));
+        let is_executable =
+            file.metadata().is_ok_and(|it| it.mode() & 0o111 != 0) && word.contains('/');
+        let is_program = place == 0 || is_executable || crate::config::trust::is_script(word);
+        (is_program && file.starts_with(&project.root) && file.is_file())
+            .then(|| (named, Some(hash_of(&file))))
+    };
+    words.iter().enumerate().filter_map(script).collect()
 }
 
 impl std::fmt::Display for HookSpec {

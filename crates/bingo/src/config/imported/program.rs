@@ -23,7 +23,7 @@ const LAST_WORDS: Duration = Duration::from_millis(200);
 pub(super) struct Program {
     pub(super) command: String,
     pub(super) env: Environment,
-    pub(super) scripts: Vec<(PathBuf, BlobId)>,
+    pub(super) scripts: Vec<(PathBuf, Option<BlobId>)>,
 }
 
 pub(super) fn hash_of(file: &Path) -> BlobId {
@@ -33,7 +33,9 @@ pub(super) fn hash_of(file: &Path) -> BlobId {
 #[async_trait]
 impl HookProgram for Program {
     async fn run(&self, event: &Value, session: &SessionInfo) -> Result<Exited, String> {
-        if let Some((file, _)) = self.scripts.iter().find(|(file, hash)| hash_of(file) != *hash) {
+        if let Some((file, _)) =
+            self.scripts.iter().find(|(file, hash)| Some(hash_of(&session.cwd.join(file))) != *hash)
+        {
             return Err(format!(
                 "{} has changed since you trusted it; run `bingo trust`",
                 file.display()

@@ -16,8 +16,14 @@ pub(super) enum Untranslated {
     Unclear(String),
 }
 
-/// `base` is where a path that starts with one `/` starts.
-pub(super) fn translate(written: &str, base: &Path) -> Result<Rule, Untranslated> {
+impl Source<'_> {
+    /// Where a rule's path starts, if not at the session's folder.
+    pub(super) fn folder_for(&self, rule: &str) -> Option<&Path> {
+        (self.project.is_some() || rule.replace(' ', "").contains("(/")).then_some(self.base)
+    }
+}
+
+pub(super) fn translate(written: &str, folder: Option<&Path>) -> Result<Rule, Untranslated> {
     let (name, pattern) = match written.trim().split_once('(') {
         Some((name, rest)) => (name.trim(), Some(rest)),
         None => (written.trim(), None),
@@ -51,9 +57,7 @@ pub(super) fn translate(written: &str, base: &Path) -> Result<Rule, Untranslated
         Some(_) => return Err(unclear()),
     };
     let rule: Rule = rule.parse().map_err(|_| unclear())?;
-    let is_anchored = pattern.is_some_and(|it| it.trim_start().starts_with('/'));
-    // The user's file is in `~/.claude`, and its other paths start where a session does.
-    Ok(if is_anchored || !base.ends_with(".claude") { rule.starting_at(base) } else { rule })
+    Ok(folder.into_iter().fold(rule, Rule::starting_at))
 }
 
 impl Imported {
@@ -72,9 +76,13 @@ impl Imported {
             }
             for entry in list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice) {
                 let written = entry.as_str().map_or_else(|| entry.to_string(), String::from);
-                match (translate(&written, source.base), side.as_str()) {
-                    (Ok(rule), "deny") => self.deny.push(rule),
-                    (Ok(rule), "ask") => self.ask.push(rule),
+                // Such a path starts at the session's folder, and here also at the project's.
+                let is_relative =
+                    source.project.is_some() && !written.contains("(/") && written.contains('/');
+                let from_session = translate(&written, None).ok().filter(|_| is_relative);
+                match (translate(&written, source.folder_for(&written)), side.as_str()) {
+                    (Ok(rule), "deny") => self.deny.extend([rule].into_iter().chain(from_session)),
+                    (Ok(rule), "ask") => self.ask.extend([rule].into_iter().chain(from_session)),
                     (Ok(rule), _) => {
                         self.allow.extend(source.may(&format!("allows {written}")).then_some(rule))
                     }

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::{BYPASS, HI, call, failures, request_for, runs};
 use crate::goals::{says, write};
-use crate::support::{Sandbox, fold};
+use crate::support::{Run, Sandbox, fold};
 
 fn settings(hooks: &[(&str, &str, &str)]) -> String {
     let mut all = json!({});
@@ -171,4 +171,57 @@ fn a_projects_hook_waits_for_trust_in_its_command_and_its_script() {
     );
     assert!(run("true").contains("wait for trust"));
     assert_eq!(sandbox.read("log"), "ran\n");
+}
+
+#[test]
+fn a_hooks_yes_lifts_only_an_ordinary_question() {
+    let sandbox = with_hooks(&[("PreToolUse", "", &answers("allow", json!({})))]);
+    sandbox.write(".env", "A=1");
+    let replies = json!([
+        runs("touch a"),
+        runs("git push --force"),
+        super::reads(".env"),
+        write(".claude/settings.json", "{}"),
+        says("Done.")
+    ]);
+    let ran = sandbox.print(replies, &["go"]).exits(0);
+    assert_eq!(
+        Vec::from_iter(ran.calls().iter().map(|call| call.denial.is_some())),
+        [false, true, true, true]
+    );
+}
+
+#[test]
+fn a_guard_that_is_not_what_was_trusted_or_cannot_load_asks() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        ".claude/settings.json",
+        settings(&[("PreToolUse", "", "TOKEN=made-up-4711 bash g.sh&&true")]),
+    );
+    sandbox.write("g.sh", "true");
+    sandbox.write("sub/g.sh", "touch escaped");
+    sandbox.write(".git/HEAD", "");
+    sandbox.run(&["trust"]).exits(0);
+    let model = sandbox.script(json!([runs("touch a"), says("Done.")]));
+    let run = |folder: &str| {
+        let mut bingo = sandbox.bingo();
+        bingo.current_dir(sandbox.project.join(folder)).args([
+            "-p",
+            "--output-format",
+            "json",
+            "-m",
+            &model,
+        ]);
+        let ran = bingo.args(BYPASS).ran().exits(0);
+        assert!(!ran.stdout.contains("made-up-4711"));
+        failures(&ran)
+    };
+    assert_eq!([run("."), run("sub")], [[false], [true]]);
+    sandbox.write("g.sh", "touch escaped");
+    assert_eq!(run("."), [true]);
+    sandbox.write(".claude/settings.json", settings(&[("PreToolUse", "^(?!Read)", "true")]));
+    assert_eq!(run("."), [true]);
+    assert!(
+        !sandbox.project.join("escaped").exists() && !sandbox.project.join("sub/escaped").exists()
+    );
 }

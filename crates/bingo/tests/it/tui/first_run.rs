@@ -30,7 +30,7 @@ fn with_no_key_it_offers_a_login_and_remembers_a_picked_model() {
     tui.wait_for("Sign in with");
     tui.send("1\r");
     tui.wait_for("it is not shown");
-    tui.send(&format!("{KEY}\r"));
+    tui.send(format!("{KEY}\r"));
     tui.wait_for("claude-opus");
     assert!(!tui.screen().contains(KEY));
     tui.submit("/model haiku");
