@@ -144,8 +144,13 @@ impl Needs<'_> {
         let roots = self.roots(path);
         let is_bare =
             self.call.effects.iter().any(|effect| matches!(effect, Effect::Unconfined { .. }));
-        let is_edits =
-            !is_bare && matches!(self.call.session.config.mode, Some(Mode::Edits | Mode::Auto));
+        let is_approved = self.call.interception.as_ref().is_some_and(|it| it.approves);
+        let is_edits = !is_bare
+            && match self.call.session.config.mode {
+                Some(Mode::Edits | Mode::Auto) => true,
+                Some(Mode::Plan) => false,
+                _ => is_approved,
+            };
         if !is_edits || roots.is_empty() || self.is_allowed(&effect) {
             return self.add(effect, Why::Plain);
         }
