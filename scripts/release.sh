@@ -52,6 +52,7 @@ mv "$stage/bingo" "$top/bin"
 "$top/bin/bingo" completions zsh >"$share/zsh/site-functions/_bingo"
 "$top/bin/bingo" man "$share/man/man1"
 cp -R "$root"/{*.md,LICENSE-*,docs} "$share/doc/bingo"
+cp "$root/crates/bingo-providers/catalog/LICENSE" "$share/doc/bingo/LICENSE-models.dev"
 
 mkdir -p "$out"
 cd "$out"

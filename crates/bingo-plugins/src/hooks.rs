@@ -68,8 +68,10 @@ impl Hooks {
             let (hook, fields, session) = (hook.clone(), fields.clone(), link.session().clone());
             link.beside(Box::pin(async move { drop(hook.run(&fields, &session).await) }));
         }
-        let replies = join_all(awaited.iter().map(|hook| hook.run(&fields, link.session()))).await;
-        for (hook, reply) in awaited.iter().zip(&replies) {
+        let mut replies =
+            join_all(awaited.iter().map(|hook| hook.run(&fields, link.session()))).await;
+        for (hook, reply) in awaited.iter().zip(&mut replies) {
+            reply.block = reply.block.take().map(|why| hook.says(&why));
             for (level, text) in [(Level::Warning, &reply.failure), (Level::Info, &reply.message)] {
                 text.iter()
                     .for_each(|text| link.announce(level.clone(), Code::Hook, hook.says(text)));

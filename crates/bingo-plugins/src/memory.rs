@@ -7,9 +7,10 @@ use std::{fs, io};
 use bingo_sdk::secrets::MASK;
 use bingo_sdk::text::{decode_lossy, glimpse};
 use bingo_sdk::{
-    Action, Body, CallKind, CallRequest, Command, Effect, Expansion, Interception, Label, Mode,
-    Objection, Origin, Plugin, Proposal, Result, Section, SessionInfo, SessionLink, SessionReader,
-    Stage, Tool, ToolContext, ToolOutput, ToolResult, TypedTool, View, Work, async_trait,
+    Action, Body, CallKind, CallRequest, Code, Command, Effect, Error, Expansion, Interception,
+    Label, Mode, Objection, Origin, Plugin, Proposal, Result, Section, SessionInfo, SessionLink,
+    SessionReader, Stage, Tool, ToolContext, ToolOutput, ToolResult, TypedTool, View, Work,
+    async_trait,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -107,19 +108,27 @@ impl Memory {
         fs::rename(draft, file)
     }
 
-    fn show(&self, wanted: &str) -> View {
+    fn show(&self, wanted: &str) -> Result<View> {
         let notes = self.notes();
-        if let Some((_, text)) = notes.iter().find(|(name, _)| names::same(name, wanted)) {
-            return View::text(text);
+        if !wanted.is_empty() {
+            let missing = || {
+                Error::new(Code::NotFound, format!("there is no note `{wanted:.64}`"))
+                    .hint("/memory lists them")
+            };
+            return notes
+                .iter()
+                .find(|(name, _)| names::same(name, wanted))
+                .map(|(_, text)| View::text(text))
+                .ok_or_else(missing);
         }
         let lines = String::from_iter(
             notes.iter().map(|(name, text)| format!("{name}: {}\n", glimpse(text, 70))),
         );
         let lines = if lines.is_empty() { "There are no notes yet.\n" } else { &lines };
-        View::text(format!(
+        Ok(View::text(format!(
             "{lines}\nThey are kept in {}. /memory NAME shows one, and /memory NAME TEXT writes it.",
             self.folder.display()
-        ))
+        )))
     }
 }
 
@@ -149,7 +158,7 @@ impl Plugin for Memory {
     async fn expand(&self, text: &str, _: &dyn SessionReader) -> Result<Option<Expansion>> {
         let Some(argument) = crate::argument_of(text, NAME) else { return Ok(None) };
         let input = match argument.split_once(char::is_whitespace) {
-            None => return Ok(Some(Expansion::Action(Action::new(NAME, self.show(argument))))),
+            None => return Ok(Some(Expansion::Action(Action::new(NAME, self.show(argument)?)))),
             Some((word, name)) if word.eq_ignore_ascii_case("forget") => {
                 json!({"name": name, "text": ""})
             }

@@ -1,8 +1,8 @@
 //! The hooks around a tool call.
 
 use bingo_sdk::{
-    Interception, Objection, Origin, Part, Proposal, SessionLink, Stage, ToolResult, Verdict,
-    foreign,
+    BlobId, Interception, LineRange, Objection, Origin, Part, Proposal, SessionLink, Stage,
+    ToolResult, Verdict, foreign,
 };
 use serde_json::{Value, json};
 
@@ -117,6 +117,16 @@ pub(super) async fn after(
     hooks.note_stops(&replies, &call.session);
     if let Some(replacement) = replies.iter().rev().find_map(|reply| reply.output.clone()) {
         (output.parts, output.view) = (vec![Part::text(replacement)], None);
+    }
+    // An edit must still find its text, so it needs no new read. A write does.
+    for file in result.files.iter_mut().filter(|file| file.before.is_some()) {
+        let hash = tokio::fs::read(&file.path).await.map(|bytes| BlobId::of(&bytes));
+        if let Some(hash) = hash.ok().filter(|hash| *hash != file.hash) {
+            (file.hash, file.unseen) = (hash, vec![LineRange::ALL]);
+            output
+                .parts
+                .push(Part::text(format!("A hook has changed {} since.", file.path.display())));
+        }
     }
     let said = replies.iter().flat_map(|reply| [&reply.block, &reply.context]).flatten();
     output.parts.extend(said.map(|text| Part::text(format!("From a hook:\n{text}"))));

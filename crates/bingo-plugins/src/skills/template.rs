@@ -51,7 +51,7 @@ fn goes_on_as_a_price(rest: &str) -> bool {
     digits.starts_with(|c: char| c.is_ascii_digit()) || rest.starts_with(['k', 'K', 'M'])
 }
 
-/// Takes each ``!`command` `` out of a body. The arguments reach it as variables, never as shell text.
+/// Takes each ``!`command` `` out of a body. Arguments that a shell would read reach it as variables.
 pub(super) fn take_commands(
     mut body: &str,
     arguments: &str,
@@ -77,6 +77,9 @@ pub(super) fn take_commands(
 }
 
 fn with_variables(command: &str, arguments: &str, folder: &str) -> String {
+    // Such words mean nothing to a shell wherever they stand, and permission rules can see them.
+    let is_plain =
+        |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || " -_./:@,+".contains(c));
     let (mut command, words) = (command.to_owned(), words(arguments));
     let mut variables = Vec::new();
     for number in 0..10 {
@@ -88,6 +91,10 @@ fn with_variables(command: &str, arguments: &str, folder: &str) -> String {
         variables.push((name, words.get(number).copied().unwrap_or_default()));
     }
     variables.extend([(ALL.into(), arguments), ("CLAUDE_SKILL_DIR".into(), folder)]);
+    for (name, value) in variables.iter().filter(|(_, value)| is_plain(value)) {
+        command =
+            command.replace(&format!("${{{name}}}"), value).replace(&format!("${name}"), value);
+    }
     let used = variables.iter().filter(|(name, _)| command.contains(name));
     String::from_iter(
         used.map(|(name, value)| format!("{name}='{}'; ", value.replace('\'', r"'\''"))),

@@ -218,7 +218,7 @@ pub(super) enum Command {
     },
     /// Print the JSON Schema of the JSON-RPC messages and frames
     Schema,
-    /// Let a project's .bingo/ run its rules, and do more than tighten permissions
+    /// Let a project run its rules and hooks, and do more than tighten permissions
     Trust {
         /// Any folder of the project
         #[arg(default_value = ".")]

@@ -113,12 +113,12 @@ fn install(
         .map_err(failed)?;
     let copy = scratch.path().join("plugin");
     let name = origin.fetch(&copy, &options.env)?;
-    if replaced.map_or_else(|| installed(&name, places).is_ok(), |replaced| replaced != name) {
-        let error = Error::new(
-            Code::InvalidInput,
-            format!("the plugin is named `{name}`, which does not fit what is installed"),
-        );
-        return Err(error.hint("update or remove the installed one"));
+    if replaced.is_none() && installed(&name, places).is_ok() {
+        let error = Error::new(Code::InvalidInput, format!("{name} is installed already"));
+        return Err(error.hint(format!("run: bingo plugin update {name}")));
+    } else if replaced.is_some_and(|replaced| replaced != name) {
+        let error = Error::new(Code::InvalidInput, format!("the plugin is now named {name}"));
+        return Err(error.hint("remove it, and add it again"));
     }
     say(&format!("{name}, from {origin}:\n{}", describe(&name, &copy)))?;
     if !yes && !io::stdin().is_terminal() {

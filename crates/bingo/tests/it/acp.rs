@@ -201,3 +201,11 @@ fn a_formatter_a_guard_and_a_stop_hook_work() {
     assert_eq!(editor.prompt("go"), "end_turn");
     assert_the_hooks_worked(&sandbox);
 }
+
+#[test]
+fn a_missing_key_has_the_code_on_which_editors_offer_a_login() {
+    let sandbox = Sandbox::new();
+    let session = json!({"cwd": sandbox.project, "mcpServers": []});
+    let error = Editor::spawn(&sandbox, &[]).call("session/new", session).unwrap_err();
+    assert_eq!(error["code"], -32000, "{error}");
+}

@@ -104,6 +104,10 @@ fn a_command_file_is_a_command_whose_calls_are_gated_and_whose_arguments_are_dat
         "{request}"
     );
 
+    sandbox.write(".claude/commands/make.md", "!`touch $ARGUMENTS`");
+    request_for(&sandbox, &HI, &["--allow", "bash(touch *)", "/make plain.txt"]);
+    assert!(sandbox.project.join("plain.txt").exists());
+
     let words = "a\"; touch made; echo '$(touch made)";
     request_for(&sandbox, &HI, &[&format!("/git:say {words}")]);
     assert!(!sandbox.project.join("said").exists());

@@ -169,3 +169,34 @@ async fn of_several_hosts_the_one_that_is_up_is_used() {
     let url = up.url().replace('@', &format!("@127.0.0.1:{},", down.port()));
     assert_eq!(connect(&url).await.err(), None);
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_version_1_certificate_and_libpqs_other_parameters_work() {
+    let folder = TempDir::new().unwrap();
+    // Later versions of openssl make version 3 unless they are told otherwise.
+    let line = "openssl req -new -newkey rsa:2048 -nodes -subj /CN=db -keyout server.key -out request \
+        && (openssl req -x509v1 -in request -key server.key || openssl x509 -req -in request -signkey server.key) \
+        > server.crt && openssl x509 -in server.crt -text | grep 'Version: 1'";
+    assert!(
+        Command::new("sh")
+            .args(["-c", line])
+            .current_dir(&folder)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    let [cert, key] = ["server.crt", "server.key"]
+        .map(|name| fs::read_to_string(folder.path().join(name)).unwrap());
+    for version in ["TLSv1.2", "TLSv1.3"] {
+        let settings = ["ssl = on", &format!("ssl_max_protocol_version = '{version}'")];
+        let server =
+            Postgres::start_with(&settings, &[("server.crt", &cert), ("server.key", &key)]);
+        let more = "gssencmode=disable&client_encoding=UTF8&keepalives_count=3&target_session_attrs=primary";
+        let _store =
+            connect(&format!("{}?application_name=old&{more}", server.url())).await.unwrap();
+        let used = "select distinct version from pg_stat_ssl join pg_stat_activity using (pid) where application_name = 'old'";
+        assert_eq!(server.psql(used), version);
+    }
+}

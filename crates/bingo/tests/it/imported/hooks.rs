@@ -225,3 +225,12 @@ fn a_guard_that_is_not_what_was_trusted_or_cannot_load_asks() {
         !sandbox.project.join("escaped").exists() && !sandbox.project.join("sub/escaped").exists()
     );
 }
+
+#[test]
+fn a_file_that_a_hook_has_formatted_can_be_edited_at_once() {
+    let sandbox = usual_hooks("SubagentStop");
+    let edits = call("edit", json!({"path": "a", "old_string": "2", "new_string": "y"}));
+    let ran = sandbox.print(json!([write("a", "x 2"), edits, says("Done.")]), &BYPASS).exits(0);
+    assert!(ran.results()[0].1.contains("A hook has changed"));
+    assert_eq!(sandbox.read("a"), "X Y");
+}

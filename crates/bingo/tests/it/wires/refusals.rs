@@ -315,3 +315,31 @@ fn a_passing_error_changes_nothing_and_a_new_setting_forgets_a_change() {
         Vec::from_iter(server.requests().iter().map(|it| it.body["reasoning_effort"].clone()));
     assert_eq!(efforts, ["max", "max", "xhigh", "max"]);
 }
+
+#[test]
+#[ignore = "needs openssl"]
+fn a_bad_certificate_is_not_retried_and_names_the_variable() {
+    use std::io::{BufRead, BufReader};
+    use std::process::{Command, Stdio};
+
+    let sandbox = Sandbox::new();
+    let openssl = |line: &str| {
+        let mut openssl = Command::new("openssl");
+        openssl.args(line.split(' ')).current_dir(&sandbox.project);
+        openssl
+    };
+    openssl("req -x509 -newkey rsa:2048 -nodes -subj /CN=a -keyout key -out cert").ran().exits(0);
+    let mut server = openssl("s_server -www -accept 127.0.0.1:0 -key key -cert cert");
+    let mut server = server.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut lines = BufReader::new(server.stdout.take().unwrap()).lines().map_while(Result::ok);
+    let url =
+        lines.find_map(|line| Some(format!("https://{}", line.strip_prefix("ACCEPT ")?))).unwrap();
+    let ran = Wire::Chat.bingo(&sandbox, &url).arg("go").ran();
+    server.kill().unwrap();
+    server.wait().unwrap();
+    assert!(
+        ran.stderr.contains("SSL_CERT_FILE") && !ran.stderr.contains("retry"),
+        "{}",
+        ran.stderr
+    );
+}
