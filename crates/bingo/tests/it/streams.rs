@@ -41,7 +41,12 @@ fn play(wire: Wire, reads: &[&[u8]]) -> (Value, Vec<Request>) {
     let (sandbox, server) =
         (Sandbox::new(), Server::start([Reply::new(200, &[], reads), wire.reply(&[])]));
     let flags = ["--permission-mode", "plan", "--set", "store.sync=false", "go"];
-    let frames = wire.bingo(&sandbox, &server.url).args(flags).ran().frames();
+    let mut bingo = wire.bingo(&sandbox, &server.url);
+    // Such a slip of the model's is rightly retried, which would withdraw what is compared here.
+    if String::from_utf8_lossy(&reads.concat()).contains("tool_use_failed") {
+        bingo.args(["--set", "stream.retries=0"]);
+    }
+    let frames = bingo.args(flags).ran().frames();
 
     let (mut text, mut reasoning, mut tools) = (String::new(), String::new(), Vec::new());
     let (mut finish, mut counts) = (None, Value::Null);
