@@ -13,7 +13,7 @@ pub mod unattended;
 use bingo_sdk::TreeState;
 
 pub use crate::enduring::enduring;
-pub use crate::question::{Choice, choices, preview};
+pub use crate::question::{Choice, choices, is_lifted_by_edits_mode, preview};
 pub use crate::submission::{End, Step, Submission};
 
 /// Whether an interrupt would stop anything: a turn, input that is about to start, a sub-agent,

@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+use bingo_sdk::Mode;
+use bingo_sdk::Objection;
+use bingo_sdk::Remedy;
 use bingo_sdk::{Answer, Preview, Question};
 
 /// An answer that a person can pick.
@@ -40,4 +43,12 @@ pub fn preview(question: &Question) -> Option<Cow<'_, Preview>> {
         }
         _ => None,
     }
+}
+
+/// Whether the mode `edits` would have let the call through.
+pub fn is_lifted_by_edits_mode(question: &Question) -> bool {
+    let Question::Permission { objections, .. } = question else { return false };
+    let is_lifted =
+        |objection: &Objection| objection.remedies.contains(&Remedy::Mode { mode: Mode::Edits });
+    !objections.is_empty() && objections.iter().all(is_lifted)
 }

@@ -252,6 +252,9 @@ impl Actor {
         }
         self.end_guard.member.told(self.machine.last_stored());
         durable.iter().for_each(|frame| trace::stored(frame));
+        for plugin in &self.services.kit.plugins {
+            durable.iter().for_each(|frame| plugin.stored(frame));
+        }
         self.services.observers.enqueue(&durable);
         self.publish(&frames);
         if frames.iter().any(|frame| {

@@ -6,6 +6,7 @@ pub(crate) mod mentions;
 mod reports;
 mod settings;
 mod slash;
+mod usage;
 
 use std::path::{Path, PathBuf};
 
@@ -16,6 +17,7 @@ use bingo_sdk::{
 };
 use serde_json::json;
 
+pub use self::reports::help;
 use self::slash::{BUILTINS, Typed};
 use crate::{blocking, invalid};
 
@@ -87,4 +89,26 @@ fn run(command: &str) -> Result<Expansion> {
     }
     let call = CallRequest::new("bash", json!({"command": command}));
     Ok(Expansion::Work(Work::Calls { calls: vec![call] }))
+}
+
+/// `/clear`, `/cost`, `/status` and `/undo`. It goes after the plugins that have users' commands.
+pub struct FamiliarCommands;
+
+#[async_trait]
+impl Plugin for FamiliarCommands {
+    fn name(&self) -> &str {
+        "familiar commands"
+    }
+
+    async fn commands(&self, _: &SessionInfo) -> Vec<Command> {
+        slash::FAMILIAR.iter().map(slash::Builtin::listed).collect()
+    }
+
+    async fn expand(&self, text: &str, session: &dyn SessionReader) -> Result<Option<Expansion>> {
+        let Some(typed) = Typed::parse(unindented(text)) else { return Ok(None) };
+        let Some(builtin) = slash::FAMILIAR.iter().find(|builtin| typed.is(builtin.name)) else {
+            return Ok(None);
+        };
+        builtin.expand(typed.argument, session).await.map(Some)
+    }
 }

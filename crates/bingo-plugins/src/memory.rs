@@ -30,7 +30,7 @@ pub struct Memory {
     told: Arc<OnceLock<String>>,
 }
 
-/// Save a short note for later sessions in this project. Empty text deletes it.
+/// Save a short note for later sessions. Empty text deletes it.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Input {

@@ -5,6 +5,7 @@ mod template;
 use std::path::Path;
 use std::sync::Arc;
 
+use bingo_sdk::ToolOutput;
 use bingo_sdk::syntax::slash;
 use bingo_sdk::{
     CallKind, CallRequest, Command, Effect, Expansion, Label, Origin, Part, Plugin, Result,
@@ -17,7 +18,7 @@ use serde_json::json;
 
 use crate::commands::mentions;
 use crate::library::{self, Entry, Library};
-use crate::{names, tool};
+use crate::names;
 
 const PLUGIN: &str = "skills";
 const NAME: &str = "skill";
@@ -187,6 +188,9 @@ impl TypedTool for Skills {
             link.note(id, from, vec![Part::text(text)]).await?;
             Ok("The skill is long, so it follows as a note.".into())
         };
-        Ok(tool::result(loaded.await))
+        Ok(ToolOutput::lasting_text(
+            loaded.await.map_err(|error: bingo_sdk::Error| error.explained())?,
+        )
+        .into())
     }
 }

@@ -23,7 +23,7 @@ const LONGEST_TASK: usize = 500;
 /// The `tasks` tool and `/tasks`.
 pub struct Tasks;
 
-/// Replace your task list, which the user sees. Use it for work of many steps, and keep it current.
+/// Replace your task list, for work of many steps. Keep it current.
 #[derive(Deserialize, JsonSchema)]
 pub struct List {
     tasks: Vec<Task>,

@@ -40,6 +40,13 @@ impl Price {
         (self.input.0, self.output.0)
     }
 
+    pub(crate) fn saved_by_the_cache(&self, usage: &Usage) -> Option<i64> {
+        let uncached = Usage { cached: 0, cache_write: 0, ..*usage };
+        self.micro_dollars(&uncached)
+            .checked_signed_diff(self.micro_dollars(usage))
+            .filter(|saved| *saved != 0)
+    }
+
     pub(crate) fn micro_dollars(&self, usage: &Usage) -> u64 {
         let fresh = usage.input.saturating_sub(usage.cached).saturating_sub(usage.cache_write);
         let mut input = fresh as f64 * self.input.0

@@ -89,6 +89,9 @@ pub struct ToolOutput {
     /// The status of a shell line that exited with a failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
+    /// It holds instructions or a person's words, so it is never elided.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub lasting: bool,
 }
 
 /// How one command of a shell line ended.
@@ -112,6 +115,11 @@ impl ToolOutput {
     /// A success that is only text.
     pub fn text(text: impl Into<String>) -> Self {
         Self { parts: vec![Part::text(text)], ..Self::default() }
+    }
+
+    /// A success that is never elided.
+    pub fn lasting_text(text: impl Into<String>) -> Self {
+        Self { lasting: true, ..Self::text(text) }
     }
 
     /// A failure. Tell the model what to do instead.

@@ -1,7 +1,8 @@
 //! The second reducer: what the model is sent.
 //!
 //! Any prefix of any journal, followed by a user message, folds to a request that providers accept.
-//! Each request extends the one before it, until a compaction, a rewind, a refusal or a change of tools.
+//! Each request extends the one before it, until an elision, a compaction, a rewind, a refusal or a
+//! change of tools.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -21,6 +22,7 @@ pub struct ContextView {
     system: Arc<[Section]>,
     tools: Arc<[ToolDefinition]>,
     summary: Option<String>,
+    elided_through: Option<ItemId>,
     items: BTreeMap<ItemId, Arc<Item>>,
     /// The newest of `items` that is a note on each topic.
     notes: HashMap<String, ItemId>,
@@ -68,6 +70,10 @@ impl ContextView {
                 self.summary = Some(summary.clone());
             }
 
+            Event::Elided { through, .. } => {
+                self.elided_through = Some(*through);
+                self.retain(|_| true);
+            }
             Event::TurnCompleted {
                 turn,
                 status: TurnStatus::Completed { stop: Stop::Refusal },
@@ -122,6 +128,11 @@ impl ContextView {
     /// What stands for the compacted part of the history.
     pub fn summary(&self) -> Option<&str> {
         self.summary.as_deref()
+    }
+
+    /// The newest item whose result may have given way to a stub.
+    pub fn elided_through(&self) -> Option<ItemId> {
+        self.elided_through
     }
 
     /// The items that [`Self::messages`] is made from, oldest first.
@@ -183,8 +194,12 @@ impl ContextView {
         if let Body::User { origin: Origin::System { name }, .. } = &item.body {
             self.notes.insert(name.clone(), item.id);
         }
+        let stubbed = Some(item)
+            .filter(|item| Some(item.id) <= self.elided_through)
+            .and_then(|item| item.elided());
+        let item = stubbed.map_or_else(|| item.clone(), Arc::new);
         self.item_tokens += item.tokens();
-        self.items.insert(item.id, item.clone());
+        self.items.insert(item.id, item);
     }
 
     fn remove(&mut self, id: ItemId) {
@@ -221,22 +236,30 @@ fn is_for_the_model(item: &Item) -> bool {
 impl Item {
     /// A guess at the tokens that it takes in a request.
     pub fn tokens(&self) -> u64 {
-        let of_parts = |parts: &[Part]| -> u64 {
-            let of_part = |part: &Part| match part {
-                Part::Text { text } => estimate_tokens(text.len()),
-                Part::Image { .. } => IMAGE_TOKENS,
-                Part::Unknown(_) => 0,
-            };
-            parts.iter().map(of_part).sum()
-        };
         match &self.body {
-            Body::User { parts, .. } => of_parts(parts),
+            Body::User { parts, .. } => tokens_of(parts),
             Body::Assistant { text } | Body::Reasoning { text } => estimate_tokens(text.len()),
             Body::ToolCall(call) => {
-                estimate_tokens(call.name.len() + encoded_len(&call.input))
-                    + call.output.as_ref().map_or(0, |output| of_parts(&output.parts))
+                estimate_tokens(call.name.len() + encoded_len(&call.input)) + self.result_tokens()
             }
             _ => 0,
         }
     }
+
+    /// The share of [`Self::tokens`] that a call's result takes.
+    #[doc(hidden)]
+    pub fn result_tokens(&self) -> u64 {
+        self.call()
+            .and_then(|call| call.output.as_ref())
+            .map_or(0, |output| tokens_of(&output.parts))
+    }
+}
+
+fn tokens_of(parts: &[Part]) -> u64 {
+    let of_part = |part: &Part| match part {
+        Part::Text { text } => estimate_tokens(text.len()),
+        Part::Image { .. } => IMAGE_TOKENS,
+        Part::Unknown(_) => 0,
+    };
+    parts.iter().map(of_part).sum()
 }

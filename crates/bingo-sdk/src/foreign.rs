@@ -3,13 +3,18 @@
 use std::path::Path;
 
 use serde_json::Value;
+use serde_json::json;
+
+use crate::{Effect, Proposal};
 
 /// Each tool's name there.
-const NAMES: [(&str, &str); 13] = [
+const NAMES: [(&str, &str); 15] = [
     ("bash", "Bash"),
     ("read", "Read"),
     ("write", "Write"),
     ("edit", "Edit"),
+    ("apply_patch", "Edit"),
+    ("apply_patch", "Write"),
     ("glob", "Glob"),
     ("grep", "Grep"),
     ("fetch", "WebFetch"),
@@ -51,6 +56,42 @@ pub fn own_tool(name: &str) -> Option<&'static str> {
 /// The names that a tool has there, the present one first, and then its own.
 pub fn names_of(tool: &str) -> impl Iterator<Item = &str> {
     NAMES.into_iter().filter(move |(own, _)| *own == tool).map(|(_, theirs)| theirs).chain([tool])
+}
+
+/// A call as hooks expect it. They know only edits of one file, so it may stand for several.
+pub fn their_inputs(call: &Proposal) -> Vec<Value> {
+    let mut inputs = Vec::new();
+    match call.tool.as_str() {
+        "edit" => {
+            let mut shared = call.input.clone();
+            let edits = shared
+                .as_object_mut()
+                .and_then(|fields| fields.shift_remove("edits"))
+                .unwrap_or_default();
+            for mut edit in
+                edits.as_array().into_iter().flatten().filter(|edit| edit.is_object()).cloned()
+            {
+                if edit["path"].as_str().is_none_or(str::is_empty) {
+                    edit["path"] = shared["path"].clone();
+                }
+                inputs.push(edit);
+            }
+            if inputs.is_empty() || shared["old_string"].as_str().is_some_and(|old| !old.is_empty())
+            {
+                inputs.insert(0, shared);
+            }
+        }
+        "apply_patch" => {
+            let patch = &call.input["input"];
+            for effect in &call.effects {
+                if let Effect::Write { path } = effect {
+                    inputs.push(json!({"file_path": path.to_string_lossy(), "old_string": "", "new_string": patch, "content": patch}));
+                }
+            }
+        }
+        _ => inputs.push(call.input.clone()),
+    }
+    inputs.iter().map(|input| their_input(&call.tool, input, &call.session.cwd)).collect()
 }
 
 /// A call's input as a hook expects it, with an absolute `file_path`.

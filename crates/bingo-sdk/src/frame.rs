@@ -110,7 +110,9 @@ tagged! {
             tokens_after: u64,
             usage: Usage,
         },
-        /// `to_turn` and all that came after it have left the view and the context.
+        /// For the model, the long results of the calls up to `through` are now stubs. A rewind leaves that so.
+Elided { through: ItemId, tokens_before: u64, tokens_after: u64 },
+/// `to_turn` and all that came after it have left the view and the context.
         Rewound {
             to_turn: TurnId,
             dropped: Vec<ItemId>,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 
+use crate::Frame;
 use crate::{
     Changes, Command, Expansion, Gate, IdleCause, Input, Interception, Item, Observer, Part,
     Proposal, Result, Review, Section, SessionInfo, SessionLink, SessionReader, Stage, Timestamp,
@@ -30,6 +31,10 @@ pub trait Plugin: Send + Sync {
     fn gates(&self) -> Vec<Arc<dyn Gate>> {
         Vec::new()
     }
+
+    /// Takes each frame once it is journaled, but none from before the session was opened. The session
+    /// waits for this, so it must be quick.
+    fn stored(&self, _frame: &Frame) {}
 
     /// Asked once each time that a session opens.
     fn observer(&self, _session: &SessionInfo) -> Option<Arc<dyn Observer>> {

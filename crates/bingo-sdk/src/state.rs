@@ -165,6 +165,7 @@ impl SessionState {
                 self.spend(*usage);
                 self.context.used = *tokens_after;
             }
+            Event::Elided { tokens_after, .. } => self.context.used = *tokens_after,
             Event::Rewound { dropped, tokens_after, .. } => {
                 dropped.iter().for_each(|&id| self.items.remove(id));
                 self.context.used = *tokens_after;

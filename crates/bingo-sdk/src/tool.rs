@@ -30,6 +30,12 @@ pub trait Tool: Send + Sync {
         true
     }
 
+    /// The input that the model must have meant, if it made a slip that has one meaning. That is then
+    /// what plugins and gates see, and what runs.
+    fn corrected(&self, _input: &Value) -> Option<Value> {
+        None
+    }
+
     /// The call's kind and subject. Without one, they are [inferred](Label::infer).
     fn label(&self, _input: &Value) -> Option<Label> {
         None

@@ -23,6 +23,11 @@ pub trait TypedTool: Send + Sync {
     /// Changes the definition that was made from [`Self::Input`].
     fn adjust(&self, _definition: &mut ToolDefinition) {}
 
+    /// See [`Tool::is_offered`].
+    fn is_offered(&self) -> bool {
+        true
+    }
+
     /// See [`Tool::label`].
     fn label(&self, input: Self::Input) -> Label;
 
@@ -61,6 +66,16 @@ impl<T: TypedTool> Tool for T {
 
     fn name(&self) -> Cow<'_, str> {
         T::NAME.into()
+    }
+
+    fn is_offered(&self) -> bool {
+        TypedTool::is_offered(self)
+    }
+
+    fn corrected(&self, input: &Value) -> Option<Value> {
+        parse::<T>(input).err()?;
+        let corrected = crate::slips::corrected(input.clone(), &self.definition().input_schema);
+        parse::<T>(&corrected).is_ok().then_some(corrected)
     }
 
     fn label(&self, input: &Value) -> Option<Label> {

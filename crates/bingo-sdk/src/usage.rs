@@ -22,6 +22,9 @@ pub struct Usage {
     /// The cost of those requests whose price is known, in millionths of a US dollar.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub micro_dollars: Option<u64>,
+    /// How much more they would have cost with no cache. Writing to one costs extra, so it may be negative.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub micro_dollars_saved: Option<i64>,
 }
 
 impl Usage {
@@ -41,6 +44,11 @@ impl AddAssign for Usage {
         self.reasoning = self.reasoning.saturating_add(more.reasoning);
         self.micro_dollars =
             self.micro_dollars.into_iter().chain(more.micro_dollars).reduce(u64::saturating_add);
+        self.micro_dollars_saved = self
+            .micro_dollars_saved
+            .into_iter()
+            .chain(more.micro_dollars_saved)
+            .reduce(i64::saturating_add);
     }
 }
 

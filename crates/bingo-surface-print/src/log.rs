@@ -118,6 +118,9 @@ impl Transcript<'_> {
             Event::Compacted { summary, tokens_before, tokens_after, .. } => {
                 Some(format!("compacted from {tokens_before} to {tokens_after} tokens:\n{summary}"))
             }
+            Event::Elided { tokens_before, tokens_after, .. } => {
+                Some(format!("elided old results, from {tokens_before} to {tokens_after} tokens"))
+            }
             Event::Redone { .. } => Some("redone: the rewound turns count again".into()),
             Event::Rewound { .. } => Some(match turns_before - self.outline.turns().len() {
                 1 => "rewound: the last turn no longer counts".into(),

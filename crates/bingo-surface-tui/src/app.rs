@@ -88,6 +88,7 @@ struct App {
     question: Option<Question>,
     /// Tab has moved the keys from the draft to the question.
     left_draft: bool,
+    answered_at: Option<std::time::Instant>,
     overlay: Option<Overlay>,
     /// On their way to the scrollback.
     finished: Lines,
@@ -127,6 +128,7 @@ impl App {
                 .masking(launch.masker.clone()),
             question: None,
             left_draft: false,
+            answered_at: None,
             overlay: None,
             finished: Lines::new(),
             wants_gap: false,

@@ -54,7 +54,7 @@ pub(crate) enum Reply {
 pub(crate) struct Composer {
     field: Field,
     /// One for each token of the field. That of a deleted token stays, for an undo or a yank.
-    images: Vec<Vec<u8>>,
+    attachments: Vec<Attachment>,
     history: History,
     /// The entry that Up has reached, and the draft that it hides.
     recalled: Option<(usize, String)>,
@@ -67,11 +67,17 @@ pub(crate) struct Composer {
     warning: Option<String>,
 }
 
+/// What a token in the draft stands for.
+enum Attachment {
+    Image(Vec<u8>),
+    Paste(String),
+}
+
 impl Composer {
     pub(crate) fn new(cwd: PathBuf, history_file: Option<PathBuf>) -> Self {
         Self {
             field: Field::default(),
-            images: Vec::new(),
+            attachments: Vec::new(),
             history: History::new(history_file),
             recalled: None,
             commands: Vec::new(),
@@ -83,8 +89,16 @@ impl Composer {
         }
     }
 
+    /// With long pastes unfolded.
     pub(crate) fn text(&self) -> String {
-        self.field.text().into()
+        let mut text = self.field.text().to_owned();
+        // The earliest first, since a paste may quote the token of an earlier one.
+        for (token, attachment) in self.field.buffer.tokens.iter().zip(&self.attachments) {
+            if let Attachment::Paste(pasted) = attachment {
+                text = text.replace(token, pasted);
+            }
+        }
+        text
     }
 
     /// It holds no draft, and no search is open.
@@ -105,11 +119,15 @@ impl Composer {
 
     /// Empties the composer. Up brings the text back.
     pub(crate) fn take(&mut self) -> Draft {
+        let text = self.text();
         let tokens = mem::take(&mut self.field.buffer.tokens);
-        let text = self.field.take();
-        let attached = tokens.iter().zip(mem::take(&mut self.images));
+        self.field.take();
+        let image = |(token, attachment): (&String, Attachment)| match attachment {
+            Attachment::Image(image) => Some((text.find(token)?, image)),
+            Attachment::Paste(_) => None,
+        };
         let mut images: Vec<_> =
-            attached.filter_map(|(token, image)| Some((text.find(token)?, image))).collect();
+            tokens.iter().zip(mem::take(&mut self.attachments)).filter_map(image).collect();
         images.sort_by_key(|(at, _)| *at);
         self.recalled = None;
         self.menu = None;

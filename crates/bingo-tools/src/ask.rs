@@ -8,13 +8,11 @@ use crate::work::{Outcome, until_cancelled};
 
 pub(crate) struct Ask;
 
-/// Ask the user a question and wait for the answer. Use it for a decision that is theirs to make,
-/// not for what you can find out yourself, nor for permission to use a tool.
+/// Ask the user for a decision that is theirs, not for permission.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Input {
     question: String,
-    /// Short suggested answers, the best first. The user may give another.
     choices: Option<Vec<String>>,
 }
 
@@ -36,7 +34,7 @@ impl TypedTool for Ask {
         }
         until_cancelled(context, async {
             let why = match context.ask(input.question, input.choices.unwrap_or_default()).await {
-                Answer::Text { text } => return Ok(ToolOutput::text(text).into()),
+                Answer::Text { text } => return Ok(ToolOutput::lasting_text(text).into()),
                 Answer::Deny { reason: Some(reason) } => format!(" ({reason})"),
                 _ => String::new(),
             };

@@ -6,12 +6,14 @@ mod exits;
 mod job;
 mod jobs;
 mod prompts;
+mod redraws;
 mod reminder;
 #[cfg(test)]
 mod tests;
 mod unreported;
 
 use std::collections::BTreeMap;
+use std::io::PipeWriter;
 use std::io::{self, ErrorKind};
 use std::num::NonZeroU64;
 use std::os::unix::process::ExitStatusExt;
@@ -65,22 +67,18 @@ pub(crate) struct Bash {
     pub(crate) policy: Arc<Policy>,
 }
 
-/// Run a bash command and get its stdout and stderr together. Each call is a new shell in the
-/// working folder, with no terminal or input: pass flags that avoid prompts. What it leaves
-/// running is killed when it exits. Long output loses its middle. For files, prefer read, edit,
-/// write, glob and grep.
+/// Run a command in a new shell with no terminal. What it leaves running is killed.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Input {
     command: String,
-    /// Seconds until it is killed. Set it for a command that may take more than a few minutes.
+    cwd: Option<String>,
+    /// For over a few minutes
     timeout_s: Option<NonZeroU64>,
-    /// For a server or long build: return at once with an id for job. Use no `&`. Do not poll:
-    /// its end is reported, unless the result says otherwise.
+    /// In place of `&`. Its end is reported, so do not poll
     background: Option<bool>,
-    /// Only after the sandbox refused something needed: ask the user to run it outside.
+    /// Only if the sandbox refused. Give a reason
     unconfined: Option<bool>,
-    /// Why, for the user.
     reason: Option<String>,
 }
 
@@ -90,6 +88,8 @@ struct Started {
     pipe: Pipe,
     recorder: Option<Recorder>,
     confined: Option<Confined>,
+    /// Only a command that starts in the background has an input.
+    stdin: Option<PipeWriter>,
 }
 
 /// What a command needs to start in the sandbox.
@@ -106,11 +106,16 @@ impl TypedTool for Bash {
     type Input = Input;
 
     fn label(&self, input: Input) -> Label {
-        Label::new(CallKind::Execute, input.command)
+        Label::new(CallKind::Execute, input.line())
     }
 
     fn effects(&self, input: Input, session: &SessionInfo) -> Outcome<Vec<Effect>> {
-        let mut effects = self.effects_of(&input.command, &session.cwd);
+        if let Some(folder) = input.folder()
+            && !self.home.resolve(&session.cwd, folder)?.is_dir()
+        {
+            return Err(format!("Not run: the cwd {folder:.200} is not a folder."));
+        }
+        let mut effects = self.effects_of(&input.line(), &session.cwd);
         if input.command.contains(MASK) && effects.iter().any(Effect::changes_something) {
             return Err(format!(
                 "Not run: this command holds {MASK}, which stands for a secret that you were not \
@@ -129,7 +134,7 @@ impl TypedTool for Bash {
         let is_bare = effects.iter().any(|effect| matches!(effect, Effect::Unconfined { .. }));
         let title =
             if is_bare { "Run this command outside the sandbox" } else { "Run this command" };
-        let mut preview = Preview::new(title, View::code("bash", input.command));
+        let mut preview = Preview::new(title, View::code("bash", input.line()));
         if input.background == Some(true) {
             preview.notes.push("It keeps running in the background.".into());
         }
@@ -139,9 +144,10 @@ impl TypedTool for Bash {
 
     async fn run(&self, input: Input, context: &dyn ToolContext) -> Outcome {
         input.check()?;
+        let line = input.line();
         let screened = tokio::select! {
             biased;
-            screened = self.policy.screen(&input.command, context.session()) => screened?,
+            screened = self.policy.screen(&line, context.session()) => screened?,
             () = context.cancelled() => {
                 return Ok(ToolResult::interrupted(ToolOutput::error("Interrupted before it ran.")));
             }
@@ -157,6 +163,30 @@ impl TypedTool for Bash {
 }
 
 impl Input {
+    fn folder(&self) -> Option<&str> {
+        self.cwd.as_deref().filter(|folder| !["", ".", "./"].contains(folder))
+    }
+
+    /// The folder is part of the line, so that every gate and every person sees it.
+    fn line(&self) -> String {
+        let (Some(folder), command) = (self.folder(), &self.command) else {
+            return self.command.clone();
+        };
+        // With `./`, neither a dash nor `CDPATH` can give the name another meaning.
+        let (start, rest) = match folder.split_once('/') {
+            _ if folder == "~" => ("~/", "."),
+            Some(("~", rest)) => ("~/", rest),
+            Some(("" | "." | "..", _)) => ("", folder),
+            _ => ("./", folder),
+        };
+        let rest = shlex::try_quote(rest).unwrap_or(rest.into());
+        if command.replace("&&", "").contains([';', '\n', '&', '#']) || command.contains("||") {
+            format!("cd {start}{rest} || exit\n{command}")
+        } else {
+            format!("cd {start}{rest} && {command}")
+        }
+    }
+
     fn check(&self) -> Outcome<()> {
         if self.command.trim().is_empty() {
             return Err("The command is empty. Give one to run.".into());
@@ -175,19 +205,16 @@ impl Bash {
         }
         let start = || {
             let recorder = self.recorder(&input.command, cwd, is_background);
-            self.start(&input.command, cwd, recorder, confinement)
+            self.start(&input.command, cwd, recorder, confinement, is_background)
                 .map_err(|error| cannot_start(&error, cwd))
         };
         if is_background {
             let job = Arc::new(Job::new(&input.command, context));
             let started = self.jobs.admit(&job, start)?;
-            let mut report = job.launch(started, input.timeout_s, context.link()).await;
-            if report.is_running && self.jobs.end_with_answer(context.session()) {
-                report.text = append_note(report.text, ENDS_WITH_ANSWER);
-            }
-            return Ok(ToolOutput { is_error: report.has_failed, ..report.output() }.into());
+            return Ok(self.launch(job, started, input.timeout_s, context).await.into());
         }
-        let Started { mut tree, pipe, recorder, mut confined } = start()?;
+
+        let Started { mut tree, pipe, recorder, mut confined, stdin } = start()?;
         let waited = Mutex::default();
         let ask = async {
             match &mut confined {
@@ -197,12 +224,26 @@ impl Bash {
         };
         let mut capture = Capture::new(pipe);
         let timeout_s = input.timeout_s.or(Some(self.timeout_s));
-        let (end, had_stragglers) = tokio::select! {
-            ended = supervise(&mut tree, timeout_s, &waited, context.cancelled()) => ended,
+        let ended = tokio::select! {
+            ended = supervise(&mut tree, timeout_s, &waited, context.cancelled()) => Some(ended),
+            () = self.jobs.sent_to_background(context) => None,
             never = ask => match never {},
             never = capture.follow(|tail| context.show_tail(tail)) => match never {},
-        }
-        .map_err(|error| format!("Lost track of the command: {error}. Check what it did."))?;
+        };
+        let Some(ended) = ended else {
+            confined.iter_mut().for_each(Confined::ask_nobody);
+            let (job, (pipe, printed)) =
+                (Arc::new(Job::new(&input.command, context)), capture.hand_over());
+            job.add_output(append_note(printed, "The user sent it to the background.").as_bytes());
+            job.add_output(b"\n");
+            self.jobs.adopt(&job);
+            return Ok(self
+                .launch(job, Started { tree, pipe, recorder, confined, stdin }, None, context)
+                .await
+                .into());
+        };
+        let (end, had_stragglers) = ended
+            .map_err(|error| format!("Lost track of the command: {error}. Check what it did."))?;
         drop(tree);
 
         let (mut text, omitted) = capture.finish();
@@ -222,6 +263,20 @@ impl Bash {
         Ok(ToolResult::from(output)
             .with_omitted(omitted)
             .with_interrupted(matches!(end, End::Interrupted)))
+    }
+
+    async fn launch(
+        &self,
+        job: Arc<Job>,
+        started: Started,
+        timeout_s: Option<NonZeroU64>,
+        context: &dyn ToolContext,
+    ) -> ToolOutput {
+        let mut report = job.launch(started, timeout_s, context.link()).await;
+        if report.is_running && self.jobs.end_with_answer(context.session()) {
+            report.text = append_note(report.text, ENDS_WITH_ANSWER);
+        }
+        ToolOutput { is_error: report.has_failed, ..report.output() }
     }
 
     async fn confinement(&self, context: &dyn ToolContext) -> Outcome<Option<Confinement>> {
@@ -259,10 +314,15 @@ impl Bash {
         cwd: &Path,
         recorder: Option<Recorder>,
         confinement: Option<Confinement>,
+        takes_input: bool,
     ) -> io::Result<Started> {
-        let (prelude, stdin) = match &recorder {
-            Some(recorder) => (recorder.prelude(), recorder.stdin()?.into()),
-            None => (String::new(), Stdio::null()),
+        let (prelude, stdin, input) = match &recorder {
+            Some(recorder) => (recorder.prelude(), recorder.stdin()?.into(), None),
+            None if takes_input => {
+                let (reader, writer) = io::pipe()?;
+                (String::new(), reader.into(), Some(writer))
+            }
+            None => (String::new(), Stdio::null(), None),
         };
         // One pipe for both streams keeps them in the order in which they were written.
         let (reader, stderr) = io::pipe()?;
@@ -280,7 +340,7 @@ impl Bash {
             set_up(&mut command, &self.env);
             (ProcessTree::spawn(command)?, None)
         };
-        Ok(Started { tree, pipe, recorder, confined })
+        Ok(Started { tree, pipe, recorder, confined, stdin: input })
     }
 
     fn shell(&self, cwd: &Path) -> PathBuf {

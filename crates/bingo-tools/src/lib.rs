@@ -6,6 +6,7 @@
 
 mod ask;
 mod bash;
+mod outputs;
 
 mod fetch;
 mod files;

@@ -16,6 +16,7 @@ mod fuzz;
 mod git;
 mod guarded;
 mod needs;
+mod overview;
 mod place;
 mod repository;
 mod rule;
@@ -35,6 +36,7 @@ use bingo_sdk::worktree;
 use bingo_sdk::{
     Effect, Error, Gate, Mode, Proposal, Remedy, SessionConfig, SessionInfo, Verdict, async_trait,
 };
+use parking_lot::RwLock;
 
 use self::access::Access;
 pub use self::access::Hidden;
@@ -49,8 +51,8 @@ use self::rule::{Bound, Side};
 use crate::{paths, shell};
 
 pub struct Policy {
-    allow: Vec<Rule>,
-    deny: Vec<Rule>,
+    allow: RwLock<Vec<Rule>>,
+    deny: RwLock<Vec<Rule>>,
     home: Option<PathBuf>,
     env: BTreeMap<String, String>,
     own_folders: Vec<PathBuf>,
@@ -62,13 +64,26 @@ impl Policy {
     /// These rules hold besides a session's own. `home` is what `~` stands for in a rule.
     pub fn new(allow: Vec<Rule>, deny: Vec<Rule>, home: Option<PathBuf>) -> Self {
         Self {
-            allow,
-            deny,
+            allow: allow.into(),
+            deny: deny.into(),
             home,
             env: BTreeMap::new(),
             own_folders: Vec::new(),
             git_places: GitPlaces::default(),
             confinement: None,
+        }
+    }
+
+    /// The allow rules and the deny rules that hold besides a session's own.
+    pub fn rules(&self) -> [Vec<Rule>; 2] {
+        [self.allow.read().clone(), self.deny.read().clone()]
+    }
+
+    /// Drops an allow or deny rule that is written so.
+    pub fn remove(&self, written: &str, is_allow: bool) {
+        let mut rules = if is_allow { self.allow.write() } else { self.deny.write() };
+        if let Some(place) = rules.iter().position(|rule| rule.to_string() == written) {
+            rules.remove(place);
         }
     }
 
@@ -138,7 +153,7 @@ impl Policy {
                     .map(|file| paths::resolve(folder, file)),
             );
         }
-        let mut allow = bind(Side::Allow, &self.allow, &config.allow)?;
+        let mut allow = bind(Side::Allow, &self.allow.read(), &config.allow)?;
         if config.mode == Some(Mode::Auto) {
             // Any command may have made a link in the project, so none widens a rule.
             let is_writable = |link: &PathBuf| {
@@ -156,7 +171,7 @@ impl Policy {
         }
         Ok(Access {
             allow,
-            deny: bind(Side::Deny, &self.deny, &config.deny)?,
+            deny: bind(Side::Deny, &self.deny.read(), &config.deny)?,
             guards_secrets: config.mode != Some(Mode::Bypass),
             secrets,
         })

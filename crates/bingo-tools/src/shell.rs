@@ -6,6 +6,7 @@
 
 mod command;
 mod doubt;
+mod filing;
 mod git;
 mod names;
 mod programs;
@@ -22,6 +23,7 @@ use std::path::{Path, PathBuf};
 use bingo_sdk::Effect;
 use tree_sitter::{Node, Parser};
 
+pub(crate) use self::filing::filing;
 pub(crate) use self::git::{
     GitCall, Shows, folders as git_folders, only_records as only_records_in_git, top as git_top,
 };

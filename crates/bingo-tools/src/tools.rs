@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::sync::{Arc, OnceLock};
 
+use bingo_sdk::Section;
+use bingo_sdk::TypedTool;
 use bingo_sdk::{
     Command, Expansion, Observer, Plugin, Result, SessionInfo, SessionLink, SessionReader, Tool,
     Undo, async_trait,
@@ -13,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::Policy;
 use crate::ask::Ask;
 use crate::bash::{Bash, Jobs};
+use crate::files::ApplyPatch;
 
 use crate::fetch::Fetch;
 use crate::files::{Edit, Read, Write};
@@ -40,23 +43,25 @@ impl Default for ToolsConfig {
     }
 }
 
-/// `read`, `write`, `edit`, `glob`, `grep`, `bash`, `job`, `fetch` and `ask`; also `/jobs`.
+/// `read`, `write`, `edit`, `apply_patch`, `glob`, `grep`, `bash`, `job`, `fetch` and `ask`; also `/jobs`
+/// and `/background`.
 pub struct Tools {
     config: ToolsConfig,
     env: BTreeMap<String, String>,
     policy: Arc<Policy>,
     jobs: Jobs,
-    built: OnceLock<Vec<Arc<dyn Tool>>>,
+    /// For models that get `edit`, and for those that get `apply_patch`.
+    built: [OnceLock<Vec<Arc<dyn Tool>>>; 2],
 }
 
 impl Tools {
     /// `env` is the whole environment of commands, and its `HOME` is what `~` stands for.
     /// Searches skip the files that `policy` forbids reading; making it a gate is up to the caller.
     pub fn new(config: ToolsConfig, env: BTreeMap<String, String>, policy: Arc<Policy>) -> Self {
-        Self { config, env, policy, jobs: Jobs::default(), built: OnceLock::new() }
+        Self { config, env, policy, jobs: Jobs::default(), built: Default::default() }
     }
 
-    fn build(&self) -> Vec<Arc<dyn Tool>> {
+    fn build(&self, offers_patch: bool) -> Vec<Arc<dyn Tool>> {
         let home = Home(self.env.get("HOME").filter(|home| !home.is_empty()).map(Into::into));
         let searcher = Searcher { home: home.clone(), policy: self.policy.clone() };
         let bash = Bash {
@@ -67,9 +72,14 @@ impl Tools {
             policy: self.policy.clone(),
         };
         vec![
-            Arc::new(Read(home.clone())),
+            Arc::new(Read { home: home.clone(), policy: self.policy.clone() }),
             Arc::new(Write { home: home.clone(), policy: self.policy.clone() }),
-            Arc::new(Edit { home, policy: self.policy.clone() }),
+            Arc::new(Edit {
+                home: home.clone(),
+                policy: self.policy.clone(),
+                is_offered: !offers_patch,
+            }),
+            Arc::new(ApplyPatch { home, policy: self.policy.clone(), is_offered: offers_patch }),
             Arc::new(Glob(searcher.clone())),
             Arc::new(Grep(searcher)),
             Arc::new(bash),
@@ -90,8 +100,26 @@ impl Plugin for Tools {
         self.jobs.note_the_lost(&*session).await.unwrap_or_else(|error| session.warn(error));
     }
 
-    async fn tools(&self, _: &SessionInfo) -> Vec<Arc<dyn Tool>> {
-        self.built.get_or_init(|| self.build()).clone()
+    async fn tools(&self, session: &SessionInfo) -> Vec<Arc<dyn Tool>> {
+        // A patch does the work of `edit` and `write`, so a session that lacks either has none.
+        let has = |name: &&str| {
+            session.config.toolset.as_ref().is_none_or(|only| only.iter().any(|it| it == name))
+        };
+        let may_patch = ["edit", "write", ApplyPatch::NAME].iter().all(has);
+        let offers_patch =
+            may_patch && session.config.model.as_deref().is_some_and(ApplyPatch::suits);
+        let mut tools =
+            self.built[usize::from(offers_patch)].get_or_init(|| self.build(offers_patch)).clone();
+        tools.retain(|tool| may_patch || tool.name() != ApplyPatch::NAME);
+        tools
+    }
+
+    /// It is not renewed: the model learns of changes by making them.
+    async fn brief(&self, session: &SessionInfo) -> Result<Vec<Section>> {
+        if session.config.system.is_some() {
+            return Ok(Vec::new());
+        }
+        Ok(vec![Section::new("the project at the start", self.policy.overview(session).await)])
     }
 
     fn observer(&self, session: &SessionInfo) -> Option<Arc<dyn Observer>> {
@@ -99,7 +127,7 @@ impl Plugin for Tools {
     }
 
     async fn commands(&self, _: &SessionInfo) -> Vec<Command> {
-        vec![Jobs::command()]
+        Jobs::commands()
     }
 
     async fn expand(&self, text: &str, session: &dyn SessionReader) -> Result<Option<Expansion>> {
@@ -129,7 +157,10 @@ mod tests {
         let tools = project.tools.tools(&project.context.session).await;
         let definitions: Vec<_> = tools.iter().map(|tool| tool.definition()).collect();
         let names: Vec<_> = definitions.iter().map(|definition| &definition.name).collect();
-        assert_eq!(names, ["read", "write", "edit", "glob", "grep", "bash", "job", "fetch", "ask"]);
+        assert_eq!(
+            names,
+            ["read", "write", "edit", "apply_patch", "glob", "grep", "bash", "job", "fetch", "ask"]
+        );
         let size = encoded_len(&definitions);
         assert!(size < 5000, "{size}");
         let choices = "Short suggested answers, the best first. The user may give another.";

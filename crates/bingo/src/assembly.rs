@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bingo_kernel::{Assembly, Kernel, Kit, Opening};
 use bingo_plugins::{Agents, Commands, Library, Rooms, Skills, Tasks};
 use bingo_plugins::{AnswerSchema, Goals, Hook, Hooks, Init, Memory, Schedules};
+use bingo_plugins::{CodeReview, FamiliarCommands};
 use bingo_providers::{Providers, Stored};
 use bingo_rules::Rules;
 use bingo_sdk::secrets::{Logins, credentials_in, is_distinctive};
@@ -183,6 +184,7 @@ impl Assembly for Standard {
             privileges,
             withheld,
             appended: self.options.append_system_prompt.clone(),
+            is_unattended: self.options.is_unattended,
         };
         // Of two parts with one name the first counts, so the custom ones go before bingo's own.
         let mut plugins: Vec<Arc<dyn Plugin>> = Vec::new();
@@ -212,12 +214,20 @@ impl Assembly for Standard {
             plugins.push(Arc::new(Skills::new(library)));
             plugins.push(Arc::new(memory));
             plugins.push(Arc::new(Init));
+            plugins.push(Arc::new(CodeReview));
         }
         if !imported.ask.is_empty() {
-            plugins.push(Arc::new(AskRules::new(imported.ask, self.places.home.clone())));
+            plugins.push(Arc::new(AskRules::new(imported.ask.clone(), self.places.home.clone())));
         }
         plugins.push(Arc::new(watchful));
-        plugins.push(Arc::new(Permissions { policy, user_config: self.places.config_file() }));
+        plugins.push(Arc::new(Permissions {
+            policy,
+            user_config: self.places.config_file(),
+            options: self.options.clone(),
+            ask: imported.ask,
+        }));
+        plugins.push(Arc::new(FamiliarCommands));
+        plugins.extend(self.options.telemetry.clone());
         Ok(Kit {
             providers: [self.custom.providers.clone(), providers.all()].concat(),
             plugins,

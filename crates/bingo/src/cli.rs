@@ -28,6 +28,7 @@ mod rules;
 mod sessions;
 mod signals;
 mod stored;
+mod telemetry;
 mod token;
 mod trust;
 mod tui;
@@ -133,6 +134,7 @@ async fn dispatch(
     let mut options = Options::new(env, cwd);
     main.flags.apply(&mut options)?;
     logging::start(&options, command.is_none() && !main.print && !main.copilot.headless)?;
+    options.telemetry = telemetry::plugin(&options.env).await?;
     match command {
         None if main.copilot.headless => copilot::run(main.copilot, options).await?,
         None if main.connect.url.is_some() => return connect::run(main, options, report).await,

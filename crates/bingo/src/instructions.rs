@@ -21,6 +21,9 @@ use crate::places::Project;
 pub(crate) type Withheld = Arc<dyn Fn(&Path) -> Option<&'static str> + Send + Sync>;
 
 const PLUGIN: &str = "instructions";
+const ATTENDED: &str = "The user can be asked.";
+const UNATTENDED: &str =
+    "Nobody can be asked: a question, or a call that needs approval, is denied.";
 const MOST_EFFECTS: usize = 16;
 
 /// Other agents' files, which stand in for the user's own.
@@ -36,6 +39,7 @@ pub(crate) struct Instructions {
     pub(crate) privileges: BTreeSet<String>,
     pub(crate) withheld: Withheld,
     pub(crate) appended: Option<String>,
+    pub(crate) is_unattended: bool,
 }
 
 #[async_trait]
@@ -77,6 +81,7 @@ impl Instructions {
             ("environment", format!("You work in the folder {cwd}, on {os}.")),
             ("date", format!("Today is {}.", jiff::ZonedDateTime::now().date())),
             ("mode", explain(session.config.mode.as_ref().unwrap_or(&Mode::Ask)).to_owned()),
+            ("who can be asked", if self.is_unattended { UNATTENDED } else { ATTENDED }.to_owned()),
             ("user instructions", self.tell(&self.users_files(), true)?),
             ("project instructions", self.tell(&self.project_files(&self.project.folders), false)?),
         ];
@@ -192,8 +197,7 @@ fn explain(mode: &Mode) -> &'static str {
             "The permission mode is plan: every change is denied. Investigate, then propose a plan."
         }
         Mode::Edits => {
-            "The permission mode is edits: you may read and edit the project's files. Other \
-             actions may need the user's approval, which is asked for when you make the call."
+            "The permission mode is edits: you may read and edit the project's files. Other calls may need approval."
         }
         Mode::Auto => {
             "The permission mode is auto: you may edit the project's files, and commands run unasked \
@@ -201,9 +205,6 @@ fn explain(mode: &Mode) -> &'static str {
              about each new host. Run git add, commit and switch in a line of their own."
         }
         Mode::Bypass => "The permission mode is bypass: nobody reviews your calls before they run.",
-        _ => {
-            "The permission mode is ask: you may read the project. Other actions may need the \
-             user's approval, which is asked for when you make the call."
-        }
+        _ => "The permission mode is ask: you may read the project. Other calls may need approval.",
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use bingo_sdk::Plugin;
 use bingo_sdk::SessionConfig;
 use bingo_tools::McpServer;
 
@@ -36,12 +38,25 @@ pub struct Options {
     pub mcp_configs: Vec<PathBuf>,
     /// Each replaces a configured server of its name. `${VAR}` in them stays as it is.
     pub mcp_servers: BTreeMap<String, McpServer>,
+    /// Every question will be denied.
+    pub(crate) is_unattended: bool,
+    pub(crate) telemetry: Option<Arc<dyn Plugin>>,
 }
 
 impl Options {
     /// Leaves everything else to the config files.
     pub fn new(env: Environment, cwd: PathBuf) -> Self {
         let (overrides, session, mcp_configs, mcp_servers) = Default::default();
-        Self { env, cwd, overrides, session, append_system_prompt: None, mcp_configs, mcp_servers }
+        Self {
+            env,
+            cwd,
+            overrides,
+            session,
+            append_system_prompt: None,
+            mcp_configs,
+            mcp_servers,
+            is_unattended: false,
+            telemetry: None,
+        }
     }
 }

@@ -16,6 +16,9 @@ pub(super) fn stored(Frame { session, event, .. }: &Frame) {
             warn!(%session, %turn, %code, "turn failed");
         }
         Event::TurnCompleted { turn, .. } => debug!(%session, %turn, "turn ended"),
+        Event::Elided { tokens_before, tokens_after, .. } => {
+            info!(%session, tokens_before, tokens_after, "elided");
+        }
         Event::Compacted { tokens_before, tokens_after, .. } => {
             info!(%session, tokens_before, tokens_after, "compacted");
         }

@@ -44,8 +44,12 @@ async fn weigh(
 ) -> Result<Ruling, String> {
     call.session = services.node.confine(call.session).await.map_err(|error| error.message)?;
     let tool = tool::find(&services.kit, &call.tool, &call.session).await?;
-    describe(&mut call, &*tool)?;
     let is_first = call.interception.is_none();
+    if let Some(input) = tool.corrected(&call.input) {
+        call.input = input.clone();
+        judgement.intercepted = Some((input, call.interception.clone().unwrap_or_default()));
+    }
+    describe(&mut call, &*tool)?;
     if is_first {
         intercept(services, &mut call, &*tool, Stage::BeforeGates, judgement).await?;
     }

@@ -42,16 +42,15 @@ pub(super) async fn find(
 
 pub(super) async fn run(
     services: &Arc<Services>,
-    mut call: Proposal,
+    call: Proposal,
     seen: HashMap<PathBuf, FileRecord>,
     turn: CancellationToken,
 ) {
-    let (item, id) = (call.item, call.session.id);
     let mut changes = Changes::default();
-    let result = match services.node.confine(call.session).await {
+    let mut context = Context { services, call, seen, turn };
+    let result = match services.node.confine(context.call.session.clone()).await {
         Ok(session) => {
-            call.session = session;
-            let context = Context { services, call, seen, turn };
+            context.call.session = session;
             watched_run(&context, &mut changes).await
         }
         Err(_) => ToolOutput::error("Not run: the parent has stopped.").into(),
@@ -59,8 +58,8 @@ pub(super) async fn run(
     if let Some(logins) = &services.kit.logins {
         services.secrets().add(logins.secrets());
     }
-    let result = Box::new(services.secrets().fit(result, id, &*services.store).await);
-    services.mailbox().report(Message::Ran { item, result, changes });
+    let result = Box::new(services.secrets().fit(result, &context.call, &*services.store).await);
+    services.mailbox().report(Message::Ran { item: context.call.item, result, changes });
 }
 
 /// Adds to `changes` what the plugins saw the call do.

@@ -36,6 +36,10 @@ pub(super) struct Compaction {
     retries: u32,
     /// How much of the history the request may hold.
     room: u64,
+    /// The request extends the session's own.
+    shares_prefix: bool,
+    /// What earlier tries have cost.
+    spent: Usage,
     text_blocks: Vec<u32>,
     summary: String,
 }
@@ -71,14 +75,31 @@ impl Machine {
             room = room.min(self.record.context.tokens() * 3 / 5);
         }
         let (text_blocks, summary) = Default::default();
-        let compaction =
-            Compaction { ticket: 0, item, need, window, retries: 0, room, text_blocks, summary };
+        let has_room_for_a_summary =
+            self.record.expected_tokens() < threshold(window).midpoint(window);
+        let shares_prefix = has_room_for_a_summary && !matches!(need, Need::Overflow { .. });
+        let compaction = Compaction {
+            ticket: 0,
+            item,
+            need,
+            window,
+            retries: 0,
+            room,
+            shares_prefix,
+            spent: Usage::default(),
+            text_blocks,
+            summary,
+        };
         self.ask_for_summary(compaction, Duration::ZERO);
     }
 
     fn ask_for_summary(&mut self, compaction: Compaction, delay: Duration) {
         let Some(item) = self.open_item(compaction.item) else { return };
-        let context = Arc::new(digest::request(&self.record.context, item, compaction.room));
+        let context = Arc::new(if compaction.shares_prefix {
+            digest::as_note(&self.record.context, item)
+        } else {
+            digest::as_text(&self.record.context, item, compaction.room)
+        });
         let begins_compaction =
             (compaction.ticket == 0).then_some(compaction.need == Need::Command);
         let (ticket, (text_blocks, summary)) = (self.ticket(), Default::default());
@@ -112,6 +133,16 @@ impl Machine {
                 ModelEvent::Delta { block, data } if compaction.text_blocks.contains(&block) => {
                     compaction.summary += &data;
                 }
+                // The model went on with its work. The other form offers it no tools.
+                ModelEvent::Finish(finish)
+                    if finish.reason == FinishReason::ToolCalls && compaction.shares_prefix =>
+                {
+                    compaction.spent += finish.usage.unwrap_or_default();
+                    return self.ask_for_summary(
+                        Compaction { shares_prefix: false, ..compaction },
+                        Duration::ZERO,
+                    );
+                }
                 ModelEvent::Finish(finish) => {
                     return match check_whole(&compaction.summary, finish.reason) {
                         Ok(()) => self.put_summary(compaction, finish.usage),
@@ -144,7 +175,9 @@ impl Machine {
         };
         let Some(delay) = delay else { return self.fail_compaction(&compaction, failure) };
         compaction.retries += 1;
-        compaction.room /= if overflowed { 2 } else { 1 };
+        if overflowed && !std::mem::take(&mut compaction.shares_prefix) {
+            compaction.room /= 2;
+        }
         self.ask_for_summary(compaction, delay);
     }
 
@@ -155,18 +188,19 @@ impl Machine {
     }
 
     fn put_summary(&mut self, compaction: Compaction, usage: Option<Usage>) {
-        let Compaction { item, need, window, room, summary, .. } = compaction;
+        let Compaction { item, need, window, room, summary, spent, .. } = compaction;
         let context = &self.record.context;
         let most = match need {
             Need::Overflow { again: true } => 0,
             _ => MOST_TAIL.min(window / 4),
         };
         let (boundary, kept) = divide(context, most, self.state().turn.is_some());
-        let usage = usage.unwrap_or(Usage {
+        let mut usage = usage.unwrap_or(Usage {
             input: room.min(context.tokens() - context.fixed_tokens()),
             output: estimate_tokens(summary.len()),
             ..Usage::default()
         });
+        usage += spent;
         let (boundary, tokens_before) = (boundary.unwrap_or(item), self.record.expected_tokens());
         let mut event =
             Event::Compacted { boundary, kept, summary, tokens_before, tokens_after: 0, usage };

@@ -12,6 +12,7 @@ mod calls;
 mod chores;
 mod compaction;
 mod digest;
+mod elision;
 mod intents;
 mod interactions;
 mod ledger;

@@ -88,6 +88,7 @@ impl SessionRecord {
                 self.uncounted = context.used.saturating_sub(self.context.tokens());
             }
             Event::Compacted { .. } => (self.chore_took_effect, self.uncounted) = (true, 0),
+            Event::Elided { .. } => self.uncounted = 0,
             Event::Rewound { to_turn, .. } => {
                 self.chore_took_effect = true;
                 self.uncounted = 0;

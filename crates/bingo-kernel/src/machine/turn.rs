@@ -188,6 +188,7 @@ impl Machine {
             let hint = "shorten the instructions, or use a larger context window";
             return self.fail_turn(Error::new(Code::ContextOverflow, message).hint(hint).into());
         }
+        self.elide_if_worthwhile(window);
         let is_due = self.record.expected_tokens() > threshold(window);
         let is_free = self.activity.as_ref().is_some_and(|it| it.may_compact && !it.is_compacted);
         if is_due && is_free && self.can_shrink() {

@@ -1,19 +1,23 @@
 //! Makes a tool's result fit for a frame: masked, and cut down to its head and tail.
 
+use bingo_sdk::ItemId;
+use bingo_sdk::Proposal;
 use bingo_sdk::limits::{PLUGIN_PAYLOAD, TOOL_OUTPUT, TOOL_OUTPUT_KEPT, encoded_len};
-use bingo_sdk::{Blobs, FileRecord, LineRange, Part, SessionId, ToolResult};
+use bingo_sdk::{Blobs, FileRecord, LineRange, Part, ToolResult};
 
 use super::{Masked, Secrets};
 
-/// Leaves room for the line that says what is missing.
-const HALF: usize = (TOOL_OUTPUT - 512) / 2;
+/// Of output that is too long, the model first sees so much of each end.
+const HALF: usize = 4 << 10;
+/// A command's output is long sooner than a page of a file, which was asked for as a whole.
+const COMMAND_OUTPUT: usize = 16 << 10;
 
 impl Secrets {
-    /// The whole of a long output is kept in a blob of `session`.
+    /// The whole of a long output is kept in a blob of the session.
     pub(crate) async fn fit(
         &self,
         mut result: ToolResult,
-        session: SessionId,
+        call: &Proposal,
         blobs: &dyn Blobs,
     ) -> Masked<ToolResult> {
         let is_read = |file: &FileRecord| file.before.is_none();
@@ -22,10 +26,11 @@ impl Secrets {
         self.mask_parts(&mut output.parts);
         output.view.take_if(|view| encoded_len(view) > PLUGIN_PAYLOAD);
         self.mask_fields(&mut output.view);
-        if !fits(&output.parts) {
-            let whole = cut(&mut output.parts, result.omitted);
+        let room = if call.label.command().is_some() { COMMAND_OUTPUT } else { TOOL_OUTPUT };
+        if !fits(&output.parts, room) {
+            let whole = cut(&mut output.parts, result.omitted, call.item);
             // The model has its part either way, and a full disk will fail the append that follows.
-            output.blob = blobs.put_blob(session, whole.into_bytes()).await.ok();
+            output.blob = blobs.put_blob(call.session.id, whole.into_bytes()).await.ok();
         }
         // A read whose result had to be cut or masked has not shown the model the lines that it says.
         if given.is_some_and(|given| given != output.parts) {
@@ -39,32 +44,42 @@ impl Secrets {
     /// An error may quote the model's input, of any length.
     pub(crate) fn fit_text(&self, text: &mut String) {
         self.mask(text);
-        if encoded_len(text) > 2 * HALF {
-            *text = head_and_tail(text, 0);
+        if encoded_len(text) > TOOL_OUTPUT {
+            let (head, middle, tail) = split(text, TOOL_OUTPUT / 2 - 256);
+            *text = format!("{head}{}{tail}", gap(middle.len() as u64, ""));
         }
     }
 }
 
 /// Leaves only the head and tail of the text in `parts`, and gives as much of it as is kept.
-fn cut(parts: &mut Vec<Part>, omitted: u64) -> String {
+fn cut(parts: &mut Vec<Part>, omitted: u64, call: ItemId) -> String {
     let texts = parts.extract_if(.., |part| matches!(part, Part::Text { .. }));
     let mut text = join(texts);
-    parts.insert(0, Part::text(head_and_tail(&text, omitted)));
+    let (head, middle, tail) = split(&text, HALF);
+    let line = head.matches('\n').count() + 1;
+    let advice = format!(
+        ", from line {line}. To see them, use read or grep on the path {}",
+        call.output_path()
+    );
+    parts.insert(
+        0,
+        Part::text(format!("{head}{}{tail}", gap(middle.len() as u64 + omitted, &advice))),
+    );
     if text.len() > TOOL_OUTPUT_KEPT {
         let head = text.floor_char_boundary(TOOL_OUTPUT_KEPT / 2 - 512);
         let tail = text.ceil_char_boundary(text.len() - TOOL_OUTPUT_KEPT / 2);
-        text.replace_range(head..tail, &gap((tail - head) as u64 + omitted));
+        text.replace_range(head..tail, &gap((tail - head) as u64 + omitted, ""));
     }
     text
 }
 
-fn fits(parts: &[Part]) -> bool {
+fn fits(parts: &[Part], room: usize) -> bool {
     let size = |part: &Part| match part {
-        Part::Text { text } if text.len() > TOOL_OUTPUT => text.len(),
+        Part::Text { text } if text.len() > room => text.len(),
         Part::Text { text } => encoded_len(text),
         _ => 0,
     };
-    parts.iter().map(size).sum::<usize>() <= TOOL_OUTPUT
+    parts.iter().map(size).sum::<usize>() <= room
 }
 
 /// Reuses the first text's buffer, which may be very large.
@@ -74,22 +89,23 @@ fn join(parts: impl Iterator<Item = Part>) -> String {
     texts.reduce(|all, text| all + "\n" + &text).unwrap_or_default()
 }
 
-fn head_and_tail(text: &str, omitted_before: u64) -> String {
-    let (head, rest) = text.split_at(bytes_within_half(text.chars()));
-    let (middle, tail) = rest.split_at(rest.len() - bytes_within_half(rest.chars().rev()));
-    format!("{head}{}{tail}", gap(middle.len() as u64 + omitted_before))
+/// The head, the middle and the tail. Each end takes at most `room` bytes once it is encoded.
+fn split(text: &str, room: usize) -> (&str, &str, &str) {
+    let (head, rest) = text.split_at(bytes_within(room, text.chars()));
+    let (middle, tail) = rest.split_at(rest.len() - bytes_within(room, rest.chars().rev()));
+    (head, middle, tail)
 }
 
-fn gap(bytes: u64) -> String {
-    format!("\n[... {bytes} bytes omitted. To see them, ask for less at a time ...]\n")
+fn gap(bytes: u64, advice: &str) -> String {
+    format!("\n[... {bytes} bytes omitted{advice} ...]\n")
 }
 
-/// The bytes of as many characters as take up `HALF` once they are encoded.
-fn bytes_within_half(characters: impl Iterator<Item = char>) -> usize {
+/// The bytes of as many characters as take up `room` once they are encoded.
+fn bytes_within(room: usize, characters: impl Iterator<Item = char>) -> usize {
     let mut encoded = 0;
     let fitting = characters.take_while(|character| {
         encoded += encoded_len(character) - "\"\"".len();
-        encoded <= HALF
+        encoded <= room
     });
     fitting.map(char::len_utf8).sum()
 }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::pin::pin;
 use std::time::Duration;
 
+use bingo_sdk::Mode;
 use bingo_sdk::worktree;
 use bingo_sdk::{
     Attachment, CallKind, Child, Code, Effect, Error, IntentId, Label, Result, Scope, Selector,
@@ -28,23 +29,23 @@ const TAIL_LINES: usize = 6;
 /// A cancelled call has a second to return.
 const WIND_DOWN: Duration = Duration::from_millis(800);
 
-/// Give a task to a sub-agent and get its answer. It sees nothing of this conversation, so say all
-/// that it needs. Several calls run at once.
+/// Give a whole task to a sub-agent, which sees nothing of this conversation. Several calls run
+/// at once.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Input {
-    /// Required, except to stop
     prompt: Option<String>,
-    /// Return now. You are told when it ends, so do not poll
     background: Option<bool>,
-    /// Send the prompt to this earlier agent
+    /// An earlier agent, to prompt or stop
     id: Option<String>,
-    /// With id: stop it instead
     stop: Option<bool>,
     /// A named agent
     name: Option<String>,
-    /// For agents that edit at once: it gets its own copy of the files, merged when it ends
+    /// Its own copy of the files, merged at its end
     isolation: Option<Isolation>,
+    /// For `/review`. Models are not told of it.
+    #[schemars(skip)]
+    read_only: Option<bool>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -77,7 +78,10 @@ impl TypedTool for Agents {
     async fn run(&self, input: Input, context: &dyn ToolContext) -> Result<ToolResult, String> {
         let outcome = self.call(input, context).await;
         let interrupted = outcome.is_err() && is_cancelled(context);
-        Ok(tool::result(outcome).with_interrupted(interrupted))
+        let mut result = tool::result(outcome).with_interrupted(interrupted);
+        // An answer is a summary already.
+        result.output.lasting = true;
+        Ok(result)
     }
 }
 
@@ -171,6 +175,9 @@ impl Agents {
                 child
             }
         };
+        if input.read_only == Some(true) {
+            child.config.mode = Some(Mode::Plan);
+        }
         if !is_isolated {
             return parent.spawn(child, options).await;
         }

@@ -3,16 +3,17 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use bingo_sdk::Mode;
 use bingo_sdk::limits::{PLUGIN_PAYLOAD, encoded_len};
 use bingo_sdk::{
-    Body, Command, ContextView, Origin, Outline, Result, SessionReader, Summary, Usage, View,
-    estimate_tokens,
+    Body, Command, ContextView, Origin, Outline, Result, SessionReader, View, estimate_tokens,
 };
 
 const TOOLS_NAMED: usize = 10;
 const TURNS_LISTED: usize = 200;
 
-pub(super) fn help(commands: Vec<Command>) -> View {
+/// What `/help` shows.
+pub fn help(commands: Vec<Command>) -> View {
     let row = |command: &Command| {
         let usage = format!("/{} {}", command.name, command.arguments);
         let summary = command.description.lines().next().unwrap_or_default();
@@ -87,30 +88,6 @@ fn shares(context: &ContextView) -> Vec<(String, u64)> {
     shares
 }
 
-pub(super) fn usage(own: Usage, descendants: &[Summary]) -> View {
-    let mut usage = own;
-    descendants.iter().for_each(|child| usage += child.usage);
-    let hits = format!("{} ({})", grouped(usage.cached), percent(usage.cached, usage.input));
-    let cost = match usage.micro_dollars {
-        Some(micro) => format!("${:.4}", micro as f64 / 1e6),
-        None if usage.total() == 0 => "none yet".into(),
-        None => "unknown: no price is set for the model".into(),
-    };
-    let rows = [
-        ("Input tokens", grouped(usage.input)),
-        ("  read from the cache", hits),
-        ("  written to the cache", grouped(usage.cache_write)),
-        ("Output tokens", grouped(usage.output)),
-        ("  reasoning", grouped(usage.reasoning)),
-        ("Cost", cost),
-    ];
-    let share = (!descendants.is_empty())
-        .then(|| ("Tokens of sub-agents", grouped(usage.total().saturating_sub(own.total()))));
-    let whose = if share.is_some() { "With sub-agents" } else { "This session" };
-    let rows = rows.into_iter().chain(share);
-    table(["Usage", whose], rows.map(|(what, amount)| [what.into(), amount]))
-}
-
 pub(super) fn turns(outline: &Outline) -> View {
     let turns = outline.turns();
     if turns.is_empty() {
@@ -123,20 +100,60 @@ pub(super) fn turns(outline: &Outline) -> View {
     table(["Turn", "Input"], left_out.into_iter().chain(rows))
 }
 
-fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> View {
+pub(super) fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> View {
     let rows = rows.into_iter().map(Vec::from).collect();
     View::Table { header: header.map(String::from).into(), rows }
 }
 
-fn grouped(number: u64) -> String {
+pub(super) fn grouped(number: u64) -> String {
     match number / 1000 {
         0 => number.to_string(),
         thousands => format!("{},{:03}", grouped(thousands), number % 1000),
     }
 }
 
-fn percent(part: u64, whole: u64) -> String {
+pub(super) fn percent(part: u64, whole: u64) -> String {
     format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
+pub(super) async fn status(session: &dyn SessionReader) -> Result<View> {
+    let state = session.snapshot().await?;
+    let (summary, config, context) = (&state.summary, &state.config, state.context);
+    let activity = if !state.interactions.is_empty() {
+        "waiting for an answer"
+    } else if state.turn.is_some() {
+        "working"
+    } else {
+        "idle"
+    };
+    let rows = [
+        ("Session", Some(summary.id.to_string())),
+        ("Title", summary.title.clone()),
+        ("State", Some(activity.into())),
+        ("Folder", Some(summary.cwd.display().to_string())),
+        ("Model", config.model.clone()),
+        ("Effort", config.effort.as_ref().map(ToString::to_string)),
+        ("Mode", Some(config.mode.clone().unwrap_or(Mode::Ask).to_string())),
+        (
+            "Context",
+            (context.window > 0).then(|| {
+                format!(
+                    "{} of {} tokens",
+                    percent(context.used, context.window),
+                    grouped(context.window)
+                )
+            }),
+        ),
+        ("Cost", summary.usage.micro_dollars.map(bingo_sdk::dollars)),
+        ("Version", Some(env!("CARGO_PKG_VERSION").into())),
+    ];
+    Ok(table(
+        ["Status", ""],
+        rows.into_iter().filter_map(|(what, value)| Some([what.into(), value?])),
+    ))
 }
 
 #[cfg(test)]
@@ -149,14 +166,5 @@ mod tests {
         let view = help(vec![Command::new(name, "", description); 2000]);
         assert!(encoded_len(&view) < PLUGIN_PAYLOAD);
         assert!(view.to_string().contains("more are not shown"));
-    }
-
-    #[test]
-    fn usage_shows_the_share_of_cache_hits_and_a_known_cost() {
-        let spent = Usage { input: 1_002_000, cached: 501_000, ..Usage::default() };
-        let text = usage(Usage { micro_dollars: Some(1_234_500), ..spent }, &[]).to_string();
-        for figure in ["1,002,000", "501,000 (50.0%)", "$1.2345"] {
-            assert!(text.contains(figure), "{text}");
-        }
     }
 }

@@ -5,6 +5,7 @@ use bingo_sdk::{
     Action, Code, Command, Error, Expansion, Result, Rewind, RewindScope, SessionReader, Work,
 };
 
+use super::usage;
 use super::{invalid, reports, settings};
 
 /// Input in the form of a command.
@@ -55,6 +56,8 @@ enum Kind {
     Compact,
     Rewind,
     Redo,
+    Status,
+    Undo,
 }
 
 pub(super) const BUILTINS: &[Builtin] = &[
@@ -74,6 +77,19 @@ pub(super) const BUILTINS: &[Builtin] = &[
         "Take back turns and what they did to files",
     ),
     Builtin::new(Kind::Redo, "redo", "", "Undo the last rewind"),
+];
+
+/// The names that people bring from other agents. A user's own command goes before these.
+pub(super) const FAMILIAR: &[Builtin] = &[
+    Builtin::new(Kind::New, "clear", "", "The same as /new"),
+    Builtin::new(Kind::Usage, "cost", "", "The same as /usage"),
+    Builtin::new(
+        Kind::Status,
+        "status",
+        "",
+        "Show the session, its model, its mode and how full it is",
+    ),
+    Builtin::new(Kind::Undo, "undo", "", "Take back the last turn and what it did to files"),
 ];
 
 impl Builtin {
@@ -109,11 +125,9 @@ impl Builtin {
             Kind::Mode => settings::mode(argument, &session.session().config)?,
             Kind::Title => settings::title(argument, session).await?,
             Kind::Context => show(reports::context(session).await?),
-            Kind::Usage => {
-                let (own, below) =
-                    (session.snapshot().await?.summary, session.descendants().await?);
-                show(reports::usage(own.usage, &below))
-            }
+            Kind::Usage => show(usage::report(session).await?),
+            Kind::Status => show(reports::status(session).await?),
+            Kind::Undo => return rewind(None, session).await,
             Kind::Rewind if argument.is_some_and(|word| word.eq_ignore_ascii_case("list")) => {
                 show(reports::turns(&session.outline().await?))
             }

@@ -23,12 +23,11 @@ async fn matching<'a>(hooks: &'a Hooks, event: HookEvent, call: &Proposal) -> Ve
     found
 }
 
-fn fields(call: &Proposal) -> Value {
-    json!({
-        "tool_name": foreign::names_of(&call.tool).next(),
-        "tool_input": foreign::their_input(&call.tool, &call.input, &call.session.cwd),
-        "tool_use_id": call.item,
-    })
+/// What a hook is given, for each time that it runs.
+fn fields(call: &Proposal) -> Vec<Value> {
+    let name = foreign::names_of(&call.tool).next();
+    let fields = |input| json!({"tool_name": name, "tool_input": input, "tool_use_id": call.item});
+    foreign::their_inputs(call).into_iter().map(fields).collect()
 }
 
 pub(super) async fn intercept(
@@ -55,7 +54,12 @@ pub(super) async fn intercept(
     let is_compound =
         call.label.command().is_some_and(|it| it.contains([';', '&', '|', '\n', '`', '(', '>']));
     let may_approve = !is_compound || found.iter().all(|hook| hook.condition.is_none());
-    let replies = hooks.fire(found, fields(call), link).await;
+    let (mut replies, mut approves_each) = (Vec::new(), true);
+    for fields in fields(call) {
+        let own = hooks.fire(found.clone(), fields, link).await;
+        approves_each &= own.iter().any(|reply| reply.allows);
+        replies.extend(own);
+    }
     hooks.note_stops(&replies, &call.session);
     let mut interception = Interception::default();
     for reply in &replies {
@@ -71,8 +75,18 @@ pub(super) async fn intercept(
     interception.input =
         rewrite.and_then(|it| it.input.clone()).map(|it| foreign::own_input(&call.tool, it));
     // The others have seen only the input as it was.
-    interception.approves =
-        may_approve && rewrite.map_or_else(|| replies.iter().any(|it| it.allows), |it| it.allows);
+    interception.approves = may_approve && rewrite.map_or(approves_each, |it| it.allows);
+    let is_in_parts = foreign::their_inputs(call)
+        != [foreign::their_input(&call.tool, &call.input, &call.session.cwd)];
+    if is_in_parts && interception.input.take().is_some() {
+        let reason = "a hook wants to change this edit, which it can do only to a single one. Make them one at a time with edit".into();
+        interception.objections.push(Objection {
+            gate: PLUGIN.into(),
+            denies: true,
+            reason,
+            remedies: Vec::new(),
+        });
+    }
 
     let context = context_of(&replies);
     if !context.is_empty() {
@@ -105,15 +119,17 @@ pub(super) async fn after(
     if found.is_empty() {
         return;
     }
-    let (mut fields, text) = (fields(call), Part::plain_text(&output.parts));
-    if output.is_error {
-        fields["error"] = text.into();
-    } else {
-        let path = fields["tool_input"]["file_path"].clone();
-        fields["tool_response"] =
-            json!({"stdout": text, "stderr": "", "success": true, "filePath": path});
+    let (mut replies, text) = (Vec::new(), Part::plain_text(&output.parts));
+    for mut fields in fields(call) {
+        if output.is_error {
+            fields["error"] = text.clone().into();
+        } else {
+            let path = fields["tool_input"]["file_path"].clone();
+            fields["tool_response"] =
+                json!({"stdout": text, "stderr": "", "success": true, "filePath": path});
+        }
+        replies.extend(hooks.fire(found.clone(), fields, link).await);
     }
-    let replies = hooks.fire(found, fields, link).await;
     hooks.note_stops(&replies, &call.session);
     if let Some(replacement) = replies.iter().rev().find_map(|reply| reply.output.clone()) {
         (output.parts, output.view) = (vec![Part::text(replacement)], None);

@@ -15,14 +15,12 @@ use crate::{invalid, names};
 
 pub(super) struct RoomTool;
 
-/// Talk with people and other agents in a room, if the user asks you to. Joining creates it. A post
-/// with @name wakes that member.
+/// Talk in a room, if the user asks. Join under a name; @name wakes a member.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Input {
     action: Action,
     room: String,
-    /// Yours, to join
     name: Option<String>,
     text: Option<String>,
 }

@@ -17,7 +17,9 @@ impl Author {
     pub(super) fn new(provider: &str, model: String, context: &ContextView) -> Self {
         let first = Vec::from_iter(context.tools().iter().filter(|it| it.loaded_by.is_none()));
         let fixed = (context.system(), first, context.summary());
-        let digest = BlobId::of(&serde_json::to_vec(&fixed).unwrap_or_default());
+        let mut fixed = serde_json::to_string(&fixed).unwrap_or_default();
+        fixed.extend(context.elided_through().map(|through| through.to_string()));
+        let digest = BlobId::of(fixed.as_bytes());
         Self { provider: provider.into(), model, prefix: digest.as_str()[..16].into(), epoch: 0 }
     }
 

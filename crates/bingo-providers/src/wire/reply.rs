@@ -126,7 +126,8 @@ impl Reply {
         };
         let usage = self.usage.map(|usage| {
             let listed = self.price.map(|price| price.micro_dollars(&usage));
-            Usage { micro_dollars: usage.micro_dollars.or(listed), ..usage }
+            let micro_dollars_saved = self.price.and_then(|price| price.saved_by_the_cache(&usage));
+            Usage { micro_dollars: usage.micro_dollars.or(listed), micro_dollars_saved, ..usage }
         });
         let finish = finish.with_usage(usage).with_request_id(self.request_id.take());
         self.events.push(ModelEvent::Finish(finish));

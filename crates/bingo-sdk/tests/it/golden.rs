@@ -40,6 +40,7 @@ fn it_holds_every_durable_event_and_every_body() {
         "queuePaused",
         "queueResumed",
         "redone",
+        "elided",
         "notice",
         "signal",
         "lagged",

@@ -43,8 +43,12 @@ impl App {
             ("keys", "") => self.print(help::keys(self.width())),
             ("help", "") if has_catalog => self.print(help::commands(&self.commands, self.width())),
             ("model", "") if self.link.is_some() => self.pick_model(),
-            ("new" | "resume" | "rewind", "") if !self.may_move() => self.composer.restore(draft),
-            ("new", "") if is_lost => self.open(new_session(self.launch.cwd.clone()), Move::New),
+            ("new" | "clear" | "resume" | "rewind" | "undo", "") if !self.may_move() => {
+                self.composer.restore(draft)
+            }
+            ("new" | "clear", "") if is_lost => {
+                self.open(new_session(self.launch.cwd.clone()), Move::New)
+            }
             ("resume", "") => self.pick_session(),
             // Without its turns at hand, a bare `/rewind` would drop the last one unasked.
             ("rewind", "") if self.link.is_none() => self.composer.restore(draft),

@@ -6,12 +6,14 @@ use ratatui::text::{Line, Span};
 use super::Lines;
 use crate::{text, theme};
 
-const KEYS: [(&str, &str); 17] = [
-    ("Enter", "Send; during a turn, queue"),
+const KEYS: [(&str, &str); 19] = [
+    ("Enter", "Send; during a turn, steer it"),
+    ("Ctrl-Q", "Queue the draft for after the turn"),
+    ("Ctrl-B", "Send the running command to the background"),
     ("Ctrl-J", "New line; also Alt-Enter, Shift-Enter, or \\ then Enter"),
     ("Esc", "Interrupt the turn; the queue goes on"),
     ("Esc Esc", "Rewind to before a turn"),
-    ("Ctrl-C", "Clear the draft, then interrupt, then quit"),
+    ("Ctrl-C", "Clear the draft, then interrupt; twice to quit"),
     ("Ctrl-D", "Quit, on an empty draft"),
     ("Ctrl-S", "Steer the turn with the draft, or else with the queue"),
     ("Alt-Up", "Take the last queued input back to edit"),

@@ -13,6 +13,7 @@ use crate::composer::{self, Reply};
 use crate::dialog::{Paged, Pick};
 
 const AGAIN_TO_REWIND: &str = "Esc again to rewind";
+const AGAIN_TO_QUIT: &str = "Ctrl-C again to quit";
 
 /// The letter of a key that was pressed with Ctrl alone.
 fn control(key: KeyEvent) -> Option<char> {
@@ -34,13 +35,21 @@ impl App {
     }
 
     fn key(&mut self, key: KeyEvent) {
-        let follows_escape = self.hint.take().is_some_and(|hint| hint == AGAIN_TO_REWIND);
+        let hint = self.hint.take();
+        let follows_escape = hint.as_deref() == Some(AGAIN_TO_REWIND);
+        let is_for_the_queue = control(key) == Some('s')
+            || (key.code, key.modifiers) == (KeyCode::Up, KeyModifiers::ALT);
         match (control(key), self.overlay.is_none() && self.question.is_some()) {
             (Some('z'), _) => drop(self.screen.stop()),
             (Some('l'), _) => self.screen.refresh(),
             (Some('o'), true) => self.read_question(),
             (Some('t'), true) => self.pick_from_tree(),
+            (Some('c'), _) if hint.as_deref() == Some(AGAIN_TO_QUIT) => self.ending = Some(Ok(())),
             (Some('c'), true) => self.cancel(),
+            (Some('b'), _) if self.overlay.is_none() && self.runs_a_command() => {
+                self.send_text("/background".into(), Purpose::Chosen)
+            }
+            (_, true) if is_for_the_queue || key.code == KeyCode::BackTab => self.app_key(key),
             _ if self.answer_with(key) => {}
             _ if self.overlay.is_some() => self.overlay_key(key),
             _ if follows_escape && key.code == KeyCode::Esc => self.pick_turn(),
@@ -48,7 +57,7 @@ impl App {
             _ => match self.composer.key(key) {
                 Reply::Handled => {}
                 Reply::Unhandled => self.app_key(key),
-                Reply::Submit(draft) => self.submit(draft, false),
+                Reply::Submit(draft) => self.submit(draft, self.is_busy()),
                 Reply::Edit => self.edit_draft(),
                 Reply::PasteImage => self.paste_image(),
             },
@@ -100,13 +109,17 @@ impl App {
             (_, Some('o')) => self.pick_item(),
             (_, Some('t')) => self.pick_from_tree(),
             (_, Some('s')) if self.composer.is_empty() => self.steer_queued(),
-            (_, Some('s')) => {
+            (_, Some(letter @ ('s' | 'q'))) => {
                 if let Reply::Submit(draft) = self.composer.submit() {
-                    self.submit(draft, true);
+                    self.submit(draft, letter == 's');
                 }
             }
             _ => {}
         }
+    }
+
+    fn runs_a_command(&self) -> bool {
+        self.link.as_ref().is_some_and(Link::runs_a_command)
     }
 
     fn is_busy(&self) -> bool {
@@ -129,13 +142,13 @@ impl App {
         self.link.as_ref().is_some_and(|link| link.is_busy() || !link.is_lost && is_starting(link))
     }
 
-    fn interrupt(&mut self, scope: Scope) {
+    pub(super) fn interrupt(&mut self, scope: Scope) {
         if let Some(link) = self.link.as_ref().filter(|_| self.has_work()) {
             link.session.interrupt(IntentId::generate(), scope);
         }
     }
 
-    /// Clears the draft, else interrupts, else quits.
+    /// Clears the draft, else interrupts, else offers to quit.
     fn cancel(&mut self) {
         if !self.composer.is_empty() {
             self.composer.take();
@@ -144,7 +157,12 @@ impl App {
         let (has_work, queue, is_shared) = (self.has_work(), self.own_queue(), self.is_shared());
         let has_work = has_work || self.is_paused() && !queue.is_empty();
         let Some(link) = self.link.as_mut().filter(|link| has_work && !link.is_stopping) else {
-            return self.ending = Some(Ok(()));
+            if self.link.as_ref().is_some_and(|link| link.is_stopping && has_work) {
+                self.ending = Some(Ok(()));
+            } else {
+                self.hint = Some(AGAIN_TO_QUIT.into());
+            }
+            return;
         };
         // The running turn may be another client's, so taking our input back is a step of its own.
         let has_queued = !queue.is_empty();

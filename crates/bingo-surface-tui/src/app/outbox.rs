@@ -3,6 +3,7 @@
 //! Only its own outcome takes a piece out of `sent`. So when a withdrawal races with the start of
 //! its turn, it either runs or comes back, and never both.
 
+use bingo_sdk::ItemStatus;
 use bingo_sdk::{
     Code, Input, Intent, IntentId, Mode, Outcome, Part, QueueEntry, Result, Rewind, Settings,
 };
@@ -68,6 +69,17 @@ impl Link {
         self.sent.push(sent);
     }
 
+    pub(super) fn runs_a_command(&self) -> bool {
+        let mut running = self
+            .root()
+            .items
+            .iter()
+            .rev()
+            .take(64)
+            .filter(|item| item.status == ItemStatus::Running);
+        running.any(|item| item.call().is_some_and(|call| call.label().command().is_some()))
+    }
+
     /// Under the same ids, so what reached the session before it was lost is not run again.
     pub(super) fn resend(&mut self, unsettled: Vec<Sent>) {
         for sent in unsettled {
@@ -89,7 +101,10 @@ impl Link {
         let Sent { mut input, purpose, .. } = self.sent.remove(at);
         match (outcome, purpose) {
             (Outcome::Rejected { code: Code::Withdrawn, .. }, Purpose::Steering) => {
-                if let Input::Text { steer, .. } | Input::Parts { steer, .. } = &mut input {
+                if let Input::Text { steer, .. }
+                | Input::Parts { steer, .. }
+                | Input::Mixed { steer, .. } = &mut input
+                {
                     *steer = true;
                 }
                 self.submit(input, Purpose::Typed);
@@ -134,10 +149,6 @@ impl Link {
 
 impl App {
     pub(super) fn send(&mut self, draft: Draft, steer: bool) {
-        let mentions = draft.text.split_whitespace().any(|word| word.starts_with('@'));
-        if mentions && !draft.images.is_empty() {
-            self.hint = Some("Beside an image, @path is only text".into());
-        }
         self.unsent.push_back(Outgoing { draft, steer, purpose: Purpose::Typed });
     }
 
@@ -194,9 +205,18 @@ impl App {
         let Some(Outgoing { draft, steer, purpose }) = self.unsent.pop_front() else { return };
         match images {
             Ok(images) => {
-                let text = Some(draft.text).filter(|text| !text.trim().is_empty());
-                let parts = text.map(Part::text).into_iter().chain(images).collect();
-                link.submit(Input::Parts { parts, steer }, purpose);
+                let input = if draft.text.contains('@')
+                    && !draft.text.trim_start().starts_with(['/', '!'])
+                {
+                    Input::Mixed { text: draft.text, parts: images, steer }
+                } else {
+                    let text = Some(draft.text).filter(|text| !text.trim().is_empty());
+                    Input::Parts {
+                        parts: text.map(Part::text).into_iter().chain(images).collect(),
+                        steer,
+                    }
+                };
+                link.submit(input, purpose);
             }
             Err(error) => {
                 self.complain(&error.explained());

@@ -1,12 +1,21 @@
 //! The session's questions, one at a time and oldest first.
 
+use std::time::Duration;
 use std::time::Instant;
 
+use bingo_sdk::Answer;
+use bingo_sdk::Intent;
+use bingo_sdk::Mode;
+use bingo_sdk::Scope;
+use bingo_sdk::Settings;
 use bingo_sdk::{Activation, IntentId};
 use crossterm::event::{KeyCode, KeyEvent};
 
 use super::App;
 use crate::dialog::Question;
+
+/// A question that comes so soon after an answer finds the user ready for it.
+const RUN_OF_QUESTIONS: Duration = Duration::from_secs(1);
 
 impl App {
     pub(super) fn show_oldest_question(&mut self) {
@@ -16,6 +25,13 @@ impl App {
         });
         if oldest.map(|it| it.id) != self.question.as_ref().map(Question::id) {
             self.question = oldest.map(|it| Question::new(it.clone(), Instant::now()));
+            if let Some(question) = self
+                .question
+                .as_mut()
+                .filter(|_| self.answered_at.is_some_and(|at| at.elapsed() < RUN_OF_QUESTIONS))
+            {
+                question.follow_an_answer(Instant::now());
+            }
             self.left_draft = false;
         }
     }
@@ -50,12 +66,31 @@ impl App {
             self.left_draft = !self.left_draft;
             return true;
         }
-        let Some(question) = self.listener(|it, now| it.takes(key, now)) else { return false };
-        let (id, answer) = (question.id(), question.key(key, Instant::now()));
-        if let (Some(answer), Some(link)) = (answer, &mut self.link) {
-            let intent = IntentId::generate();
-            link.session.answer(intent.clone(), id, answer, Activation::Keyboard);
-            link.answers.push((intent, id));
+        let is_hasty_choice = matches!(key.code, KeyCode::Char('1'..='5'))
+            && self.composer.is_empty()
+            && self.overlay.is_none()
+            && self.answered_at.is_some_and(|at| at.elapsed() < RUN_OF_QUESTIONS);
+        let Some(question) = self.listener(|it, now| it.takes(key, now)) else {
+            // It was meant for a question that is not ready, and not for the draft.
+            return is_hasty_choice && self.question.is_some();
+        };
+        let (id, Some(answer)) = (question.id(), question.key(key, Instant::now())) else {
+            return true;
+        };
+        let allows_all_edits = question.has_chosen_all_edits() && answer == Answer::AllowOnce;
+        let Some(link) = &mut self.link else { return true };
+        if allows_all_edits {
+            link.session.send(
+                IntentId::generate(),
+                Intent::Configure(Settings { mode: Some(Mode::Edits), ..Settings::default() }),
+            );
+        }
+        let intent = IntentId::generate();
+        link.session.answer(intent.clone(), id, answer, Activation::Keyboard);
+        link.answers.push((intent, id));
+        self.answered_at = Some(Instant::now());
+        if key.code == KeyCode::Esc {
+            self.interrupt(Scope::Head);
         }
         true
     }

@@ -4,7 +4,11 @@ use std::mem;
 
 use bingo_sdk::image;
 
+use super::Attachment;
 use super::{Composer, Draft, images};
+use crate::field::Field;
+
+const MOST_UNFOLDED_LINES: usize = 15;
 
 impl Composer {
     /// Puts a draft back, above whatever has been typed since.
@@ -22,7 +26,7 @@ impl Composer {
                     text = text.replacen(&taken, &token, 1);
                 }
                 self.field.buffer.tokens.push(token);
-                self.images.push(image);
+                self.attachments.push(Attachment::Image(image));
             }
             self.field.insert(&text);
             images.for_each(|image| self.insert_image("", image));
@@ -39,7 +43,7 @@ impl Composer {
         let wants_path =
             draft.starts_with('!') || draft[..self.field.buffer.caret()].ends_with('@');
         let Some(files) = images::dropped(text, &self.paths.cwd).filter(|_| !wants_path) else {
-            return self.field.insert(text);
+            return self.insert_text(text);
         };
         for file in files {
             let name = file.file_name().unwrap_or_default().to_string_lossy();
@@ -66,7 +70,10 @@ impl Composer {
     }
 
     fn fresh_token(&self, name: &str) -> String {
-        let (mut number, buffer) = (self.images.len(), &self.field.buffer);
+        let (mut number, buffer) = (
+            self.attachments.iter().filter(|it| matches!(it, Attachment::Image(_))).count(),
+            &self.field.buffer,
+        );
         loop {
             number += 1;
             let token = images::token(number, name);
@@ -76,13 +83,27 @@ impl Composer {
         }
     }
 
+    fn insert_text(&mut self, text: &str) {
+        // The field cleans what it is given, as of control characters.
+        let mut cleaned = Field::default();
+        cleaned.insert(text);
+        let lines = cleaned.text().lines().count();
+        if lines <= MOST_UNFOLDED_LINES || self.field.text().starts_with('!') {
+            return self.field.insert(text);
+        }
+        let token = format!("[Paste #{}, {lines} lines]", self.attachments.len() + 1);
+        self.field.insert(&token);
+        self.field.buffer.tokens.push(token);
+        self.attachments.push(Attachment::Paste(cleaned.take()));
+    }
+
     fn insert_image(&mut self, name: &str, image: Vec<u8>) {
         let token = self.fresh_token(name);
         let before = &self.field.text()[..self.field.buffer.caret()];
         let gap = if before.ends_with(|c: char| !c.is_whitespace()) { " " } else { "" };
         self.field.insert(&format!("{gap}{token} "));
         self.field.buffer.tokens.push(token);
-        self.images.push(image);
+        self.attachments.push(Attachment::Image(image));
         self.menu = None;
     }
 }

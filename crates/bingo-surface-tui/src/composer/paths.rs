@@ -7,8 +7,8 @@ use std::{fs, thread};
 use ignore::WalkBuilder;
 use tokio::sync::oneshot;
 
-const MOST_PATHS: usize = 100_000;
-const LONGEST_WALK: Duration = Duration::from_secs(3);
+const MOST_PATHS: usize = 2_000_000;
+const LONGEST_WALK: Duration = Duration::from_secs(30);
 /// These levels are listed first, so that one huge folder does not crowd out its siblings.
 const SHALLOW: usize = 2;
 const MOST_OUTSIDE: usize = 2000;

@@ -19,6 +19,11 @@ use crate::{render, text, theme};
 
 /// Longer than the gaps in typing, and than the delay before a held key repeats.
 const QUIET: Duration = Duration::from_millis(600);
+/// After an answer the user is choosing and not typing, so only a double press needs ruling out.
+const QUIET_AFTER_AN_ANSWER: Duration = Duration::from_millis(300);
+/// A permission's choices keep their numbers, whichever of them it has.
+const DENY: usize = 4;
+const ALL_EDITS: usize = 5;
 /// The most rows for a heading, a reason, the rules, an option or what is typed.
 const PART_ROWS: usize = 4;
 
@@ -30,6 +35,8 @@ pub(crate) struct Question {
     notes: Lines,
     /// After these comes one more, which is typed: an answer, or the reason for a no.
     options: Vec<(String, Answer)>,
+    /// A last row allows the call, and changes the mode to `edits`.
+    offers_all_edits: bool,
     list: List,
     typed: Field,
     armed_at: Instant,
@@ -73,6 +80,7 @@ impl Question {
         let asker = asker.map(|asker| styled(&asker, theme::OTHER));
         let heading = asker.chain([styled(&heading, theme::WARNING.bold())]).collect();
         Self {
+            offers_all_edits: bingo_client::is_lifted_by_edits_mode(&interaction.question),
             interaction,
             heading,
             body,
@@ -82,6 +90,23 @@ impl Question {
             typed: Field::default(),
             armed_at: now + QUIET,
         }
+    }
+
+    pub(crate) fn follow_an_answer(&mut self, now: Instant) {
+        self.armed_at = now + QUIET_AFTER_AN_ANSWER;
+    }
+
+    pub(crate) fn has_chosen_all_edits(&self) -> bool {
+        self.list.selected > self.options.len()
+    }
+
+    /// The number of each row.
+    fn numbers(&self) -> Vec<usize> {
+        let typed = if self.is_permission() { DENY } else { self.options.len() + 1 };
+        (1..=self.options.len())
+            .chain([typed])
+            .chain(self.offers_all_edits.then_some(ALL_EDITS))
+            .collect()
     }
 
     pub(crate) fn id(&self) -> InteractionId {
@@ -105,7 +130,7 @@ impl Question {
     /// the user has gone on with the draft after a pause, and its Enter must not mean yes.
     pub(crate) fn takes(&self, key: KeyEvent, now: Instant) -> bool {
         let is_prose = match chord(key) {
-            (NONE, KeyCode::Char(c)) => self.numbered(c).is_none(),
+            (NONE, KeyCode::Char(c)) => !('1'..='5').contains(&c),
             (_, code) => code == KeyCode::Backspace,
         };
         self.is_armed(now) && !(is_prose && self.is_permission() && !self.is_typing())
@@ -126,8 +151,9 @@ impl Question {
                 self.list.selected = index;
                 return self.answer().filter(|_| !self.is_typing());
             }
+            (NONE, KeyCode::Char(_)) if self.is_permission() => {}
             (NONE, KeyCode::Char(c)) => self.paste(c.encode_utf8(&mut [0; 4])),
-            _ => drop(self.list.key(key, self.options.len() + 1)),
+            _ => drop(self.list.key(key, self.numbers().len())),
         }
         None
     }
@@ -146,13 +172,15 @@ impl Question {
     }
 
     fn numbered(&self, digit: char) -> Option<usize> {
-        (digit.to_digit(10)? as usize).checked_sub(1).filter(|&index| index <= self.options.len())
+        let number = digit.to_digit(10)? as usize;
+        self.numbers().iter().position(|it| *it == number)
     }
 
     fn answer(&self) -> Option<Answer> {
         let typed = Some(self.typed.text().trim().to_owned()).filter(|text| !text.is_empty());
         match self.options.get(self.list.selected) {
             Some((_, answer)) => Some(answer.clone()),
+            None if self.has_chosen_all_edits() => Some(Answer::AllowOnce),
             None if self.is_permission() => Some(Answer::Deny { reason: typed }),
             None => typed.map(|text| Answer::Text { text }),
         }
@@ -188,8 +216,11 @@ impl Question {
         lines.extend(is_airy.then(Line::default));
         lines.extend(notes);
         if is_airy {
-            let keys =
-                if self.is_armed(now) { "Enter answers · Esc declines" } else { "One moment…" };
+            let keys = if self.is_armed(now) {
+                "Enter answers · Esc refuses and stops"
+            } else {
+                "One moment…"
+            };
             let keys = Span::styled(keys, theme::FAINT);
             lines.push(text::clip(keys.into(), width));
         }
@@ -200,13 +231,17 @@ impl Question {
     /// As many rows of options as fit, with the selected one among them.
     fn options(&self, width: u16, max_rows: usize) -> (Lines, Option<Position>) {
         let own = if self.is_permission() { "Deny, and say why" } else { "Something else" };
-        let labels = self.options.iter().map(|(label, _)| label.as_str()).chain([own]);
+        let labels = self
+            .options
+            .iter()
+            .map(|(label, _)| label.as_str())
+            .chain([own, "Allow all edits in this session"]);
         let (mut lines, mut seen_to, mut caret) = (Lines::new(), 0, None);
-        for (index, label) in labels.enumerate() {
+        for (index, (label, number)) in labels.zip(self.numbers()).enumerate() {
             let is_selected = index == self.list.selected;
             let (mark, style) =
                 if is_selected { ("›", theme::ACCENT) } else { (" ", theme::PLAIN) };
-            let lead = Span::styled(format!("{mark} {}. ", index + 1), style);
+            let lead = Span::styled(format!("{mark} {number}. "), style);
             if is_selected && self.is_typing() {
                 let lead = match self.options.is_empty() {
                     true => Span::styled("› ", style),

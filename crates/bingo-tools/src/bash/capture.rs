@@ -10,6 +10,8 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
+use super::redraws::resolved;
+
 /// Leaves room for the marker and for the note on how the command ended.
 const KEPT: usize = TOOL_OUTPUT_KEPT - 1024;
 const CHUNK: usize = 64 << 10;
@@ -77,6 +79,11 @@ impl Capture {
         }
     }
 
+    /// For a command that goes on in the background.
+    pub(super) fn hand_over(mut self) -> (Pipe, String) {
+        (self.pipe, self.kept.take().0)
+    }
+
     /// The text, and how many bytes are missing from its middle.
     pub(super) fn finish(mut self) -> (String, u64) {
         self.kept.push(&self.pipe.rest(), true);
@@ -129,7 +136,7 @@ impl Kept {
         if self.omitted > 0 {
             self.text.insert_str(self.gap, &format!("\n[{} bytes omitted]\n", self.omitted));
         }
-        (std::mem::take(&mut self.text), std::mem::take(&mut self.omitted))
+        (resolved(std::mem::take(&mut self.text)), std::mem::take(&mut self.omitted))
     }
 }
 

@@ -6,20 +6,26 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bingo_sdk::Effect;
 use bingo_sdk::{Exit, SessionLink, ToolContext, ToolOutput, View};
 use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::capture::{Kept, Pipe};
 use super::exits::Recorder;
+use super::redraws::resolved;
 use super::unreported::{PLUGIN, Unreported};
 use super::{End, Started, append_note, supervise};
+use crate::work::Outcome;
 
-/// With its note, one read fits in what the model is sent.
-/// Line breaks double in JSON, and a second cut by the kernel would hide how much is missing.
-const UNREAD: usize = 20 << 10;
+/// Of what a command prints between two reads.
+const UNREAD: usize = 4 << 20;
+/// How long a command has to take its input.
+const WAIT_TO_WRITE: Duration = Duration::from_secs(5);
 const PROGRESS_PERIOD: Duration = Duration::from_secs(1);
 const WAIT_FOR_OUTPUT: Duration = Duration::from_millis(500);
 /// A command that fails at once prints first and exits next.
@@ -29,6 +35,9 @@ pub(super) struct Job {
     pub(super) unreported: Unreported,
     stop: CancellationToken,
     state: watch::Sender<State>,
+    stdin: tokio::sync::Mutex<Option<pipe::Sender>>,
+    /// It runs in the sandbox of the mode `auto`.
+    pub(super) is_confined: bool,
 }
 
 struct State {
@@ -98,6 +107,10 @@ impl Job {
             },
             stop: CancellationToken::new(),
             state: watch::Sender::new(state),
+            stdin: Default::default(),
+            is_confined: context.proposal().is_some_and(|call| {
+                !call.is_typed_here() && call.effects.contains(&Effect::Confined { writes: true })
+            }),
         }
     }
 
@@ -112,19 +125,61 @@ impl Job {
     /// Hands the command to the session, and gives its first output.
     pub(super) async fn launch(
         self: Arc<Self>,
-        started: Started,
+        mut started: Started,
         timeout_s: Option<NonZeroU64>,
         link: Arc<dyn SessionLink>,
     ) -> Report {
+        *self.stdin.lock().await =
+            started.stdin.take().and_then(|writer| pipe::Sender::from_owned_fd(writer.into()).ok());
         let running = Running(self.clone());
         self.unreported.record(&*link).await.unwrap_or_else(|error| link.warn(error));
         self.show_progress(&*link, 0).await;
         link.beside(Box::pin(running.run(started, timeout_s, link.clone())));
-        let has_begun = self.until(|state| state.printed > 0 || state.end.is_some());
+        self.await_output(0).await;
+        self.stop_waiting()
+    }
+
+    /// Gives the command a moment to print more than the bytes that it has `printed`.
+    async fn await_output(&self, printed: u64) {
+        let has_begun = self.until(|state| state.printed > printed || state.end.is_some());
         if timeout(WAIT_FOR_OUTPUT, has_begun).await.is_ok() {
             let _ = timeout(WAIT_AFTER_OUTPUT, self.until(|state| state.end.is_some())).await;
         }
-        self.stop_waiting()
+    }
+
+    /// Writes to the command's input, and perhaps closes it. Then it waits as [`Self::wait`] does.
+    pub(super) async fn send(
+        &self,
+        text: Option<&str>,
+        closes: bool,
+        give_up: impl Future<Output = ()>,
+    ) -> Outcome<Report> {
+        let mut stdin = self.stdin.lock().await;
+        let pipe = stdin
+            .as_mut()
+            .ok_or("The command takes no input. Give it input with a pipe or a file instead.")?;
+        let printed = self.state.borrow().printed;
+        let written =
+            timeout(WAIT_TO_WRITE, pipe.write_all(text.unwrap_or_default().as_bytes())).await;
+        written
+            .ok()
+            .and_then(Result::ok)
+            .ok_or("The command did not read all of that. It may have ended.")?;
+        stdin.take_if(|_| closes);
+        drop(stdin);
+        Ok(self
+            .wait(async {
+                self.await_output(printed).await;
+                give_up.await
+            })
+            .await)
+    }
+
+    pub(super) fn add_output(&self, bytes: &[u8]) {
+        self.change(|state| {
+            state.printed += bytes.len() as u64;
+            state.unread.push(bytes, false);
+        });
     }
 
     pub(super) fn read(&self) -> Report {
@@ -180,11 +235,7 @@ impl Job {
 
     async fn collect(&self, pipe: &mut Pipe) -> Infallible {
         loop {
-            let bytes = pipe.next().await;
-            self.change(|state| {
-                state.printed += bytes.len() as u64;
-                state.unread.push(bytes, false);
-            });
+            self.add_output(pipe.next().await);
         }
     }
 
@@ -208,7 +259,7 @@ impl Job {
 impl Running {
     async fn run(
         self,
-        Started { mut tree, mut pipe, recorder, confined }: Started,
+        Started { mut tree, mut pipe, recorder, confined, .. }: Started,
         timeout_s: Option<NonZeroU64>,
         link: Arc<dyn SessionLink>,
     ) {
@@ -239,8 +290,9 @@ impl Running {
                 "" => format!("The {} has ended. {note}", job.unreported.title),
                 tail => {
                     format!(
-                        "The {} has ended. {note} Its last output:\n{tail}",
-                        job.unreported.title
+                        "The {} has ended. {note} Its last output:\n{}",
+                        job.unreported.title,
+                        resolved(tail.into())
                     )
                 }
             };

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use bingo_sdk::Mode;
 use bingo_sdk::syntax::slash;
 use bingo_sdk::{
     Action, CallKind, CallRequest, Code, Command, Effect, Error, Expansion, Label, Observer,
@@ -15,6 +16,7 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
+use tokio::sync::watch;
 
 use super::job::Job;
 use super::reminder::Reminder;
@@ -32,16 +34,25 @@ pub(crate) struct Jobs {
     all: Arc<Mutex<Vec<Arc<Job>>>>,
     /// The latest prompt came from `--print`, which leaves once it has its answer.
     is_print_run: Arc<AtomicBool>,
+    /// Each command in the foreground that can go to the background listens to this.
+    to_background: watch::Sender<()>,
 }
 
-/// Get the new output of a background command, wait for it or stop it.
+/// Read a background command's new output, write to its stdin, wait for its end or stop it.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Input {
     id: String,
-    /// First wait up to so many seconds for its end.
+    input: Option<String>,
+    close_input: Option<bool>,
     wait_s: Option<u64>,
     stop: Option<bool>,
+}
+
+impl Input {
+    fn text(&self) -> Option<&str> {
+        self.input.as_deref().filter(|text| !text.is_empty())
+    }
 }
 
 impl TypedTool for Jobs {
@@ -54,9 +65,22 @@ impl TypedTool for Jobs {
         Label::new(kind, format!("{verb}{}", input.id))
     }
 
-    /// The gates judged the command when it started.
-    fn effects(&self, _: Input, _: &SessionInfo) -> Outcome<Vec<Effect>> {
-        Ok(Vec::new())
+    /// The gates judged the command when it started, but input may tell it to do anything.
+    fn effects(&self, input: Input, session: &SessionInfo) -> Outcome<Vec<Effect>> {
+        let Some(job) = self.find(&input.id, session).filter(|_| input.text().is_some()) else {
+            return Ok(Vec::new());
+        };
+        let mut effects = vec![Effect::Opaque {
+            reason: format!("it gives input to the {}", job.unreported.title),
+        }];
+        match session.config.mode {
+            Some(Mode::Auto) if job.is_confined => effects.push(Effect::Confined { writes: true }),
+            Some(Mode::Auto) => {
+                effects.push(Effect::Unconfined { reason: "the command was started there".into() })
+            }
+            _ => {}
+        }
+        Ok(effects)
     }
 
     async fn run(&self, input: Input, context: &dyn ToolContext) -> Outcome {
@@ -71,9 +95,18 @@ impl TypedTool for Jobs {
         if input.stop == Some(true) {
             job.stop().await;
         }
-        let Some(seconds) = input.wait_s else { return Ok(job.read().output().into()) };
-        let give_up = tokio::time::timeout(Duration::from_secs(seconds), context.cancelled());
-        let report = job.wait(give_up.map(drop)).await;
+        let give_up = || {
+            tokio::time::timeout(
+                Duration::from_secs(input.wait_s.unwrap_or(0)),
+                context.cancelled(),
+            )
+            .map(drop)
+        };
+        let report = match (input.text(), input.close_input == Some(true)) {
+            (None, false) if input.wait_s.is_none() => job.read(),
+            (None, false) => job.wait(give_up()).await,
+            (text, closes) => job.send(text, closes, give_up()).await?,
+        };
         let is_interrupted = report.is_running && context.cancelled().now_or_never().is_some();
         Ok(ToolResult::from(report.output()).with_interrupted(is_interrupted))
     }
@@ -99,6 +132,25 @@ impl Jobs {
         }
         all.push(job.clone());
         Ok(started)
+    }
+
+    /// A command that runs already is taken whatever the limit, since the other way is to kill it.
+    pub(super) fn adopt(&self, job: &Arc<Job>) {
+        self.all.lock().push(job.clone());
+    }
+
+    /// Resolves when a person sends the running commands to the background.
+    pub(super) async fn sent_to_background(&self, context: &dyn ToolContext) {
+        // A sub-agent's would end with its answer, and whoever runs a check needs its result.
+        let is_a_check = context
+            .proposal()
+            .is_some_and(|call| !matches!(call.origin, None | Some(Origin::User { .. })));
+        if context.session().parent.is_some()
+            || is_a_check
+            || self.to_background.subscribe().changed().await.is_err()
+        {
+            std::future::pending().await
+        }
     }
 
     pub(crate) fn observer(&self, session: &SessionInfo) -> Arc<dyn Observer> {
@@ -140,11 +192,24 @@ impl Jobs {
             .for_each(|job| job.rewind());
     }
 
-    pub(crate) fn command() -> Command {
-        Command::new("jobs", "[stop ID]", "List the background commands, or stop one")
+    pub(crate) fn commands() -> Vec<Command> {
+        vec![
+            Command::new("jobs", "[stop ID]", "List the background commands, or stop one"),
+            Command::new("background", "", "Send the running command to the background"),
+        ]
     }
 
     pub(crate) fn expand(&self, text: &str, session: &SessionInfo) -> Result<Option<Expansion>> {
+        if slash(text).is_some_and(|(name, _)| name.eq_ignore_ascii_case("background")) {
+            // This changes nothing that a crash would leave, so it is safe to do while expanding.
+            self.to_background.send(()).map_err(|_| {
+                Error::new(Code::NotFound, "no command is running that can go to the background")
+            })?;
+            return Ok(Some(Expansion::Action(Action::new(
+                "background",
+                View::text("It goes on in the background; /jobs lists it."),
+            ))));
+        }
         let Some((_, argument)) = slash(text).filter(|(name, _)| name.eq_ignore_ascii_case("jobs"))
         else {
             return Ok(None);

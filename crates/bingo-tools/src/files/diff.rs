@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use bingo_sdk::View;
 use bingo_sdk::limits::{PLUGIN_PAYLOAD, TOOL_OUTPUT, encoded_len};
 use bingo_sdk::text::decode_lossy;
 use similar::TextDiff;
@@ -13,13 +12,8 @@ const MAX_BYTES: usize = 4 << 20;
 pub(super) const ROOM_IN_RESULT: usize = TOOL_OUTPUT - 2048;
 pub(super) const ROOM_IN_PREVIEW: usize = PLUGIN_PAYLOAD / 2;
 
-/// What one call changes, in `room` bytes of JSON.
-pub(super) fn view(name: &str, before: Option<&[u8]>, after: &[u8], room: usize) -> Option<View> {
-    Some(View::Diff { text: abridged(unified(name, before, Some(after))?, room) })
-}
-
 /// Gives `None` for files too large to compare at once.
-fn unified(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> Option<String> {
+pub(super) fn unified(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> Option<String> {
     let [old_name, new_name] = [before, after].map(|side| side.map_or("/dev/null", |_| name));
     let (before, after) = (before.unwrap_or_default(), after.unwrap_or_default());
     if before.len().max(after.len()) > MAX_BYTES {
@@ -32,7 +26,7 @@ fn unified(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> Option<St
 }
 
 /// The first lines of `diff` that fit in `room` bytes of JSON, and a count of the rest.
-fn abridged(diff: String, room: usize) -> String {
+pub(super) fn abridged(diff: String, room: usize) -> String {
     let mut used = 0;
     let fitting = diff.split_inclusive('\n').take_while(|line| {
         used += encoded_len(line) - "\"\"".len();

@@ -1,15 +1,17 @@
-//! `edit`: replaces a piece of text, and changes no byte outside it.
+//! `edit`: replaces pieces of text, and changes no byte outside them.
 
 use std::sync::Arc;
 
 use bingo_sdk::secrets::MASK;
-use bingo_sdk::{CallKind, Effect, Label, LineRange, Preview, SessionInfo, ToolContext, TypedTool};
+use bingo_sdk::{Effect, Label, LineRange, Preview, SessionInfo, ToolContext, TypedTool};
 use memchr::memmem::{self, Finder};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::batch::{Batch, Draft};
+use super::nearest;
 use super::text::{self, LineEnd, Text};
-use super::{Change, Target, disk};
+use super::{Target, disk};
 use crate::Policy;
 use crate::paths::Home;
 use crate::sniff;
@@ -18,51 +20,100 @@ use crate::work::Outcome;
 pub(crate) struct Edit {
     pub(crate) home: Home,
     pub(crate) policy: Arc<Policy>,
+    pub(crate) is_offered: bool,
 }
 
-/// Replace a piece of text in a file. Several edits in one reply are applied in order.
+/// Replace exact text that matches once. For several changes, in any files, give edits: all
+/// apply in order, or none.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Input {
+    path: Option<String>,
+    old_string: Option<String>,
+    new_string: Option<String>,
+    replace_all: Option<bool>,
+    edits: Option<Vec<Replacement>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Replacement {
+    #[serde(default)]
     path: String,
-    /// The exact text, with its indentation and without line numbers. Include just enough to
-    /// match in only one place.
     old_string: String,
     new_string: String,
-    /// Replace every match.
     replace_all: Option<bool>,
+}
+
+impl Input {
+    /// Each with its path.
+    fn replacements(self) -> Outcome<Vec<Replacement>> {
+        let Self { path, old_string, new_string, replace_all, edits } = self;
+        let (path, mut all) = (path.unwrap_or_default(), edits.unwrap_or_default());
+        // Some models fill in every field.
+        let is_blank = |text: &Option<String>| text.as_ref().is_none_or(String::is_empty);
+        if all.is_empty() || !is_blank(&old_string) || !is_blank(&new_string) {
+            let (old_string, new_string) = old_string
+                .zip(new_string)
+                .ok_or("Give both old_string and new_string, or give edits.")?;
+            all.insert(0, Replacement { path: path.clone(), old_string, new_string, replace_all });
+        }
+        for replacement in all.iter_mut().filter(|it| it.path.is_empty()) {
+            if path.is_empty() {
+                return Err("Give the path of each file to edit.".into());
+            }
+            replacement.path.clone_from(&path);
+        }
+        Ok(all)
+    }
 }
 
 impl TypedTool for Edit {
     const NAME: &str = "edit";
     type Input = Input;
 
+    fn is_offered(&self) -> bool {
+        self.is_offered
+    }
+
     fn label(&self, input: Input) -> Label {
-        Label::new(CallKind::Edit, input.path)
+        super::label(input.replacements().unwrap_or_default().iter().map(|it| &*it.path))
     }
 
     fn effects(&self, input: Input, session: &SessionInfo) -> Outcome<Vec<Effect>> {
-        Ok(vec![Effect::Write { path: self.home.resolve(&session.cwd, input.path)? }])
+        super::writes(&self.home, session, input.replacements()?.iter().map(|it| &*it.path))
     }
 
     async fn preview(&self, input: Input, context: &dyn ToolContext) -> Outcome<Option<Preview>> {
-        let target = Target::to_write(&self.home, &self.policy, &input.path, context)?;
-        target.preview(context, move |target, before| plan(target, before, &input)).await
+        let all = input.replacements()?;
+        let batch = Batch::new(&self.home, &self.policy, all.iter().map(|it| &*it.path), context)?;
+        batch.preview(context, move |batch| plan_all(batch, &all)).await
     }
 
     async fn run(&self, input: Input, context: &dyn ToolContext) -> Outcome {
-        let target = Target::to_write(&self.home, &self.policy, &input.path, context)?;
-        target.change(context, move |target, before| plan(target, before, &input)).await
+        let all = input.replacements()?;
+        let batch = Batch::new(&self.home, &self.policy, all.iter().map(|it| &*it.path), context)?;
+        batch.change(context, move |batch| plan_all(batch, &all)).await
     }
 }
 
-fn plan(target: &Target, before: Option<&[u8]>, input: &Input) -> Outcome<Change> {
+fn plan_all(batch: &mut Batch, all: &[Replacement]) -> Outcome<()> {
+    for (place, replacement) in all.iter().enumerate() {
+        plan(batch.draft(place), replacement).map_err(|why| match all.len() {
+            1 => why,
+            count => format!("Edit {} of {count} fails, so none was made. {why}", place + 1),
+        })?;
+    }
+    Ok(())
+}
+
+fn plan(draft: &mut Draft, input: &Replacement) -> Outcome<()> {
     if input.old_string.is_empty() {
         return Err("old_string is empty. Give the text to replace, or use write.".into());
     }
-    let name = &target.name;
-    let content = before.ok_or_else(|| target.missing())?;
-    target.check_unchanged(content)?;
+    let is_stale = draft.forget_if_stale();
+    let (target, name) = (&draft.target, &draft.target.name);
+    let content = draft.content.as_deref().ok_or_else(|| target.missing())?;
     let file = Text::of(name, content)?;
     let is_unicode = file.is_unicode();
     // A match outside ASCII shows that the file is UTF-8 but for a stray byte.
@@ -71,6 +122,9 @@ fn plan(target: &Target, before: Option<&[u8]>, input: &Input) -> Outcome<Change
     }
     let line_end = LineEnd::of(&file.body).unwrap_or(LineEnd::Lf);
     let seen = Seen::of(&file.body, line_end);
+    // Line ends are kept, unless they are all that the edit is about.
+    let changes_line_ends = text::with_lf(&input.old_string) == text::with_lf(&input.new_string)
+        && input.old_string != input.new_string;
     let old = match line_end {
         LineEnd::Cr => text::with_lf(&input.old_string).replace('\r', "\n"),
         LineEnd::Lf | LineEnd::CrLf => text::with_lf(&input.old_string),
@@ -107,7 +161,8 @@ fn plan(target: &Target, before: Option<&[u8]>, input: &Input) -> Outcome<Change
         }
         // A file may mix LF and CRLF, and then the text that is replaced decides.
         let local = LineEnd::of(&file.body[start..end]).filter(|local| *local != LineEnd::Cr);
-        body.extend(local.unwrap_or(line_end).apply(&input.new_string).as_bytes());
+        let wanted = if changes_line_ends { LineEnd::Lf } else { local.unwrap_or(line_end) };
+        body.extend(wanted.apply(&input.new_string).as_bytes());
         if body.len() > disk::MAX_BYTES {
             return Err(target.cannot_write(disk::too_large()));
         }
@@ -118,6 +173,10 @@ fn plan(target: &Target, before: Option<&[u8]>, input: &Input) -> Outcome<Change
         count += 1;
     }
     body.extend(&file.body[seen.in_file(copied)..]);
+    // One match shows that the text is still as the model knows it. Of several, some may be new.
+    if is_stale && count > 1 {
+        return Err(target.conflict());
+    }
     target.check_no_new_mask(&file.body, &body)?;
     if body == *file.body {
         return Err("This edit changes nothing. Give a new_string that differs.".into());
@@ -126,8 +185,11 @@ fn plan(target: &Target, before: Option<&[u8]>, input: &Input) -> Outcome<Change
         1 => format!("Edited {name} at line {line}."),
         _ => format!("Edited {name} in {count} places, from line {line}."),
     };
-    let note = (count > 1).then(|| format!("It replaces all {count} matches."));
-    Ok(Change { content: file.encode(&body), unseen, verb: "Edit", note, summary })
+    draft.content = Some(file.encode(&body));
+    draft.target.unseen = unseen;
+    draft.summaries.push(summary);
+    draft.notes.extend((count > 1).then(|| format!("It replaces all {count} matches.")));
+    Ok(())
 }
 
 fn breaks(text: &[u8]) -> u32 {
@@ -136,7 +198,7 @@ fn breaks(text: &[u8]) -> u32 {
 
 /// Renumbers `unseen` for a replacement that starts on `line`, and has `new` line breaks where
 /// there were `old`. What is left of its first and last line is as unseen as before.
-fn shift(unseen: &mut Vec<LineRange>, line: u32, old: u32, new: u32) {
+pub(super) fn shift(unseen: &mut Vec<LineRange>, line: u32, old: u32, new: u32) {
     let moved = |number: u32| (number - old).saturating_add(new);
     for range in unseen.iter_mut() {
         if range.first > line {
@@ -196,13 +258,6 @@ fn no_match(target: &Target, seen: &Seen, old: &str) -> String {
         return target.masked();
     }
     let name = &target.name;
-    let opening = old.lines().map(str::trim).find(|line| !line.is_empty());
-    let advice = match opening.and_then(|line| memmem::find(&seen.text, line.as_bytes())) {
-        Some(at) => format!("It starts like line {}: read from there", seen.line_at(at)),
-        None => "Read the file".into(),
-    };
-    format!(
-        "old_string is not in {name}. {advice} and copy the text exactly, with its tabs and \
-         spaces and without line numbers."
-    )
+    let advice = nearest::advice(target, &seen.text, old);
+    format!("old_string is not in {name}. {advice}")
 }

@@ -4,16 +4,19 @@
 //! process, and covers every name of the file. A file that does not exist needs none, because
 //! creating it fails if someone else was first.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep};
 
+use super::Target;
 use super::disk;
 use crate::work::{Outcome, blocking};
 
@@ -24,8 +27,8 @@ const RETRY: Duration = Duration::from_millis(5);
 /// process may together be as large as the largest that is allowed. A permit is a byte.
 static ROOM: Semaphore = Semaphore::const_new(disk::MAX_BYTES);
 
-pub(super) struct Lock {
-    state: State,
+pub(super) struct Locks {
+    states: BTreeMap<PathBuf, State>,
     _room: SemaphorePermit<'static>,
 }
 
@@ -48,36 +51,48 @@ impl Drop for Locked {
     }
 }
 
-impl Lock {
+impl Locks {
     /// Waits its turn. Dropping the future gives that up.
-    pub(super) async fn acquire(path: &Path) -> Outcome<Self> {
-        let deadline = Instant::now() + LONGEST_WAIT;
-        let state = loop {
-            let path = path.to_owned();
-            if let Some(state) = blocking(move |_| Ok(try_lock(&path))).await? {
-                break state;
-            } else if Instant::now() >= deadline {
-                let seconds = LONGEST_WAIT.as_secs();
-                return Err(format!(
-                    "something else has kept it locked for {seconds} s. Try again later"
-                ));
+    pub(super) async fn acquire(mut targets: Vec<&Target>) -> Outcome<Self> {
+        // In one order, so that no two calls wait for each other.
+        targets.sort_by_key(|target| &target.path);
+        let (mut states, mut size) = (BTreeMap::new(), 0);
+        for target in targets {
+            let state = lock(&target.path).await.map_err(|why| target.cannot_write(why))?;
+            if let State::Held(locked) = &state {
+                size += locked.size;
             }
-            sleep(RETRY).await;
-        };
-        let size = match &state {
-            State::Held(locked) => locked.size.min(disk::MAX_BYTES as u64) as u32,
-            State::Absent | State::Unopened => 0,
-        };
-        let room = ROOM.acquire_many(size).await.map_err(|error| error.to_string())?;
-        Ok(Self { state, _room: room })
+            states.insert(target.path.clone(), state);
+        }
+        let room = ROOM
+            .acquire_many(size.min(disk::MAX_BYTES as u64) as u32)
+            .await
+            .map_err(|error| error.to_string())?;
+        Ok(Self { states, _room: room })
     }
 
     /// What the file holds. One that has appeared since is not ours to change, and counts as absent.
     pub(super) fn load(&self, path: &Path) -> io::Result<Option<Vec<u8>>> {
-        match self.state {
-            State::Absent => Ok(None),
-            State::Held(_) | State::Unopened => disk::load(path),
+        match self.states.get(path) {
+            None | Some(State::Absent) => Ok(None),
+            Some(State::Held(_) | State::Unopened) => disk::load(path),
         }
+    }
+}
+
+async fn lock(path: &Path) -> Outcome<State> {
+    let deadline = Instant::now() + LONGEST_WAIT;
+    loop {
+        let path = path.to_owned();
+        if let Some(state) = blocking(move |_| Ok(try_lock(&path))).await? {
+            return Ok(state);
+        } else if Instant::now() >= deadline {
+            let seconds = LONGEST_WAIT.as_secs();
+            return Err(format!(
+                "something else has kept it locked for {seconds} s. Try again later"
+            ));
+        }
+        sleep(RETRY).await;
     }
 }
 

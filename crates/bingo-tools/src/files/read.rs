@@ -3,7 +3,9 @@
 use std::fs::File;
 use std::io::{self, BufReader, Read as _, Seek};
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 
+use bingo_sdk::ItemId;
 use bingo_sdk::{
     BlobHasher, BlobId, CallKind, Effect, FileRecord, Label, SessionInfo, ToolContext, ToolOutput,
     ToolResult, TypedTool,
@@ -15,6 +17,8 @@ use tokio::sync::Semaphore;
 
 use super::lines::{Lines, Wanted};
 use super::{Target, disk, text};
+use crate::Policy;
+use crate::outputs::{self, StoredOutput};
 use crate::paths::Home;
 use crate::work::{Outcome, blocking, until_cancelled};
 use crate::{image, sniff};
@@ -22,18 +26,18 @@ use crate::{image, sniff};
 /// Each read holds a few buffers, or one image until it is stored.
 static READS: Semaphore = Semaphore::const_new(8);
 
-pub(crate) struct Read(pub(crate) Home);
+pub(crate) struct Read {
+    pub(crate) home: Home,
+    pub(crate) policy: Arc<Policy>,
+}
 
-/// Read a text file, or look at an image. Each line comes after its number and a tab, which are
-/// not part of the file. A long file comes in pages. Read several files in parallel calls.
+/// Read a file as numbered lines, or look at an image.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Input {
-    /// Absolute, or relative to the working folder, as in all tools.
     path: String,
-    /// The first line to show, from 1.
+    /// First line, from 1
     offset: Option<usize>,
-    /// How many lines to show.
     limit: Option<NonZeroUsize>,
 }
 
@@ -52,17 +56,34 @@ impl TypedTool for Read {
     }
 
     fn effects(&self, input: Input, session: &SessionInfo) -> Outcome<Vec<Effect>> {
-        Ok(vec![Effect::Read { path: self.0.resolve(&session.cwd, input.path)? }])
+        if ItemId::is_output_path(&input.path) {
+            return Ok(Vec::new());
+        }
+        Ok(vec![Effect::Read { path: self.home.resolve(&session.cwd, input.path)? }])
     }
 
     async fn run(&self, input: Input, context: &dyn ToolContext) -> Outcome {
-        let target = Target::new(&self.0, &input.path, context)?;
         let wanted = Wanted {
             first: input.offset.unwrap_or(1).max(1),
             limit: input.limit.map_or(usize::MAX, NonZeroUsize::get),
         };
+        if ItemId::is_output_path(&input.path) {
+            return until_cancelled(context, read_output(&input.path, wanted, context)).await;
+        }
+        let target = Target::new(&self.home, &self.policy, &input.path, context)?;
         until_cancelled(context, read(target, wanted, context)).await
     }
+}
+
+async fn read_output(path: &str, wanted: Wanted, context: &dyn ToolContext) -> Outcome {
+    let _slot = READS.acquire().await;
+    let StoredOutput { text, images } = outputs::load(path, context).await?;
+    let lines =
+        blocking(move |_| Lines::scan(&text[..], b'\n', wanted).map_err(|error| error.to_string()))
+            .await?;
+    let mut output = ToolOutput::text(lines.into_text()?);
+    output.parts.extend(images);
+    Ok(output.into())
 }
 
 async fn read(target: Target, wanted: Wanted, context: &dyn ToolContext) -> Outcome {

@@ -4,11 +4,15 @@ mod unseen;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
+use bingo_sdk::Checkpoint;
+use bingo_sdk::FileRecord;
+use bingo_sdk::ToolOutput;
 use bingo_sdk::limits::{TOOL_OUTPUT, encoded_len};
 use bingo_sdk::testing::PNG;
 use bingo_sdk::{Blobs, Part, View};
 use serde_json::{Value, json};
 
+use super::batch::Batch;
 use super::*;
 use crate::testing::Project;
 
@@ -173,21 +177,19 @@ async fn edit_clobber_what_the_model_has_not_seen_is_not_overwritten() {
 }
 
 #[tokio::test]
-async fn edit_clobber_a_save_while_the_checkpoint_is_stored_is_kept() {
+async fn a_save_while_the_checkpoint_is_stored_is_kept_and_the_other_files_are_put_back() {
     let project = holding("old");
-    let target = Target::new(&Home(None), "f", &project.context).unwrap();
-    let conflict = target.conflict();
-    let outcome = target.change(&project.context, |target, _| {
-        fs::write(&target.path, "the user's").unwrap();
-        Ok(Change {
-            content: "new".into(),
-            unseen: Vec::new(),
-            verb: "Edit",
-            note: None,
-            summary: String::new(),
-        })
+    project.save("a", "old");
+    let policy = Policy::new(Vec::new(), Vec::new(), None);
+    let batch = Batch::new(&Home(None), &policy, ["a", "new", "f"], &project.context).unwrap();
+    let conflict = batch.drafts[2].target.conflict() + " No other file was changed.";
+    let outcome = batch.change(&project.context, |batch| {
+        fs::write(&batch.draft(2).target.path, "the user's").unwrap();
+        batch.drafts.iter_mut().for_each(|draft| draft.content = Some("new".into()));
+        Ok(())
     });
     assert_eq!((outcome.await, project.content("f")), (Err(conflict), "the user's".into()));
+    assert_eq!((project.content("a"), project.path("new").exists()), ("old".into(), false));
 }
 
 #[tokio::test]

@@ -6,8 +6,9 @@ use bingo_sdk::{CallKind, Effect, Label, LineRange, Preview, SessionInfo, ToolCo
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Target;
+use super::batch::{Batch, Draft};
 use super::text::{self, LineEnd, Text};
-use super::{Change, Target};
 use crate::Policy;
 use crate::paths::Home;
 use crate::work::Outcome;
@@ -17,8 +18,7 @@ pub(crate) struct Write {
     pub(crate) policy: Arc<Policy>,
 }
 
-/// Create a file, with any missing folders, or replace the whole of one that you have read all of. To
-/// change part of a file, use edit.
+/// Create a file, or replace one that you have read all of.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Input {
@@ -39,26 +39,30 @@ impl TypedTool for Write {
     }
 
     async fn preview(&self, input: Input, context: &dyn ToolContext) -> Outcome<Option<Preview>> {
-        let target = Target::to_write(&self.home, &self.policy, &input.path, context)?;
-        target.preview(context, |target, before| plan(target, before, input.content)).await
+        let batch = Batch::new(&self.home, &self.policy, [&*input.path], context)?;
+        batch.preview(context, |batch| plan(batch.draft(0), input.content)).await
     }
 
     async fn run(&self, input: Input, context: &dyn ToolContext) -> Outcome {
-        let target = Target::to_write(&self.home, &self.policy, &input.path, context)?;
-        target.change(context, |target, before| plan(target, before, input.content)).await
+        let batch = Batch::new(&self.home, &self.policy, [&*input.path], context)?;
+        batch.change(context, |batch| plan(batch.draft(0), input.content)).await
     }
 }
 
-fn plan(target: &Target, before: Option<&[u8]>, content: String) -> Outcome<Change> {
-    let (verb, done, content) = match before {
+pub(super) fn plan(draft: &mut Draft, content: String) -> Outcome<()> {
+    let target = &mut draft.target;
+    let (verb, done, content) = match &draft.content {
         Some(before) => ("Overwrite", "Replaced", successor(target, before, content)?),
         None => {
             target.check_no_new_mask(b"", content.as_bytes())?;
             ("Create", "Created", content.into_bytes())
         }
     };
-    let summary = format!("{done} {}.", target.name);
-    Ok(Change { content, unseen: Vec::new(), verb, note: None, summary })
+    target.unseen.clear();
+    draft.summaries.push(format!("{done} {}.", target.name));
+    draft.verb = verb;
+    draft.content = Some(content);
+    Ok(())
 }
 
 /// `content`, stored in the manner of the file that it replaces.

@@ -101,14 +101,46 @@ pub(super) fn wildcard(pattern: &str, text: &str) -> bool {
     })
 }
 
-/// The command as it is, or with any arguments if it is a build tool's everyday work.
-pub(super) fn suggest(argv: &[String]) -> Option<String> {
+/// Programs that test, check or format, whatever their arguments.
+const CHECKERS: &str = "black eslint flake8 gofmt isort jest mocha mypy phpunit prettier pylint pyright pytest \
+    rspec ruff rustfmt tsc unittest vitest";
+const BUILDERS: &str =
+    "bun cargo deno dotnet go gradle ./gradlew just make mix mvn npm pnpm swift yarn";
+const TASKS: &str = "build check clippy fmt lint nextest test typecheck vet";
+/// Programs, and the word after which they name another program or a task.
+const LAUNCHERS: [(&str, &str); 4] = [
+    ("python python3", "-m"),
+    ("bun npm pnpm poetry uv yarn", "run"),
+    ("bundle", "exec"),
+    ("bunx npx", ""),
+];
+
+/// The leading words that say what everyday work a command does.
+fn everyday(argv: &[String]) -> Option<&[String]> {
     let is_in = |list: &str, word: &str| list.split(' ').any(|entry| entry == word);
-    if let [program, task, ..] = argv
-        && is_in("cargo dotnet git go gradle make mvn npm pnpm yarn", program)
-        && is_in("build check clippy commit fmt lint test vet", task)
+    let (program, task) = (argv.first()?, argv.get(1).map_or("", String::as_str));
+    let name = program.strip_prefix(".venv/bin/").unwrap_or(program);
+    let length = if is_in(CHECKERS, name) {
+        1
+    } else if is_in(BUILDERS, name) && is_in(TASKS, task)
+        || name == "git" && is_in("add commit", task)
     {
-        return Some(format!("{program} {task} *"));
+        2
+    } else {
+        let launcher = LAUNCHERS
+            .iter()
+            .find(|(programs, word)| is_in(programs, name) && (word.is_empty() || *word == task))?;
+        let own = if launcher.1.is_empty() { 1 } else { 2 };
+        let started = argv.get(own..)?;
+        own + if is_in(TASKS, started.first()?) { 1 } else { everyday(started)?.len() }
+    };
+    Some(&argv[..length])
+}
+
+/// The command as it is, or with any arguments if it is everyday work.
+pub(super) fn suggest(argv: &[String]) -> Option<String> {
+    if let Some(leading) = everyday(&argv[..argv.len().min(8)]) {
+        return Some(format!("{} *", leading.join(" ")));
     }
     // In a rule a `*` would stand for anything, and an expansion may differ next time.
     if argv.iter().any(|word| word.len() > 200 || word.contains(['*', '$', '`', '\n'])) {

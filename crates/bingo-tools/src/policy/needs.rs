@@ -88,6 +88,7 @@ impl Policy {
                 Effect::Read { path } => needs.read(path, &named, &spelt),
                 Effect::Write { path } => needs.write(path).await,
                 Effect::Run { argv, read_only: true, .. } => needs.run(argv),
+                Effect::Run { argv, folders, .. } if needs.is_mere_filing(argv, folders).await => {}
                 Effect::Unconfined { .. } => {}
                 _ => needs.add(effect.clone(), Why::Plain),
             }
@@ -160,6 +161,37 @@ impl Needs<'_> {
             }
         }
         self.add(effect, Why::Also("which decides what runs later, or what is allowed".into()));
+    }
+
+    /// Whether the command only does to files what the mode `edits` lets `write` do.
+    async fn is_mere_filing(&self, argv: &[String], folders: &[PathBuf]) -> bool {
+        let session = &self.call.session;
+        let folder = match folders {
+            [] => &session.cwd,
+            [folder] => folder,
+            _ => return false,
+        };
+        let Some(effects) =
+            crate::shell::filing(argv, folder).filter(|_| session.config.mode == Some(Mode::Edits))
+        else {
+            return false;
+        };
+        let mut needs = Needs { found: Vec::new(), ..*self };
+        needs.run(argv);
+        for effect in &effects {
+            match effect {
+                Effect::Read { path } | Effect::Write { path }
+                    if self.access.hidden(path).is_some()
+                        || self.access.deny.iter().any(|rule| rule.matches(effect)) =>
+                {
+                    return false;
+                }
+                Effect::Read { path } => needs.read(path, &HashSet::new(), &HashSet::new()),
+                Effect::Write { path } => needs.write(path).await,
+                _ => return false,
+            }
+        }
+        needs.found.is_empty()
     }
 
     /// A command that is read-only by its words is not if the project can choose what it starts.

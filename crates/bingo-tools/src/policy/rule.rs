@@ -275,7 +275,11 @@ impl Bound {
     }
 
     pub(super) fn names_tool(&self, tool: &str) -> bool {
-        matches!(&self.subject, Subject::Tool(name) if wildcard(name, &tool.to_lowercase()))
+        let Subject::Tool(name) = &self.subject else { return false };
+        let does_its_work = tool == "apply_patch"
+            && self.side == Side::Deny
+            && ["edit", "write"].contains(&name.as_str());
+        does_its_work || wildcard(name, &tool.to_lowercase())
     }
 
     pub(super) fn matches(&self, effect: &Effect) -> bool {

@@ -10,14 +10,11 @@ use crate::work::Outcome;
 
 pub(crate) struct Glob(pub(crate) Searcher);
 
-/// List the files and folders whose paths match a glob. Skips what .gitignore lists.
+/// List paths, such as `src/**/*.{c,h}`. A bare name matches at any depth.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Input {
-    /// Such as `src/**/*.{c,h}`. With no slash it matches names at any depth; `./*` lists one
-    /// folder.
     pattern: String,
-    /// The folder to start from. Default: the working folder.
     path: Option<String>,
 }
 

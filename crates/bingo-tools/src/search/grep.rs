@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::io::{self, Read};
 
+use bingo_sdk::ItemId;
+use bingo_sdk::ToolOutput;
 use bingo_sdk::{CallKind, Effect, Label, SessionInfo, ToolContext, TypedTool};
 use grep_matcher::{LineTerminator, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
@@ -14,8 +16,11 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{Findings, Reason, Searcher};
+use crate::outputs;
 use crate::sniff;
 use crate::work::Outcome;
+use crate::work::blocking;
+use crate::work::until_cancelled;
 
 /// A file with a longer line counts as unreadable.
 const MAX_LINE: usize = 64 << 20;
@@ -27,21 +32,15 @@ const MAX_CONTEXT: usize = 20;
 
 pub(crate) struct Grep(pub(crate) Searcher);
 
-/// Search the content of files, giving `path:line:text`. Skips binary files and what .gitignore
-/// lists. Prefer it to grep or rg in bash.
+/// Search files by ripgrep regex. Like glob, it obeys .gitignore.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Input {
-    /// A regular expression in ripgrep's syntax, matched within one line.
     pattern: String,
-    /// A file or folder. Default: the working folder.
     path: Option<String>,
-    /// Only files that match this, such as `*.py`.
     glob: Option<String>,
     ignore_case: Option<bool>,
-    /// Lines to show around each match, up to 20.
     context: Option<usize>,
-    /// List only the paths.
     files_only: Option<bool>,
 }
 
@@ -54,10 +53,20 @@ impl TypedTool for Grep {
     }
 
     fn effects(&self, input: Input, session: &SessionInfo) -> Outcome<Vec<Effect>> {
+        if input.path.as_deref().is_some_and(ItemId::is_output_path) {
+            return Ok(Vec::new());
+        }
         self.0.effects(session, input.path.as_deref(), input.glob.as_deref())
     }
 
     async fn run(&self, input: Input, context: &dyn ToolContext) -> Outcome {
+        if let Some(path) = input.path.clone().filter(|path| ItemId::is_output_path(path)) {
+            let text = outputs::load(&path, context).await?.text;
+            let work = blocking(move |abandoned| {
+                Query::new(&input, abandoned.clone())?.search_output(&path, &text)
+            });
+            return until_cancelled(context, work).await;
+        }
         let cwd = &context.session().cwd;
         let scope = self.0.scope(cwd, input.path.as_deref(), input.glob.as_deref())?;
         let prepare = move |abandoned: &CancellationToken| {
@@ -91,6 +100,22 @@ impl Query {
             .build();
         let matcher = compile(&input.pattern, input.ignore_case)?;
         Ok(Self { matcher, is_ascii: input.pattern.is_ascii(), files_only, searcher, abandoned })
+    }
+
+    fn search_output(&mut self, name: &str, text: &[u8]) -> Outcome {
+        let mut found = Findings::default();
+        let hits = Hits {
+            matcher: &self.matcher,
+            name,
+            files_only: self.files_only,
+            found: &mut found,
+            is_lossy: false,
+            with_lf: None,
+        };
+        self.searcher
+            .search_slice(&self.matcher, text, hits)
+            .map_err(|error| format!("Cannot search {name}: {error}."))?;
+        Ok(ToolOutput::text(found.into_text(false)).into())
     }
 
     fn visit(&mut self, entry: &DirEntry, name: &str, found: &mut Findings) {

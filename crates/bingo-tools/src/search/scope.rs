@@ -10,8 +10,8 @@ use crate::work::Outcome;
 
 pub(super) struct Scope {
     pub(super) root: PathBuf,
-    /// Matches paths from `root`.
-    glob: Option<GlobMatcher>,
+    /// Any one of them matches paths from `root`.
+    globs: Option<Vec<GlobMatcher>>,
     /// How far below `root` the glob can match.
     depth: Option<usize>,
 }
@@ -40,7 +40,7 @@ impl Scope {
         let base = home.resolve(cwd, path.unwrap_or("."))?;
         let root = home.resolve(&base, folders.unwrap_or_default())?;
         let depth = rest.filter(|glob| !glob.contains("**")).map(|glob| glob.split('/').count());
-        Ok(Self { root, glob: rest.map(compile).transpose()?, depth })
+        Ok(Self { root, globs: rest.map(readings).transpose()?, depth })
     }
 
     pub(super) fn walk(&self) -> Walk {
@@ -68,7 +68,7 @@ impl Scope {
             0 => Path::new(entry.file_name()),
             _ => entry.path().strip_prefix(&self.root).unwrap_or(entry.path()),
         };
-        self.glob.as_ref().is_none_or(|glob| glob.is_match(path))
+        self.globs.as_ref().is_none_or(|globs| globs.iter().any(|glob| glob.is_match(path)))
     }
 
     /// Whether the search would go into `entry`, if that were a folder and not a link to one.
@@ -87,6 +87,16 @@ fn hides_any_name(builder: &WalkBuilder) -> bool {
 fn split_at_first_wildcard(glob: &str) -> (&str, &str) {
     let literal = glob.find(['*', '?', '[', '{', '\\']).unwrap_or(glob.len());
     glob.split_at(glob[..literal].rfind('/').map_or(0, |slash| slash + 1))
+}
+
+/// Web frameworks have folders such as `[slug]`, so brackets also stand for themselves.
+fn readings(glob: &str) -> Outcome<Vec<GlobMatcher>> {
+    let is_ambiguous = glob.contains('[') && glob.contains(']') && !glob.contains('\\');
+    if !is_ambiguous {
+        return Ok(vec![compile(glob)?]);
+    }
+    let literal = compile(&glob.replace('[', r"\[").replace(']', r"\]"))?;
+    Ok(compile(glob).into_iter().chain([literal]).collect())
 }
 
 fn compile(glob: &str) -> Outcome<GlobMatcher> {

@@ -139,7 +139,7 @@ pub(super) fn only_looks(arguments: &[&str]) -> bool {
         rest.iter().all(|word| flags.contains(word))
     };
     match arguments {
-        ["--no-pager", rest @ ..] => only_looks(rest),
+        ["--no-pager", rest @ ..] | ["-C", _, rest @ ..] => only_looks(rest),
         ["branch" | "remote" | "tag", rest @ ..] => lists(rest),
         ["stash" | "worktree", "list"] => true,
         [

@@ -68,6 +68,18 @@ pub(super) fn read_only(program: &str, arguments: &[&str]) -> Option<Looks> {
             let long = ["pre", "hostname-bin", "search-zip", "follow", "file"];
             (lacks("zLf", &long), Looks::IntoOperands)
         }
+        "jq" => (is_plain_jq(arguments), Looks::IntoOperands),
+        "pip" | "pip3" => (
+            matches!(arguments, ["list" | "freeze" | "--version" | "-V"])
+                || matches!(arguments, ["show", name] if !name.starts_with('-')),
+            Looks::AtNamesAsWritten,
+        ),
+        // Not those of which a project can choose the version to run, such as `cargo`, `go` and `yarn`.
+        "bash" | "cc" | "clang" | "cmake" | "curl" | "docker" | "g++" | "gcc" | "java" | "make"
+        | "node" | "npm" | "perl" | "php" | "python" | "python3" | "ruby" | "uv" => {
+            (arguments == ["--version"], Looks::AtNamesAsWritten)
+        }
+        "git" if arguments == ["--version"] => (true, Looks::AtNamesAsWritten),
         "git" => (git::only_looks(arguments), Looks::IntoOperands),
         _ => return None,
     };
@@ -100,6 +112,15 @@ pub(super) fn has_option(arguments: &[&str], short: &str, long: &[&str]) -> bool
         }
         (None, Some(letters)) => letters.contains(|letter| short.contains(letter)),
     })
+}
+
+/// Its language can show the environment, and read files that no argument names.
+fn is_plain_jq(arguments: &[&str]) -> bool {
+    let reaches_out = |word: &&str| {
+        ["env", "ENV", "import", "include", "modulemeta"].iter().any(|name| word.contains(name))
+    };
+    !has_option(arguments, "fL", &["from-file", "library-path", "run-tests"])
+        && !arguments.iter().any(reaches_out)
 }
 
 /// `printf -v` and `%n` set a variable.

@@ -57,6 +57,20 @@ impl Survey<'_> {
     }
 
     fn git_reads(&mut self, words: &[Word]) -> Option<Vec<PathBuf>> {
+        // What follows a `-C` is read as after a `cd`.
+        if let Some(at) = words
+            .iter()
+            .take(3)
+            .position(|word| word.text == "-C")
+            .filter(|at| *at == 1 || words[1].text == "--no-pager")
+        {
+            let (folder, before) =
+                (words.get(at + 1).filter(|word| word.is_literal())?, self.folders.clone());
+            self.folders = self.paths(folder)?;
+            let reads = self.git_reads(&[&words[..at], &words[at + 2..]].concat());
+            self.folders = before;
+            return reads;
+        }
         // git obeys the config of a bare repository, which is an ordinary file to `write`.
         let is_bare = |folder: &PathBuf| folder.ancestors().any(|up| up.join("HEAD").is_file());
         if self.here().iter().any(is_bare) {

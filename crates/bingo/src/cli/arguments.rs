@@ -44,7 +44,30 @@ pub(super) fn parse(arguments: &[OsString]) -> Result<(Main, Option<Command>), c
         let message = "--connect is for the terminal UI and --print; run the rest on the server";
         return Err(grammar.error(clap::error::ErrorKind::ArgumentConflict, message));
     }
+    if let [word] = &main.prompt[..]
+        && !arguments.iter().any(|it| it == "--")
+        && let Some(meant) = near_command(word, &grammar)
+    {
+        let message = format!(
+            "`{word}` is not a command; did you mean `bingo {meant}`? To send it as a prompt, use `bingo -- {word}`"
+        );
+        return Err(grammar.error(clap::error::ErrorKind::InvalidSubcommand, message));
+    }
     Ok((main, command))
+}
+
+fn near_command(word: &str, grammar: &clap::Command) -> Option<String> {
+    let word = word.to_lowercase();
+    let names = grammar.get_subcommands().map(|command| command.get_name()).chain(["--version"]);
+    // Among short words, such as `go` and `log`, most are near each other.
+    let most = match word.len() {
+        ..4 => 0,
+        4..8 => 1,
+        _ => 2,
+    };
+    let distances =
+        names.map(|name| (strsim::osa_distance(&word, name.trim_start_matches('-')), name));
+    distances.min().filter(|(distance, _)| *distance <= most).map(|(_, name)| name.into())
 }
 
 pub(super) fn grammar() -> clap::Command {

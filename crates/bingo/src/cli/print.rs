@@ -27,9 +27,10 @@ const FIRST_RESPONSE: Duration = Duration::from_secs(1);
 
 pub(super) async fn run(
     main: Main,
-    options: Options,
+    mut options: Options,
     report: watch::Sender<Report>,
 ) -> Result<Ending> {
+    options.is_unattended = on_question(&main) != OnQuestion::Wait;
     let cwd = options.cwd.clone();
     let selector = match &main.resume {
         Some(Some(id)) => Selector::ById { id: stored::resumed(&options, id).await? },
@@ -38,7 +39,20 @@ pub(super) async fn run(
         None => Selector::Create { spec: Spec { cwd, ..Spec::default() } },
     };
     let cwd = options.cwd.clone();
-    print_on(&*warning_host(options, warn)?, selector, &main, cwd, report).await
+    let host = warning_host(options, warn)?;
+    // A session would need a model, and so a key.
+    if matches!((&selector, &main.prompt[..], main.output_format), (Selector::Create { .. }, [word], None | Some(RunFormat::Text)) if word.trim().eq_ignore_ascii_case("/help"))
+    {
+        say(&bingo_sdk::text::inert(
+            &bingo_plugins::help(host.catalog(None).await?.commands).to_string(),
+        ))?;
+        return Ok(Ending::Done);
+    }
+    print_on(&*host, selector, &main, cwd, report).await
+}
+
+fn on_question(main: &Main) -> OnQuestion {
+    main.on_question.unwrap_or(if main.detach { OnQuestion::Wait } else { OnQuestion::Deny })
 }
 
 pub(super) fn no_id() -> Error {
@@ -71,8 +85,7 @@ pub(super) async fn print_on(
     job.terminal = io::stdout().is_terminal();
     job.until.clone_from(&main.until);
     job.schema = schema;
-    job.on_question =
-        main.on_question.unwrap_or(if main.detach { OnQuestion::Wait } else { OnQuestion::Deny });
+    job.on_question = on_question(main);
     job.report = report.clone();
 
     // Such work is meant to outlast its process, so only a person's Ctrl-C interrupts it.

@@ -41,6 +41,19 @@ pub(crate) fn allow(file: &Path, folder: &Path, rules: &[String]) -> Result<()> 
     })
 }
 
+/// `key` is that of the list which holds the rule.
+pub(crate) fn remove_rule(file: &Path, key: &[String], rule: &str) -> Result<()> {
+    let [first, between @ .., last] = key else { return Ok(()) };
+    edit(file, first, |top| {
+        let parent = between.iter().try_fold(top, |parent, name| table(parent, name))?;
+        parent
+            .get_mut(last)?
+            .as_array_mut()?
+            .retain(|saved| saved.as_str().map(str::trim) != Some(rule));
+        Some(())
+    })
+}
+
 /// Adds an MCP server, or with none removes it.
 #[cfg(feature = "cli")]
 pub(crate) fn set_server(file: &Path, name: &str, server: Option<Table>) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The terminal UI, through the real binary in a pseudo-terminal.
 
 mod composer;
+mod everyday;
 mod first_run;
 mod pickers;
 mod questions;

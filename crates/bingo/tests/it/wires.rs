@@ -1,5 +1,6 @@
 //! The binary on each model wire, against servers on loopback.
 
+mod elision;
 mod endings;
 mod failures;
 mod history;

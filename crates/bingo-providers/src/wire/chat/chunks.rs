@@ -217,6 +217,7 @@ impl Chunks {
             cached: count(&details["cached_tokens"]).max(count(&counts["prompt_cache_hit_tokens"])),
             cache_write: count(&details["cache_write_tokens"]),
             reasoning: count(&counts["completion_tokens_details"]["reasoning_tokens"]),
+            micro_dollars_saved: None,
             micro_dollars: dollars.map(|dollars| (dollars * 1e6).round() as u64),
         }
     }

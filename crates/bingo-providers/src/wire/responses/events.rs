@@ -209,6 +209,6 @@ fn usage(counts: &Value) -> Option<Usage> {
         cached: count(&counts["input_tokens_details"]["cached_tokens"]),
         cache_write: count(&counts["input_tokens_details"]["cache_write_tokens"]),
         reasoning: count(&counts["output_tokens_details"]["reasoning_tokens"]),
-        micro_dollars: None,
+        ..Usage::default()
     })
 }

@@ -90,6 +90,7 @@ impl<'a> Patient<'a> {
         let (user, project) = (self.places.config.clone(), self.project.clone());
         let (privileges, withheld) = (self.privileges.clone(), self.withheld());
         let instructions = Instructions {
+            is_unattended: false,
             user,
             home: self.places.home.clone(),
             project,

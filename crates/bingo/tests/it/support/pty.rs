@@ -101,6 +101,10 @@ impl Pty {
         self.send(text).send(key::ENTER)
     }
 
+    pub(crate) fn queue(&mut self, text: &str) -> &mut Self {
+        self.send(text).send(key::ctrl('q'))
+    }
+
     pub(crate) fn paste(&mut self, text: &str) -> &mut Self {
         self.send(format!("\x1b[200~{text}\x1b[201~"))
     }
