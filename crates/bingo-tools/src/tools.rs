@@ -71,7 +71,7 @@ impl Tools {
             jobs: self.jobs.clone(),
             policy: self.policy.clone(),
         };
-        vec![
+        let mut tools: Vec<Arc<dyn Tool>> = vec![
             Arc::new(Read { home: home.clone(), policy: self.policy.clone() }),
             Arc::new(Write { home: home.clone(), policy: self.policy.clone() }),
             Arc::new(Edit {
@@ -79,14 +79,17 @@ impl Tools {
                 policy: self.policy.clone(),
                 is_offered: !offers_patch,
             }),
-            Arc::new(ApplyPatch { home, policy: self.policy.clone(), is_offered: offers_patch }),
             Arc::new(Glob(searcher.clone())),
             Arc::new(Grep(searcher)),
             Arc::new(bash),
             Arc::new(self.jobs.clone()),
             Arc::new(Fetch::new(self.config.fetch_timeout_s)),
             Arc::new(Ask),
-        ]
+        ];
+        if offers_patch {
+            tools.push(Arc::new(ApplyPatch { home, policy: self.policy.clone() }));
+        }
+        tools
     }
 }
 
@@ -108,10 +111,7 @@ impl Plugin for Tools {
         let may_patch = ["edit", "write", ApplyPatch::NAME].iter().all(has);
         let offers_patch =
             may_patch && session.config.model.as_deref().is_some_and(ApplyPatch::suits);
-        let mut tools =
-            self.built[usize::from(offers_patch)].get_or_init(|| self.build(offers_patch)).clone();
-        tools.retain(|tool| may_patch || tool.name() != ApplyPatch::NAME);
-        tools
+        self.built[usize::from(offers_patch)].get_or_init(|| self.build(offers_patch)).clone()
     }
 
     /// It is not renewed: the model learns of changes by making them.
@@ -157,18 +157,15 @@ mod tests {
         let tools = project.tools.tools(&project.context.session).await;
         let definitions: Vec<_> = tools.iter().map(|tool| tool.definition()).collect();
         let names: Vec<_> = definitions.iter().map(|definition| &definition.name).collect();
-        assert_eq!(
-            names,
-            ["read", "write", "edit", "apply_patch", "glob", "grep", "bash", "job", "fetch", "ask"]
-        );
+        assert_eq!(names, ["read", "write", "edit", "glob", "grep", "bash", "job", "fetch", "ask"]);
         let size = encoded_len(&definitions);
         assert!(size < 5000, "{size}");
-        let choices = "Short suggested answers, the best first. The user may give another.";
+
         assert_eq!(
             definitions[8].input_schema,
             json!({"type": "object", "required": ["question"], "properties": {
                 "question": {"type": "string"},
-                "choices": {"type": "array", "items": {"type": "string"}, "description": choices},
+                "choices": {"type": "array", "items": {"type": "string"}},
             }})
         );
     }

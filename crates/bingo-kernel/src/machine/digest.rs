@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use bingo_sdk::ItemStatus;
 use bingo_sdk::{Body, ContextView, Event, Item, Origin, Part, Section, SessionConfig};
 
 const ROLE: &str = "You summarise a coding agent's conversation, so that the agent can go on from \
@@ -25,7 +26,9 @@ pub(super) fn as_note(history: &ContextView, compaction: Item) -> ContextView {
     let parts = vec![Part::text(format!("{PAUSE} {TASK}{}", focus(&compaction)))];
     let body = Body::User { parts, origin: Origin::System { name: "compaction".into() } };
     let mut view = history.clone();
-    view.apply(&Event::ItemCompleted { item: Arc::new(Item { body, ..compaction }) });
+    view.apply(&Event::ItemCompleted {
+        item: Arc::new(Item { body, status: ItemStatus::Completed, ..compaction }),
+    });
     view
 }
 
@@ -52,7 +55,9 @@ pub(super) fn as_text(history: &ContextView, compaction: Item, room: u64) -> Con
     let system = Some([Section::new("task", format!("{ROLE} {TASK}"))].into());
     view.apply(&Event::ConfigChanged { config: SessionConfig { system, ..Default::default() } });
     let body = Body::User { parts: vec![Part::text(text)], origin: Origin::user("bingo") };
-    view.apply(&Event::ItemCompleted { item: Arc::new(Item { body, ..compaction }) });
+    view.apply(&Event::ItemCompleted {
+        item: Arc::new(Item { body, status: ItemStatus::Completed, ..compaction }),
+    });
     view
 }
 

@@ -1,6 +1,6 @@
 //! Tool calls, gates and questions.
 
-use bingo_sdk::limits::{TOOL_OUTPUT, encoded_len};
+use bingo_sdk::limits::encoded_len;
 use bingo_sdk::*;
 use insta::assert_snapshot;
 use serde_json::json;
@@ -159,7 +159,7 @@ async fn long_output_is_masked_cut_to_its_ends_and_kept_as_a_blob() {
     rig.run("go").await;
 
     let output = rig.view.items.iter().find_map(|item| item.call()?.output.clone()).unwrap();
-    assert!((TOOL_OUTPUT - 1024..=TOOL_OUTPUT).contains(&encoded_len(&output.parts)));
+    assert!((8000..=8500).contains(&encoded_len(&output.parts)));
     let whole = "é\u{1}[secret masked by bingo]\n".repeat(10_000);
     assert_eq!(rig.kernel.blob(&output.blob.unwrap()).await.unwrap(), whole.as_bytes());
     let text = Part::plain_text(&output.parts);

@@ -65,7 +65,7 @@ async fn only_a_whole_summary_replaces_the_history() {
         (FinishReason::ToolCalls, "stopped before the end"),
     ] {
         let partial = Reply::begins("The user asked").finish(reason);
-        let mut rig = Rig::new([Reply::says("Hello."), partial.clone()]).await;
+        let mut rig = Rig::new([Reply::says("Hello."), partial.clone(), partial.clone()]).await;
         rig.run("hi").await;
         let before = rig.context();
         rig.run("/compact").await;
@@ -73,7 +73,7 @@ async fn only_a_whole_summary_replaces_the_history() {
         let said = json!(rig.events().last()).to_string();
         assert!(said.contains("changed nothing") && said.contains(cause), "{said}");
 
-        let replies = [Reply::calls(&[output(4500)]), partial];
+        let replies = [Reply::calls(&[output(4500)]), partial.clone(), partial];
         let mut rig = Rig::with(replies, |script| script.window = Some(5000)).await;
         rig.run("go").await;
         assert_eq!((rig.context().summary(), rig.notices()), (None, vec![Code::Provider]));

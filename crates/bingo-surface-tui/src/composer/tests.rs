@@ -94,7 +94,7 @@ fn a_paste_is_one_inert_draft() {
 #[test]
 fn a_long_draft_scrolls_with_the_caret() {
     let mut composer = composer();
-    composer.paste(&(1..=200_000).map(|number| format!("{number}\n")).collect::<String>());
+    composer.set_text(&(1..=200_000).map(|number| format!("{number}\n")).collect::<String>());
     assert_eq!(screen(&composer, 20, 3).0, ["↑ 199999", "  200000", ""]);
     press(&mut composer, "<C-Home><Down>");
     assert_eq!(screen(&composer, 20, 3), (vec!["› 1".into(), "  2".into(), "↓ 3".into()], (2, 1)));

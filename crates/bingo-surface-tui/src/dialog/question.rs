@@ -151,7 +151,10 @@ impl Question {
                 self.list.selected = index;
                 return self.answer().filter(|_| !self.is_typing());
             }
-            (NONE, KeyCode::Char(_)) if self.is_permission() => {}
+            // This question lacks that choice, and an Enter after it must not mean yes.
+            (NONE, KeyCode::Char(_)) if self.is_permission() => {
+                self.list.selected = self.options.len()
+            }
             (NONE, KeyCode::Char(c)) => self.paste(c.encode_utf8(&mut [0; 4])),
             _ => drop(self.list.key(key, self.numbers().len())),
         }

@@ -74,7 +74,7 @@ fn a_permission_names_its_asker_command_reason_and_rules() {
 
     Why: it runs cargo
     2 and 3 allow bash(cargo test *)
-    Enter answers · Esc declines
+    Enter answers · Esc refuses and stops
     ");
 }
 

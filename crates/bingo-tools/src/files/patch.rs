@@ -19,7 +19,6 @@ use crate::work::Outcome;
 pub(crate) struct ApplyPatch {
     pub(crate) home: Home,
     pub(crate) policy: Arc<Policy>,
-    pub(crate) is_offered: bool,
 }
 
 /// Edit files with a patch, which applies whole or not at all. Between `*** Begin Patch` and
@@ -47,10 +46,6 @@ fn paths(files: &[FilePatch]) -> impl Iterator<Item = &str> {
 impl TypedTool for ApplyPatch {
     const NAME: &str = "apply_patch";
     type Input = Input;
-
-    fn is_offered(&self) -> bool {
-        self.is_offered
-    }
 
     fn label(&self, input: Input) -> Label {
         super::label(paths(&format::parse(&input.input).unwrap_or_default()))

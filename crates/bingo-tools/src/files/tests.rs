@@ -166,7 +166,10 @@ async fn edit_clobber_what_the_model_has_not_seen_is_not_overwritten() {
 
     project.ok("read", json!({"path": "f"})).await;
     project.save("f", "one\nthe user's\n");
-    for (tool, input) in [("write", write("mine\n")), ("edit", edit("one", "two"))] {
+    for (tool, input) in [
+        ("write", write("mine\n")),
+        ("edit", json!({"path": "f", "old_string": "e", "new_string": "E", "replace_all": true})),
+    ] {
         assert!(project.err(tool, input).await.starts_with("f has changed since you last read it"));
     }
     assert_eq!(project.content("f"), b"one\nthe user's\n");
@@ -267,7 +270,7 @@ async fn an_edit_that_is_not_exact_says_where_to_look() {
     for (input, start) in [
         (edit("x", "y"), "old_string matches more than once in f, first at lines 1 and 3."),
         (edit("aa", "b"), "old_string matches more than once in f, first at lines 4 and 4."),
-        (edit("    foo", "y"), "old_string is not in f. It starts like line 2: read from there"),
+        (edit("    foo", "y"), "old_string is not in f. The nearest text is:\n1\tx\n2\t\tfoo"),
         (edit("bar", "y"), "old_string is not in f. Read the file"),
         (edit("", "y"), "old_string is empty."),
         (edit("foo", "foo"), "This edit changes nothing."),

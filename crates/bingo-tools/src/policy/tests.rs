@@ -80,13 +80,13 @@ impl Bench {
 async fn each_mode_lets_through_what_it_says() {
     let looks = ["read: a.rs", "cat a.rs | wc -l"];
     let outside = ["read: /etc/passwd", "cat /etc/passwd", "fetch: https://a.test/"];
-    let edits = ["write: src/new.rs", "echo a > x"];
+    let edits = ["write: src/new.rs", "echo a > x", "touch x"];
     let more = [
         "write: .git/config",
         "write: sub/.BINGO/x",
         "write: .mcp.json",
         "write: ../x",
-        "touch x",
+        "chmod +x x",
         "echo 'a",
     ];
     for (mode, verdicts) in [

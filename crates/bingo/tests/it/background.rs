@@ -105,7 +105,7 @@ fn a_flood_is_read_once_in_bounded_size_and_shown_as_progress() {
     let output = job(&sandbox, &mut rpc, session, json!({"id": id}));
     let running = format!("[Running in the background with id {id}.]");
     assert!(output.starts_with("first\ny\n") && output.ends_with(&format!("last\n{running}")));
-    assert!(output.len() < 32 << 10 && output.contains(" bytes omitted]"));
+    assert!(output.len() < 32 << 10 && output.contains("use read or grep on the path output:"));
     assert_eq!(job(&sandbox, &mut rpc, session, json!({"id": id})), running);
 }
 

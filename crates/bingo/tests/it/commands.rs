@@ -87,15 +87,15 @@ fn every_command_is_in_the_catalog_and_the_help_and_takes_any_case() {
     let catalog = user.rpc.call("catalog/read", json!({}));
     let listed = catalog["commands"].as_array().unwrap().iter();
     let names: Vec<_> = listed.map(|command| command["name"].as_str().unwrap()).collect();
-    let expected = "help new model effort mode title context usage compact rewind redo goal every diff jobs mcp agents tasks memory init";
+    let expected = "help new model effort mode title context usage compact rewind redo goal every diff jobs background mcp agents tasks memory init review permissions clear cost status undo";
     assert_eq!(names.join(" "), expected);
 
     user.say("Hello");
     let help = user.say("/help");
     for name in names {
         assert_has(&help, &[&format!("\n/{name} ")]);
-        // That one is a task for the model.
-        if name != "init" {
+        // Two are tasks for the model, and one needs a running command.
+if !["init", "review", "background"].contains(&name) {
             user.say(&format!("\u{feff} /{}\r\n", name.to_uppercase()));
         }
     }

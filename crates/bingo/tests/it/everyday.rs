@@ -7,7 +7,7 @@ use bingo_sdk::Remedy;
 use serde_json::{Value, json};
 
 use crate::support::server::Block::Call;
-use crate::support::server::{Server, Wire};
+use crate::support::server::{Server, Wire, print};
 use crate::support::{Ran, Run, Sandbox, bash};
 
 fn call(name: &str, input: Value) -> Value {
@@ -18,7 +18,13 @@ fn call(name: &str, input: Value) -> Value {
 fn run(sandbox: &Sandbox, mode: &str, calls: &[Value]) -> Ran {
     let replies =
         calls.iter().map(|call| json!({"tools": [call]})).chain([json!({"text": "Over."})]);
-    sandbox.print(replies.collect(), &["--permission-mode", mode, "go"]).exits(0)
+    // A model of such a name has `apply_patch` too.
+    let script =
+        sandbox.write(sandbox.root.join("gpt-5.json"), Value::from_iter(replies).to_string());
+    print(sandbox, &format!("script/{}", script.display()))
+        .args(["--permission-mode", mode, "go"])
+        .ran()
+        .exits(0)
 }
 
 fn command(sandbox: &Sandbox, text: &str) -> Ran {
@@ -201,7 +207,9 @@ fn a_patch_adds_updates_moves_and_deletes_and_is_undone() {
 #[test]
 fn what_guards_an_edit_guards_each_file_of_a_batch_and_of_a_patch() {
     let sandbox = Sandbox::new();
-    ["open", "locked", ".env"].map(|name| sandbox.write(name, "old\n"));
+    for name in ["open", "locked", ".env"] {
+        sandbox.write(name, "old\n");
+    }
     let hook = json!({"type": "command", "command": r#"! grep -q '"file_path":"[^"]*/locked"' || exit 2"#});
     sandbox.write(
         sandbox.home.join(".claude/settings.json"),
@@ -254,7 +262,9 @@ fn offered(sandbox: &Sandbox, mode: &str, lines: &[&str]) -> Vec<Option<String>>
 #[test]
 fn harmless_commands_pass_and_the_offered_rule_fits_the_program() {
     let sandbox = Sandbox::new();
-    ["x.json", ".env", "web/a"].map(|name| sandbox.write(name, "{}"));
+    for name in ["x.json", ".env", "web/a"] {
+        sandbox.write(name, "{}");
+    }
     let passing = [
         "python --version",
         "pip list",

@@ -74,7 +74,7 @@ fn rule(sandbox: &Sandbox, name: &str, source: &str) {
 fn facts_tell_of_prompts_responses_and_calls_even_denied_or_malformed() {
     let sandbox = Sandbox::new();
     let calls = json!({"text": "Now.", "tools": [
-        write("a.md", "a"), {"name": "bash", "input": {"command": "touch b"}}, {"name": "read", "input": {}}
+        write("a.md", "a"), {"name": "bash", "input": {"command": "rm b"}}, {"name": "read", "input": {}}
     ]});
     let ran = sandbox.print(json!([calls, say(DONE)]), &["--permission-mode", "edits", "go"]);
     let facts = json!(facts(&sandbox, ran.exits(0).session()));

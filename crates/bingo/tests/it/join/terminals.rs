@@ -43,7 +43,7 @@ fn a_holder_that_quits_can_interrupt_the_turn() {
 fn ctrl_c_takes_back_only_that_terminals_queued_input() {
     let sandbox = Sandbox::new();
     let (mut holder, mut guest) = two_terminals(&sandbox);
-    holder.submit("stays");
+    holder.queue("stays");
     // In one write, so that Ctrl-C comes before the terminal hears that its input is queued.
     guest.wait_for("stays").send(format!("goes back{}{}", key::ENTER, key::ctrl('c')));
     await_journal(&sandbox, "withdrawn");

@@ -75,15 +75,6 @@ fn a_prompt_sent_to_steer_is_in_the_history_too() {
 }
 
 #[test]
-fn a_mention_beside_an_image_is_said_to_be_only_text() {
-    let sandbox = Sandbox::new();
-    let image = sandbox.write("a.png", PNG);
-    let mut tui = start(&sandbox, &[]);
-    tui.send("like @b.md ").paste(&image.display().to_string()).wait_for("[Image #1 a.png]");
-    tui.send(ENTER).wait_for("Noted.").wait_for("Beside an image, @path is only text");
-}
-
-#[test]
 fn a_command_is_offered_with_its_description_and_completed() {
     let sandbox = Sandbox::new();
     let mut tui = start(&sandbox, &[]);
@@ -115,9 +106,9 @@ fn a_paste_of_a_megabyte_is_editable_and_stays_whole() {
     let text: String = (0..100_000).map(|number| format!("row {number:06}\r")).collect();
     sandbox.executable("save", "/bin/cp \"$1\" saved; echo short >\"$1\"");
     let mut tui = start(&sandbox, &[("EDITOR", "./save")]);
-    tui.paste(&text).send(BACKSPACE).send("!").wait_for("row 099999!");
+    tui.paste(&text).send("!").wait_for("[Paste #1, 100000 lines]!");
     tui.send(ctrl('g')).wait_for("› short");
-    assert!(sandbox.read("saved") == text.replace('\r', "\n").trim_end().to_owned() + "!");
+    assert!(sandbox.read("saved") == text.replace('\r', "\n") + "!");
 }
 
 #[test]

@@ -77,7 +77,7 @@ fn a_number_means_the_same_in_every_question_and_one_allows_all_edits() {
         &["go"],
     );
     assert!(!armed(&mut tui).screen().contains("2. "));
-    tui.send("2").send("4").send(ENTER).wait_for("5. Allow all edits");
+    tui.send("4").send(ENTER).wait_for("5. Allow all edits");
     quit(armed(&mut tui).send("5").wait_for("Over."));
     assert_eq!(
         (sandbox.read("b"), state(&sandbox).config.mode.clone()),

@@ -35,7 +35,7 @@ fn a_permission_rings_shows_its_command_and_runs_it_once_allowed() {
 
     Why: it runs `touch made`
     2 and 3 allow bash(touch made)
-    Enter answers · Esc declines
+    Enter answers · Esc refuses and stops
       [tmp].json · ask mode · 1% context · /help
     ");
     tui.send(ctrl('o')).wait_for("The question").send(ESCAPE).wait_for("› go");

@@ -276,7 +276,8 @@ fn typing_answers_no_prompt_and_an_answer_is_for_the_prompt_on_show() {
     tui.wait_for_typed("y123.1")
         .send(key::TAB)
         .wait_for_bright("Allow once")
-        .send(key::ESCAPE)
+        .send("4")
+        .send(key::ENTER)
         .wait_for("The end.");
     assert_eq!(
         answers(),

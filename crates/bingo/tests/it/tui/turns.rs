@@ -50,7 +50,7 @@ fn quitting_with_nothing_said_leaves_no_session() {
 fn escape_keeps_what_was_said_and_the_queue_goes_on() {
     let sandbox = Sandbox::new();
     let mut tui = sandbox.tui(json!([stalls(), {"text": "Second answer."}]), &["first"]);
-    tui.wait_for("Half").submit("second").wait_for("queued: second");
+    tui.wait_for("Half").queue("second").wait_for("queued: second");
     insta::assert_snapshot!(tui.masked(), @r"
     bingo 0.2.0 · [root]/project
 
@@ -89,8 +89,8 @@ fn queued_input_can_be_edited_and_made_to_steer() {
     let sandbox = Sandbox::new();
     let replies = json!([gate(), {"text": "Done."}]);
     let mut tui = sandbox.tui(replies, &["--permission-mode", "bypass", "start"]);
-    tui.wait_for("Working").submit("use tabs").wait_for("queued: use tabs");
-    tui.send(ALT_UP).wait_for("› use tabs").submit(" only").wait_for("queued: use tabs only");
+    tui.wait_for("Working").queue("use tabs").wait_for("queued: use tabs");
+    tui.send(ALT_UP).wait_for("› use tabs").queue(" only").wait_for("queued: use tabs only");
     tui.send(ctrl('s')).wait_for("steers: use tabs only");
     tui.send("and hurry").send(ctrl('s')).wait_for("steers: and hurry");
     sandbox.write("open", "");
@@ -109,7 +109,7 @@ fn input_that_is_taken_back_as_its_turn_starts_runs_or_returns_but_never_both() 
     tui.wait_for(READY);
     let inputs: Vec<_> = (0..30).map(|n| format!("input-{n:02}")).collect();
     for (n, input) in (0..).zip(&inputs) {
-        tui.submit(input);
+        tui.queue(input);
         std::thread::sleep(std::time::Duration::from_millis(n % 7 * 3));
         tui.send(if n % 2 == 0 { ALT_UP.into() } else { ctrl('s') });
     }
@@ -130,11 +130,11 @@ fn input_that_is_taken_back_as_its_turn_starts_runs_or_returns_but_never_both() 
 fn ctrl_c_clears_then_interrupts_and_returns_the_queue_then_quits() {
     let sandbox = Sandbox::new();
     let mut tui = sandbox.tui(json!([stalls()]), &["first"]);
-    tui.wait_for("Half").submit("one").submit("two").wait_for("queued: two");
+    tui.wait_for("Half").queue("one").queue("two").wait_for("queued: two");
     tui.send("draft").wait_for("› draft").send(ctrl('c')).wait_for_no("draft");
     assert!(tui.screen().contains("Working"));
     tui.send(ctrl('c')).wait_for("› one\n  two").wait_for_no("Working");
-    assert_eq!(tui.send(ctrl('c')).send(ctrl('c')).exit_code(), 0);
+    assert_eq!(tui.send(ctrl('c').repeat(3)).exit_code(), 0);
     assert_eq!(prompts(&sandbox), ["first"]);
 }
 
@@ -159,7 +159,7 @@ fn a_signal_keeps_the_queue_closes_the_session_and_restores_the_terminal() {
     for signal in [Signal::TERM, Signal::INT] {
         let sandbox = Sandbox::new();
         let mut tui = sandbox.tui(json!([stalls()]), &["first"]);
-        tui.wait_for("Half").submit("later").wait_for("queued: later");
+        tui.wait_for("Half").queue("later").wait_for("queued: later");
         kill_process(tui.send("half typed").wait_for("half typed").pid(), signal).unwrap();
         assert_eq!(tui.exit_code(), 130);
         let farewell = "Kept in the session's queue: 1\n\nNot sent:\nhalf typed\n";
@@ -193,7 +193,7 @@ fn a_paused_queue_is_shown_also_after_a_restart_and_enter_lets_it_go_on() {
     let sandbox = Sandbox::new();
     let replies = json!([gate(), {"status": 429, "headers": {"retry-after": "1200"}}]);
     let mut tui = sandbox.tui(replies, &["--permission-mode", "bypass", "start"]);
-    tui.wait_for("Working").submit("one").submit("two").wait_for("queued: two");
+    tui.wait_for("Working").queue("one").queue("two").wait_for("queued: two");
     sandbox.write("open", "");
     quit(tui.wait_for("Queue paused: ").wait_for("Enter goes on").wait_for_no("Working"));
 

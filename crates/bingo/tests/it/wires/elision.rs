@@ -36,7 +36,7 @@ fn work(sandbox: &Sandbox, wire: Wire, rounds: usize, arguments: &[&str]) -> Vec
         Server::answering(
             move |round, _| if round < rounds { reads(wire, round) } else { wire.says("Done.") },
         );
-    wire.bingo(sandbox, &server.url).args(arguments).ran().exits(0);
+    wire.bingo(sandbox, &server.url).arg("--context-window=1000000").args(arguments).ran().exits(0);
     server.requests()
 }
 
@@ -116,7 +116,7 @@ fn a_journal_that_is_cut_around_an_elision_gives_a_valid_request_on_every_wire()
 #[test]
 fn a_full_window_is_elided_before_it_is_summarised() {
     let sandbox = project();
-    work(&sandbox, Wire::Chat, 16, &["--context-window", "40000", "go"]);
+    work(&sandbox, Wire::Chat, 12, &["--context-window", "40000", "go"]);
     let journal = sandbox.journal(sandbox.sessions()[0]);
     assert_eq!(count(&journal, |it| matches!(it, Event::Elided { .. })), 1);
     assert_eq!(count(&journal, |it| matches!(it, Event::Compacted { .. })), 0);

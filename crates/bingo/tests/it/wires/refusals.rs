@@ -297,7 +297,7 @@ fn a_refusal_after_work_keeps_the_task_and_the_calls() {
     wire.bingo(&sandbox, &server.url).arg("my task").ran().exits(3);
     wire.bingo(&sandbox, &server.url).args(["-c", "go on"]).ran().exits(0);
     let last = &server.requests()[2].body["messages"];
-    assert_eq!(["my task", "a.txt", "forbidden"].map(|word| count(last, word)), [1, 1, 0]);
+    assert_eq!(["my task", "tool_calls", "forbidden"].map(|word| count(last, word)), [1, 1, 0]);
 }
 
 #[test]
