@@ -26,7 +26,7 @@ struct SinceTurn {
     /// As it was when the turn started.
     before: ContextView,
     has_started: bool,
-    is_compacted: bool,
+    is_shortened: bool,
     items: BTreeMap<ItemId, Arc<Item>>,
 }
 
@@ -36,7 +36,7 @@ impl SinceTurn {
         self.has_started |= matches!(event, Event::TurnStarted { turn, .. } if *turn == to_turn);
         match event {
             _ if !self.has_started => self.before.apply(event),
-            Event::Compacted { .. } => self.is_compacted = true,
+            Event::Compacted { .. } | Event::Elided { .. } => self.is_shortened = true,
             Event::Rewound { dropped, .. } | Event::TurnRetrying { dropped, .. } => {
                 for id in dropped {
                     self.items.remove(id);
@@ -53,6 +53,7 @@ impl SinceTurn {
 
 fn whole(context: &ContextView) -> Box<Restored> {
     Box::new(Restored {
+        elided_through: context.elided_through(),
         summary: context.summary().map(Into::into),
         items: context.items().cloned().collect(),
     })
@@ -68,7 +69,7 @@ pub(crate) async fn back(link: &PluginLink, rewind: &Rewind, item: ItemId) -> Re
         },
     )
     .await?;
-    let SinceTurn { outline, before, is_compacted, items, .. } = since;
+    let SinceTurn { outline, before, is_shortened, items, .. } = since;
     let turns = outline.turns();
     let kept = turns.iter().position(|turn| turn.id == to_turn).ok_or_else(|| {
         Error::new(Code::NotFound, format!("the session has no turn {to_turn}"))
@@ -82,7 +83,7 @@ pub(crate) async fn back(link: &PluginLink, rewind: &Rewind, item: ItemId) -> Re
     undo.scope = rewind.scope.clone();
     undo.item = item;
     let dropped = items.range(..item).map(|(id, _)| *id).collect();
-    let restored = is_compacted.then(|| whole(&before));
+    let restored = is_shortened.then(|| whole(&before));
     let event = rewind.scope.has_chat().then_some(Event::Rewound {
         to_turn,
         dropped,
@@ -172,7 +173,7 @@ pub(crate) async fn forward(link: &PluginLink, item: ItemId) -> Result<Planned> 
     undo.scope = scope.clone();
     undo.item = item;
     undo.redoes = Some(first);
-    let restored = since.is_compacted.then(|| whole(&context));
+    let restored = since.is_shortened.then(|| whole(&context));
     let event = scope.has_chat().then(|| Event::Redone {
         to_turn,
         items: since.items.into_values().collect(),

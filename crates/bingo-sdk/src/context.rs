@@ -50,6 +50,7 @@ impl ContextView {
             Event::Rewound { restored: Some(restored), .. }
             | Event::Redone { restored: Some(restored), .. } => {
                 self.retain(|_| false);
+                self.elided_through = restored.elided_through;
                 restored.items.iter().for_each(|item| self.put(item));
                 self.summary.clone_from(&restored.summary);
             }

@@ -89,6 +89,13 @@ pub fn their_inputs(call: &Proposal) -> Vec<Value> {
                 }
             }
         }
+        // Its label has the `cd` that this stands for.
+        "bash" if call.input["cwd"].is_string() => {
+            let mut input = call.input.clone();
+            input["command"] = call.label.subject.clone().into();
+            input.as_object_mut().map(|fields| fields.shift_remove("cwd"));
+            inputs.push(input);
+        }
         _ => inputs.push(call.input.clone()),
     }
     inputs.iter().map(|input| their_input(&call.tool, input, &call.session.cwd)).collect()

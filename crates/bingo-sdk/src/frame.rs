@@ -110,13 +110,13 @@ tagged! {
             tokens_after: u64,
             usage: Usage,
         },
-        /// For the model, the long results of the calls up to `through` are now stubs. A rewind leaves that so.
+        /// For the model, the long results of the calls up to `through` are now stubs.
 Elided { through: ItemId, tokens_before: u64, tokens_after: u64 },
 /// `to_turn` and all that came after it have left the view and the context.
         Rewound {
             to_turn: TurnId,
             dropped: Vec<ItemId>,
-            /// The model's history as it was, if this undoes a compaction.
+            /// The model's history as it was, if this undoes a compaction or an elision.
             #[serde(default, skip_serializing_if = "Option::is_none")]
             restored: Option<Box<Restored>>,
             #[serde(default)]
@@ -175,6 +175,9 @@ pub struct Restored {
     /// What stands for the part that an earlier compaction took.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub summary: Option<String>,
+    /// As in the last `elided` before then.
+    #[serde(default, rename = "elidedThrough", skip_serializing_if = "Option::is_none")]
+    pub elided_through: Option<ItemId>,
     /// What follows the summary, oldest first.
     pub items: Vec<Arc<Item>>,
 }

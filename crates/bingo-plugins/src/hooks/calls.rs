@@ -1,5 +1,6 @@
 //! The hooks around a tool call.
 
+use bingo_sdk::CallKind;
 use bingo_sdk::{
     BlobId, Interception, LineRange, Objection, Origin, Part, Proposal, SessionLink, Stage,
     ToolResult, Verdict, foreign,
@@ -76,8 +77,9 @@ pub(super) async fn intercept(
         rewrite.and_then(|it| it.input.clone()).map(|it| foreign::own_input(&call.tool, it));
     // The others have seen only the input as it was.
     interception.approves = may_approve && rewrite.map_or(approves_each, |it| it.allows);
-    let is_in_parts = foreign::their_inputs(call)
-        != [foreign::their_input(&call.tool, &call.input, &call.session.cwd)];
+    let is_in_parts = call.label.kind == CallKind::Edit
+        && foreign::their_inputs(call)
+            != [foreign::their_input(&call.tool, &call.input, &call.session.cwd)];
     if is_in_parts && interception.input.take().is_some() {
         let reason = "a hook wants to change this edit, which it can do only to a single one. Make them one at a time with edit".into();
         interception.objections.push(Objection {

@@ -58,6 +58,7 @@ impl Input {
                 .ok_or("Give both old_string and new_string, or give edits.")?;
             all.insert(0, Replacement { path: path.clone(), old_string, new_string, replace_all });
         }
+        all.iter_mut().for_each(|it| it.replace_all = it.replace_all.or(replace_all));
         for replacement in all.iter_mut().filter(|it| it.path.is_empty()) {
             if path.is_empty() {
                 return Err("Give the path of each file to edit.".into());

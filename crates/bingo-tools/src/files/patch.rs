@@ -184,25 +184,25 @@ enum Miss {
 
 /// Where the hunk starts, at or after the line `from`.
 fn locate(hunk: &Hunk, lines: &[&str], mut from: usize) -> Result<usize, Miss> {
-    let is_placed = from > 0 || !hunk.anchors.is_empty();
+    let (old, mut is_anchored) = (hunk.old_lines(), false);
     for anchor in &hunk.anchors {
-        let names = |line: &&str| line.trim().starts_with(anchor);
-        match lines[from..].iter().position(names) {
+        let found = find_anchor(anchor, &lines[from..]);
+        is_anchored = found.is_some();
+        match found {
             Some(offset) => from += offset,
-            // Several hunks may name the same function.
-            None if lines[..from].iter().any(names) => {}
+            // Several hunks may name the same function, and then their own lines place them.
+            None if !old.is_empty() && find_anchor(anchor, lines).is_some() => {}
             None => return Err(Miss::Absent(anchor.clone())),
         }
     }
-    let old = hunk.old_lines();
     if old.is_empty() {
-        let has_anchor = !hunk.anchors.is_empty() && !hunk.is_at_end;
-        return Ok(if has_anchor { lines.len().min(from + 1) } else { lines.len() });
+        return Ok(if is_anchored && !hunk.is_at_end { from + 1 } else { lines.len() });
     }
     if hunk.is_at_end {
         from = from.max(lines.len().saturating_sub(old.len()));
     }
-    let strictest_first: [fn(&str) -> &str; 3] = [|line| line, str::trim_end, str::trim];
+    // Indentation must match, or the added lines would not fit theirs.
+    let strictest_first: [fn(&str) -> &str; 2] = [|line| line, str::trim_end];
     for trimmed in strictest_first {
         let matches = |(_, window): &(usize, &[&str])| {
             window.iter().zip(&old).all(|(ours, theirs)| trimmed(ours) == trimmed(theirs))
@@ -213,7 +213,7 @@ fn locate(hunk: &Hunk, lines: &[&str], mut from: usize) -> Result<usize, Miss> {
             .filter(matches)
             .map(|(offset, _)| from + offset);
         match (starts.next(), starts.next()) {
-            (Some(first), Some(second)) if !is_placed => {
+            (Some(first), Some(second)) if !is_anchored => {
                 return Err(Miss::Twice(first + 1, second + 1));
             }
             (Some(first), _) => return Ok(first),
@@ -221,4 +221,14 @@ fn locate(hunk: &Hunk, lines: &[&str], mut from: usize) -> Result<usize, Miss> {
         }
     }
     Err(Miss::Absent(old.join("\n")))
+}
+
+/// The first line that is `anchor`, or else the first that starts with its words.
+fn find_anchor(anchor: &str, lines: &[&str]) -> Option<usize> {
+    let starts_so = |line: &&str| {
+        line.trim()
+            .strip_prefix(anchor)
+            .is_some_and(|rest| !rest.starts_with(|c: char| c.is_alphanumeric() || c == '_'))
+    };
+    lines.iter().position(|line| line.trim() == anchor).or_else(|| lines.iter().position(starts_so))
 }

@@ -176,6 +176,13 @@ impl Needs<'_> {
         else {
             return false;
         };
+        // One move may change what the words of the next stand for.
+        let moves = |effect: &&Effect| matches!(effect, Effect::Run { argv, .. } if argv.first().is_some_and(|it| it == "cp" || it == "mv"));
+        let may_not_write =
+            self.access.deny.iter().any(|rule| rule.names_tool("write") || rule.names_tool("edit"));
+        if may_not_write || self.call.effects.iter().filter(moves).count() > 1 {
+            return false;
+        }
         let mut needs = Needs { found: Vec::new(), ..*self };
         needs.run(argv);
         for effect in &effects {

@@ -38,6 +38,10 @@ pub(crate) fn filing(argv: &[String], folder: &Path) -> Option<Vec<Effect>> {
                 effects.extend((program == "mv").then(|| Effect::Write { path: source.clone() }));
                 // An earlier command of the line may make a folder of the destination.
                 let inside = paths::resolve(destination, source.file_name()?);
+                // What it would overwrite may have no checkpoint.
+                if destination.is_file() || inside.exists() {
+                    return None;
+                }
                 effects.extend([destination.clone(), inside].map(|path| Effect::Write { path }));
             }
             Some(effects)

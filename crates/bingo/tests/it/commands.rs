@@ -94,8 +94,8 @@ fn every_command_is_in_the_catalog_and_the_help_and_takes_any_case() {
     let help = user.say("/help");
     for name in names {
         assert_has(&help, &[&format!("\n/{name} ")]);
-        // Two are tasks for the model, and one needs a running command.
-if !["init", "review", "background"].contains(&name) {
+        // These need the model, a running command or one more turn.
+        if !["init", "review", "background", "undo"].contains(&name) {
             user.say(&format!("\u{feff} /{}\r\n", name.to_uppercase()));
         }
     }

@@ -278,6 +278,8 @@ fn harmless_commands_pass_and_the_offered_rule_fits_the_program() {
     assert_eq!(sandbox.read("a/y.json"), "{}");
 
     let asking = [
+        "cp x.json web/a",
+        "mv x.json b && mv b c",
         "jq -n env",
         "jq . .env",
         "cp .env shown",
@@ -389,4 +391,24 @@ fn usage_shows_what_the_cache_saved() {
     wire.bingo(&sandbox, &server.url).arg("hi").ran().exits(0);
     let shown = wire.bingo(&sandbox, &server.url).args(["-c", "/usage"]).ran().exits(0).stdout;
     assert!(shown.contains(r#"["Cost","$0.1900"],["Saved by the cache","$0.8100"]"#), "{shown}");
+}
+
+#[test]
+fn a_hunk_lands_where_it_says_or_nowhere() {
+    let sandbox = Sandbox::new();
+    let source = "top\ndef get_all():\n    x = 1\ndef get():\n    x = 1\n";
+    sandbox.write("a", source);
+    let update = |hunks| patch(&format!("*** Update File: a\n{hunks}"));
+    let calls = [
+        update("@@\n-top\n+TOP\n@@\n-    x = 1\n+    x = 2"),
+        update("@@ def get():\n-    x = 1\n+    x = 2\n@@ top\n+added"),
+        update("@@ def get():\n-x = 1\n+x = 2"),
+        update("@@ def get\n-    x = 1\n+    x = 2\n\n*** Add File: b\n+b\n\n*** Add File: c\n+c"),
+    ];
+    let failed = Vec::from_iter(run(&sandbox, "edits", &calls).results().iter().map(|it| it.0));
+    assert_eq!(failed, [true, true, true, false]);
+    assert_eq!(
+        (sandbox.read("a"), sandbox.read("b")),
+        ("top\ndef get_all():\n    x = 1\ndef get():\n    x = 2\n".into(), "b\n".into())
+    );
 }

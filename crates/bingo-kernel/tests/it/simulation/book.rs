@@ -104,7 +104,7 @@ impl Book {
                 let follows = self.open.contains(item) && stored.map(str::len) == Some(*offset);
                 ensure!("text-kept", follows, (stored, event));
             }
-            Event::Compacted { .. } => self.last_request.clear(),
+            Event::Compacted { .. } | Event::Elided { .. } => self.last_request.clear(),
             Event::Rewound { to_turn, .. } => {
                 self.last_request.clear();
                 let then = self.before_turn.get(to_turn).map(ContextView::messages);

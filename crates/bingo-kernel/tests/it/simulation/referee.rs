@@ -199,6 +199,14 @@ impl Referee {
         if context.tools().is_empty() {
             return Ok(());
         }
+        if let Some(Message::User(last)) = messages.last()
+            && Part::plain_text(last).contains("Reply with the summary only")
+        {
+            let (history, shared) =
+                (self.books[&session].context.messages(), &messages[..messages.len() - 1]);
+            ensure!("request-is-fold", history.starts_with(shared), messages);
+            return Ok(());
+        }
         let book = self.books.get_mut(&session).unwrap();
         if let Some(turn) = &book.state.turn {
             self.consultations.entry((session, turn.id)).or_default().since_request = 0;

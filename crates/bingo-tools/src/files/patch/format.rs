@@ -57,7 +57,15 @@ pub(super) fn parse(patch: &str) -> Outcome<Vec<FilePatch>> {
     let body = body
         .ok_or_else(|| format!("A patch starts with the line `{BEGIN}` and ends with `{END}`."))?;
     let mut files = Vec::<FilePatch>::new();
+    let mut lines = Vec::new();
     for (line, number) in body.trim_end_matches(['\r', '\n']).lines().zip(1..).skip(1) {
+        // Blank lines before a file or a hunk only set it off.
+        while (line.starts_with("*** ") || line.starts_with("@@"))
+            && lines.pop_if(|(last, _): &mut (&str, _)| last.is_empty()).is_some()
+        {}
+        lines.push((line, number));
+    }
+    for (line, number) in lines {
         match (header(line), files.last_mut()) {
             (Some(file), _) => files.push(file),
             (None, last) => {

@@ -192,3 +192,17 @@ fn the_first_request_is_under_8_kb_in_a_large_repository_with_changes() {
         assert_eq!(body.contains("old_string"), !model.contains("gpt"));
     }
 }
+
+#[test]
+fn a_rewind_takes_an_elision_back_and_a_redo_brings_it_again() {
+    let (sandbox, wire) = (project(), Wire::Chat);
+    let first = work(&sandbox, wire, 1, &["first"]).remove(1);
+    let second = work(&sandbox, wire, ROUNDS, &["-c", "second"]).remove(ROUNDS);
+    for (commands, earlier) in [(["/undo", "/redo"], second), (["/undo", "/undo"], first)] {
+        for command in commands {
+            work(&sandbox, wire, 0, &["-c", command]);
+        }
+        let next = work(&sandbox, wire, 0, &["-c", "next"]).remove(0);
+        assert!(history(&next).starts_with(history(&earlier)), "{commands:?}");
+    }
+}
