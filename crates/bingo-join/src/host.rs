@@ -111,6 +111,10 @@ impl Host for Joining {
         self.local.history(session, until).await
     }
 
+    async fn peek(&self, session: SessionId) -> Result<SessionState> {
+        self.local.peek(session).await
+    }
+
     async fn fork(&self, session: SessionId, turn: Option<TurnId>) -> Result<SessionId> {
         self.local.fork(session, turn).await
     }

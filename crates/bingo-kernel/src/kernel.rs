@@ -8,10 +8,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use bingo_sdk::SessionState;
 use bingo_sdk::{
     Attachment, BlobId, Catalog, Child, Code, Error, History, Host, ItemId, Listing, LocalHost,
     OpenOptions, Result, Selector, SessionId, SessionInfo, Store, TurnId, async_trait,
 };
+use futures::TryStreamExt;
 use futures::future::join_all;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{mpsc, oneshot};
@@ -217,6 +219,14 @@ impl Host for Kernel {
 
     async fn history(&self, session: SessionId, until: Option<ItemId>) -> Result<History> {
         history::page(&*self.store, session, until).await
+    }
+
+    async fn peek(&self, session: SessionId) -> Result<SessionState> {
+        let (mut state, mut frames) = (SessionState::new(session), self.store.read(session, 0));
+        while let Some(frame) = frames.try_next().await? {
+            state.apply(&frame);
+        }
+        Ok(state)
     }
 
     async fn fork(&self, session: SessionId, turn: Option<TurnId>) -> Result<SessionId> {

@@ -11,6 +11,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::Code;
+use crate::Error;
 use crate::{
     Activation, Answer, BlobId, Command, Cursors, Event, Frame, Input, Intent, IntentId,
     InteractionId, Item, ItemId, Listing, Mode, Origin, Part, Result, Scope, Seq, SessionId,
@@ -32,6 +34,11 @@ pub trait Host: Send + Sync {
 
     /// The newest items up to `until`, or up to the end. It opens nothing.
     async fn history(&self, session: SessionId, until: Option<ItemId>) -> Result<History>;
+
+    /// The state as of the last stored frame. It opens nothing, and only a host with a store has it.
+    async fn peek(&self, _session: SessionId) -> Result<SessionState> {
+        Err(Error::new(Code::Internal, "this host cannot read a session that it has not opened"))
+    }
 
     /// Copies a session, up to the end of `turn` or else whole, into a new one that is not opened.
     /// The copy has the present settings, and neither the key nor the queue.

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::TurnStatus;
 use crate::{
     Body, Code, ContextUsage, DeltaKind, Error, Event, Frame, IntentId, Interaction, Item, ItemId,
     Origin, QueueEntry, Seq, SessionConfig, SessionId, SessionInfo, Summary, Transcript, TurnId,
@@ -33,6 +34,9 @@ pub struct SessionState {
     pub earlier: Option<ItemId>,
     /// An idle session has none.
     pub turn: Option<Turn>,
+    /// Why the last turn failed, until the next one starts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Error>,
     /// The input that waits, oldest first.
     pub queue: Vec<QueueEntry>,
     /// Why the queue is paused, if it is.
@@ -75,6 +79,7 @@ impl SessionState {
             items: Transcript::default(),
             earlier: None,
             turn: None,
+            failure: None,
             queue: Vec::new(),
             paused: None,
             interactions: Vec::new(),
@@ -117,6 +122,7 @@ impl SessionState {
                 }
             }
             Event::TurnStarted { turn, inputs, origin } => {
+                self.failure = None;
                 self.turn = Some(Turn {
                     id: *turn,
                     inputs: inputs.clone(),
@@ -136,7 +142,12 @@ impl SessionState {
                 self.spend(*usage);
                 self.context = *context;
             }
-            Event::TurnCompleted { .. } => self.turn = None,
+            Event::TurnCompleted { status, .. } => {
+                self.turn = None;
+                if let TurnStatus::Failed { code, message, .. } = status {
+                    self.failure = Some(Error::new(code.clone(), message));
+                }
+            }
             Event::ItemStarted { item } | Event::ItemCompleted { item } => self.put(item),
             Event::ItemUpdated { item } => {
                 if self.items.get(item.id).is_some() {

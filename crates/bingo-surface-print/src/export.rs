@@ -12,7 +12,6 @@ use std::pin::pin;
 
 use bingo_sdk::{Result, SessionId, Store, Summary};
 use futures::TryStreamExt;
-use pulldown_cmark::{Options, Parser};
 
 use self::contents::Contents;
 
@@ -64,15 +63,4 @@ impl<'a> Export<'a> {
             Document::Html => write(html::FOOT),
         }
     }
-}
-
-fn parse(markdown: &str) -> Parser<'_> {
-    Parser::new_ext(markdown, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH)
-}
-
-/// Whether following a link only opens a page.
-fn is_web(url: &str) -> bool {
-    url.split_once("://").is_some_and(|(scheme, _)| {
-        scheme.eq_ignore_ascii_case("https") || scheme.eq_ignore_ascii_case("http")
-    })
 }

@@ -27,4 +27,5 @@ mod work;
 
 pub use crate::mcp::{Mcp, McpServer, McpSignIn, login_name as mcp_login_name};
 pub use crate::policy::{Hidden, Policy, Rule, SandboxConfig};
+pub use crate::shell::git_branch;
 pub use crate::tools::{Tools, ToolsConfig};

@@ -24,6 +24,7 @@ use bingo_sdk::Effect;
 use tree_sitter::{Node, Parser};
 
 pub(crate) use self::filing::filing;
+pub use self::git::branch as git_branch;
 pub(crate) use self::git::{
     GitCall, Shows, folders as git_folders, only_records as only_records_in_git, top as git_top,
 };

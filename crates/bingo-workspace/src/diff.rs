@@ -24,19 +24,22 @@ struct FileDiff {
     text: String,
 }
 
+/// What a rewind with these outcomes would take back, each with whether others changed the file too.
+pub(crate) fn taken_back(outcomes: Vec<Outcome>) -> Vec<(Change, bool)> {
+    let taken_back = |Outcome { change, original, obstacle, .. }| match obstacle {
+        Some(_) => (Change::new(change.path, original, change.before), true),
+        None => (change.reversed(), false),
+    };
+    outcomes.into_iter().map(taken_back).collect()
+}
+
 pub(crate) fn view(
     store: &Store,
-    outcomes: Vec<Outcome>,
+    changes: &[(Change, bool)],
     name: impl Fn(&Path) -> String,
     is_hidden: impl Fn(&Path) -> bool,
     secret: &HashSet<Hash>,
 ) -> View {
-    let changes = Vec::from_iter(outcomes.into_iter().map(
-        |Outcome { change, original, obstacle, .. }| match obstacle {
-            Some(_) => (Change::new(change.path, original, change.before), true),
-            None => (change.reversed(), false),
-        },
-    ));
     let changes =
         changes.iter().filter(|(change, _)| change.is_of_a_file() && change.before != change.after);
     let (mut summaries, mut texts, mut unlisted, mut used) = (String::new(), Vec::new(), 0, 0);

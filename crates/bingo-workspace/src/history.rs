@@ -91,7 +91,7 @@ impl History {
         Ok(history)
     }
 
-    fn apply(&mut self, frame: &Frame) {
+    pub(crate) fn apply(&mut self, frame: &Frame) {
         match &frame.event {
             Event::Extension { plugin, kind, payload } if plugin == PLUGIN && kind == KIND => {
                 Mark::deserialize(payload).into_iter().for_each(|mark| self.mark(mark));

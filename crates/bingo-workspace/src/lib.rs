@@ -18,6 +18,7 @@ mod plan;
 mod plugin;
 mod project;
 mod recorder;
+mod review;
 mod scan;
 mod store;
 mod undo;
@@ -29,6 +30,7 @@ use bingo_sdk::{Code, Error, Result};
 
 pub use crate::plugin::{Withholds, Workspace};
 pub use crate::project::{Project, Projects};
+pub use crate::review::review;
 
 /// The name under which marks are journaled.
 const PLUGIN: &str = "workspace";

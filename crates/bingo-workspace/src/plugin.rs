@@ -221,7 +221,7 @@ impl Plugin for Workspace {
             let is_hidden = |path: &Path| is_hidden(&project.root().join(path));
             let secret = project.secret_contents(whole.iter().map(|it| &it.change), &is_hidden);
             let name = |path: &Path| shown(path, project.root(), &cwd);
-            Ok(diff::view(&project.store, outcomes, name, is_hidden, &secret))
+            Ok(diff::view(&project.store, &diff::taken_back(outcomes), name, is_hidden, &secret))
         });
         Ok(Some(Expansion::Action(Action::new("diff", view.await?))))
     }

@@ -25,6 +25,7 @@ mod print;
 mod prompt;
 mod reference;
 mod rules;
+mod serving;
 mod sessions;
 mod signals;
 mod stored;
@@ -32,6 +33,7 @@ mod telemetry;
 mod token;
 mod trust;
 mod tui;
+mod web;
 mod worktree;
 
 use std::ffi::OsString;
@@ -155,6 +157,11 @@ async fn dispatch(
         }
         Some(Command::Answer { id, answer }) => {
             return answer::run(&id, &answer.join(" "), options).await;
+        }
+        Some(Command::Web { task: Some(task), .. }) => web::manage(task, &options)?,
+        Some(Command::Web { task: None, listen, url, flags }) => {
+            flags.apply(&mut options)?;
+            return web::run(listen, url, options).await;
         }
         Some(Command::Demo) => return demo::run(&options.env).await,
         Some(Command::Serve { flags, stdio, listen }) => {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bingo_sdk::Receipt;
 use bingo_sdk::{
     Answer, Body, Code, Error, Event, InterruptReason, Item, ItemId, ItemStatus, ModelError,
     Moment, Origin, Outcome, Part, Question, QueueEntry, Result, Section, SessionConfig, Stop,
@@ -267,6 +268,11 @@ impl Machine {
         {
             let (mut item, mut status) = (Arc::unwrap_or_clone(item), status.clone());
             match (&mut item.body, self.record.chore_took_effect) {
+                (Body::ToolCall(call), _) if self.was_just_denied(item.id) => {
+                    call.output = Some(ToolOutput::error(
+                        "The user refused this call, and stopped the turn.",
+                    ));
+                }
                 (Body::ToolCall(call), _) => {
                     call.output = Some(ToolOutput::cut_short(&item.status));
                     call.progress = None;
@@ -283,6 +289,13 @@ impl Machine {
             }
             self.complete(item, status);
         }
+    }
+
+    /// Whether a no is the last thing that happened, so that the call has not been told of it yet.
+    fn was_just_denied(&self, call: ItemId) -> bool {
+        let is_pending =
+            self.state().items.get(call).is_some_and(|item| item.status == ItemStatus::Pending);
+        is_pending && self.state().items.iter().next_back().is_some_and(|last| matches!(&last.body, Body::PermissionReceipt(Receipt { item, answer: Answer::Deny { .. }, .. }) if *item == call))
     }
 
     pub(super) fn end_turn(&mut self, status: TurnStatus) {

@@ -1,13 +1,12 @@
 //! An export as one page. Its policy forbids scripts and requests, in case an escape were missed.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use bingo_client::markdown::without_markup;
 use bingo_sdk::text::escape_html;
 use bingo_sdk::{BlobId, Blobs, image};
-use pulldown_cmark::{CodeBlockKind, Event, Tag, TagEnd};
 
 use super::contents::Contents;
 use super::entry::{Block, Entry, Kind};
-use super::{is_web, parse};
 use crate::inert::inert;
 
 const POLICY: &str = "default-src 'none'; img-src data:; style-src 'unsafe-inline'";
@@ -61,30 +60,9 @@ pub(super) async fn section(Entry { kind, label, blocks }: &Entry, blobs: &dyn B
     }
 }
 
-/// Markdown whose HTML is shown as written. An image is a link, and a link that does not lead to
-/// a web page is its text and its address.
 fn prose(text: &str) -> String {
-    let (text, mut endings, mut html) = (inert(text), Vec::new(), String::new());
-    let events = parse(&text).map(|event| match event {
-        Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
-        Event::Start(Tag::HtmlBlock) => Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)),
-        Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::CodeBlock),
-        Event::Start(
-            Tag::Link { link_type, dest_url, title, id }
-            | Tag::Image { link_type, dest_url, title, id },
-        ) => {
-            if is_web(&dest_url) {
-                endings.push(Event::End(TagEnd::Link));
-                Event::Start(Tag::Link { link_type, dest_url, title, id })
-            } else {
-                endings.push(Event::Text(format!(" ({dest_url})").into()));
-                Event::Text("".into())
-            }
-        }
-        Event::End(TagEnd::Link | TagEnd::Image) => endings.pop().unwrap_or(Event::SoftBreak),
-        other => other,
-    });
-    pulldown_cmark::html::push_html(&mut html, events);
+    let (text, mut html) = (inert(text), String::new());
+    pulldown_cmark::html::push_html(&mut html, without_markup(&text));
     // An entity such as `&#27;` has become its character by now.
     inert(&html)
 }

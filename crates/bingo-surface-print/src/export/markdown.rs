@@ -1,11 +1,12 @@
 //! An export as CommonMark with tables.
 
+use bingo_client::markdown::is_web;
+use bingo_client::markdown::parse;
 use bingo_sdk::text::fenced;
 use pulldown_cmark::{Event, Tag};
 
 use super::contents::Contents;
 use super::entry::{Block, Entry, Kind};
-use super::{is_web, parse};
 use crate::inert::inert;
 
 pub(super) fn head(contents: &Contents) -> String {

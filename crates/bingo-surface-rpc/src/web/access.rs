@@ -5,6 +5,9 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
+use axum::extract::Request;
+use axum::http::header::UPGRADE;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use bingo_sdk::{Code, Error, Host, Result};
@@ -57,11 +60,18 @@ pub struct Access {
     origins: Vec<String>,
     nodes: Option<(Node, Arc<dyn Host>)>,
     pub(super) heartbeat: Heartbeat,
+    page: Option<(Router, &'static str)>,
 }
 
 impl Access {
     pub fn new(token: Token) -> Self {
-        Self { token, origins: Vec::new(), nodes: None, heartbeat: Heartbeat::default() }
+        Self {
+            token,
+            origins: Vec::new(),
+            nodes: None,
+            heartbeat: Heartbeat::default(),
+            page: None,
+        }
     }
 
     /// Has clients give this server up once it has been silent for about as long as `lease`.
@@ -72,6 +82,17 @@ impl Access {
     /// Lets in whoever dials as [`Node::dial`] of `own` does. They reach `host` alone.
     pub fn allow_nodes(&mut self, own: Node, host: Arc<dyn Host>) {
         self.nodes = Some((own, host));
+    }
+
+    /// Leaves to `page`, which guards itself, every request but those for a WebSocket at another path than its own.
+    pub fn serve_page(&mut self, page: Router, socket_path: &'static str) {
+        self.page = Some((page, socket_path));
+    }
+
+    pub(super) fn page_for(&self, request: &Request) -> Option<Router> {
+        let (page, socket_path) = self.page.as_ref()?;
+        (request.uri().path() == *socket_path || !request.headers().contains_key(UPGRADE))
+            .then(|| page.clone())
     }
 
     /// Lets pages of `origin`, such as `https://example.com`, connect.

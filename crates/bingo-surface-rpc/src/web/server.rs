@@ -15,6 +15,7 @@ use axum::routing::get;
 use bingo_sdk::{Host, limits};
 use futures::{SinkExt, StreamExt};
 use hyper::server::conn::http1;
+use hyper::service::Service;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -95,6 +96,10 @@ async fn upgrade(
     State((server, own_address)): State<(Arc<Server>, SocketAddr)>,
     mut request: Request,
 ) -> Response {
+    if let Some(page) = server.access.page_for(&request) {
+        let Ok(response) = TowerToHyperService::new(page).call(request).await;
+        return response;
+    }
     let upgraded = hyper::upgrade::on(&mut request);
     let (access, headers) = (&server.access, request.headers());
     let node = access.admits_node(headers);

@@ -52,6 +52,11 @@ impl App {
             ("resume", "") => self.pick_session(),
             // Without its turns at hand, a bare `/rewind` would drop the last one unasked.
             ("rewind", "") if self.link.is_none() => self.composer.restore(draft),
+            ("undo", "")
+                if self.commands.iter().any(|it| it.name == "undo" && it.arguments.is_empty()) =>
+            {
+                self.send_text("/rewind preview".into(), Purpose::TypedPreview("/rewind".into()));
+            }
             ("rewind", "") => self.pick_turn(),
             ("rewind", words)
                 if !words

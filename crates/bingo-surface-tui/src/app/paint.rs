@@ -181,7 +181,11 @@ impl App {
             let keys = format!("  {more}Enter goes on · Alt-Up edits · Ctrl-C takes back");
             lines.push(row(keys, theme::FAINT, width));
         } else if self.link.as_ref().is_some_and(|link| link.is_busy()) && !lines.is_empty() {
-            lines.push(row(format!("  {more}Alt-Up edits · Ctrl-S steers"), theme::FAINT, width));
+            lines.push(row(
+                format!("  {more}Alt-Up edits · Enter steers · Ctrl-Q queues"),
+                theme::FAINT,
+                width,
+            ));
         }
         lines
     }

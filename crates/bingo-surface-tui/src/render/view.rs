@@ -78,12 +78,7 @@ fn is_ticked_off(view: &View) -> bool {
 
 /// Each signal and extension that is a view or has one under `view`, in at most `max_rows` rows.
 pub(crate) fn plugin_state(state: &SessionState, width: u16, max_rows: usize) -> Lines {
-    let plugins = state.signals.values().chain(state.extensions.values());
-    let views = plugins.flat_map(|kinds| kinds.values()).filter_map(|payload| {
-        let payload = payload.get("view").unwrap_or(payload);
-        payload.get("kind")?;
-        serde_json::from_value::<View>(payload.clone()).ok()
-    });
+    let views = bingo_client::plugin_views(state).map(|(_, view)| view);
     let mut blocks: Vec<Lines> =
         views.filter(|it| !is_ticked_off(it)).map(|it| view(&it, width)).collect();
     blocks.retain(|lines| !lines.is_empty());

@@ -210,3 +210,10 @@ pub(crate) fn only_records(effects: &[Effect]) -> bool {
     effects.iter().filter(|effect| effect.changes_something()).all(records)
         && effects.iter().any(Effect::changes_something)
 }
+
+/// The branch that is checked out in `folder`, read without starting git.
+pub fn branch(folder: &Path) -> Option<String> {
+    let head = folders(top(folder)?).first()?.join("HEAD");
+    let text = head.is_file().then(|| std::fs::read_to_string(head).ok())??;
+    Some(text.trim().strip_prefix("ref: refs/heads/")?.into())
+}

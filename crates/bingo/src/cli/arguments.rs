@@ -211,6 +211,19 @@ pub(super) enum Command {
         #[command(flatten)]
         flags: Flags,
     },
+    /// Serve a page with all your sessions, and print a link that signs a browser in
+    Web {
+        #[command(subcommand)]
+        task: Option<super::web::Task>,
+        /// PORT of this machine's loopback, or HOST:PORT [default: 7717, or any that is free]
+        #[arg(long, value_name = "ADDR")]
+        listen: Option<String>,
+        /// Where browsers reach the page, such as https://bingo.example.com behind a proxy
+        #[arg(long, value_name = "URL")]
+        url: Option<String>,
+        #[command(flatten)]
+        flags: Flags,
+    },
     /// Serve an editor over the Agent Client Protocol, on stdin and stdout
     Acp {
         #[command(flatten)]

@@ -7,7 +7,7 @@ use bingo_surface_chat::Channel;
 use bingo_surface_print::Ending;
 use futures::StreamExt;
 
-use super::{CLOSING_LIMIT, listen, signals, warn};
+use super::{CLOSING_LIMIT, serving, signals, warn};
 use crate::config::Layers;
 use crate::join::host;
 use crate::places::{self, Places};
@@ -17,7 +17,7 @@ pub(super) async fn run(options: Options) -> Result<Ending> {
     let places = Places::find(&options.env, &options.cwd)?;
     let channels = channels(&options, &places)?;
     let (host, mut signals) = (host(options)?, signals::listen()?);
-    listen::raise_open_file_limit();
+    serving::raise_open_file_limit();
 
     let stop = async move { signals.next().await.unwrap_or_default() };
     let data = places.data.join("chat");

@@ -1,19 +1,16 @@
 //! `bingo serve --listen`.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::pin::pin;
 use std::sync::Arc;
 
 use bingo_sdk::{Cluster, Code, Error, Result};
 use bingo_surface_print::Ending;
 use bingo_surface_rpc::{Access, Node, Token};
 use clap::Args;
-use futures::StreamExt;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::TcpListener;
-use tokio::sync::oneshot;
 
+use super::serving::{bind, raise_open_file_limit, serve};
+use super::web;
 use super::{signals, token, warn};
 use crate::Options;
 use crate::assembly::Custom;
@@ -35,6 +32,12 @@ pub(super) struct Listen {
     /// With store.url, where the other nodes reach this one [default: ws://ADDR]
     #[arg(long, value_name = "URL", conflicts_with = "stdio")]
     advertise: Option<String>,
+    /// Also serve the page of `bingo web`
+    #[arg(long, conflicts_with = "stdio")]
+    web: bool,
+    /// With --web, where browsers reach the page
+    #[arg(long, value_name = "URL", requires = "web")]
+    url: Option<String>,
 }
 
 pub(super) async fn run(flags: Listen, mut options: Options) -> Result<Ending> {
@@ -54,11 +57,15 @@ pub(super) async fn run(flags: Listen, mut options: Options) -> Result<Ending> {
         access.set_lease(store.lease());
     }
     let custom = Custom { store: Some(storage.store()), ..Custom::default() };
-    let host = Arc::new(joining(options, custom, node.clone(), |_| {})?);
+    let host = Arc::new(joining(options.clone(), custom, node.clone(), |_| {})?);
+    let page = flags
+        .web
+        .then(|| web::setup(host.clone(), storage.store(), flags.url.as_deref(), &options))
+        .transpose()?;
     if let Some(node) = node {
         access.allow_nodes(node, host.for_guests());
     }
-    let mut signals = signals::listen()?;
+    let signals = signals::listen()?;
     if given.is_none() {
         warn(&format!("clients need {TOKEN_VARIABLE}={}", token.reveal()));
     }
@@ -67,17 +74,12 @@ pub(super) async fn run(flags: Listen, mut options: Options) -> Result<Ending> {
     }
     warn(&format!("listening on ws://{address}"));
 
-    let (stop, stopped) = oneshot::channel::<()>();
-    let stopped = async { stopped.await.unwrap_or_default() };
-    let impatience = pin!(async {
-        signals.next().await;
-        drop(stop);
-        signals.next().await;
-    });
+    if let Some(setup) = page {
+        web::serve_page(setup, &mut access, address, &options)?;
+    }
     tokio::select! {
-        () = bingo_surface_rpc::listen(host.clone(), listener, access, stopped) => Ok(Ending::Done),
-        () = host.rescue(|error| warn(&error.explained())) => Ok(Ending::Done),
-        () = impatience => Ok(Ending::Interrupted),
+    ending = serve(host.clone(), listener, access, signals) => Ok(ending),
+    () = host.rescue(|error| warn(&error.explained())) => Ok(Ending::Done),
     }
 }
 
@@ -99,24 +101,4 @@ async fn node(storage: &Storage, url: Option<String>, bound: SocketAddr) -> Resu
     // A wrong URL or password shows now, and not at the first client.
     store.abandoned().await?;
     Ok(Some(node))
-}
-
-async fn bind(address: &str) -> Result<TcpListener> {
-    let bound = match address.trim_start_matches(':').parse::<u16>() {
-        Ok(port) => TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await,
-        Err(_) => TcpListener::bind(address).await,
-    };
-    bound.map_err(|error| {
-        Error::new(Code::Config, format!("cannot listen on {address:.100}: {error}"))
-            .hint("give a free PORT or HOST:PORT; port 0 picks one")
-    })
-}
-
-/// Each client and each open session takes a descriptor, and the usual soft limit is 1,024.
-pub(super) fn raise_open_file_limit() {
-    // macOS reports no hard limit, yet may refuse a soft one above this.
-    const OPEN_MAX: u64 = 10_240;
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let current = maximum.or(current.map(|soft| soft.max(OPEN_MAX)));
-    let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
 }

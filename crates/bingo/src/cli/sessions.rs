@@ -20,6 +20,7 @@ use serde_json::json;
 
 pub(super) use self::grammar::Task;
 use self::grammar::{Filter, InPlace};
+pub(super) use self::search::first_match;
 use super::{say, signals, stored, warn};
 use crate::Options;
 use crate::assembly::{Custom, kernel};

@@ -56,4 +56,5 @@ mod telemetry;
 mod trust;
 mod tui;
 mod user_rules;
+mod web;
 mod wires;

@@ -136,3 +136,13 @@ fn fold(text: &str) -> String {
         .map(|c| c.to_uppercase().flat_map(char::to_lowercase).next().unwrap_or(c))
         .collect()
 }
+
+pub(in crate::cli) async fn first_match(
+    store: &dyn Store,
+    session: SessionId,
+    text: &str,
+) -> Option<String> {
+    let mut matches = Vec::new();
+    scan(store, session, &fold(&one_line(text)), &mut matches).await.ok()?;
+    matches.into_iter().next().map(|found| found.excerpt)
+}

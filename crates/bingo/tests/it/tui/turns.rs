@@ -60,7 +60,7 @@ fn escape_keeps_what_was_said_and_the_queue_goes_on() {
 
     * Working · [time] · Esc interrupts
       queued: second
-      Alt-Up edits · Ctrl-S steers
+      Alt-Up edits · Enter steers · Ctrl-Q queues
 
     ›
       [tmp].json · ask mode · /help

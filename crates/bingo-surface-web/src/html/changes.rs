@@ -1,0 +1,78 @@
+//! What a turn or a session changed, with comments and the way back.
+
+use axum::response::Html;
+use bingo_sdk::text::inert;
+use bingo_sdk::{Body, ItemStatus, SessionState, TurnEntry, TurnId, View};
+use maud::{Markup, html};
+
+use super::diff;
+use super::form::{button, form};
+use super::layout::{self, Tab};
+
+pub(crate) fn page(
+    state: &SessionState,
+    turns: &[TurnEntry],
+    chosen: Option<TurnId>,
+    changes: &View,
+) -> Html<String> {
+    let id = state.summary.id;
+    let latest_rewind = state
+        .items
+        .iter()
+        .rev()
+        .take_while(|item| item.turn.is_none())
+        .find(|item| matches!(item.body, Body::Rewind { .. }));
+    let may_redo = latest_rewind.is_some_and(|item| {
+        item.status == ItemStatus::Completed
+            && matches!(item.body, Body::Rewind { redo: false, .. })
+    });
+    layout::session_page(
+        state,
+        Tab::Changes,
+        html! {
+            main {
+                div.tools {
+                    (layout::turn_picker(turns, chosen))
+                    @if may_redo { (form(id, &[], button("redo", "Redo"))) }
+                    @if state.summary.parent.is_none() { (rewind(state, turns, chosen)) }
+                }
+                @match changes {
+                    View::Diff { text } => {
+                        p.faint { "Choose a line's number to comment on it. The comment goes to the model." }
+                        div #review { (diff::render(text, true)) }
+                        template #comment {
+                            (form(id, &[("place", ""), ("line", "")], html! {
+                                textarea name="text" rows="2" required dir="auto" aria-label="Comment" placeholder="What should change here?" {}
+                                button.primary name="action" value="comment" { "Send comment" }
+                                button type="reset" { "Cancel" }
+                            }))
+                        }
+                    }
+                    other => (layout::empty("No changes", html! { (inert(&other.to_string())) })),
+                }
+            }
+        },
+    )
+}
+
+/// To before the chosen turn, or else before the last.
+fn rewind(state: &SessionState, turns: &[TurnEntry], chosen: Option<TurnId>) -> Markup {
+    let Some(place) = turns.iter().rposition(|turn| chosen.is_none_or(|chosen| chosen == turn.id))
+    else {
+        return html! {};
+    };
+    let later = if place + 1 < turns.len() { " and all after it" } else { "" };
+    html! {
+        details.menu.last {
+            summary.button { "Rewind" }
+            div.panel {
+                p { "Take back turn " (place + 1) (later) ". Your own edits stay, and Redo undoes this." }
+                (form(state.summary.id, &[("action", "rewind"), ("turn", &turns[place].id.to_string())], html! {
+                    button.primary name="scope" value="all" { "Files and conversation" }
+                    button name="scope" value="files" { "Only the files" }
+                    button name="scope" value="chat" { "Only the conversation" }
+                }))
+            }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! A unified diff, by file. The style sheet sets its sides next to each other where there is room.
+
+use bingo_client::diff::{Kind, classify};
+use bingo_sdk::text::inert;
+use maud::{Markup, html};
+
+use super::code::Highlighter;
+
+/// Highlighting is slow, so in a larger diff it is left out.
+const LARGEST_HIGHLIGHTED: usize = 100 << 10;
+
+#[derive(Default)]
+struct File<'a> {
+    name: &'a str,
+    lines: Vec<Line<'a>>,
+}
+
+struct Line<'a> {
+    kind: Kind,
+    old: u64,
+    new: u64,
+    text: &'a str,
+}
+
+/// What stands before the first file, and the files.
+fn parse(diff: &str) -> (Vec<&str>, Vec<File<'_>>) {
+    let (mut summary, mut files, mut old, mut new) = (Vec::new(), Vec::<File>::new(), 0_u64, 0_u64);
+    for (kind, text) in classify(diff) {
+        if kind == Kind::File && text.starts_with('-') || kind == Kind::Hunk && files.is_empty() {
+            files.push(File::default());
+        }
+        let Some(file) = files.last_mut() else {
+            summary.push(text);
+            continue;
+        };
+        match kind {
+            Kind::File if &text[4..] == "/dev/null" => {}
+            Kind::File => file.name = &text[4..],
+            Kind::Hunk => {
+                let start = |sign| text.split(sign).nth(1)?.split([',', ' ']).next()?.parse().ok();
+                old = start('-').unwrap_or(1);
+                new = start('+').unwrap_or(1);
+                file.lines.extend((!file.lines.is_empty()).then_some(Line {
+                    kind,
+                    old,
+                    new,
+                    text,
+                }));
+            }
+            _ => {
+                file.lines.push(Line { kind, old, new, text: text.get(1..).unwrap_or(text) });
+                old = old.saturating_add(matches!(kind, Kind::Kept | Kind::Removed).into());
+                new = new.saturating_add(matches!(kind, Kind::Kept | Kind::Added).into());
+            }
+        }
+    }
+    (summary, files)
+}
+
+/// How many lines it adds and removes.
+pub(super) fn counts(diff: &str) -> Markup {
+    let count = |wanted| classify(diff).filter(|(kind, _)| *kind == wanted).count();
+    count_marks(count(Kind::Added), count(Kind::Removed))
+}
+
+fn count_marks(added: usize, removed: usize) -> Markup {
+    html! { span.counts { span.good { "+" (added) } " " span.bad { "−" (removed) } } }
+}
+
+pub(super) fn render(diff: &str, takes_comments: bool) -> Markup {
+    let (summary, files) = parse(diff);
+    html! {
+        @if summary.iter().any(|line| !line.is_empty()) { pre.summary { (inert(summary.join("\n").trim_end())) } }
+        @for file in &files {
+            @let count = |wanted| file.lines.iter().filter(|line| line.kind == wanted).count();
+            details.file open data-path=(file.name) {
+                summary { code { (inert(file.name)) } (count_marks(count(Kind::Added), count(Kind::Removed))) }
+                (lines(file, takes_comments, diff.len() <= LARGEST_HIGHLIGHTED))
+            }
+        }
+    }
+}
+
+fn lines(file: &File, takes_comments: bool, is_highlighted: bool) -> Markup {
+    let language =
+        file.name.rsplit(['.', '/']).next().filter(|_| is_highlighted).unwrap_or_default();
+    let (mut old_side, mut new_side) = (Highlighter::new(language), Highlighter::new(language));
+    // One line of a file is a tab stop, and the arrows lead to the others.
+    let mut tab_index = 0;
+    let mut row = |class: &str, number: u64, line: &Line, side: &mut Highlighter| {
+        let (sign, verb) = match line.kind {
+            Kind::Added => ("+", "line"),
+            Kind::Removed => ("−", "removed line"),
+            _ => ("", "line"),
+        };
+        html! {
+            div class={ "row " (class) } {
+                @if takes_comments && class != "twin" {
+                    button.number type="button" tabindex=(std::mem::replace(&mut tab_index, -1)) data-place={ (verb) " " (number) } aria-label={ "Comment on " (verb) " " (number) } { (number) }
+                } @else { span.number { (number) } }
+                span.sign { (sign) }
+                code { (side.line(line.text)) }
+            }
+        }
+    };
+    let is_change = |line: &Line| matches!(line.kind, Kind::Added | Kind::Removed);
+    let has_two_sides = file.lines.iter().any(|line| line.kind == Kind::Kept)
+        || [Kind::Added, Kind::Removed]
+            .iter()
+            .all(|kind| file.lines.iter().any(|line| line.kind == *kind));
+    html! {
+        div.diff.sides[has_two_sides] {
+            @for block in file.lines.chunk_by(|one, next| is_change(one) && is_change(next)) {
+                @let first = &block[0];
+                @match first.kind {
+                    Kind::Hunk => div.gap { "⋯" },
+                    Kind::Remark => div.gap { (inert(first.text)) },
+                    Kind::Kept => div.pair { (row("twin", first.old, first, &mut old_side)) (row("kept", first.new, first, &mut new_side)) },
+                    _ => div.pair {
+                        div { @for line in block.iter().filter(|it| it.kind == Kind::Removed) { (row("removed", line.old, line, &mut old_side)) } }
+                        div { @for line in block.iter().filter(|it| it.kind == Kind::Added) { (row("added", line.new, line, &mut new_side)) } }
+                    },
+                }
+            }
+        }
+    }
+}

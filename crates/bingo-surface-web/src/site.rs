@@ -1,0 +1,60 @@
+//! What every request is served from.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bingo_client::paths::PathIndex;
+use bingo_sdk::{Host, Mode, Result, SessionId, SessionState, Store, TurnId, View, async_trait};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+use url::Url;
+
+use crate::board::Board;
+use crate::browsers::Browsers;
+
+/// What the page needs of the projects on this machine.
+#[async_trait]
+pub trait Projects: Send + Sync {
+    fn branch(&self, folder: &Path) -> Option<String>;
+
+    /// The folder that a person typed, or with a name its worktree, which is made if need be.
+    async fn folder(&self, typed: &str, worktree: Option<&str>) -> Result<PathBuf>;
+
+    /// What one turn or the whole session changed in files.
+    async fn changes(&self, session: &SessionState, turn: Option<TurnId>) -> Result<View>;
+
+    /// The first place at which the session has these words.
+    async fn search(&self, session: SessionId, words: &str) -> Option<String>;
+}
+
+pub struct Setup {
+    pub host: Arc<dyn Host>,
+    pub store: Arc<dyn Store>,
+    pub projects: Arc<dyn Projects>,
+    pub browsers: Browsers,
+    /// Where browsers reach the page, if that is not the address that it listens on.
+    pub public_url: Option<Url>,
+    /// These three are what the form for a new session starts with.
+    pub folder: PathBuf,
+    pub model: Option<String>,
+    pub mode: Option<Mode>,
+}
+
+pub(crate) struct Site {
+    pub(crate) setup: Setup,
+    pub(crate) board: Board,
+    /// Of the folder in which a path was last completed.
+    pub(crate) paths: Mutex<Option<(PathBuf, Instant, PathIndex)>>,
+}
+
+impl Site {
+    pub(crate) fn new(setup: Setup) -> Self {
+        let projects = setup.projects.clone();
+        let board = Board::new(
+            setup.host.clone(),
+            setup.store.clone(),
+            Box::new(move |folder| projects.branch(folder)),
+        );
+        Self { setup, board, paths: Mutex::default() }
+    }
+}
