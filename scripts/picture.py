@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs bingo in tmux on a scripted job, and draws its screen as docs/tui.svg.
+"""Runs bingo in tmux on a scripted job, and draws its screen as docs/images/terminal.svg.
 
 The model's replies are a script. The reads, the edit and the test run are real.
 """
@@ -179,7 +179,7 @@ def svg(screen: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bingo", type=Path, default=REPOSITORY / "target/debug/bingo")
-    parser.add_argument("--output", type=Path, default=REPOSITORY / "docs/tui.svg")
+    parser.add_argument("--output", type=Path, default=REPOSITORY / "docs/images/terminal.svg")
     options = parser.parse_args()
     if not options.bingo.is_file():
         parser.error(f"{options.bingo} does not exist; run cargo build, or pass --bingo")

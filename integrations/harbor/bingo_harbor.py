@@ -1,4 +1,4 @@
-"""bingo as an agent for Harbor, the harness of Terminal-Bench. See docs/harbor.md.
+"""bingo as an agent for Harbor, the harness of Terminal-Bench. See docs/guides/harbor.md.
 
 Keys reach bingo only as variables, and the instruction only on stdin. Tokens, cost and the
 trajectory come from the journals, so a run that failed or timed out has them too.

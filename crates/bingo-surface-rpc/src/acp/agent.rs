@@ -130,7 +130,7 @@ impl<'a> Agent<'a> {
                 return closing;
             }
             _ => {
-                let fault = Fault::unknown_method(method, &["the methods in docs/acp.md"]);
+                let fault = Fault::unknown_method(method, &["the methods in docs/guides/editors.md"]);
                 self.peer.output.respond(id, Err(fault)).await;
                 return Ok(());
             }

@@ -1,7 +1,7 @@
 //! Both classifiers against model-labelled tables. No command in them is ever run.
 //!
 //! A row is a label and a text. A `!` after the label pins a known mistake, so that the figures in
-//! docs/classifiers.md cannot go stale. Nothing is tuned on the held-out tables.
+//! docs/reference/classifiers.md cannot go stale. Nothing is tuned on the held-out tables.
 
 #[path = "../../../bingo-rules/src"]
 mod rules {

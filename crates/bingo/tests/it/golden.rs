@@ -1,4 +1,4 @@
-//! What bingo has promised to go on reading and offering. `docs/testing.md` says what may change.
+//! What bingo has promised to go on reading and offering. `docs/reference/testing.md` says what may change.
 
 mod interface;
 mod journal;

@@ -297,8 +297,8 @@ fn a_bad_address_token_or_origin_is_a_usage_error() {
 #[ignore = "needs the Python packages that .ci/run installs"]
 fn the_manuals_python_client_prints_a_reply() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let (sandbox, client) = (Sandbox::new(), root.join("docs/client.py"));
-    assert!(sandbox.read(root.join("docs/server.md")).contains(&sandbox.read(&client)));
+    let (sandbox, client) = (Sandbox::new(), root.join("docs/guides/client.py"));
+    assert!(sandbox.read(root.join("docs/guides/server.md")).contains(&sandbox.read(&client)));
     let server = Listening::start(&sandbox, json!([{"text": "Hello, Zoë.", "chunks": 3}]), &[]);
     let mut python = Command::new(root.join("target/lint-venv/bin/python"));
     python.env_clear().env("BINGO_TOKEN", TOKEN).arg(client).args([&server.url(), "Hi"]);

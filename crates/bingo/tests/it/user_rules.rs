@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Ran, Run, Sandbox};
 
-const MANUAL: &str = include_str!("../../../../docs/writing-rules.md");
+const MANUAL: &str = include_str!("../../../../docs/guides/writing-rules.md");
 
 fn example(name: &str) -> &'static str {
     let mut blocks = MANUAL.split("```rhai\n").filter_map(|rest| rest.split("```").next());

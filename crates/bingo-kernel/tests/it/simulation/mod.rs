@@ -1,4 +1,4 @@
-//! The real kernel among random clients, models, tools and faults. See docs/testing.md.
+//! The real kernel among random clients, models, tools and faults. See docs/reference/testing.md.
 //!
 //! A `run` is a series of processes on one `disk`. Its `client`s make random `moves`, and the
 //! `cast` plays the model and the tools, and a `critic` observes.

@@ -186,7 +186,7 @@ async fn taken_over(node: &Node, id: SessionId) -> Attachment {
     }
 }
 
-/// Prints a figure for docs/speed.md.
+/// Prints a figure for docs/reference/speed.md.
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn takeover_time_after_a_kill() {

@@ -10,7 +10,7 @@ use crate::support::{Ran, Run, Sandbox, program};
 
 fn run_recipe(heading: &str, sandbox: &Sandbox, replies: serde_json::Value) -> Ran {
     let manual =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/goals.md"))
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/guides/unattended.md"))
             .unwrap();
     let recipe = manual
         .split_once(heading)
