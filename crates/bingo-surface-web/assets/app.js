@@ -109,6 +109,22 @@ function offerNotifications(button) {
 }
 
 /**
+ * On a phone they stay folded, since they would take the transcript's room.
+ * @param {HTMLElement} aside
+ */
+function unfoldSections(aside) {
+  const known = new Set();
+  const unfoldNew = () => {
+    for (const fragment of [...aside.children].filter((it) => !known.has(it.id))) {
+      known.add(fragment.id);
+      fragment.querySelector("details")?.toggleAttribute("open", innerWidth > 900);
+    }
+  };
+  unfoldNew();
+  aside.addEventListener("updated", unfoldNew);
+}
+
+/**
  * @param {string} id
  * @param {(element: HTMLElement) => void} setUp
  */
@@ -141,6 +157,7 @@ for (const form of document.forms) {
 ifPresent("alerts", tellOfAlerts);
 ifPresent("notify", offerNotifications);
 ifPresent("review", takeComments);
+ifPresent("aside", unfoldSections);
 scrollToEnd();
 watchTop();
 if (document.body.dataset.watched !== undefined) connect(document.body.dataset.watched);

@@ -65,7 +65,10 @@ impl Run {
             Event::TurnUsage { model, duration_ms, usage, context, .. } => {
                 self.add(
                     Lane::Request,
-                    glimpse(model.rsplit('/').next().unwrap_or(model), 80),
+                    format!(
+                        "Request to {}",
+                        glimpse(model.rsplit('/').next().unwrap_or(model), 80)
+                    ),
                     now,
                     *duration_ms,
                     false,

@@ -158,7 +158,7 @@ fn status(state: &SessionState, cards: &[Card]) -> List {
 fn aside(state: &SessionState, cards: &[Card]) -> List {
     let (id, mut fragments) = (state.summary.id, Vec::new());
     let mut add = |name: &str, content: Markup| {
-        let section = html! { details.section open { summary { (inert(name)) } (content) } };
+        let section = html! { details.section { summary { (inert(name)) } (content) } };
         fragments.push(Fragment::new(format!("aside-{}", fragments.len()), section));
     };
     if let Some(goal) = Goal::current(state) {

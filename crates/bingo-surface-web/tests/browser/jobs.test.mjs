@@ -84,6 +84,7 @@ for (const size of Object.keys(SIZES)) {
         text: "The total now **counts quantities**:\n\n```python\nsum(item.price * item.quantity for item in items)  # cents\n```\n\n| Cart | Total |\n|---|--:|\n| 3 × 250 | 750 |",
         usage: usage(14000),
       },
+      { text: "I have not run the tests yet.", usage: usage(14500) },
       { text: "I will add a test for that.", usage: usage(15000) },
     ], machine);
     await sees(page, "No sessions yet");
@@ -213,7 +214,7 @@ test("by keyboard: completion, an image, steering, the queue and an interrupt", 
   await sees(page, "Steers: see @docs/notes.md");
   await page.keyboard.press("Escape");
   await sees(page, "Seen.");
-  await page.waitForFunction("document.querySelector('#transcript img')?.naturalWidth === 1");
+  await page.waitForFunction(() => document.querySelector('#transcript img')?.naturalWidth === 1);
   assert.match(machine.journal(sessionOf(page)), /the notes/);
   assert.equal(await page.locator("#transcript").getByText("later").count(), 0);
   assert.deepEqual(page.faults, []);
@@ -241,10 +242,10 @@ test("a task with a goal runs in a worktree, and a wrong folder loses nothing", 
   const { page } = await setUp(t, "desktop", [{ text: "Done?" }, { tools: [call("write", { path: "proof", content: "x" })] }, { text: "Done." }], machine);
   await link(page, "New session").click();
   await page.getByLabel("Task").fill("Make the proof");
-  await page.getByLabel("Project").fill("/no/such/folder");
+  await page.locator("[name=folder]").fill("/no/such/folder");
   await button(page, "Start").click();
   await page.getByRole("alert").waitFor();
-  await page.getByLabel("Project").fill(machine.project);
+  await page.locator("[name=folder]").fill(machine.project);
   await page.locator("[name=mode]").selectOption("edits");
   await page.getByLabel("Goal").fill("grep x proof");
   await page.getByLabel("Worktree").fill("side");
@@ -279,7 +280,7 @@ test("hostile text in any field is only text", async (t) => {
     for (const fold of await page.locator("details:not([open]):not(.menu) > summary").elementHandles()) {
       await fold.evaluate((summary) => summary.click());
     }
-    await page.waitForFunction("!document.querySelector('.unfolded:empty')");
+    await page.waitForFunction(() => !document.querySelector('.unfolded:empty'));
     assert.equal(await page.locator(".injected, img, a[href^=javascript]").count(), 0);
     assert.equal((await page.locator("body").innerText()).includes("\u202e"), false);
     assert.deepEqual([...(await flaws(page)), ...page.faults], [], page.url());
@@ -288,12 +289,13 @@ test("hostile text in any field is only text", async (t) => {
   const session = page.url();
   for (const answer of [/^Allow$/, /onerror/, /^Deny$/]) {
     await page.goto(machine.base);
-    await page.locator(".question").getByRole("button", { name: answer }).waitFor();
+    await page.locator(".question").getByRole("button", { name: answer }).first().waitFor();
     await check();
     await page.goto(session);
     await check();
-    const question = await page.locator(".question").elementHandle();
-    await page.locator(".question").getByRole("button", { name: answer }).click();
+    const choice = page.locator(".question").getByRole("button", { name: answer }).first();
+    const question = await choice.elementHandle();
+    await choice.click();
     await question.waitForElementState("hidden");
   }
   await sees(page, "The turn failed");
