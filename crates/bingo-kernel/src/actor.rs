@@ -19,6 +19,7 @@ use crate::secrets::Masked;
 use crate::services::Services;
 use crate::subscribers::Subscribers;
 use crate::tree::{Follower, Member, Subtree};
+use crate::weight::weight;
 
 pub(crate) struct Actor {
     machine: Machine,
@@ -31,6 +32,8 @@ pub(crate) struct Actor {
     end_guard: EndGuard,
 
     guests: Guests,
+    /// The weight of the frames since the last snapshot.
+    unsaved: usize,
 }
 
 /// Ends what the tree knows of the session, however the actor ends.
@@ -53,6 +56,7 @@ impl Actor {
         services: Arc<Services>,
 
         guests: Guests,
+        unsaved: usize,
     ) -> Self {
         let member = Arc::new(Member::new(services.node.address.clone(), machine.last_stored()));
         let id = machine.state().summary.id;
@@ -68,6 +72,7 @@ impl Actor {
             end_guard: EndGuard { member, subtree: services.node.subtree.clone() },
             guests,
             services,
+            unsaved,
         }
     }
 
@@ -266,6 +271,13 @@ impl Actor {
             self.tell_of_answerers();
         }
         jobs.into_iter().for_each(|job| self.jobs.start(job));
+        self.unsaved += durable.iter().map(|frame| weight(frame)).sum::<usize>();
+        if self.unsaved >= self.services.kit.tuning.snapshot_bytes
+            && let Some(record) = self.machine.stored_record()
+        {
+            self.unsaved = 0;
+            self.jobs.take_snapshot(record);
+        }
         Ok(())
     }
 }

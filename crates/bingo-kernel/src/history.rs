@@ -3,58 +3,88 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bingo_sdk::Seq;
+use bingo_sdk::TurnId;
 use bingo_sdk::limits::{SNAPSHOT_ITEMS, encoded_len};
 use bingo_sdk::{Event, History, Item, ItemId, Result, SessionId, Store};
 use futures::TryStreamExt;
 
+use crate::snapshot::{self, Rest};
+
+/// With an index, a page starts so many marks before its end.
+const MARKS_PER_PAGE: usize = 4;
+
 pub(crate) async fn page(
     store: &dyn Store,
     session: SessionId,
-    until: Option<ItemId>,
+    mut until: Option<ItemId>,
 ) -> Result<History> {
-    let mut page = Page::default();
-    let mut frames = store.read(session, 0);
-    while let Some(frame) = frames.try_next().await? {
-        if let Some(item) = frame.event.item().filter(|it| until.is_none_or(|until| it.id <= until))
-        {
-            page.put(item);
+    let (index, indexed) = snapshot::index(store, session).await.unwrap_or_default();
+    loop {
+        let last =
+            index.marks.partition_point(|mark| until.is_none_or(|until| mark.newest_item < until));
+        let start = last.checked_sub(MARKS_PER_PAGE + 1).map(|first| index.marks[first]);
+        let end = index.marks.get(last).map_or(Seq::MAX, |mark| mark.seq);
+        let mut page =
+            Page { until, earlier: start.map(|mark| mark.newest_item), ..Page::default() };
+        page.read(store.read(session, start.map_or(0, |mark| mark.seq)), end).await?;
+        if end < Seq::MAX {
+            // Past the end, only a rewind or a redo bears on these items.
+            let bears = |&&(seq, turn): &&(Seq, TurnId)| {
+                seq > end && until.is_none_or(|until| until.follows(turn))
+            };
+            for &(seq, _) in index.rewinds.iter().filter(bears) {
+                page.read(store.read(session, seq - 1), seq).await?;
+            }
+            page.read(store.read(session, indexed), Seq::MAX).await?;
         }
-        match frame.event {
-            Event::TurnRetrying { dropped, .. } | Event::Rewound { dropped, .. } => {
-                dropped.into_iter().for_each(|id| page.remove(id));
-            }
-            Event::Redone { items, .. } => {
-                items
-                    .iter()
-                    .filter(|it| until.is_none_or(|until| it.id <= until))
-                    .for_each(|it| page.put(it));
-            }
-            Event::TextStored { item, kind, offset, data } => {
-                if let Some((item, size)) = page.items.get_mut(&item) {
-                    Arc::make_mut(item).overwrite(&kind, offset, &data);
-                    let added = encoded_len(&data);
-                    *size += added;
-                    page.bytes += added;
-                    page.trim();
-                }
-            }
-            _ => {}
+        if page.items.is_empty() && page.earlier.is_some() {
+            until = page.earlier;
+            continue;
         }
+        return Ok(History::new(
+            page.items.into_values().map(|(item, _)| item).collect(),
+            page.earlier,
+        ));
     }
-    let items = page.items.into_values().map(|(item, _)| item).collect();
-    Ok(History::new(items, page.earlier))
 }
 
 #[derive(Default)]
 struct Page {
+    until: Option<ItemId>,
     items: BTreeMap<ItemId, (Arc<Item>, usize)>,
     bytes: usize,
     earlier: Option<ItemId>,
 }
 
 impl Page {
+    async fn read(&mut self, mut frames: Rest, end: Seq) -> Result<()> {
+        while let Some(frame) = frames.try_next().await?
+            && frame.seq <= end
+        {
+            frame.event.item().into_iter().for_each(|item| self.put(item));
+            match frame.event {
+                Event::TurnRetrying { dropped, .. } | Event::Rewound { dropped, .. } => {
+                    dropped.into_iter().for_each(|id| self.remove(id));
+                }
+                Event::Redone { items, .. } => items.iter().for_each(|item| self.put(item)),
+                Event::TextStored { item, kind, offset, data } => {
+                    if let Some((item, size)) = self.items.get_mut(&item) {
+                        Arc::make_mut(item).overwrite(&kind, offset, &data);
+                        let added = encoded_len(&data);
+                        *size += added;
+                        self.bytes += added;
+                        self.trim();
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
     fn put(&mut self, item: &Arc<Item>) {
-        if Some(item.id) <= self.earlier {
+        if Some(item.id) <= self.earlier || self.until.is_some_and(|until| item.id > until) {
             return;
         }
         self.remove(item.id);

@@ -13,7 +13,6 @@ use bingo_sdk::{
     Attachment, BlobId, Catalog, Child, Code, Error, History, Host, ItemId, Listing, LocalHost,
     OpenOptions, Result, Selector, SessionId, SessionInfo, Store, TurnId, async_trait,
 };
-use futures::TryStreamExt;
 use futures::future::join_all;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{mpsc, oneshot};
@@ -222,11 +221,7 @@ impl Host for Kernel {
     }
 
     async fn peek(&self, session: SessionId) -> Result<SessionState> {
-        let (mut state, mut frames) = (SessionState::new(session), self.store.read(session, 0));
-        while let Some(frame) = frames.try_next().await? {
-            state.apply(&frame);
-        }
-        Ok(state)
+        crate::snapshot::state(&*self.store, session).await
     }
 
     async fn fork(&self, session: SessionId, turn: Option<TurnId>) -> Result<SessionId> {

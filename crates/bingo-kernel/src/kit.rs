@@ -152,6 +152,8 @@ fn may_use(session: &SessionInfo, tool: &str) -> bool {
 pub struct Tuning {
     /// The most frames that a subscription holds before it ends with `lagged`.
     pub event_buffer_capacity: NonZeroUsize,
+    /// A snapshot is taken after frames of about so many bytes.
+    pub snapshot_bytes: usize,
     /// Whether the store is synced at the moments that the promises name.
     pub sync: bool,
     /// The longest wait for a response to begin.
@@ -186,6 +188,7 @@ impl Default for Tuning {
         Self {
             event_buffer_capacity: const { NonZeroUsize::new(512).expect("512 is not zero") },
             sync: true,
+            snapshot_bytes: 4 << 20,
             first_token_timeout: Duration::from_secs(600),
             idle_timeout: Duration::from_secs(300),
             retries: 4,

@@ -10,6 +10,7 @@
 //! This crate is internal, and any release may change it. Depend on `bingo` or `bingo-sdk`.
 
 mod kernel;
+mod snapshot;
 
 mod actor;
 
@@ -44,4 +45,5 @@ mod world;
 
 pub use crate::kernel::Kernel;
 pub use crate::kit::{Assembly, Kit, Opening, Tuning};
+pub use crate::snapshot::check_snapshot;
 pub use crate::world::World;

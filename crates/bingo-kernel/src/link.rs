@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bingo_sdk::TurnId;
 use bingo_sdk::{
     Attachment, BlobId, Catalog, Child, Code, ContextView, Error, Event, Frame, Host, Input,
     IntentId, Level, ModelInfo, OpenOptions, Origin, Outcome, Outline, Part, Result, Seq,
     SessionInfo, SessionLink, SessionReader, SessionState, Summary, async_trait,
 };
+use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, TryStreamExt};
@@ -43,9 +45,25 @@ impl PluginLink {
 
     /// The journal's events, with each sub-agent's writes put in at the time when they were made.
     /// `see` is also told whether an event is the session's own.
-    pub(crate) async fn events(&self, mut see: impl FnMut(&Event, bool)) -> Result<()> {
-        let mut calls = BTreeMap::new();
-        for Summary { id, .. } in self.descendants().await? {
+    pub(crate) async fn events(&self, after: Seq, mut see: impl FnMut(&Event, bool)) -> Result<()> {
+        let (mut calls, mut frames) = (BTreeMap::new(), self.journal(after).peekable());
+        let since = std::pin::Pin::new(&mut frames)
+            .peek()
+            .await
+            .and_then(|first| Some(first.as_ref().ok()?.ts))
+            .filter(|_| after > 0);
+        for Summary { id, running, .. } in self.descendants().await? {
+            if !running
+                && since.is_some()
+                && self
+                    .services
+                    .store
+                    .last_update(id)
+                    .await?
+                    .is_some_and(|last| Some(last.ts) < since)
+            {
+                continue;
+            }
             let mut frames = self.services.store.read(id, 0);
             while let Some(frame) = frames.try_next().await? {
                 let Some(item) = frame.event.item().cloned() else { continue };
@@ -58,7 +76,7 @@ impl PluginLink {
         }
         let mut writes: Vec<_> = calls.into_values().collect();
         writes.sort_by_key(|frame| frame.ts);
-        let (mut writes, mut frames) = (writes.iter().peekable(), self.journal(0));
+        let mut writes = writes.iter().peekable();
         while let Some(frame) = frames.try_next().await? {
             while let Some(write) = writes.next_if(|write| write.ts < frame.ts) {
                 see(&write.event, false);
@@ -98,8 +116,16 @@ impl SessionReader for PluginLink {
 
     async fn outline(&self) -> Result<Outline> {
         let mut outline = Outline::default();
-        self.events(|event, _| outline.apply(event)).await?;
+        self.events(0, |event, _| outline.apply(event)).await?;
         Ok(outline)
+    }
+
+    async fn turns(&self) -> Result<Outline> {
+        self.services.mailbox().look(|machine| machine.index().outline.clone()).await
+    }
+
+    async fn before(&self, turn: TurnId) -> Result<Seq> {
+        self.services.mailbox().look(move |machine| machine.index().before(turn)).await
     }
 
     async fn descendants(&self) -> Result<Vec<Summary>> {

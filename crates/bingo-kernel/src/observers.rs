@@ -1,15 +1,20 @@
 //! A session's observers. The actor only queues frames for them; a job that needs their word
 //! first has them read up to the present.
 
+use std::collections::BTreeMap;
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bingo_sdk::limits::BACKLOG;
 use bingo_sdk::{
     Code, Error, Frame, Moment, Observer, Reaction, Result, Seq, SessionId, SessionInfo, Store,
 };
 use futures::TryStreamExt;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::task::coop::consume_budget;
 
 use crate::contain::{guarded, in_time};
@@ -29,10 +34,38 @@ struct Reading {
     recalled: VecDeque<Frame>,
 }
 
+/// What they knew when a snapshot was taken.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct SavedObservers {
+    seen: Seq,
+    /// By name, in base64.
+    states: BTreeMap<String, String>,
+}
+
+impl SavedObservers {
+    pub(crate) fn is_past(&self, seq: Seq) -> bool {
+        self.seen > seq
+    }
+}
+
+/// What opening a session has read.
+#[derive(Default)]
+pub(crate) struct Recalled {
+    pub(crate) observers: SavedObservers,
+    /// The snapshot's last frame.
+    pub(crate) after: Seq,
+    /// All those after it, or none.
+    pub(crate) frames: Vec<Frame>,
+    /// The weight of all those after it.
+    pub(crate) bytes: usize,
+}
+
 pub(crate) struct Slot {
     pub(crate) observer: Arc<dyn Observer>,
     /// It has panicked over a frame, so what it knows is wrong until the session opens again.
     failure: OnceLock<Error>,
+    /// It is not shown the frames up to this one, which it knows.
+    knows: AtomicU64,
 }
 
 impl Slot {
@@ -55,22 +88,65 @@ struct Unread {
 }
 
 impl Observers {
-    /// `recalled` is the whole journal, or nothing.
     pub(crate) fn new(
         kit: &Kit,
         session: &SessionInfo,
         last_stored: Seq,
-        recalled: Vec<Frame>,
+        recalled: Recalled,
     ) -> Self {
-        let observers = kit.plugins.iter().filter_map(|plugin| plugin.observer(session));
-        let all =
-            Vec::from_iter(observers.map(|observer| Slot { observer, failure: OnceLock::new() }));
-        let recalled = if all.is_empty() { VecDeque::new() } else { recalled.into() };
+        let saved = &recalled.observers;
+        let slot = |observer: Arc<dyn Observer>| {
+            let state = saved
+                .states
+                .get(observer.name())
+                .and_then(|text| BASE64_STANDARD.decode(text).ok());
+            let knows =
+                if state.is_some_and(|state| observer.restore(&state)) { saved.seen } else { 0 };
+            Slot { observer, failure: OnceLock::new(), knows: knows.into() }
+        };
+        let all = Vec::from_iter(
+            kit.plugins.iter().filter_map(|plugin| plugin.observer(session)).map(slot),
+        );
+        let seen = all.iter().map(|slot| slot.knows.load(Relaxed)).min().unwrap_or(0);
+        let recalled = if all.is_empty() || seen < recalled.after {
+            VecDeque::new()
+        } else {
+            recalled.frames.into()
+        };
         Self {
             all,
             unread: Mutex::new(Unread { after: last_stored, ..Unread::default() }),
-            reading: Reading { seen: 0, recalled }.into(),
+            reading: Reading { seen, recalled }.into(),
         }
+    }
+
+    pub(crate) async fn save(&self, session: SessionId, store: &dyn Store) -> SavedObservers {
+        let is_up_to_date = self.update(session, store).await.is_ok();
+        let reading = self.reading.lock().await;
+        let mut states = BTreeMap::new();
+        for slot in self.all.iter().filter(|slot| {
+            is_up_to_date && slot.check().is_ok() && slot.knows.load(Relaxed) <= reading.seen
+        }) {
+            let state = guarded(&slot.who(), async { slot.observer.save() }).await.ok().flatten();
+            states.extend(
+                state.map(|state| (slot.observer.name().to_owned(), BASE64_STANDARD.encode(state))),
+            );
+        }
+        SavedObservers { seen: reading.seen, states }
+    }
+
+    /// Arranges that those who start over are shown the journal again, and says whether any does.
+    fn start_over(&self, seen: &mut Seq) -> bool {
+        let starts_over = Vec::from_iter(self.all.iter().map(|slot| slot.observer.starts_over()));
+        if !starts_over.contains(&true) {
+            return false;
+        }
+        for (slot, starts_over) in self.all.iter().zip(starts_over) {
+            slot.knows.store(if starts_over { 0 } else { *seen }, Relaxed);
+        }
+        let mut unread = self.unread.lock();
+        unread.after = unread.after.max(std::mem::take(seen));
+        true
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -99,7 +175,11 @@ impl Observers {
 
     /// It never waits, so a job that is cancelled leaves no frame half seen.
     async fn see(&self, frame: &Frame) -> Seq {
-        for Slot { observer, failure } in self.all.iter().filter(|it| it.failure.get().is_none()) {
+        for Slot { observer, failure, .. } in self
+            .all
+            .iter()
+            .filter(|it| it.failure.get().is_none() && it.knows.load(Relaxed) < frame.seq)
+        {
             if let Err(panic) = guarded(observer.name(), async { observer.see(frame) }).await {
                 failure.get_or_init(|| panic);
             }
@@ -126,6 +206,9 @@ impl Observers {
                     for frame in frames {
                         *seen = self.see(&frame).await;
                     }
+                    if self.start_over(seen) {
+                        continue;
+                    }
                     return Ok(());
                 }
             };
@@ -133,6 +216,7 @@ impl Observers {
             while *seen < until {
                 let gone = || Error::new(Code::Damaged, "the journal has lost its end");
                 *seen = self.see(&stored.try_next().await?.ok_or_else(gone)?).await;
+                consume_budget().await;
             }
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bingo_sdk::Summary;
 use bingo_sdk::{
     Body, Code, ContextView, Error, Event, Item, ItemId, ItemStatus, Outline, Restored, Result,
     Rewind, RewindScope, SessionReader, TurnId, Undo, View,
@@ -11,6 +12,7 @@ use futures::TryStreamExt;
 
 use crate::contain::guarded;
 use crate::link::PluginLink;
+use crate::machine::Machine;
 
 pub(crate) struct Planned {
     pub(crate) undo: Undo,
@@ -23,8 +25,7 @@ pub(crate) struct Planned {
 #[derive(Default)]
 struct SinceTurn {
     outline: Outline,
-    /// As it was when the turn started.
-    before: ContextView,
+
     has_started: bool,
     is_shortened: bool,
     items: BTreeMap<ItemId, Arc<Item>>,
@@ -35,7 +36,7 @@ impl SinceTurn {
         self.outline.apply(event);
         self.has_started |= matches!(event, Event::TurnStarted { turn, .. } if *turn == to_turn);
         match event {
-            _ if !self.has_started => self.before.apply(event),
+            _ if !self.has_started => {}
             Event::Compacted { .. } | Event::Elided { .. } => self.is_shortened = true,
             Event::Rewound { dropped, .. } | Event::TurnRetrying { dropped, .. } => {
                 for id in dropped {
@@ -62,15 +63,19 @@ fn whole(context: &ContextView) -> Box<Restored> {
 /// `item` is the rewind's own, which stays.
 pub(crate) async fn back(link: &PluginLink, rewind: &Rewind, item: ItemId) -> Result<Planned> {
     let to_turn = rewind.turn;
-    let mut since = SinceTurn::default();
-    link.events(
-        |event, is_own| {
-            if is_own { since.apply(event, to_turn) } else { since.outline.apply(event) }
-        },
-    )
+    let (mut since, all) = (SinceTurn::default(), link.turns().await?);
+    let place =
+        link.services.mailbox().look(move |machine| machine.index().cwd_at(to_turn)).await?;
+    since.outline.apply(&Event::SessionUpdated {
+        summary: Summary::new(link.session().id, place),
+        opened: false,
+    });
+    link.events(link.before(to_turn).await?, |event, is_own| {
+        if is_own { since.apply(event, to_turn) } else { since.outline.apply(event) }
+    })
     .await?;
-    let SinceTurn { outline, before, is_shortened, items, .. } = since;
-    let turns = outline.turns();
+    let SinceTurn { outline, is_shortened, items, .. } = since;
+    let turns = all.turns();
     let kept = turns.iter().position(|turn| turn.id == to_turn).ok_or_else(|| {
         Error::new(Code::NotFound, format!("the session has no turn {to_turn}"))
             .hint("another rewind may have dropped it")
@@ -83,7 +88,8 @@ pub(crate) async fn back(link: &PluginLink, rewind: &Rewind, item: ItemId) -> Re
     undo.scope = rewind.scope.clone();
     undo.item = item;
     let dropped = items.range(..item).map(|(id, _)| *id).collect();
-    let restored = is_shortened.then(|| whole(&before));
+    let restored =
+        if is_shortened { Some(whole(&context_before(link, to_turn).await?)) } else { None };
     let event = rewind.scope.has_chat().then_some(Event::Rewound {
         to_turn,
         dropped,
@@ -91,6 +97,19 @@ pub(crate) async fn back(link: &PluginLink, rewind: &Rewind, item: ItemId) -> Re
         tokens_after: 0,
     });
     Ok(Planned { undo, event, heading })
+}
+
+async fn context_before(link: &PluginLink, turn: TurnId) -> Result<ContextView> {
+    let places =
+        move |machine: &Machine| (machine.index().context_from(turn), machine.index().before(turn));
+    let (from, to) = link.services.mailbox().look(places).await?;
+    let (mut context, mut frames) = (ContextView::default(), link.journal(from));
+    while let Some(frame) = frames.try_next().await?
+        && frame.seq <= to
+    {
+        context.apply(&frame.event);
+    }
+    Ok(context)
 }
 
 fn half(scope: &RewindScope) -> &'static str {

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::kit::Kit;
 use crate::lease::MaybeLease;
+use crate::machine::SessionRecord;
 use crate::mail::Mailbox;
 use crate::observers::Observers;
 use crate::secrets::Secrets;
@@ -49,4 +50,16 @@ pub(crate) trait Sessions: Host {
 
     /// A new session with the same settings, except what was allowed "for this session".
     async fn successor(&self, of: &SessionInfo) -> Result<SessionId>;
+}
+
+impl Services {
+    pub(crate) async fn take_snapshot(&self, record: SessionRecord) {
+        let observers = self.observers.save(record.state.summary.id, &*self.store).await;
+        // They may have seen later frames by now, which a power cut must not take from under them.
+        if !observers.is_past(record.last_stored)
+            || self.store.sync(record.state.summary.id).await.is_ok()
+        {
+            crate::snapshot::save(&*self.store, record, observers).await;
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bingo_sdk::Frame;
 use bingo_sdk::text::one_line;
 use bingo_sdk::{
     Action, CallKind, Code, Command, Effect, Error, Event, Expansion, Label, Plugin, Result,
@@ -9,6 +10,7 @@ use bingo_sdk::{
     TypedTool, Undo, View, async_trait,
 };
 use futures::TryStreamExt;
+use futures::stream::BoxStream;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -89,22 +91,54 @@ impl List {
     }
 }
 
-/// Puts the list back as it was before the turn or, in a redo, before the rewind. Says if it changed.
-async fn restore(undo: &Undo, session: &dyn SessionLink) -> Result<bool> {
-    let (mut frames, mut before, mut now) = (session.journal(0), None, Value::Null);
+/// Nothing if the list has not been set since the turn or the rewind began. Otherwise what it was until
+/// then, if `frames` have that.
+async fn changed_since(
+    undo: &Undo,
+    mut frames: BoxStream<'static, Result<Frame>>,
+) -> Result<Option<Option<Value>>> {
+    let (mut before, mut has_begun) = (None, false);
     while let Some(frame) = frames.try_next().await? {
         match frame.event {
-            Event::TurnStarted { turn, .. } if turn == undo.turn => before = Some(now.clone()),
-            Event::ItemStarted { item } if Some(item.id) == undo.redoes => {
-                before = Some(now.clone())
+            Event::TurnStarted { turn, .. } if turn == undo.turn && undo.redoes.is_none() => {
+                has_begun = true
             }
+            Event::ItemStarted { item } if Some(item.id) == undo.redoes => has_begun = true,
             Event::Extension { plugin, kind, payload } if plugin == NAME && kind == KIND => {
-                now = payload;
+                if has_begun {
+                    return Ok(Some(before));
+                }
+                before = Some(payload);
             }
             _ => {}
         }
     }
-    let Some(before) = before.filter(|before| *before != now) else { return Ok(false) };
+    Ok(None)
+}
+
+/// Puts the list back as it was before the turn or, in a redo, before the rewind. Says if it changed.
+async fn restore(undo: &Undo, session: &dyn SessionLink) -> Result<bool> {
+    let (turns, start) = (session.turns().await?, session.before(undo.turn).await?);
+    let mut earlier = turns.turns().iter().rev().filter(|turn| turn.id < undo.turn);
+    let (mut after, mut step) = (start, 0);
+    // It looks twice as far back each time, until it meets the list as it was.
+    let before = loop {
+        match changed_since(undo, session.journal(after)).await? {
+            None => return Ok(false),
+            Some(Some(before)) => break before,
+            Some(None) if after == 0 => break Value::Null,
+            Some(None) => {
+                after = match earlier.nth(step) {
+                    Some(turn) => session.before(turn.id).await?,
+                    None => 0,
+                }
+            }
+        }
+        step = 2 * step + 1;
+    };
+    if session.snapshot().await?.extension::<Value>(NAME, KIND).unwrap_or_default() == before {
+        return Ok(false);
+    }
     session.extend(NAME, KIND, before).await.map(|()| true)
 }
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bingo_sdk::{Act, CallRequest, Event, Frame, Level, Proposal, Timestamp};
+use serde::{Deserialize, Serialize};
 
 use crate::fact::TOOL_BEFORE;
 use crate::{Action, Fact, Facts, Payload, Rule, Seen, State};
@@ -32,6 +33,11 @@ pub fn replay<'a>(
 pub struct Engine {
     rules: Arc<[Arc<dyn Rule>]>,
     cap: u32,
+    memory: Memory,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Memory {
     facts: Facts,
     state: State,
     /// As it was before each rewind since the last turn.
@@ -46,44 +52,58 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(rules: Arc<[Arc<dyn Rule>]>, cap: u32) -> Self {
-        Self {
-            acted: vec![0; rules.len()],
-            rules,
-            cap,
-            facts: Facts::default(),
-            state: State::default(),
-            rewound: Vec::new(),
-            cwd: PathBuf::new(),
-            now: Timestamp::UNIX_EPOCH,
-            asked: Vec::new(),
+        Self { memory: Memory { acted: vec![0; rules.len()], ..Memory::default() }, rules, cap }
+    }
+
+    pub(crate) fn save(&self) -> Memory {
+        let Memory { facts, state, rewound, cwd, now, acted, asked } = &self.memory;
+        Memory {
+            facts: facts.clone(),
+            state: state.for_saving(),
+            rewound: rewound.iter().map(State::for_saving).collect(),
+            cwd: cwd.clone(),
+            now: *now,
+            acted: acted.clone(),
+            asked: asked.clone(),
         }
+    }
+
+    /// `memory` must be of the same rules.
+    pub(crate) fn restore(&mut self, memory: Memory) {
+        self.memory = memory;
+    }
+
+    pub(crate) fn forget(&mut self) {
+        *self = Self::new(self.rules.clone(), self.cap);
     }
 
     pub fn state(&self) -> &State {
-        &self.state
+        &self.memory.state
     }
 
     pub fn step(&mut self, frame: &Frame) -> Vec<Firing> {
-        self.now = frame.ts;
+        self.memory.now = frame.ts;
         match &frame.event {
-            Event::SessionUpdated { summary, .. } => self.cwd.clone_from(&summary.cwd),
+            Event::SessionUpdated { summary, .. } => self.memory.cwd.clone_from(&summary.cwd),
             Event::TurnStarted { turn, .. } => {
-                self.state.begin(*turn);
-                self.rewound.clear();
-                self.acted.fill(0);
-                self.asked.clear();
+                self.memory.state.begin(*turn);
+                self.memory.rewound.clear();
+                self.memory.acted.fill(0);
+                self.memory.asked.clear();
             }
-            Event::TurnUsage { .. } => self.asked.clear(),
+            Event::TurnUsage { .. } => self.memory.asked.clear(),
             Event::Rewound { to_turn, .. } => {
-                self.rewound.push(self.state.clone());
-                self.state.rewind(*to_turn);
+                self.memory.rewound.push(self.memory.state.clone());
+                self.memory.state.rewind(*to_turn);
             }
-            Event::Redone { .. } if let Some(state) = self.rewound.pop() => self.state = state,
+            Event::Redone { .. } if let Some(state) = self.memory.rewound.pop() => {
+                self.memory.state = state
+            }
             _ => {}
         }
         let mut firings = Vec::new();
-        for fact in self.facts.step(frame).into_iter().map(Arc::new) {
-            self.state.step(&fact);
+        for fact in self.memory.facts.step(frame).into_iter().map(Arc::new) {
+            self.memory.state.step(&fact);
             for index in 0..self.rules.len() {
                 if let Some(action) = self.fire(index, &fact).transpose() {
                     let rule = self.rules[index].name().into();
@@ -96,14 +116,19 @@ impl Engine {
 
     /// What a gate says of a call that the journal does not have yet. Nothing changes.
     pub(crate) fn judge(&self, rule: &dyn Rule, call: &Proposal) -> Result<Option<Action>, String> {
-        let fact = Fact::proposed(call, self.now);
+        let fact = Fact::proposed(call, self.memory.now);
         let seen = self.seen(rule, &fact);
         let folded = if fact.is_proactive() { None } else { rule.fold(seen)? };
         rule.act(Seen { own: folded.as_ref().unwrap_or(seen.own), ..seen })
     }
 
     fn seen<'a>(&'a self, rule: &dyn Rule, fact: &'a Fact) -> Seen<'a> {
-        Seen { fact, state: &self.state, own: self.state.value(rule.name()), cwd: &self.cwd }
+        Seen {
+            fact,
+            state: &self.memory.state,
+            own: self.memory.state.value(rule.name()),
+            cwd: &self.memory.cwd,
+        }
     }
 
     fn fire(&mut self, index: usize, fact: &Fact) -> Result<Option<Action>, String> {
@@ -117,7 +142,7 @@ impl Engine {
         if !fact.is_proactive()
             && let Some(value) = rule.fold(self.seen(rule, fact))?
         {
-            self.state.set_value(rule.name(), value);
+            self.memory.state.set_value(rule.name(), value);
         }
         match rule.act(self.seen(rule, fact))? {
             Some(Action::React(_)) if fact.is_proactive() => Ok(None),
@@ -132,11 +157,11 @@ impl Engine {
     fn admit(&mut self, index: usize, act: Act) -> Option<Act> {
         match &act {
             Act::Stop(_) => return Some(act),
-            Act::Call(call) if self.asked.contains(call) => return None,
+            Act::Call(call) if self.memory.asked.contains(call) => return None,
             _ => {}
         }
-        let (rule, before) = (&self.rules[index], self.acted[index]);
-        self.acted[index] = before.saturating_add(1);
+        let (rule, before) = (&self.rules[index], self.memory.acted[index]);
+        self.memory.acted[index] = before.saturating_add(1);
         if before >= self.cap.min(rule.cap()) {
             let (name, cap) = (rule.name(), self.cap);
             let is_news = before == cap && cap < rule.cap();
@@ -149,7 +174,7 @@ impl Engine {
             });
         }
         if let Act::Call(call) = &act {
-            self.asked.push(call.clone());
+            self.memory.asked.push(call.clone());
         }
         Some(act)
     }

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use bingo_sdk::{Body, Code, Event, Frame, Item, ItemId, ItemStatus, Origin, Part, ToolCall};
+use serde::{Deserialize, Serialize};
 
 use crate::claim::claims_done;
 use crate::fact::{Fact, Finished, Payload, Source, before_id};
 
 /// Reads one session's frames, in order and from the first.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize, Clone)]
 pub struct Facts {
     response: Option<Response>,
     /// The newest item of the model's. An older one is being updated, not begun.
@@ -18,7 +19,7 @@ pub struct Facts {
     running: BTreeSet<ItemId>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize, Clone)]
 struct Response {
     first: ItemId,
     texts: Vec<String>,

@@ -18,12 +18,23 @@ const NAME: &str = "rules";
 pub struct Rules {
     rules: Arc<[Arc<dyn Rule>]>,
     cap: u32,
+    /// What is saved under one fingerprint is of no use under another.
+    fingerprint: String,
 }
 
 impl Rules {
     /// Each rule may act `cap` times in a turn.
     pub fn new(rules: Vec<Arc<dyn Rule>>, cap: u32) -> Self {
-        Self { rules: rules.into(), cap }
+        let fingerprint =
+            rules.iter().map(|rule| format!("{} {}\n", rule.name(), rule.version())).collect();
+        Self { rules: rules.into(), cap, fingerprint }
+    }
+
+    /// Names the settings that the rules were made with.
+    #[must_use]
+    pub fn with_settings(mut self, settings: &crate::RulesConfig) -> Self {
+        self.fingerprint += &serde_json::json!(settings).to_string();
+        self
     }
 }
 
@@ -38,12 +49,18 @@ impl Plugin for Rules {
             return None;
         }
         let engine = Engine::new(self.rules.clone(), self.cap);
-        let memory = Memory { engine, due: Vec::new(), reported: BTreeSet::new() };
-        Some(Arc::new(Session { rules: self.rules.clone(), memory: Arc::new(memory.into()) }))
+        let memory =
+            Memory { engine, due: Vec::new(), reported: BTreeSet::new(), has_lost_track: false };
+        Some(Arc::new(Session {
+            fingerprint: self.fingerprint.clone(),
+            rules: self.rules.clone(),
+            memory: Arc::new(memory.into()),
+        }))
     }
 }
 
 struct Session {
+    fingerprint: String,
     rules: Arc<[Arc<dyn Rule>]>,
     memory: Arc<Mutex<Memory>>,
 }
@@ -54,6 +71,8 @@ struct Memory {
     due: Vec<Firing>,
     /// The rules whose failure the user has been told of.
     reported: BTreeSet<String>,
+    /// A rewind has gone back further than what was saved.
+    has_lost_track: bool,
 }
 
 #[async_trait]
@@ -68,8 +87,30 @@ impl Observer for Session {
         if matches!(frame.event, Event::TurnStarted { .. }) {
             memory.due.clear();
         }
+        if let Event::Rewound { to_turn, .. } = frame.event {
+            memory.has_lost_track |= !memory.engine.state().can_rewind(to_turn);
+        }
         let firings = memory.engine.step(frame);
         memory.due.extend(firings);
+    }
+
+    fn save(&self) -> Option<Vec<u8>> {
+        serde_json::to_vec(&(&self.fingerprint, self.memory.lock().engine.save())).ok()
+    }
+
+    fn restore(&self, saved: &[u8]) -> bool {
+        let saved = serde_json::from_slice::<(String, _)>(saved)
+            .ok()
+            .filter(|(fingerprint, _)| *fingerprint == self.fingerprint);
+        saved.map(|(_, memory)| self.memory.lock().engine.restore(memory)).is_some()
+    }
+
+    fn starts_over(&self) -> bool {
+        let mut memory = self.memory.lock();
+        if memory.has_lost_track {
+            memory.engine.forget();
+        }
+        std::mem::take(&mut memory.has_lost_track)
     }
 
     fn gates(&self) -> Vec<Arc<dyn Gate>> {

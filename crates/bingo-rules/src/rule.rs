@@ -14,6 +14,11 @@ use crate::{Fact, State};
 pub trait Rule: Send + Sync {
     fn name(&self) -> &str;
 
+    /// Differs between two rules of one name whose folds may differ, apart from their settings.
+    fn version(&self) -> &str {
+        ""
+    }
+
     /// Whether it wants the facts of this type.
     fn wants(&self, kind: &str) -> bool;
 

@@ -27,6 +27,7 @@ pub struct Script {
     name: String,
     file: String,
     ast: AST,
+    source_hash: bingo_sdk::BlobId,
     wanted: BTreeSet<&'static str>,
     is_gate: bool,
     /// It is the one part of the state that grows, so only a rule that names it pays for it.
@@ -40,7 +41,16 @@ impl Script {
         let ast = sandbox::compile(&source.replace("\r\n", "\n")).map_err(refuse)?;
         let (wanted, is_gate) = check(&ast).map_err(refuse)?;
         let reads_changed_files = source.contains(record::CHANGED_FILES);
-        Ok(Self { name: name.into(), file: file.into(), ast, wanted, is_gate, reads_changed_files })
+        let source_hash = bingo_sdk::BlobId::of(source.as_bytes());
+        Ok(Self {
+            name: name.into(),
+            file: file.into(),
+            ast,
+            source_hash,
+            wanted,
+            is_gate,
+            reads_changed_files,
+        })
     }
 
     /// Whether two sources differ only in comments, spaces and line ends.
@@ -79,6 +89,10 @@ impl Script {
 }
 
 impl Rule for Script {
+    fn version(&self) -> &str {
+        self.source_hash.as_str()
+    }
+
     fn name(&self) -> &str {
         &self.name
     }

@@ -7,26 +7,31 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bingo_sdk::TurnId;
+use serde::Deserialize;
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::fact::{Fact, Finished, Payload};
 use crate::line::{Check, checks};
 
+/// A rewind further back than this has the rules read the journal again.
+const SAVED_MARKS: usize = 32;
 const MOST_COMMANDS: usize = 32;
 /// A model can make up any number of tool names.
 const MOST_TOOLS: usize = 256;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct State {
     /// Each with the number of marks that there were when it first changed.
     changed: BTreeMap<PathBuf, usize>,
     latest: Latest,
     /// As it was when each turn began.
     marks: Vec<(TurnId, Latest)>,
+    /// How many marks before those were left out when the state was saved.
+    forgotten: usize,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Latest {
     failures: Arc<BTreeMap<String, u32>>,
     ran: Arc<VecDeque<Arc<str>>>,
@@ -35,7 +40,7 @@ struct Latest {
 }
 
 /// The model said that the work was done.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
     /// The id of the fact.
     pub fact: String,
@@ -75,7 +80,7 @@ impl State {
     pub(crate) fn step(&mut self, fact: &Fact) {
         match &fact.payload {
             Payload::FileChanged { path, uncertain: false } => {
-                self.changed.entry(path.clone()).or_insert(self.marks.len());
+                self.changed.entry(path.clone()).or_insert(self.forgotten + self.marks.len());
                 // What a formatter does leaves a test run as good as it was.
                 if !fact.is_proactive() && !self.latest.ran.is_empty() {
                     self.latest.ran = Arc::default();
@@ -96,12 +101,26 @@ impl State {
         self.marks.push((turn, self.latest.clone()));
     }
 
+    pub(crate) fn for_saving(&self) -> Self {
+        let (older, newest) = self.marks.split_at(self.marks.len().saturating_sub(SAVED_MARKS));
+        Self {
+            changed: self.changed.clone(),
+            latest: self.latest.clone(),
+            marks: newest.into(),
+            forgotten: self.forgotten + older.len(),
+        }
+    }
+
+    pub(crate) fn can_rewind(&self, turn: TurnId) -> bool {
+        self.forgotten == 0 || self.marks.first().is_some_and(|(oldest, _)| *oldest <= turn)
+    }
+
     /// Goes back to just before `turn`.
     pub(crate) fn rewind(&mut self, turn: TurnId) {
         let kept = self.marks.partition_point(|(marked, _)| *marked < turn);
         if let Some((_, latest)) = self.marks.drain(kept..).next() {
             self.latest = latest;
-            self.changed.retain(|_, marks| *marks <= kept);
+            self.changed.retain(|_, marks| *marks <= self.forgotten + kept);
         }
     }
 }

@@ -158,6 +158,16 @@ pub trait SessionReader: Send + Sync {
     /// Reads the whole journal. The writes include those of sub-agents.
     async fn outline(&self) -> Result<Outline>;
 
+    /// Like [`Self::outline`] but with no writes, and so without reading the journal.
+    async fn turns(&self) -> Result<Outline> {
+        self.outline().await
+    }
+
+    /// A place in the [journal](Self::journal) that lies before this turn, and all that came after it.
+    async fn before(&self, _turn: TurnId) -> Result<Seq> {
+        Ok(0)
+    }
+
     /// Its sub-agents and theirs, as last stored, each after its parent.
     async fn descendants(&self) -> Result<Vec<Summary>>;
 

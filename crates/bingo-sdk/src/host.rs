@@ -231,7 +231,7 @@ impl OpenOptions {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct History {
-    /// As many as fit in [`SNAPSHOT_ITEMS`](crate::limits::SNAPSHOT_ITEMS).
+    /// No more than fit in [`SNAPSHOT_ITEMS`](crate::limits::SNAPSHOT_ITEMS).
     pub items: Vec<Arc<Item>>,
     /// The cursor for the page before this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -17,6 +17,23 @@ pub trait Observer: Send + Sync {
     /// the observer or one of its gates is next asked. It must be quick.
     fn see(&self, frame: &Frame);
 
+    /// What it knows, for [`Self::restore`]. Without this, it is shown the whole journal at each opening.
+    fn save(&self) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// Takes up what it had saved, before it has seen any frame, and says whether it could. If so, it
+    /// is shown only the frames that came after.
+    fn restore(&self, _saved: &[u8]) -> bool {
+        false
+    }
+
+    /// Asked once it is up to date. If it has met a frame for which it had saved too little, it forgets
+    /// everything and says so, and is then shown the journal from the first frame.
+    fn starts_over(&self) -> bool {
+        false
+    }
+
     /// Gates that judge with what it has seen. Their objections are journaled with the call.
     fn gates(&self) -> Vec<Arc<dyn Gate>> {
         Vec::new()

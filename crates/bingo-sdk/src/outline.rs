@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Body, Code, Error, Event, FileRecord, Item, ItemId, Origin, Part, Result, TurnId};
 
 const HEADLINE_CHARS: usize = 80;
 
 /// A session's turns and the files that each wrote, folded from its whole journal.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Outline {
     cwd: PathBuf,
     turns: Vec<TurnEntry>,
@@ -17,7 +19,7 @@ pub struct Outline {
 }
 
 /// A turn, as a list of them shows it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TurnEntry {
     /// What a rewind or a fork takes.
@@ -64,6 +66,13 @@ impl Outline {
             }
             _ => {}
         }
+    }
+
+    /// Like [`Self::apply`], but it keeps no writes.
+    #[doc(hidden)]
+    pub fn apply_to_turns(&mut self, event: &Event) {
+        self.apply(event);
+        self.writes.clear();
     }
 
     /// Those that no rewind has dropped.

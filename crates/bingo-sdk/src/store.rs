@@ -77,6 +77,15 @@ pub trait Store: Blobs {
     /// The session that has this key.
     async fn find(&self, key: &str) -> Result<Option<SessionId>>;
 
+    /// What was last given to [`Self::put_cache`] under this name, if it is still there and whole.
+    async fn cache(&self, _session: SessionId, _name: &'static str) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// Keeps bytes that can be made again from the journal, for no longer than the session. A store may
+    /// drop them at any time, and must when it changes a journal other than at its end.
+    async fn put_cache(&self, _session: SessionId, _name: &'static str, _bytes: Vec<u8>) {}
+
     /// Only a store whose sessions are held by leases has one.
     fn cluster(&self) -> Option<&dyn Cluster> {
         None

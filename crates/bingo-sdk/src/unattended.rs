@@ -5,6 +5,7 @@
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{CallRequest, Error, PluginState, SessionInfo, SessionState};
@@ -18,7 +19,7 @@ pub const UNFINISHED: &str = "$unfinished";
 pub const ALARM: &str = "$alarm";
 
 /// Why a session with unfinished work has no turn.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum IdleCause {
     /// The last turn completed, or there was none.

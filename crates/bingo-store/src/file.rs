@@ -4,9 +4,11 @@
 //! cache, and may be deleted while no bingo runs.
 
 mod blobs;
+mod caches;
 mod disk;
 mod drafts;
 mod due;
+mod index;
 mod keys;
 mod lines;
 mod listing;
@@ -163,6 +165,23 @@ impl Store for FileStore {
     async fn latest(&self, cwd: &Path) -> Result<Option<SessionId>> {
         let cwd = cwd.to_owned();
         self.run(move |store| listing::latest(store, &cwd)).await
+    }
+
+    async fn descendants(&self, root: SessionId) -> Result<Vec<Summary>> {
+        self.run(move |store| index::descendants(store, root)).await
+    }
+
+    async fn cache(&self, session: SessionId, name: &'static str) -> Option<Vec<u8>> {
+        self.run(move |store| Ok(caches::read(&caches::path(store, session, name)))).await.ok()?
+    }
+
+    async fn put_cache(&self, session: SessionId, name: &'static str, bytes: Vec<u8>) {
+        let _ = self
+            .run(move |store| {
+                caches::write(store, &caches::path(store, session, name), bytes);
+                Ok(())
+            })
+            .await;
     }
 
     async fn last_update(&self, session: SessionId) -> Result<Option<Frame>> {

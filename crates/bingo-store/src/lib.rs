@@ -2,6 +2,7 @@
 //!
 //! This crate is internal, and any release may change it. Depend on `bingo` or `bingo-sdk`.
 
+mod checksum;
 mod file;
 mod line;
 #[cfg(feature = "postgres")]

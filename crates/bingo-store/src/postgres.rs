@@ -142,6 +142,22 @@ impl Store for PgStore {
         listing::descendants(&self.database, root).await
     }
 
+    async fn cache(&self, session: SessionId, name: &'static str) -> Option<Vec<u8>> {
+        let sql = "SELECT bytes FROM bingo_caches WHERE session = $1 AND name = $2";
+        crate::checksum::opened(
+            self.database.row(sql, &[&session.to_string(), &name]).await.ok()??.get(0),
+        )
+    }
+
+    async fn put_cache(&self, session: SessionId, name: &'static str, bytes: Vec<u8>) {
+        let sql = "INSERT INTO bingo_caches VALUES ($1, $2, $3) ON CONFLICT (session, name) DO UPDATE SET bytes = excluded.bytes";
+        // It is a cache, so failing to write it fails nothing.
+        let _ = self
+            .database
+            .query(sql, &[&session.to_string(), &name, &crate::checksum::sealed(bytes)])
+            .await;
+    }
+
     async fn last_update(&self, session: SessionId) -> Result<Option<Frame>> {
         listing::last_update(&self.database, session).await
     }

@@ -5,6 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use bingo_sdk::Seq;
 use bingo_sdk::{
     BlobId, CallKind, Effect, Event, Frame, ItemId, ItemStatus, Result, SessionId, SessionReader,
 };
@@ -83,8 +84,8 @@ pub(crate) struct History {
 }
 
 impl History {
-    pub(crate) async fn read(session: &dyn SessionReader) -> Result<Self> {
-        let (mut history, mut frames) = (Self::default(), session.journal(0));
+    pub(crate) async fn read(session: &dyn SessionReader, after: Seq) -> Result<Self> {
+        let (mut history, mut frames) = (Self::default(), session.journal(after));
         while let Some(frame) = frames.try_next().await? {
             history.apply(&frame);
         }

@@ -295,6 +295,15 @@ impl Turns {
 
 #[async_trait]
 impl Observer for Turns {
+    /// Only the turns that are still to come matter to it.
+    fn save(&self) -> Option<Vec<u8>> {
+        Some(Vec::new())
+    }
+
+    fn restore(&self, _: &[u8]) -> bool {
+        true
+    }
+
     fn name(&self) -> &str {
         PLUGIN
     }

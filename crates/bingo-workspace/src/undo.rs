@@ -38,8 +38,9 @@ impl Recorder {
         writes: &[FileRecord],
         session: &dyn SessionReader,
     ) -> Result<Past> {
-        let mut past =
-            self.past(session, |mark| turn.is_none_or(|turn| mark.item.follows(turn))).await?;
+        let mut past = self
+            .past(session, turn, |mark| turn.is_none_or(|turn| mark.item.follows(turn)))
+            .await?;
         let known =
             past.steps.all.iter().filter_map(|it| {
                 Some((it.change.path.clone(), it.change.after.as_ref()?.stored()?))
@@ -66,7 +67,7 @@ impl Recorder {
         session: &dyn SessionReader,
     ) -> Result<Past> {
         let past = self
-            .past(session, |mark| {
+            .past(session, Some(u128::from(first).into()), |mark| {
                 mark.item >= first && matches!(mark.cause, Cause::Plan | Cause::Undo)
             })
             .await?;
@@ -76,10 +77,15 @@ impl Recorder {
     async fn past(
         &self,
         session: &dyn SessionReader,
+        since: Option<TurnId>,
         is_wanted: impl Fn(&Mark) -> bool,
     ) -> Result<Past> {
         let pending = self.pending().await?;
-        let mut entries = History::read(&*self.journal).await?.entries;
+        let after = match since {
+            Some(turn) => self.journal.before(turn).await?,
+            None => 0,
+        };
+        let mut entries = History::read(&*self.journal, after).await?.entries;
         entries.extend(pending.into_iter().map(history::Entry::from));
         let id = session.session().id;
         let is_top = id == self.journal.session().id;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use bingo_sdk::built::is_built;
 use bingo_sdk::worktree::{FOLDER, containing};
 use bingo_sdk::{BlobId, Code, Error, ItemId, Result};
+use parking_lot::Mutex;
 
 use crate::blocking;
 use crate::checkpoint::{Change, Checkpoint, Entry, changes_between};
@@ -21,6 +22,9 @@ use crate::store::Hash;
 
 /// In git's folder for a sub-agent's worktree: the checkpoint that its changes count from.
 const BASE: &str = "bingo-base";
+
+/// Git fails when it meets a worktree that another git is just adding or removing.
+static CHANGING: Mutex<()> = Mutex::new(());
 
 /// The folder that stands for `cwd` in the worktree `name`. A new one starts at `HEAD`.
 pub fn open(projects: &Projects, cwd: &Path, name: &str) -> Result<PathBuf> {
@@ -238,6 +242,7 @@ fn branch(root: &Path) -> String {
 }
 
 fn add(git: &Git, root: &Path, checkout: &str) -> io::Result<()> {
+    let _alone = CHANGING.lock();
     git.run(&[&"rev-parse", &"--verify", &"HEAD"])?;
     let folder = root.parent().unwrap_or(root);
     if folder.ancestors().any(Path::is_symlink) {
@@ -256,6 +261,7 @@ fn add(git: &Git, root: &Path, checkout: &str) -> io::Result<()> {
 }
 
 fn remove(git: &Git, root: &Path, with_branch: bool) -> io::Result<()> {
+    let _alone = CHANGING.lock();
     git.run(&[&"worktree", &"remove", &"--force", &root])?;
     if with_branch {
         git.run(&[&"branch", &"-D", &branch(root)])?;

@@ -171,7 +171,8 @@ impl Assembly for Standard {
             Files::find(&self.places, &project, trusted)?,
         ));
         let watchful =
-            Rules::new([config.rules.built_in(home), own].concat(), config.rules.max_per_turn);
+            Rules::new([config.rules.built_in(home), own].concat(), config.rules.max_per_turn)
+                .with_settings(&config.rules);
         let workspace = Workspace::new(
             self.projects.clone(),
             withholds(policy.clone()),

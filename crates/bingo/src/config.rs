@@ -190,6 +190,7 @@ impl Config {
                 (None, Some(_)) => Duration::ZERO,
                 (None, None) => usual.outage_wait,
             },
+            ..usual
         }
     }
 

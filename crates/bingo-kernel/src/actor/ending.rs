@@ -18,6 +18,9 @@ use crate::subscribers::Subscribers;
 /// Less than a process waits for its sessions to close.
 const FAREWELL: Duration = Duration::from_millis(1500);
 
+/// A snapshot at the end is sure to be of use, so less is needed for one.
+const SOONER_AT_CLOSE: usize = 16;
+
 impl Actor {
     /// The open failed or was cancelled, so there is nobody to tell.
     pub(crate) async fn abandon(self) {
@@ -36,6 +39,11 @@ impl Actor {
             .iter()
             .map(|it| guarded(it.name(), it.before_close(&session)));
         let _ = tokio::time::timeout(FAREWELL, join_all(farewells)).await;
+        if self.unsaved >= self.services.kit.tuning.snapshot_bytes / SOONER_AT_CLOSE
+            && let Some(record) = self.machine.stored_record()
+        {
+            let _ = tokio::time::timeout(FAREWELL, self.services.take_snapshot(record)).await;
+        }
         let stopped = self.machine.is_stopping();
         let reason = if stopped { CloseReason::Shutdown } else { CloseReason::Detached };
         // The frame may be committed though the lease ends first. The next holder then counts on

@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::sync::DropGuard;
 
 use crate::link::PluginLink;
+use crate::machine::SessionRecord;
 use crate::machine::{Control, Job, Limit, Message};
 use crate::mail::{Address, Mail};
 use crate::services::Services;
@@ -129,6 +130,12 @@ impl Jobs {
             Job::TellChildren(control) => self.tell_children(control),
             Job::CancelTurn => std::mem::take(&mut self.turn).cancel(),
         }
+    }
+
+    /// `record` is as of now.
+    pub(crate) fn take_snapshot(&mut self, record: SessionRecord) {
+        let services = self.services.clone();
+        self.tasks.spawn(async move { services.take_snapshot(record).await });
     }
 
     /// By their addresses, so that it comes after any input that was sent to them before.

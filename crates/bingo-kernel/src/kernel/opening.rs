@@ -70,7 +70,7 @@ impl Launch {
             Start::Resume(resume) => (self.load(resume).await, false, None),
         };
         let Self { kernel, id, address, applicant, opener } = self;
-        let Loaded { record, recalled, journal, cwd, kit, parent } = match loaded {
+        let Loaded { record, recalled, spent, journal, cwd, kit, parent } = match loaded {
             Ok(loaded) => loaded,
             Err(error) => {
                 opener.send(Err(error)).ok();
@@ -88,8 +88,9 @@ impl Launch {
         let mut session = record.state.info();
         session.cwd = open.cwd.clone();
         session.config = config.into();
+        let unsaved = recalled.bytes;
         let observers = Observers::new(&kit, &session, record.state.seq, recalled);
-        let spent = record.spent;
+
         let machine =
             Machine::new(record, kit.tuning, !observers.is_empty(), kernel.world.random() as u64);
         let (sender, mut inner_mail) = mpsc::unbounded_channel();
@@ -114,7 +115,7 @@ impl Launch {
             ended: CancellationToken::new(),
         });
         kernel.registry().services.insert(id, services.clone());
-        let mut actor = Actor::new(machine, journal, services.clone(), kernel.guests);
+        let mut actor = Actor::new(machine, journal, services.clone(), kernel.guests, unsaved);
         let attachment = actor.attach(applicant);
         let opened = if opener.is_closed() {
             Err(Error::new(Code::Closed, "the open was cancelled"))

@@ -7,12 +7,13 @@ use std::num::NonZeroU32;
 
 use bingo_sdk::limits::{UNASKED_AGENTS, UNASKED_ROUNDS};
 use bingo_sdk::{Body, Code, Error, Event, Frame, ItemId, Origin, Timestamp, dollars};
+use serde::{Deserialize, Serialize};
 
 use super::turn::Phase;
 use super::{Job, Machine, Ticket};
 use crate::kit::Tuning;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Limit {
     Rounds,
     Agents,
@@ -42,7 +43,7 @@ impl Limit {
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Spent {
     rounds: Count,
     agents: Count,
@@ -56,7 +57,7 @@ pub(crate) struct Spent {
     stopped_by: Option<Limit>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Count {
     used: u32,
     /// How many had been used when a person last said to go on.

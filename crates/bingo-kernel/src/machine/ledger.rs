@@ -6,8 +6,9 @@
 use std::collections::{BTreeSet, HashMap};
 
 use bingo_sdk::{Body, Code, Error, Event, Frame, IntentId, Item, ItemStatus, Outcome};
+use serde::{Deserialize, Serialize};
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize, Clone)]
 pub(super) struct Ledger {
     outcomes: HashMap<IntentId, Outcome>,
     unacknowledged: BTreeSet<IntentId>,

@@ -9,13 +9,22 @@ use bingo_sdk::{
     Body, ContextView, Error, Event, FileRecord, Frame, IdleCause, InterruptReason, Item, ItemId,
     Origin, Seq, SessionConfig, SessionId, SessionState, Timestamp, TurnStatus,
 };
+use serde::{Deserialize, Serialize};
 
+use super::Index;
 use super::budget::Spent;
 use super::ledger::Ledger;
 
+#[derive(Serialize, Deserialize, Clone)]
 pub(crate) struct SessionRecord {
+    #[serde(skip, default = "no_state")]
     pub(crate) state: SessionState,
+    #[serde(skip)]
     pub(super) context: Arc<ContextView>,
+    #[serde(skip)]
+    pub(crate) index: Index,
+    /// When the last stored frame was made.
+    pub(crate) last_stored_at: Timestamp,
     pub(super) ledger: Ledger,
     /// What the model knew of a file after each call that changed that. A rewind goes back in these.
     pub(super) seen: HashMap<PathBuf, Vec<(ItemId, FileRecord)>>,
@@ -24,11 +33,11 @@ pub(crate) struct SessionRecord {
     /// How far the provider's last count of the context was above the estimate.
     uncounted: u64,
     pub(super) newest_id: u128,
-    pub(super) last_stored: Seq,
+    pub(crate) last_stored: Seq,
     /// The last stored frame is `sessionClosed`.
     pub(super) closed: bool,
     open: BTreeSet<ItemId>,
-    /// What the tree had spent when it was opened. The loader fills it in.
+    /// What this session's own frames say has been spent.
     pub(crate) spent: Spent,
     /// These two spare each step a look at every extension.
     pub(super) is_unfinished: bool,
@@ -44,6 +53,8 @@ impl SessionRecord {
         Self {
             state: SessionState::new(id),
             context: Arc::default(),
+            index: Index::default(),
+            last_stored_at: Timestamp::UNIX_EPOCH,
             ledger: Ledger::default(),
             seen: HashMap::new(),
             chore_took_effect: false,
@@ -67,6 +78,8 @@ impl SessionRecord {
             return;
         }
         self.last_stored = frame.seq;
+        self.last_stored_at = frame.ts;
+        self.spent.replay(frame);
         self.closed = matches!(frame.event, Event::SessionClosed { .. });
         Arc::make_mut(&mut self.context).apply(&frame.event);
         self.ledger.apply(frame);
@@ -108,6 +121,7 @@ impl SessionRecord {
             }
             _ => {}
         }
+        self.index.apply(frame, &self.context, !self.open.is_empty());
     }
 
     fn note_what_waits(&mut self, frame: &Frame) {
@@ -145,6 +159,32 @@ impl SessionRecord {
             }
             _ => {}
         }
+    }
+
+    /// The first part in which `other` is not the same.
+    pub(crate) fn difference(&self, other: &Self) -> Option<String> {
+        let parts = |record: &Self| {
+            let mut parts =
+                serde_json::json!(Self { newest_id: 0, provider_wait: None, ..record.clone() });
+            parts["state"] = serde_json::json!(record.state);
+            parts["index"] = serde_json::json!(record.index);
+            parts["context"] = serde_json::json!((
+                record.context.messages(),
+                record.context.system(),
+                record.context.tools(),
+                record.context.tokens(),
+                record.context.elided_through()
+            ));
+            parts
+        };
+        // A holder mints some ids that it never stores, and forgets a wait that it has finished.
+        let (ours, theirs) = (parts(self), parts(other));
+        let differs = ours
+            .as_object()?
+            .iter()
+            .find(|(name, part)| theirs[name.as_str()] != **part)
+            .map(|(name, _)| name.clone());
+        differs.or_else(|| (other.newest_id < self.newest_id).then(|| "newest_id".into()))
     }
 
     /// Whether the last prompt's work may go on, on what is left of its budget.
@@ -186,4 +226,8 @@ impl SessionRecord {
     fn saw_id(&mut self, id: impl Into<u128>) {
         self.newest_id = self.newest_id.max(id.into());
     }
+}
+
+fn no_state() -> SessionState {
+    SessionState::new(0.into())
 }

@@ -204,6 +204,7 @@ impl Plugin for Parts {
             }
             "/compact" => return Ok(Some(Expansion::Work(Work::Compact { focus: argument }))),
             "/rewind" => return Ok(Some(Expansion::Rewind(session.outline().await?.find(rest)?))),
+            "/redo" => return Ok(Some(Expansion::Redo)),
             "/new" => return Ok(Some(Expansion::NewSession)),
             "/model" => action.config.model = argument,
             "/plan" => action.config.mode = Some(Mode::Plan),

@@ -24,6 +24,7 @@ mod requests;
 mod rewind;
 mod rig;
 mod simulation;
+mod snapshots;
 mod stored_text;
 mod subscriptions;
 mod trees;

@@ -56,7 +56,9 @@ async fn an_interrupt_in_the_middle_of_catching_up_skips_and_repeats_nothing() {
 
 #[tokio::test(start_paused = true)]
 async fn catching_up_on_the_frames_kept_from_opening_can_be_interrupted_too() {
-    let (mut rig, watcher) = Watcher::rig(Notes::default(), []).await;
+    let (rig, watcher) = Watcher::rig(Notes::default(), []).await;
+    rig.script().tuning.snapshot_bytes = usize::MAX;
+    let mut rig = rig.restart().await;
     for number in 0..600 {
         rig.run(&format!("/show {number}")).await;
     }

@@ -129,7 +129,7 @@ impl Builtin {
             Kind::Status => show(reports::status(session).await?),
             Kind::Undo => return rewind(None, session).await,
             Kind::Rewind if argument.is_some_and(|word| word.eq_ignore_ascii_case("list")) => {
-                show(reports::turns(&session.outline().await?))
+                show(reports::turns(&session.turns().await?))
             }
             Kind::Rewind => return rewind(argument, session).await,
             Kind::Redo => return Ok(Expansion::Redo),
@@ -142,7 +142,7 @@ impl Builtin {
 }
 
 async fn rewind(argument: Option<&str>, session: &dyn SessionReader) -> Result<Expansion> {
-    let outline = session.outline().await?;
+    let outline = session.turns().await?;
     let (mut turn, mut scope, mut preview) = (None, None, false);
     for word in argument.unwrap_or_default().split_whitespace() {
         let is_repeated = if word.eq_ignore_ascii_case("preview") {

@@ -29,6 +29,7 @@ struct Stored {
     key: Option<String>,
     frames: Vec<Frame>,
     synced: usize,
+    caches: HashMap<&'static str, Vec<u8>>,
     held: bool,
 }
 
@@ -143,6 +144,16 @@ impl Store for MemoryStore {
 
     async fn find(&self, key: &str) -> Result<Option<SessionId>> {
         Ok(lock(&self.0).find(key))
+    }
+
+    async fn cache(&self, session: SessionId, name: &'static str) -> Option<Vec<u8>> {
+        lock(&self.0).session(session).ok()?.caches.get(name).cloned()
+    }
+
+    async fn put_cache(&self, session: SessionId, name: &'static str, bytes: Vec<u8>) {
+        if let Ok(stored) = lock(&self.0).session(session) {
+            stored.caches.insert(name, bytes);
+        }
     }
 
     async fn delete(&self, session: SessionId) -> Result<()> {

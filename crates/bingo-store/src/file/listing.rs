@@ -17,6 +17,7 @@ use bingo_sdk::{Code, Error, Event, Frame, Listing, Result, Seq, SessionId, Summ
 use serde::{Deserialize, Serialize};
 
 use super::disk::Context;
+use super::index;
 use super::lines::Backward;
 use super::reader::Extent;
 use super::{FileStore, disk};
@@ -27,7 +28,8 @@ const BYTES_PER_BOOKMARK: usize = 64 << 10;
 const SESSIONS_PER_THREAD: usize = 256;
 
 pub(super) fn all(store: &FileStore) -> Result<Vec<Listing>> {
-    let mut all = all_of(store, &store.session_ids()?);
+    let mut all = in_parallel(&store.session_ids()?, |id| of(store, id));
+    all.sort_by_cached_key(|listing| Reverse((listing.updated_at, listing.summary.id)));
     for listing in &mut all {
         listing.check_running(|summary| is_held(store, summary.id));
         if store.is_unfinished(listing.summary.id) {
@@ -46,11 +48,11 @@ fn is_held(store: &FileStore, session: SessionId) -> bool {
 /// written since: the next prompt may be meant for that one.
 pub(super) fn latest(store: &FileStore, cwd: &Path) -> Result<Option<SessionId>> {
     let ids = store.session_ids()?;
-    let all = all_of(store, &ids);
-    let summaries = || all.iter().map(|listing| &listing.summary);
-    let latest = summaries().find(|it| it.cwd == cwd && it.parent.is_none()).map(|it| it.id);
-
-    let listed: HashSet<_> = summaries().map(|summary| summary.id).collect();
+    let (entries, folder) = (index::entries(store, &ids, true), index::hash(cwd));
+    let own = entries.iter().filter(|entry| entry.cwd == folder && entry.parent.is_none());
+    let latest =
+        own.max_by_key(|entry| (entry.updated, entry.id)).map(|entry| SessionId::from(entry.id));
+    let listed: HashSet<SessionId> = entries.iter().map(|entry| entry.id.into()).collect();
     let written = |id| fs::metadata(store.journal_path(id)).and_then(|it| it.modified()).ok();
     for id in ids.into_iter().filter(|id| !listed.contains(id)) {
         if written(id) >= latest.and_then(written) && is_damaged(store, id) {
@@ -78,21 +80,21 @@ fn is_damaged(store: &FileStore, session: SessionId) -> bool {
     }
 }
 
-fn all_of(store: &FileStore, ids: &[SessionId]) -> Vec<Listing> {
-    let list = |ids: &[SessionId]| ids.iter().filter_map(|&id| of(store, id)).collect::<Vec<_>>();
-    let mut all = if ids.len() <= SESSIONS_PER_THREAD {
-        list(ids)
-    } else {
-        let threads = thread::available_parallelism().map_or(1, usize::from);
-        let shares = ids.chunks(ids.len().div_ceil(threads).max(SESSIONS_PER_THREAD));
-        thread::scope(|scope| {
-            let workers: Vec<_> = shares.map(|ids| scope.spawn(move || list(ids))).collect();
-            let lists = workers.into_iter().map(|worker| worker.join());
-            lists.flat_map(|list| list.unwrap_or_else(|e| std::panic::resume_unwind(e))).collect()
-        })
-    };
-    all.sort_by_cached_key(|listing| Reverse((listing.updated_at, listing.summary.id)));
-    all
+pub(super) fn in_parallel<T: Send>(
+    ids: &[SessionId],
+    read: impl Fn(SessionId) -> Option<T> + Sync,
+) -> Vec<T> {
+    let list = |ids: &[SessionId]| ids.iter().filter_map(|&id| read(id)).collect::<Vec<_>>();
+    if ids.len() <= SESSIONS_PER_THREAD {
+        return list(ids);
+    }
+    let threads = thread::available_parallelism().map_or(1, usize::from);
+    let shares = ids.chunks(ids.len().div_ceil(threads).max(SESSIONS_PER_THREAD));
+    thread::scope(|scope| {
+        let workers: Vec<_> = shares.map(|ids| scope.spawn(move || list(ids))).collect();
+        let lists = workers.into_iter().map(|worker| worker.join());
+        lists.flat_map(|list| list.unwrap_or_else(|e| std::panic::resume_unwind(e))).collect()
+    })
 }
 
 /// Passes over lines that it cannot read: opening the session is what reports them.

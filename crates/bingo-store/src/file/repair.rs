@@ -63,6 +63,7 @@ pub(super) fn run(store: &FileStore, session: SessionId, fallback_cwd: PathBuf) 
     frames.iter().try_for_each(|&(_, bytes)| new.keep(bytes)).at("repair", &path)?;
     new.finish(fallback_cwd, &copy, now).at("repair", &path)?;
     save(store, &copy, &old).at("write", &copy)?;
+    super::caches::remove_all(store, session);
     save(store, &path, &new.bytes).at("write", &path)?;
     repair.copy = Some(copy);
     Ok(repair)

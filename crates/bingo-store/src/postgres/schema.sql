@@ -110,3 +110,22 @@ ALTER TABLE bingo_sessions ADD COLUMN due_ms bigint;
 CREATE INDEX ON bingo_sessions (due_ms) WHERE due_ms IS NOT NULL;
 
 END $migrate$;
+
+DO $migrate$ BEGIN
+IF to_regclass('bingo_caches') IS NOT NULL OR (SELECT max(version) FROM bingo_version) <> 1 THEN
+    RETURN;
+END IF;
+
+-- Snapshots. Any row may be deleted at any time.
+CREATE TABLE bingo_caches (
+    session text COLLATE "C" REFERENCES bingo_sessions ON DELETE CASCADE,
+    name text,
+    bytes bytea NOT NULL,
+    PRIMARY KEY (session, name)
+);
+-- To compress them would take longer than to send them.
+ALTER TABLE bingo_caches ALTER bytes SET STORAGE EXTERNAL;
+
+-- A role that may only use the tables goes on without snapshots.
+EXCEPTION WHEN insufficient_privilege THEN NULL;
+END $migrate$;

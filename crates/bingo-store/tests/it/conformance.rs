@@ -26,6 +26,7 @@ macro_rules! on_both_stores {
 
 // Each function gets two handles on one empty store, as two processes would have.
 mod blobs;
+mod caches;
 mod frames;
 mod holding;
 mod keys;

@@ -130,7 +130,8 @@ impl<'a> Agent<'a> {
                 return closing;
             }
             _ => {
-                let fault = Fault::unknown_method(method, &["the methods in docs/guides/editors.md"]);
+                let fault =
+                    Fault::unknown_method(method, &["the methods in docs/guides/editors.md"]);
                 self.peer.output.respond(id, Err(fault)).await;
                 return Ok(());
             }

@@ -155,7 +155,8 @@ impl Connection {
             "session.permissions.handlePendingPermissionRequest" => Call::Permission,
 
             _ => {
-                let fault = Fault::unknown_method(method, &["the methods in docs/guides/copilot.md"]);
+                let fault =
+                    Fault::unknown_method(method, &["the methods in docs/guides/copilot.md"]);
                 return self.output.respond(id, Err(fault)).await;
             }
         };

@@ -49,6 +49,7 @@ mod saved_files;
 mod secrets;
 mod sessions;
 mod skills;
+mod snapshots;
 mod streams;
 mod support;
 mod tasks;

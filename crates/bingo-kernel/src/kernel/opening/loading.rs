@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use bingo_sdk::limits::BACKLOG;
 use bingo_sdk::worktree;
 use bingo_sdk::{
-    Child, Code, Error, Event, Frame, Journal, OpenOptions, Origin, Parent, Result, SessionConfig,
+    Child, Code, Error, Event, Journal, OpenOptions, Origin, Parent, Result, SessionConfig,
     SessionId, SessionKind, Spec,
 };
 use futures::TryStreamExt;
@@ -16,14 +16,17 @@ use crate::kit::{Kit, Opening};
 use crate::machine::SessionRecord;
 use crate::machine::Spent;
 use crate::mail::closed;
+use crate::observers::Recalled;
 use crate::services::Services;
+use crate::snapshot;
 use crate::tree::ParentHold;
 use crate::weight::weight;
 
 pub(super) struct Loaded {
     pub(super) record: SessionRecord,
-    /// The frames that made `record`, if they were kept.
-    pub(super) recalled: Vec<Frame>,
+    pub(super) recalled: Recalled,
+    /// What its tree has spent.
+    pub(super) spent: Spent,
     pub(super) journal: Box<dyn Journal>,
     pub(super) cwd: PathBuf,
     pub(super) kit: Kit,
@@ -52,7 +55,15 @@ impl Launch {
         summary.cwd = cwd.clone();
         summary.key = key;
         summary.model = kit.config.model.clone();
-        Ok(Loaded { record, recalled: Vec::new(), journal, cwd, kit, parent: None })
+        Ok(Loaded {
+            record,
+            recalled: Recalled::default(),
+            spent: Spent::default(),
+            journal,
+            cwd,
+            kit,
+            parent: None,
+        })
     }
 
     async fn room_kit(&self, cwd: &Path, record: &SessionRecord) -> Result<Kit> {
@@ -94,7 +105,15 @@ impl Launch {
         summary.model = kit.config.model.clone();
         summary.title = Some(name);
         summary.parent = Some(Parent { session: parent.id, item });
-        Ok(Loaded { record, recalled: Vec::new(), journal, cwd, kit, parent: Some(hold) })
+        Ok(Loaded {
+            record,
+            recalled: Recalled::default(),
+            spent: Spent::default(),
+            journal,
+            cwd,
+            kit,
+            parent: Some(hold),
+        })
     }
 
     /// A session may do more in its folder, so a child's must stand for its parent's.
@@ -147,10 +166,14 @@ impl Launch {
         let journal = self.kernel.store.hold(self.id).await?;
         let ready = async {
             let (mut record, recalled) = self.recall().await?;
+            let mut spent = record.spent;
+            if record.state.summary.parent.is_none() && record.has_work_to_resume() {
+                self.add_descendants_share(&mut spent).await?;
+            }
             let equipment = self.equip(&mut record, resume).await?;
-            Ok((record, recalled, equipment))
+            Ok((record, recalled, spent, equipment))
         };
-        let (record, recalled, (cwd, mut kit, parent)) = match ready.await {
+        let (record, recalled, spent, (cwd, mut kit, parent)) = match ready.await {
             Ok(ready) => ready,
             Err(error) => {
                 journal.release().await;
@@ -161,19 +184,20 @@ impl Launch {
             let message = format!("repaired the journal: cut off a torn last line of {torn} bytes");
             kit.warnings.push(Error::new(Code::JournalRepaired, message));
         }
-        Ok(Loaded { record, recalled, journal, cwd, kit, parent })
+        Ok(Loaded { record, recalled, spent, journal, cwd, kit, parent })
     }
 
     /// Until a compaction or a rewind, the context holds the bulk of every frame anyway. So keeping
     /// the frames costs little, and spares the observers from parsing them again.
     /// It does not hold the earlier versions of an item, so only so much of those is kept.
-    async fn recall(&self) -> Result<(SessionRecord, Vec<Frame>)> {
-        let (mut record, mut kept) = (SessionRecord::new(self.id), Some(Vec::new()));
-        let mut frames = self.kernel.store.read(self.id, 0);
+    async fn recall(&self) -> Result<(SessionRecord, Recalled)> {
+        let (mut record, observers, mut frames) =
+            snapshot::load(&*self.kernel.store, self.id).await;
+        let (after, mut kept, mut bytes) = (record.last_stored, Some(Vec::new()), 0);
         let mut superseded = 0;
         while let Some(frame) = frames.try_next().await? {
             record.apply(&frame);
-            record.spent.replay(&frame);
+            bytes += weight(&frame);
             if let Event::ItemStarted { .. }
             | Event::ItemUpdated { .. }
             | Event::TextStored { .. } = frame.event
@@ -182,7 +206,8 @@ impl Launch {
             }
             match (&mut kept, &frame.event) {
                 _ if superseded > BACKLOG => kept = None,
-                (_, Event::Compacted { .. } | Event::Rewound { .. }) | (None, _) => kept = None,
+                (_, Event::Compacted { .. } | Event::Elided { .. } | Event::Rewound { .. })
+                | (None, _) => kept = None,
                 (Some(kept), _) => kept.push(frame),
             }
         }
@@ -190,10 +215,8 @@ impl Launch {
             let message = format!("session {} was cut off before its first frame", self.id);
             return Err(Error::new(Code::NotFound, message).hint("delete it, and start a new one"));
         }
-        if record.state.summary.parent.is_none() && record.has_work_to_resume() {
-            self.add_descendants_share(&mut record.spent).await?;
-        }
-        Ok((record, kept.unwrap_or_default()))
+
+        Ok((record, Recalled { observers, after, frames: kept.unwrap_or_default(), bytes }))
     }
 
     /// A tree has one budget, but each session journals only what it has spent itself.

@@ -106,6 +106,17 @@ impl Store for Stage {
         self.store().find(key).await
     }
 
+    async fn cache(&self, session: SessionId, name: &'static str) -> Option<Vec<u8>> {
+        self.store().cache(session, name).await
+    }
+
+    async fn put_cache(&self, session: SessionId, name: &'static str, bytes: Vec<u8>) {
+        self.dawdle(8).await;
+        if self.roll(30) > 0 {
+            self.store().put_cache(session, name, bytes).await;
+        }
+    }
+
     async fn delete(&self, session: SessionId) -> Result<()> {
         self.store().delete(session).await?;
         self.referee().books.remove(&session);

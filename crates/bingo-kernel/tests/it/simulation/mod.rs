@@ -30,7 +30,7 @@ const MILESTONES: &str = "kill,power cut,shutdown,failed append,failed sync,deat
     call run,blob,request extended,view compared,child,grandchild,child asked,open child compared,\
     closed child compared,woken,noted,signal,extension,write announced,objected,sent back,\
     send-backs spent,text stored,paused,goal met,goal stalled,goal paused,\
-    goal out of budget,goal resumed,question survived,schedule ran,long wait,fallback";
+    goal out of budget,goal resumed,question survived,schedule ran,long wait,fallback,snapshot";
 
 fn setting(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;

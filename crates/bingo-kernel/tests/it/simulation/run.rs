@@ -148,6 +148,11 @@ impl Run {
             max_agents: stage.pick(&[0, 0, 0, 2]).try_into().ok(),
             max_tokens: stage.pick(&[0, 0, 0, 300]).try_into().ok(),
             retries: 2,
+            snapshot_bytes: if stage.roll(6) == 0 {
+                stage.pick(&[8 << 10, 64 << 10])
+            } else {
+                usize::MAX
+            },
             ..Tuning::default()
         };
         stage.props().parts.0.lock().unwrap().tuning = tuning;
@@ -159,6 +164,9 @@ impl Run {
             let clock = Arc::new(Clock(stage.clone(), start, Instant::now()));
             stage.props().clock = Some(clock.clone());
             let kernel = Kernel::in_world(Arc::new(stage.clone()), Arc::new(stage.clone()), clock);
+            if tuning.snapshot_bytes < usize::MAX || stage.props().is_calm {
+                check_snapshots(&stage).await;
+            }
             let life = death.run_until_cancelled(life(self, &kernel));
             let ended = timeout(Duration::from_secs(1_000_000), life).await;
             stage.raise();
@@ -240,6 +248,17 @@ impl Run {
                 root.answer(stage.name().into(), question.id, deny, Activation::Programmatic);
             }
             stage.referee().judge(|it| check_rest(it, id, sent.iter().map(|(_, id, _)| id)));
+        }
+    }
+}
+
+async fn check_snapshots(stage: &Stage) {
+    for id in stage.sessions() {
+        let store = stage.referee().store.clone();
+        match bingo_kernel::check_snapshot(&store, id).await {
+            Ok(true) => stage.referee().count("snapshot"),
+            Ok(false) => {}
+            Err(error) => panic!("[snapshot] {error}"),
         }
     }
 }

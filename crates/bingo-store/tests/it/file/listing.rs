@@ -78,3 +78,35 @@ async fn the_last_update_is_found_without_reading_what_came_before_it() {
     assert_eq!(store.frames(id(1), 0).await.unwrap_err().code, Code::Damaged);
     assert_eq!(store.last_update(id(1)).await, Ok(Some(written.frames[3].clone())));
 }
+
+#[tokio::test]
+async fn an_index_that_is_stale_damaged_or_missing_changes_no_answer() {
+    let store = Scratch::new();
+    let at = |mut written: bingo_sdk::testing::FrameWriter, second| {
+        written.frames.last_mut().unwrap().ts = Timestamp::from_second(second).unwrap();
+        written
+    };
+    for number in 1..=40 {
+        store.save(&at(session(number, None), number as i64)).await;
+    }
+    let (index, latest) =
+        (store.data.join("sessions.cache"), async || store.latest("/p".as_ref()).await.unwrap());
+    assert_eq!(latest().await, Some(id(40)));
+    let saved = fs::read(&index).unwrap();
+
+    store.delete(id(40)).await.unwrap();
+    assert_eq!(latest().await, Some(id(39)));
+    let mut resumed = session(3, None);
+    resumed.user("more");
+    append(&mut *store.take(id(3)).await, &at(resumed, 50).frames[3..]).await;
+    store.save(&crate::child(41, 3)).await;
+
+    let mut flipped = saved.clone();
+    flipped[saved.len() / 2] ^= 1;
+    for bytes in [&saved[..], &flipped, &saved[..100], &[]] {
+        fs::write(&index, bytes).unwrap();
+        assert_eq!(latest().await, Some(id(3)));
+        let children = store.descendants(id(3)).await.unwrap();
+        assert_eq!(Vec::from_iter(children.iter().map(|child| child.id)), [id(41)]);
+    }
+}

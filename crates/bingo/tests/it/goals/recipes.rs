@@ -9,9 +9,11 @@ use crate::support::rpc::eventually;
 use crate::support::{Ran, Run, Sandbox, program};
 
 fn run_recipe(heading: &str, sandbox: &Sandbox, replies: serde_json::Value) -> Ran {
-    let manual =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/guides/unattended.md"))
-            .unwrap();
+    let manual = std::fs::read_to_string(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../docs/guides/unattended.md"
+    ))
+    .unwrap();
     let recipe = manual
         .split_once(heading)
         .unwrap()
