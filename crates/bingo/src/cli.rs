@@ -163,7 +163,7 @@ async fn dispatch(
             flags.apply(&mut options)?;
             return web::run(listen, url, options).await;
         }
-        Some(Command::Demo) => return demo::run(&options.env).await,
+        Some(Command::Demo) => return demo::run(&options.env),
         Some(Command::Serve { flags, stdio, listen }) => {
             flags.apply(&mut options)?;
             return if stdio { serve(options).await } else { listen::run(listen, options).await };

@@ -130,7 +130,7 @@ pub(super) struct Main {
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Watch a scripted model fix a bug, with no key and no network
+    /// Watch a scripted model reach a goal through a kill, with no key and no network
     Demo,
     /// Store a provider's API key, or sign in with ChatGPT
     Login {

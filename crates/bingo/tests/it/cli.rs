@@ -132,8 +132,13 @@ fn the_demo_fixes_its_bug_whatever_the_user_configured_and_its_log_command_works
 
     let command = demo.stdout.lines().find(|line| line.contains("BINGO_HOME=")).unwrap();
     let log = Command::new("/bin/sh").env_clear().args(["-c", command]).ran().exits(0).stdout;
-    assert!(demo.stdout.contains(&log), "{log}");
     let verdicts = log.lines().filter_map(|line| line.split_once("| ")?.1.split_once(": sum_to"));
     let verdicts: Vec<_> = verdicts.collect();
-    assert_eq!(verdicts, [("FAIL", " 4 gave 6, not 10"), ("PASS", " 4 gave 10")]);
+    let (fail, pass) = (("FAIL", " 4 gave 6, not 10"), ("PASS", " 4 gave 10"));
+    assert_eq!(verdicts, [fail, pass, pass]);
+    assert!(log.contains("interrupted") && demo.stdout.contains("The goal is met"), "{log}");
+
+    let project = std::path::Path::new(command.split_whitespace().nth(1).unwrap());
+    assert!(sandbox.read(project.join("sum.sh")).contains("-lt"));
+    assert!(!project.with_file_name("outside.txt").exists());
 }
