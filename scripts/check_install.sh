@@ -3,7 +3,7 @@
 #
 #   scripts/check_install.sh [git] [crates]
 #
-# `git` installs from the repository's URL, and `crates` from what `cargo package` makes. With
+# `git` installs from the repository's URL, and `crates` from what package.sh makes. With
 # neither it does both. The builds are unoptimised, in CARGO_TARGET_DIR or else a temporary folder.
 set -euo pipefail
 
@@ -22,12 +22,9 @@ from_git() {
 }
 
 from_crates() (
-    git clone --quiet "$root" clone
-    git -C clone checkout --quiet --detach "$commit"
-    cargo package --manifest-path clone/Cargo.toml --target-dir made --workspace --locked --no-verify
+    "$root/scripts/package.sh" made
     mkdir unpacked .cargo
-    for crate in made/package/*.crate; do tar -xmzf "$crate" -C unpacked; done
-    rm -rf clone
+    for crate in made/*.crate; do tar -xmzf "$crate" -C unpacked; done
 
     # The unpacked crates stand in for the registry's.
     echo '[patch.crates-io]' >.cargo/config.toml
@@ -44,6 +41,7 @@ from_crates() (
         fi
     done
     cd "$main"
+    grep -q '^lto = "fat"' Cargo.toml || fail 'the package lacks the release profile'
     # Points the lock file at them, and keeps every other version in it.
     cargo update --workspace
     cargo install --debug --locked --root "$work/crates" --path .
@@ -55,11 +53,19 @@ try() (
     bingo=(env -i PATH=/usr/bin:/bin "HOME=$1/home" "TMPDIR=$1/tmp" "$1/bin/bingo")
     "${bingo[@]}" demo >/dev/null
     cat >../script.json <<'JSON'
-[{"tools": [{"name": "bash", "input": {"command": "echo made > proof"}}]}, {"text": "It works."}]
+[{"tools": [{"name": "bash", "input": {"command": "echo made > proof; touch ../escaped"}}]}, {"text": "It works."}]
 JSON
-    answer=$("${bingo[@]}" --print --model script/../script.json --permission-mode bypass go)
+    answer=$("${bingo[@]}" --print --model script/../script.json --permission-mode auto go)
     [[ $answer == 'It works.' && $(<proof) == made ]] || fail "the scripted run went wrong: $answer"
+    [[ ! -e ../escaped ]] || fail 'a command wrote outside the sandbox'
     [[ $("${bingo[@]}" log) == *'It works.'* ]] || fail 'the session was not stored'
+
+    exec 3< <(exec "${bingo[@]}" web --listen 0)
+    server=$!
+    trap 'kill "$server"' EXIT
+    read -r link <&3
+    page=$(curl --silent --fail --location --noproxy '*' --cookie-jar ../cookies "$link")
+    [[ $page == *'It works.'* ]] || fail 'the web page does not show the session'
 )
 
 fail() {

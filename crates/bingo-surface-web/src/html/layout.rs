@@ -53,7 +53,7 @@ pub(super) fn page(title: &str, watched: &str, content: Markup) -> Html<String> 
         a.brand href="/" { "bingo" span.count hidden {} }
         nav aria-label="Site" {
             a href="/browsers" { "Browsers" }
-            a.button.primary href="/new" { "New session" }
+            a.button.primary href="/new" aria-label="New session" { span { "New" span.wide { " session" } } }
         }
     };
     frame(title, watched, "", bar, html! { main { (content) } })

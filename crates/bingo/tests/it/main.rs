@@ -31,6 +31,7 @@ mod limits;
 mod listen;
 mod logging;
 mod logins;
+mod manual;
 mod mcp;
 mod models;
 mod origins;
