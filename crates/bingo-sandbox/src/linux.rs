@@ -48,13 +48,15 @@ pub(crate) fn spawn(
 pub(crate) fn check() -> Result<(), &'static str> {
     static WORKS: OnceLock<bool> = OnceLock::new();
     let why = "this system lacks Landlock or seccomp notifications, which need Linux 6.2";
-    WORKS.get_or_init(|| probe(&[]).is_ok()).then_some(()).ok_or(why)
+    let works = *WORKS.get_or_init(|| probe(&[]).is_ok());
+    if works { Ok(()) } else { Err(why) }
 }
 
 pub(crate) fn check_masks() -> Result<(), &'static str> {
     static WORKS: OnceLock<bool> = OnceLock::new();
     let why = "this system allows no user namespaces";
-    WORKS.get_or_init(|| probe(&["/dev/zero".into()]).is_ok()).then_some(()).ok_or(why)
+    let works = *WORKS.get_or_init(|| probe(&["/dev/zero".into()]).is_ok());
+    if works { Ok(()) } else { Err(why) }
 }
 
 /// Confines a shell that does nothing. A supervisor must also be able to read its memory.

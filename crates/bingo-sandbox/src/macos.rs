@@ -1,4 +1,5 @@
-//! Confinement by `sandbox-exec`. Its profile is fixed at the start, so it goes by the guard's [`Outline`].
+//! Confinement by `sandbox-exec`. Its profile is fixed at the start, so it goes by the guard's
+//! [`Outline`].
 
 use std::ffi::OsString;
 use std::io;
@@ -44,7 +45,7 @@ pub(crate) fn check() -> Result<(), &'static str> {
             .env_clear();
         command.stderr(Stdio::null()).status().is_ok_and(|status| status.success())
     };
-    WORKS.get_or_init(probe).then_some(()).ok_or("sandbox-exec does not work here")
+    if *WORKS.get_or_init(probe) { Ok(()) } else { Err("sandbox-exec does not work here") }
 }
 
 pub(crate) fn check_masks() -> Result<(), &'static str> {
@@ -53,7 +54,8 @@ pub(crate) fn check_masks() -> Result<(), &'static str> {
 
 /// Paths are parameters, so that none can be taken for a part of the profile.
 fn arguments(profile: &Profile, outline: &Outline) -> Vec<OsString> {
-    let (mut text, mut arguments) = (BASE.to_owned(), Vec::new());
+    let mut text = BASE.to_owned();
+    let mut arguments = Vec::new();
     let mut parameter = |path: &Path| {
         let name = format!("P{}", arguments.len());
         arguments.push(OsString::from_iter([format!("-D{name}=").as_ref(), path.as_os_str()]));
@@ -62,13 +64,14 @@ fn arguments(profile: &Profile, outline: &Outline) -> Vec<OsString> {
     let readable = profile.readable.iter().map(|path| (path, "allow"));
     let mut reads =
         Vec::from_iter(profile.unreadable.iter().map(|path| (path, "deny")).chain(readable));
-    // A place then comes after the folders that hold it.
+    // Sorted, a path comes after the folders that hold it, and so overrides their rules.
     reads.sort_by_key(|(path, _)| *path);
     for (path, verb) in reads.into_iter().chain(profile.masked.iter().map(|path| (path, "deny"))) {
         text += &format!("({verb} file-read-data (subpath {}))\n", parameter(path));
     }
     for WriteRule { allows, folder, name } in &outline.writes {
-        let (verb, folder) = (if *allows { "allow" } else { "deny" }, parameter(folder));
+        let verb = if *allows { "allow" } else { "deny" };
+        let folder = parameter(folder);
         let filter = match name {
             Some(name) => format!(
                 r#"(regex (string-append "^" (regex-quote {folder}) "/(.*/)?{}(/|$)"))"#,

@@ -11,7 +11,8 @@ pub struct Profile {
     pub readable: Vec<PathBuf>,
     /// Left out of `readable`. What is later made beside one of these cannot be read either.
     pub unreadable: Vec<PathBuf>,
-    /// Unreadable too, but in folders where the command makes files. On Linux this needs namespaces.
+    /// Unreadable too, but in folders where the command makes files. On Linux this needs
+    /// namespaces.
     pub masked: Vec<PathBuf>,
     /// Where Unix sockets may be made.
     pub socket_folders: Vec<PathBuf>,
@@ -28,7 +29,7 @@ pub trait Guard: Send + Sync {
 
     fn refused(&self, refusal: Refusal);
 
-    /// Asked in place of the others on macOS.
+    /// macOS cannot ask while a command runs, so there only this method is called.
     fn outline(&self) -> Outline;
 }
 

@@ -56,21 +56,18 @@ struct Request {
     body_len: u64,
 }
 
-/// Serves one connection. `allows` is asked about the host, and about each private address that it has.
+/// Serves one connection. `allows` is asked about the host, and about each private address that it
+/// has.
 pub async fn serve<F: Future<Output = bool>>(
     client: TcpStream,
     upstream: &Upstream,
     allows: impl Fn(String, u16) -> F,
 ) -> io::Result<()> {
     let mut client = BufReader::new(client);
-    let request = parse(&read_head(&mut client).await?);
-    let Some(request) = request else {
-        return fail(
-            &mut client,
-            "400 Bad Request",
-            "use CONNECT, or an http:// address and a Content-Length",
-        )
-        .await;
+    let head = read_head(&mut client).await?;
+    let Some(request) = parse(&head) else {
+        let why = "use CONNECT, or an http:// address and a Content-Length";
+        return fail(&mut client, "400 Bad Request", why).await;
     };
     let host = request.uri.host().unwrap_or_default().trim_matches(['[', ']']).to_lowercase();
     let port = request.uri.port_u16().unwrap_or(80);
@@ -114,7 +111,9 @@ async fn admit<F: Future<Output = bool>>(
     port: u16,
     allows: impl Fn(String, u16) -> F,
 ) -> Option<Vec<SocketAddr>> {
-    allows(host.into(), port).await.then_some(())?;
+    if !allows(host.into(), port).await {
+        return None;
+    }
     let addresses = Vec::from_iter(lookup_host((host, port)).await.into_iter().flatten());
     let Some(private) = addresses.iter().find(|it| is_private(it.ip())) else {
         return Some(addresses);
@@ -140,7 +139,8 @@ async fn dial(
         }
     };
     let mut server = BufReader::new(timeout(CONNECT_LIMIT, connecting).await??);
-    let (uri, authority) = (&request.uri, request.uri.authority().map_or("", |it| it.as_str()));
+    let uri = &request.uri;
+    let authority = uri.authority().map_or("", |it| it.as_str());
     let (line, headers) = match (&request.plain, through) {
         (None, None) => return Ok(server),
         (None, Some(_)) => (format!("CONNECT {authority}"), &[][..]),
@@ -160,7 +160,9 @@ async fn dial(
 }
 
 async fn read_head(stream: &mut BufReader<TcpStream>) -> io::Result<Vec<u8>> {
-    let (mut head, mut stream) = (Vec::new(), stream.take(LONGEST_HEAD));
+    let mut head = Vec::new();
+    let mut stream = stream.take(LONGEST_HEAD);
+    // The head ends with an empty line.
     while stream.read_until(b'\n', &mut head).await? > "\r\n".len() {}
     Ok(head)
 }
@@ -171,14 +173,15 @@ fn parse(head: &[u8]) -> Option<Request> {
     request.parse(head).ok().filter(httparse::Status::is_complete)?;
     let (method, target) = (request.method?, request.path?);
     let is_tunnel = method.eq_ignore_ascii_case("CONNECT");
-    let uri: Uri =
-        if is_tunnel { format!("https://{target}") } else { target.into() }.parse().ok()?;
+    let address = if is_tunnel { format!("https://{target}") } else { target.to_owned() };
+    let uri: Uri = address.parse().ok()?;
     // Another proxy might read a login in the address as the host.
     uri.authority().filter(|it| !it.as_str().contains('@'))?;
     if is_tunnel {
         return uri.port_u16().map(|_| Request { uri, plain: None, body_len: 0 });
     }
-    let (mut kept, mut body_len) = (b"Connection: close\r\n".to_vec(), None);
+    let mut kept = b"Connection: close\r\n".to_vec();
+    let mut body_len = None;
     for header in request.headers.iter() {
         match &*header.name.to_lowercase() {
             "host" | "connection" | "proxy-connection" | "proxy-authorization" => continue,
@@ -189,12 +192,10 @@ fn parse(head: &[u8]) -> Option<Request> {
         }
         kept.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
     }
-    let plain = Some((method.into(), kept));
-    (uri.scheme_str() == Some("http")).then(|| Request {
-        uri,
-        plain,
-        body_len: body_len.unwrap_or(0),
-    })
+    if uri.scheme_str() != Some("http") {
+        return None;
+    }
+    Some(Request { uri, plain: Some((method.into(), kept)), body_len: body_len.unwrap_or(0) })
 }
 
 async fn fail(client: &mut BufReader<TcpStream>, status: &str, why: &str) -> io::Result<()> {

@@ -13,7 +13,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustix::io::retry_on_intr;
-use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, waitpid};
+use rustix::process::{
+    Pid, Signal, WaitOptions, kill_process_group, test_kill_process_group, waitpid,
+};
 use tokio::signal::unix::{self, SignalKind};
 use tokio::time::{sleep, timeout};
 
@@ -60,7 +62,9 @@ impl ProcessTree {
             match waitpid(Some(self.leader), WaitOptions::NOHANG)? {
                 Some((_, status)) => self.status = Some(ExitStatus::from_raw(status.as_raw())),
                 // The signal never comes if whoever started bingo left it blocked.
-                None => drop(timeout(Duration::from_millis(50), self.exits.recv()).await),
+                None => {
+                    let _ = timeout(Duration::from_millis(50), self.exits.recv()).await;
+                }
             }
         }
     }
@@ -84,7 +88,7 @@ impl ProcessTree {
     fn groups(&self) -> HashSet<Pid> {
         let mut groups = self.sessions.lock().groups();
         // This one is known even on a system that cannot list its processes.
-        if rustix::process::test_kill_process_group(self.leader).is_ok() {
+        if test_kill_process_group(self.leader).is_ok() {
             groups.insert(self.leader);
         }
         groups

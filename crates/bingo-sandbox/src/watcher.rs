@@ -1,9 +1,9 @@
 //! What kills a command's processes when bingo dies.
 //!
 //! No code of ours runs after `kill -9`, so a small shell reads session ids from a pipe, and kills
-//! those of the last line when the system closes that pipe. It is in a session of its own, so it survives
-//! whatever kills bingo's. Starting one costs about as much as a short command, so it is used
-//! again: there are only as many as have been needed at once.
+//! those of the last line when the system closes that pipe. It is in a session of its own, so it
+//! survives whatever kills bingo's. Starting one costs about as much as a short command, so it is
+//! used again: there are only as many as have been needed at once.
 
 use std::io::{self, PipeWriter, Write};
 use std::process::{Child, Command, Stdio};
@@ -35,7 +35,7 @@ impl Watcher {
     }
 }
 
-/// The sole use of a watcher. Once this is dropped it forgets its session, whose id may be reused.
+/// Exclusive use of one watcher. On drop, the watcher forgets the session, whose id may be reused.
 pub(super) struct Watch(Option<Watcher>);
 
 impl Watch {

@@ -67,7 +67,8 @@ impl Call {
         started.map(|_| Reply::Later).map_err(errno)
     }
 
-    /// Hands `file` to the caller, in the place of `replaced` if there is one. Gives its number there.
+    /// Hands `file` to the caller, in the place of `replaced` if there is one. Gives its number
+    /// there.
     pub(super) fn give(
         &self,
         file: OwnedFd,

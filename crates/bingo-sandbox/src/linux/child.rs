@@ -75,7 +75,8 @@ impl Confinement {
         // Otherwise a signal could restart a call that the supervisor has already carried out.
         let flags =
             libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
-        // SAFETY: `program` outlives the call, the other arguments are integers, and the listener is new.
+        // SAFETY: `program` outlives the call, the other arguments are integers, and the listener
+        // is new.
         let listener = unsafe {
             checked(syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC))?;
             checked(syscall(libc::SYS_landlock_restrict_self, self.ruleset.as_raw_fd(), 0))?;
@@ -84,7 +85,8 @@ impl Confinement {
             OwnedFd::from_raw_fd(checked(listener)? as i32)
         };
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let (mut control, sent) = (SendAncillaryBuffer::new(&mut space), [listener.as_fd()]);
+        let sent = [listener.as_fd()];
+        let mut control = SendAncillaryBuffer::new(&mut space);
         control.push(SendAncillaryMessage::ScmRights(&sent));
         sendmsg(&self.channel, &[IoSlice::new(b".")], &mut control, SendFlags::empty())?;
         Ok(())

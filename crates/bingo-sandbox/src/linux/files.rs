@@ -1,5 +1,7 @@
-//! Changes to files, made for the command. Each acts on a folder or a file that is held open since
-//! it was checked. One that is not allowed is left to the kernel where Landlock covers it, and fails there.
+//! Changes to files, which the supervisor makes on the command's behalf.
+//!
+//! Each acts on a folder or a file that has been held open since it was checked. A change that is
+//! not allowed is left to the kernel if Landlock covers it, and fails there.
 
 mod place;
 
@@ -60,8 +62,10 @@ impl Files {
                 };
                 fs::fcntl_setfl(&pipe, flags)?;
                 let is_pipe = FileType::from_raw_mode(fs::fstat(&pipe)?.st_mode) == FileType::Fifo;
-                call.give(is_pipe.then_some(pipe).ok_or(Errno::ACCESS)?, None, closes)
-                    .map(Reply::Return)
+                if !is_pipe {
+                    return Err(Errno::ACCESS);
+                }
+                call.give(pipe, None, closes).map(Reply::Return)
             });
         }
         let mode = if flags.contains(OFlags::CREATE) { at.masked(mode)? } else { Mode::empty() };
@@ -151,13 +155,16 @@ impl Files {
         };
         let found = fs::statat(&from.folder, &from.name, AtFlags::SYMLINK_NOFOLLOW)?;
         fs::linkat(&from.folder, &from.name, &to.folder, &to.name, AtFlags::empty())?;
-        self.linked.extend((found.st_nlink == 1).then_some((found.st_dev, found.st_ino)));
+        if found.st_nlink == 1 {
+            self.linked.insert((found.st_dev, found.st_ino));
+        }
         Ok(DONE)
     }
 
     pub(super) fn set_mode(&self, at: At, mode: u32, flags: u32) -> Result<Reply> {
         let file = self.allowed_file(at, flags)?;
-        let (found, mode) = (fs::fstat(&file)?, Mode::from_bits_truncate(mode));
+        let found = fs::fstat(&file)?;
+        let mode = Mode::from_bits_truncate(mode);
         if mode != Mode::from_raw_mode(found.st_mode) {
             self.check_links(&found, &location(&file)?)?;
         }
@@ -198,7 +205,8 @@ impl Files {
     fn allowed_file(&self, at: At, flags: u32) -> Result<OwnedFd> {
         let file = at.file(AtFlags::from_bits_retain(flags))?;
         let is_folder = FileType::from_raw_mode(fs::fstat(&file)?.st_mode) == FileType::Directory;
-        // A folder's mode and times are for those who may write in it, even if they may not remove it.
+        // A folder's mode and times are for those who may write in it, even if they may not remove
+        // it.
         let path = if is_folder { location(&file)?.join("*") } else { location(&file)? };
         if self.may_write(&path) { Ok(file) } else { Err(Errno::PERM) }
     }

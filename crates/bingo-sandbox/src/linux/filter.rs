@@ -109,7 +109,9 @@ pub(super) fn program() -> io::Result<Vec<sock_filter>> {
     let mut program = vec![load(4), jump(BPF_JEQ, architecture, 1, 0), give(ABSENT), load(0)];
     program.extend([jump(BPF_JGT, LAST_KNOWN, 0, 1), give(ABSENT)]);
     let mut on = |calls: &[c_long], steps: &[sock_filter]| {
-        calls.iter().for_each(|&call| program.extend(when(call as u32, steps)));
+        for &call in calls {
+            program.extend(when(call as u32, steps));
+        }
     };
 
     on(&[libc::SYS_openat], &if_flag(2, WRITING, NOTIFY));
@@ -154,7 +156,8 @@ pub(super) fn program() -> io::Result<Vec<sock_filter>> {
     Ok(program)
 }
 
-/// TCP, Unix streams, and the list of interfaces. A datagram could be sent anywhere with no `connect`.
+/// TCP, Unix streams, and the list of interfaces. A datagram could be sent anywhere with no
+/// `connect`.
 fn sockets() -> Vec<sock_filter> {
     let stream = of_type(&[libc::SOCK_STREAM]);
     let tcp = [
@@ -200,7 +203,7 @@ fn when(value: u32, steps: &[sock_filter]) -> Vec<sock_filter> {
     [&[jump(BPF_JEQ, value, 0, steps.len() as u8)], steps].concat()
 }
 
-/// Its low half, which is all that the kernel reads of those that matter here.
+/// Loads the low 32 bits of an argument. The kernel reads no more of the arguments tested here.
 fn argument(index: u32) -> sock_filter {
     load(16 + 8 * index)
 }

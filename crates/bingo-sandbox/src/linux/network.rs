@@ -1,4 +1,5 @@
-//! Connections, made for the command. Where its own socket cannot be used, a new one takes its place.
+//! Connections, made for the command. Where its own socket cannot be used, a new one takes its
+//! place.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -126,7 +127,8 @@ fn unix(call: &Call, name: &[u8], members: &Members, guard: &dyn Guard) -> Resul
         guard.refused(Refusal::Connect(format!("the socket {}", path.display())));
         Errno::ACCESS
     };
-    // The name spares a server outside a knock at its door. What decides is who has answered.
+    // The name is checked first, so that a server outside the sandbox is not even connected to.
+    // A name can mislead, though, so the process that accepts the connection decides.
     let table = fs::read("/proc/net/unix").map_err(errno)?;
     let listeners = members.listeners.lock().clone();
     let owner = |line: &str| {

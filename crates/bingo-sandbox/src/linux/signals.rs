@@ -8,7 +8,8 @@ use crate::members::Members;
 use crate::processes::{groups_in, session_of};
 use crate::profile::{Guard, Refusal};
 
-/// `target` is as for `kill`: a process, the negative of a group, 0 for the caller's own, -1 for all.
+/// `target` is as for `kill`: a process, the negative of a group, 0 for the caller's own, -1 for
+/// all.
 pub(super) fn aim(target: i32, members: &Members, guard: &dyn Guard) -> Result<Reply> {
     let is_ours = match (target, Pid::from_raw(target.saturating_abs())) {
         (_, None) => true,

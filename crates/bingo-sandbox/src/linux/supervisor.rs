@@ -93,7 +93,8 @@ impl Supervisor {
     }
 
     fn change_files(&mut self, call: &Call) -> Result<Reply> {
-        let ([a, b, c, d, e, _], files) = (call.arguments, &mut self.files);
+        let [a, b, c, d, e, _] = call.arguments;
+        let files = &mut self.files;
         let at = |folder: u64, path| At { call, folder: folder as i32, path };
         let here = |path| At { call, folder: AT_FDCWD, path };
         match call.number {

@@ -33,7 +33,8 @@ impl At<'_> {
     pub(super) fn entry(self, follows: bool) -> Option<Entry> {
         let mut path = self.absolute(&self.call.path(self.path).ok()?, follows).ok()?;
         for _ in 0..MOST_LINKS {
-            let (folder, name) = (find(path.parent()?, OFlags::DIRECTORY).ok()?, path.file_name()?);
+            let folder = find(path.parent()?, OFlags::DIRECTORY).ok()?;
+            let name = path.file_name()?;
             // `Path` drops a last `/.` and a last `/`, which mean something to the kernel.
             let text = path.as_os_str().as_encoded_bytes();
             let slash = if text.ends_with(b"/") { "/" } else { "" };
