@@ -13,8 +13,7 @@ mod tests;
 mod unreported;
 
 use std::collections::BTreeMap;
-use std::io::PipeWriter;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, PipeWriter};
 use std::num::NonZeroU64;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -24,6 +23,7 @@ use std::time::Duration;
 
 use bingo_sandbox::{ProcessTree, Profile};
 use bingo_sdk::secrets::MASK;
+use bingo_sdk::shell::program_folders;
 use bingo_sdk::{
     CallKind, Effect, Label, Mode, Part, Preview, SessionInfo, SessionLink, ToolContext,
     ToolOutput, ToolResult, TypedTool, View,
@@ -43,6 +43,7 @@ pub(crate) use self::jobs::Jobs;
 use crate::Policy;
 use crate::paths::Home;
 use crate::policy::Level;
+use crate::shell;
 use crate::work::Outcome;
 
 /// Time for a stopped command to clean up, as git does its lock. An interrupt allows a second.
@@ -169,9 +170,8 @@ impl Input {
 
     /// The folder is part of the line, so that every gate and every person sees it.
     fn line(&self) -> String {
-        let (Some(folder), command) = (self.folder(), &self.command) else {
-            return self.command.clone();
-        };
+        let command = &self.command;
+        let Some(folder) = self.folder() else { return command.clone() };
         // With `./`, neither a dash nor `CDPATH` can give the name another meaning.
         let (start, rest) = match folder.split_once('/') {
             _ if folder == "~" => ("~/", "."),
@@ -200,7 +200,7 @@ impl Bash {
         let cwd = &context.session().cwd;
         let is_background = input.background == Some(true);
         let mut confinement = self.confinement(context).await?;
-        if let Some((confined, ..)) = confinement.as_mut().filter(|_| is_background) {
+        if is_background && let Some((confined, ..)) = &mut confinement {
             confined.ask_nobody();
         }
         let start = || {
@@ -231,16 +231,16 @@ impl Bash {
             never = capture.follow(|tail| context.show_tail(tail)) => match never {},
         };
         let Some(ended) = ended else {
-            confined.iter_mut().for_each(Confined::ask_nobody);
-            let (job, (pipe, printed)) =
-                (Arc::new(Job::new(&input.command, context)), capture.hand_over());
+            if let Some(confined) = &mut confined {
+                confined.ask_nobody();
+            }
+            let job = Arc::new(Job::new(&input.command, context));
+            let (pipe, printed) = capture.hand_over();
             job.add_output(append_note(printed, "The user sent it to the background.").as_bytes());
             job.add_output(b"\n");
             self.jobs.adopt(&job);
-            return Ok(self
-                .launch(job, Started { tree, pipe, recorder, confined, stdin }, None, context)
-                .await
-                .into());
+            let started = Started { tree, pipe, recorder, confined, stdin };
+            return Ok(self.launch(job, started, None, context).await.into());
         };
         let (end, had_stragglers) = ended
             .map_err(|error| format!("Lost track of the command: {error}. Check what it did."))?;
@@ -296,7 +296,7 @@ impl Bash {
     }
 
     fn effects_of(&self, line: &str, cwd: &Path) -> Vec<Effect> {
-        crate::shell::effects(line, cwd, self.home.0.as_deref())
+        shell::effects(line, cwd, self.home.0.as_deref())
     }
 
     fn recorder(&self, line: &str, cwd: &Path, is_background: bool) -> Option<Recorder> {
@@ -326,7 +326,9 @@ impl Bash {
         };
         // One pipe for both streams keeps them in the order in which they were written.
         let (reader, stderr) = io::pipe()?;
-        let (pipe, stdout, shell) = (Pipe::new(reader)?, stderr.try_clone()?, self.shell(cwd));
+        let pipe = Pipe::new(reader)?;
+        let stdout = stderr.try_clone()?;
+        let shell = self.shell(cwd);
         let set_up = |command: &mut Command, env: &BTreeMap<String, String>| {
             command.args(["-c", RUN_LINE]).current_dir(cwd).env_clear().envs(env);
             command.env("_1", prelude).env("_2", line).stdin(stdin).stdout(stdout).stderr(stderr);
@@ -345,17 +347,17 @@ impl Bash {
 
     fn shell(&self, cwd: &Path) -> PathBuf {
         let path = self.env.get("PATH").map_or("", String::as_str);
-        let folders =
-            bingo_sdk::shell::program_folders(path, crate::shell::git_top(cwd).unwrap_or(cwd))
-                .chain(["/bin"]);
-        folders
+        let project = shell::git_top(cwd).unwrap_or(cwd);
+        program_folders(path, project)
+            .chain(["/bin"])
             .map(|folder| Path::new(folder).join("bash"))
             .find(|bash| bash.is_file() && rustix::fs::access(bash, Access::EXEC_OK).is_ok())
             .unwrap_or_else(|| "/bin/sh".into())
     }
 }
 
-/// Tells clients what `auto` amounts to here. To find out costs time, so it waits for a command.
+/// Tells clients whether `auto` has a sandbox here. The check is slow, so it is made only once a
+/// command runs.
 async fn show_status(policy: &Policy, link: &dyn SessionLink) {
     if link.session().config.mode == Some(Mode::Auto) {
         let status = if policy.can_confine(link.session()).is_ok() {

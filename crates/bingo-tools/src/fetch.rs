@@ -65,7 +65,8 @@ impl TypedTool for Fetch {
     }
 
     async fn run(&self, input: Input, context: &dyn ToolContext) -> Outcome {
-        let (url, seconds) = (parse(&input.url)?, self.timeout_s.get());
+        let url = parse(&input.url)?;
+        let seconds = self.timeout_s.get();
         let fetching = self.fetch(url, input.offset.unwrap_or(0), context);
         until_cancelled(context, async {
             let _slot = DOWNLOADS.acquire().await;
@@ -138,7 +139,8 @@ impl Fetch {
         let build = move |_: &CancellationToken| {
             http::builder(local).redirect(Policy::none()).build().map_err(failed)
         };
-        if local { &self.local } else { &self.remote }.get_or_try_init(|| blocking(build)).await
+        let client = if local { &self.local } else { &self.remote };
+        client.get_or_try_init(|| blocking(build)).await
     }
 }
 

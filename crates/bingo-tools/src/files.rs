@@ -1,43 +1,34 @@
 //! `read`, `write`, `edit` and `apply_patch`.
 //!
-//! A file is changed in one way: under its lock, from reading it to replacing it. The checkpoint
-//! that lets a rewind undo that is the workspace's.
+//! A file is changed in one way: under its lock, from reading it to replacing it. Checkpoints,
+//! which let a rewind undo the change, are taken by `bingo-workspace`.
 
 mod batch;
 mod diff;
 mod disk;
 mod edit;
-mod nearest;
-mod patch;
-
 mod lines;
 mod lock;
+mod nearest;
+mod patch;
 mod read;
 mod staging;
 #[cfg(test)]
 mod tests;
 mod text;
-
 mod write;
 
-use std::collections::BTreeSet;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bingo_sdk::CallKind;
-use bingo_sdk::Effect;
-use bingo_sdk::Label;
-use bingo_sdk::SessionInfo;
 use bingo_sdk::secrets::MASK;
-use bingo_sdk::{BlobId, LineRange, ToolContext};
+use bingo_sdk::{BlobId, CallKind, Effect, Label, LineRange, SessionInfo, ToolContext};
 
 pub(crate) use self::edit::Edit;
 pub(crate) use self::patch::ApplyPatch;
 pub(crate) use self::read::Read;
-
 pub(crate) use self::write::Write;
 use crate::Policy;
 use crate::paths::{self, Home};

@@ -6,17 +6,15 @@
 
 mod ask;
 mod bash;
-mod outputs;
-
 mod fetch;
 mod files;
 mod http;
 mod image;
 mod mcp;
+mod outputs;
 mod page;
 mod paths;
 mod policy;
-
 mod search;
 mod shell;
 mod sniff;

@@ -114,7 +114,8 @@ impl Plugin for Mcp {
             cwd: &session.session().cwd,
             warn: &|warning| session.warn(warning),
             changed: &|| {
-                ["tools", "commands"].into_iter().for_each(|kind| session.catalog_changed(kind))
+                session.catalog_changed("tools");
+                session.catalog_changed("commands");
             },
         };
         join_all(self.servers.iter().map(|server| server.supervise(&self.means, &site))).await;
@@ -147,7 +148,8 @@ impl Plugin for Mcp {
         tools
     }
 
-    /// The wait is here because this comes before a request's `tools`, but not before a catalog's.
+    /// Waits for the servers here and not in `tools`. The kernel calls this before each request to
+    /// the model, but calls `tools` for a client's catalog too, which must not wait.
     async fn brief(&self, _: &SessionInfo) -> Result<Vec<Section>> {
         self.settled().await;
         Ok(self.servers.iter().filter_map(|server| server.instructions()).collect())

@@ -1,4 +1,5 @@
-//! The whole result of an earlier call, which `read` and `grep` reach by a path such as `output:k3v9x0a`.
+//! The whole result of an earlier call, which `read` and `grep` reach by a path such as
+//! `output:k3v9x0a`.
 
 use bingo_sdk::{Item, Part, ToolContext, ToolOutput};
 use futures::TryStreamExt;

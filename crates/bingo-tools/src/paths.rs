@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
+use bingo_sdk::SessionConfig;
+
 use crate::work::Outcome;
 
 /// Linux gives up after as many, so a path that has more cannot be opened either.
@@ -58,6 +60,14 @@ impl Home {
         }
         Ok(reached)
     }
+}
+
+/// The folders that a session works in: those that were added to it, and its own.
+pub(crate) fn roots<'a>(
+    cwd: &'a Path,
+    config: &'a SessionConfig,
+) -> impl Iterator<Item = &'a Path> {
+    config.dirs.iter().flatten().map(PathBuf::as_path).chain([cwd])
 }
 
 /// The shortest name that a tool would take for `path`.

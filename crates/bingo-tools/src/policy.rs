@@ -3,8 +3,9 @@
 //! A deny rule holds in every mode. Past that, each effect must be let through by the mode or
 //! covered by an allow rule, and a question names only those that are not.
 //!
-//! Whether a file's content may leave is decided in `access`, for every road. A call that names a
-//! hidden file is denied or asks. One that would only come upon it, as a search does, skips it.
+//! Whether a file's content may leave is decided in `access`, whichever tool asks. A call that
+//! names a hidden file is denied or asks. One that would only come upon it, as a search does, skips
+//! it.
 
 mod access;
 mod address;
@@ -32,9 +33,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bingo_sdk::worktree;
 use bingo_sdk::{
     Effect, Error, Gate, Mode, Proposal, Remedy, SessionConfig, SessionInfo, Verdict, async_trait,
+    worktree,
 };
 use parking_lot::RwLock;
 
@@ -130,12 +131,8 @@ impl Policy {
         let original = worktree::original(cwd);
         let bind = |side, configured: &[Rule], own: &Option<Vec<String>>| {
             let mut bound = Vec::new();
-            for rule in configured
-                .iter()
-                .cloned()
-                .map(Ok)
-                .chain(own.iter().flatten().map(|rule| rule.parse()))
-            {
+            let own = own.iter().flatten().map(|rule| rule.parse());
+            for rule in configured.iter().cloned().map(Ok).chain(own) {
                 let rule: Rule = rule?;
                 if side == Side::Deny && original != cwd && !rule.has_exceptions() {
                     let bind = || rule.clone().bind(side, &original, self.home.as_deref());
@@ -156,15 +153,8 @@ impl Policy {
         let mut allow = bind(Side::Allow, &self.allow.read(), &config.allow)?;
         if config.mode == Some(Mode::Auto) {
             // Any command may have made a link in the project, so none widens a rule.
-            let is_writable = |link: &PathBuf| {
-                config
-                    .dirs
-                    .iter()
-                    .flatten()
-                    .map(PathBuf::as_path)
-                    .chain([cwd])
-                    .any(|root| link.starts_with(root))
-            };
+            let is_writable =
+                |link: &PathBuf| paths::roots(cwd, config).any(|root| link.starts_with(root));
             allow.retain(|rule| {
                 !rule.path_pattern().and_then(|it| it.link.as_ref()).is_some_and(is_writable)
             });
@@ -189,7 +179,8 @@ impl Policy {
                 access.allow.into_iter().filter_map(Bound::outside_the_sandbox).collect();
             access.deny = access.deny.into_iter().filter_map(Bound::outside_the_sandbox).collect();
         }
-        let (access, home) = (Arc::new(access), self.home.as_deref());
+        let access = Arc::new(access);
+        let home = self.home.as_deref();
         let source = call.label.command();
         let places = access.deny.iter().any(Bound::is_about_paths);
         let line = source.map(|it| shell::survey(it, cwd, home, places)).unwrap_or_default();

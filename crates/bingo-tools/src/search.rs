@@ -99,8 +99,8 @@ impl Searcher {
                     Err(_) => continue,
                 };
                 let is_link = entry.path_is_symlink();
-                let (is_match, is_dead_end) =
-                    (scope.has(&entry), is_link && scope.would_enter(&entry));
+                let is_match = scope.has(&entry);
+                let is_dead_end = is_link && scope.would_enter(&entry);
                 if !is_match && !is_dead_end {
                     continue;
                 }

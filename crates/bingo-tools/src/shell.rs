@@ -231,7 +231,10 @@ impl Survey<'_> {
             "for_statement" => self.enter_loop(node, source),
             "heredoc_redirect" if doubt::is_quoted_heredoc(node, source) => {
                 let rest = children(node).into_iter().filter(|part| part.kind() != "heredoc_body");
-                return rest.for_each(|part| self.visit(part, source, &[]));
+                for part in rest {
+                    self.visit(part, source, &[]);
+                }
+                return;
             }
             _ => {}
         }
@@ -280,7 +283,9 @@ impl Survey<'_> {
             // A program that has to be allowed can read the whole environment anyway.
             self.line.variables.truncate(variables);
         }
-        afterwards.into_iter().for_each(|part| self.visit(part, source, &[]));
+        for part in afterwards {
+            self.visit(part, source, &[]);
+        }
     }
 
     /// Gives the words after the target, which the parser takes for more targets.
@@ -333,7 +338,9 @@ impl Survey<'_> {
             if text(node, source).starts_with(|first: char| first.is_ascii_lowercase()) {
                 self.list_values(value.as_slice());
             }
-            children(node).into_iter().for_each(|part| self.visit(part, source, &[]));
+            for part in children(node) {
+                self.visit(part, source, &[]);
+            }
         } else {
             self.visit(node, source, &[]);
         }

@@ -4,23 +4,18 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::sync::{Arc, OnceLock};
 
-use bingo_sdk::Section;
-use bingo_sdk::TypedTool;
 use bingo_sdk::{
-    Command, Expansion, Observer, Plugin, Result, SessionInfo, SessionLink, SessionReader, Tool,
-    Undo, async_trait,
+    Command, Expansion, Observer, Plugin, Result, Section, SessionInfo, SessionLink, SessionReader,
+    Tool, TypedTool, Undo, async_trait,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::Policy;
 use crate::ask::Ask;
 use crate::bash::{Bash, Jobs};
-use crate::files::ApplyPatch;
-
 use crate::fetch::Fetch;
-use crate::files::{Edit, Read, Write};
+use crate::files::{ApplyPatch, Edit, Read, Write};
 use crate::paths::Home;
-
 use crate::search::{Glob, Grep, Searcher};
 
 /// The `[tools]` table of the config.
@@ -43,8 +38,8 @@ impl Default for ToolsConfig {
     }
 }
 
-/// `read`, `write`, `edit`, `apply_patch`, `glob`, `grep`, `bash`, `job`, `fetch` and `ask`; also `/jobs`
-/// and `/background`.
+/// `read`, `write`, `edit`, `apply_patch`, `glob`, `grep`, `bash`, `job`, `fetch` and `ask`; also
+/// `/jobs` and `/background`.
 pub struct Tools {
     config: ToolsConfig,
     env: BTreeMap<String, String>,
@@ -100,7 +95,9 @@ impl Plugin for Tools {
     }
 
     async fn run(&self, session: Arc<dyn SessionLink>) {
-        self.jobs.note_the_lost(&*session).await.unwrap_or_else(|error| session.warn(error));
+        if let Err(error) = self.jobs.report_lost(&*session).await {
+            session.warn(error);
+        }
     }
 
     async fn tools(&self, session: &SessionInfo) -> Vec<Arc<dyn Tool>> {

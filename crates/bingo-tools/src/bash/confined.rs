@@ -63,17 +63,18 @@ impl Confined {
         };
         let proxy = listener.as_ref().map(TcpListener::local_addr).transpose()?;
         if let Some(address) = proxy {
-            let (url, direct) = (format!("http://{address}"), "localhost,127.0.0.1,::1");
+            let url = format!("http://{address}");
+            let direct = "localhost,127.0.0.1,::1";
             for (name, value) in
                 [("http_proxy", &*url), ("https_proxy", &url), ("no_proxy", direct)]
             {
-                env.extend(
-                    [name.to_owned(), name.to_uppercase()].map(|name| (name, value.to_owned())),
-                );
+                env.insert(name.to_owned(), value.to_owned());
+                env.insert(name.to_uppercase(), value.to_owned());
             }
             env.insert("NODE_USE_ENV_PROXY".into(), "1".into());
         }
-        let (masked, socket_folders) = (writes.masked.clone(), writes.folders());
+        let masked = writes.masked.clone();
+        let socket_folders = writes.folders();
         let (sender, requests) = mpsc::unbounded_channel();
         let rules =
             Arc::new(Rules { writes, hosts, proxy, requests: sender, refusals: Mutex::default() });
@@ -81,14 +82,12 @@ impl Confined {
             listener.map(|it| tokio::spawn(serve(it, Upstream::of(outer).into(), rules.clone())));
         let profile =
             Profile { readable, unreadable, masked, socket_folders, guard: rules.clone() };
-        Ok((
-            Self { level, rules, requests, _proxy: serving.map(AbortOnDropHandle::new) },
-            profile,
-            env,
-        ))
+        let confined = Self { level, rules, requests, _proxy: serving.map(AbortOnDropHandle::new) };
+        Ok((confined, profile, env))
     }
 
-    /// Asks about each new host once, until it is dropped. `waited` is locked meanwhile, and grows.
+    /// Asks the user about each new host once, until the future is dropped. While a question is
+    /// open it holds `waited`, which stops the command's timeout, and then adds the time taken.
     pub(super) async fn ask(
         &mut self,
         context: &dyn ToolContext,
@@ -98,7 +97,8 @@ impl Confined {
         while let Some((host, port, reply)) = self.requests.recv().await {
             let (reason, rules) = Hosts::question(&host, port);
             if !answers.contains_key(&rules) {
-                let (mut waited, start) = (waited.lock().await, Instant::now());
+                let mut waited = waited.lock().await;
+                let start = Instant::now();
                 let answer =
                     context.ask_permission(Hosts::effect(&host, port), reason, rules.clone()).await;
                 *waited += start.elapsed();
@@ -125,24 +125,32 @@ impl Confined {
         {
             return None;
         }
-        let what = match Vec::from_iter(refusals.iter().map(Refusal::to_string))[..] {
-            [] => "The sandbox may be the cause: it hides most of what is outside the project, and secret files, which git must then skip, as with ':!.env'".into(),
-            ref named => format!("The sandbox refused {}", named.join("; ")),
+        let what = if refusals.is_empty() {
+            "The sandbox may be the cause: it hides most of what is outside the project, and \
+             secret files, which git must then skip, as with ':!.env'"
+                .to_owned()
+        } else {
+            let named = Vec::from_iter(refusals.iter().map(Refusal::to_string));
+            format!("The sandbox refused {}", named.join("; "))
         };
         if self.level == Level::ReadOnly {
             return Some(format!(
                 "{what}. In plan mode a command can change nothing, and has no network."
             ));
         }
-        let is_in_git = |it: &Refusal| matches!(it, Refusal::Write(path) if path.iter().any(|name| name == ".git"));
+        let is_in_git = |refusal: &Refusal| match refusal {
+            Refusal::Write(path) => path.iter().any(|name| name == ".git"),
+            _ => false,
+        };
         let advice = if refusals.iter().any(is_in_git) {
-            "Only git add, commit, mv, rm, tag, branch, switch and checkout -b may write .git, in a line that changes nothing else"
+            "Only git add, commit, mv, rm, tag, branch, switch and checkout -b may write .git, in \
+             a line that changes nothing else"
         } else {
             "Temporary files go in $TMPDIR"
         };
         Some(format!(
-            "{what}. {advice}. If it must do more, call bash again with unconfined: true and a reason, \
-             which asks the user."
+            "{what}. {advice}. If it must do more, call bash again with unconfined: true and a \
+             reason, which asks the user."
         ))
     }
 }
@@ -150,10 +158,13 @@ impl Confined {
 impl Rules {
     /// An answer that never comes is a no.
     fn request(&self, host: &str, port: u16) -> oneshot::Receiver<bool> {
-        let (host, (reply, answer)) = (host.trim_end_matches('.'), oneshot::channel());
-        match self.hosts.as_ref().map_or(Some(false), |hosts| hosts.verdict(host, port)) {
-            Some(verdict) => drop(reply.send(verdict)),
-            None => drop(self.requests.send((host.into(), port, reply))),
+        let host = host.trim_end_matches('.');
+        let (reply, answer) = oneshot::channel();
+        let verdict = self.hosts.as_ref().map_or(Some(false), |hosts| hosts.verdict(host, port));
+        if let Some(verdict) = verdict {
+            let _ = reply.send(verdict);
+        } else {
+            let _ = self.requests.send((host.into(), port, reply));
         }
         answer
     }

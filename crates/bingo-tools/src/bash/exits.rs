@@ -42,7 +42,8 @@ impl Recorder {
         if line.contains("$!") || commands.iter().any(|argv| INSPECTORS.contains(&&*argv[0])) {
             return None;
         }
-        let (mut checks, mut programs) = (Vec::new(), BTreeSet::new());
+        let mut checks = Vec::new();
+        let mut programs = BTreeSet::new();
         for (at, &check) in commands.iter().enumerate() {
             let is_wrapper = commands.get(at + 1).is_some_and(|next| wraps(check, next));
             if is_wrapper || !Purpose::of(check).is_check() {

@@ -6,8 +6,7 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bingo_sdk::Effect;
-use bingo_sdk::{Exit, SessionLink, ToolContext, ToolOutput, View};
+use bingo_sdk::{Effect, Exit, SessionLink, ToolContext, ToolOutput, View};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
@@ -132,7 +131,9 @@ impl Job {
         *self.stdin.lock().await =
             started.stdin.take().and_then(|writer| pipe::Sender::from_owned_fd(writer.into()).ok());
         let running = Running(self.clone());
-        self.unreported.record(&*link).await.unwrap_or_else(|error| link.warn(error));
+        if let Err(error) = self.unreported.record(&*link).await {
+            link.warn(error);
+        }
         self.show_progress(&*link, 0).await;
         link.beside(Box::pin(running.run(started, timeout_s, link.clone())));
         self.await_output(0).await;
@@ -161,18 +162,18 @@ impl Job {
         let printed = self.state.borrow().printed;
         let written =
             timeout(WAIT_TO_WRITE, pipe.write_all(text.unwrap_or_default().as_bytes())).await;
-        written
-            .ok()
-            .and_then(Result::ok)
-            .ok_or("The command did not read all of that. It may have ended.")?;
-        stdin.take_if(|_| closes);
+        if !matches!(written, Ok(Ok(()))) {
+            return Err("The command did not read all of that. It may have ended.".into());
+        }
+        if closes {
+            *stdin = None;
+        }
         drop(stdin);
-        Ok(self
-            .wait(async {
-                self.await_output(printed).await;
-                give_up.await
-            })
-            .await)
+        let give_up_after_output = async {
+            self.await_output(printed).await;
+            give_up.await
+        };
+        Ok(self.wait(give_up_after_output).await)
     }
 
     pub(super) fn add_output(&self, bytes: &[u8]) {
@@ -263,7 +264,8 @@ impl Running {
         timeout_s: Option<NonZeroU64>,
         link: Arc<dyn SessionLink>,
     ) {
-        let (job, waited) = (&self.0, Default::default());
+        let job = &self.0;
+        let waited = Default::default();
         let ended = tokio::select! {
             ended = supervise(&mut tree, timeout_s, &waited, job.stop.cancelled()) => ended,
             never = job.collect(&mut pipe) => match never {},
@@ -286,16 +288,11 @@ impl Running {
             state.unread.push(&pipe.rest(), true);
             let refusals = confined.and_then(|it| it.note(state.unread.tail(), is_success));
             let note = Vec::from_iter([note].into_iter().chain(refusals)).join(" ");
-            let news = match state.unread.tail() {
-                "" => format!("The {} has ended. {note}", job.unreported.title),
-                tail => {
-                    format!(
-                        "The {} has ended. {note} Its last output:\n{}",
-                        job.unreported.title,
-                        resolved(tail.into())
-                    )
-                }
-            };
+            let mut news = format!("The {} has ended. {note}", job.unreported.title);
+            let tail = state.unread.tail();
+            if !tail.is_empty() {
+                news += &format!(" Its last output:\n{}", resolved(tail.into()));
+            }
             state.end = Some(Ending { note, is_success, exits });
             (state.waiters == 0 && !job.stop.is_cancelled()).then_some(news)
         });
@@ -306,6 +303,8 @@ impl Running {
             Some(news) => job.unreported.tell(news, wakes, &*link).await.and(hide_progress.await),
             None => hide_progress.await.and(job.unreported.erase(&*link).await),
         };
-        told.unwrap_or_else(|error| link.warn(error));
+        if let Err(error) = told {
+            link.warn(error);
+        }
     }
 }

@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use bingo_sdk::Mode;
 use bingo_sdk::syntax::slash;
 use bingo_sdk::{
-    Action, CallKind, CallRequest, Code, Command, Effect, Error, Expansion, Label, Observer,
+    Action, CallKind, CallRequest, Code, Command, Effect, Error, Expansion, Label, Mode, Observer,
     Origin, Result, SessionInfo, SessionLink, ToolContext, ToolResult, TurnId, TypedTool, View,
     ViewAction, Work,
 };
@@ -17,6 +16,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::watch;
+use tokio::time::timeout;
 
 use super::job::Job;
 use super::reminder::Reminder;
@@ -27,7 +27,7 @@ const MOST_RUNNING: usize = 8;
 /// Those that have ended stay readable until there are this many in all.
 const MOST_KEPT: usize = 40;
 
-/// Clones share them.
+/// The background commands of one tree of sessions. Clones share the same list.
 #[derive(Clone, Default)]
 pub(crate) struct Jobs {
     /// The oldest first.
@@ -95,13 +95,8 @@ impl TypedTool for Jobs {
         if input.stop == Some(true) {
             job.stop().await;
         }
-        let give_up = || {
-            tokio::time::timeout(
-                Duration::from_secs(input.wait_s.unwrap_or(0)),
-                context.cancelled(),
-            )
-            .map(drop)
-        };
+        let wait = Duration::from_secs(input.wait_s.unwrap_or(0));
+        let give_up = || timeout(wait, context.cancelled()).map(drop);
         let report = match (input.text(), input.close_input == Some(true)) {
             (None, false) if input.wait_s.is_none() => job.read(),
             (None, false) => job.wait(give_up()).await,
@@ -127,8 +122,10 @@ impl Jobs {
             ));
         }
         let started = start()?;
-        if all.len() >= MOST_KEPT {
-            all.extract_if(.., |job| !job.is_running()).next();
+        if all.len() >= MOST_KEPT
+            && let Some(oldest_ended) = all.iter().position(|job| !job.is_running())
+        {
+            all.remove(oldest_ended);
         }
         all.push(job.clone());
         Ok(started)
@@ -141,7 +138,8 @@ impl Jobs {
 
     /// Resolves when a person sends the running commands to the background.
     pub(super) async fn sent_to_background(&self, context: &dyn ToolContext) {
-        // A sub-agent's would end with its answer, and whoever runs a check needs its result.
+        // A sub-agent's background command would be killed when the sub-agent answers, and a
+        // plugin that runs a check needs its result. So both stay in the foreground.
         let is_a_check = context
             .proposal()
             .is_some_and(|call| !matches!(call.origin, None | Some(Origin::User { .. })));
@@ -177,7 +175,7 @@ impl Jobs {
     }
 
     /// Tells a session that has just opened of the commands that its last holder left running.
-    pub(crate) async fn note_the_lost(&self, link: &dyn SessionLink) -> Result<()> {
+    pub(crate) async fn report_lost(&self, link: &dyn SessionLink) -> Result<()> {
         for unreported in Unreported::all(link).await? {
             if !self.find(&unreported.id, link.session()).is_some_and(|job| job.is_running()) {
                 unreported.tell_of_loss(link).await?;
@@ -187,9 +185,9 @@ impl Jobs {
     }
 
     pub(crate) fn rewind(&self, turn: TurnId, session: &SessionInfo) {
-        self.of(session)
-            .filter(|job| job.unreported.call.follows(turn))
-            .for_each(|job| job.rewind());
+        for job in self.of(session).filter(|job| job.unreported.call.follows(turn)) {
+            job.rewind();
+        }
     }
 
     pub(crate) fn commands() -> Vec<Command> {
@@ -200,20 +198,18 @@ impl Jobs {
     }
 
     pub(crate) fn expand(&self, text: &str, session: &SessionInfo) -> Result<Option<Expansion>> {
-        if slash(text).is_some_and(|(name, _)| name.eq_ignore_ascii_case("background")) {
+        let Some((name, argument)) = slash(text) else { return Ok(None) };
+        if name.eq_ignore_ascii_case("background") {
             // This changes nothing that a crash would leave, so it is safe to do while expanding.
             self.to_background.send(()).map_err(|_| {
                 Error::new(Code::NotFound, "no command is running that can go to the background")
             })?;
-            return Ok(Some(Expansion::Action(Action::new(
-                "background",
-                View::text("It goes on in the background; /jobs lists it."),
-            ))));
+            let view = View::text("It goes on in the background; /jobs lists it.");
+            return Ok(Some(Expansion::Action(Action::new("background", view))));
         }
-        let Some((_, argument)) = slash(text).filter(|(name, _)| name.eq_ignore_ascii_case("jobs"))
-        else {
+        if !name.eq_ignore_ascii_case("jobs") {
             return Ok(None);
-        };
+        }
         let mut words = argument.split_whitespace();
         let refusal = match (words.next(), words.next(), words.next()) {
             (None, ..) => {

@@ -1,4 +1,5 @@
-//! Output as a terminal would leave it: no colour codes, and of a line that is redrawn the last state.
+//! Output as a terminal would leave it: no colour codes, and of a line that is redrawn the last
+//! state.
 
 use std::sync::LazyLock;
 
@@ -20,7 +21,8 @@ pub(super) fn resolved(mut text: String) -> String {
     if !text.contains('\r') {
         return text;
     }
-    let (mut kept, mut redraws) = (String::new(), 0);
+    let mut kept = String::new();
+    let mut redraws = 0;
     for line in text.split_inclusive('\n') {
         let drawn = line.trim_end_matches(['\r', '\n']);
         let start = drawn.rfind('\r').map_or(0, |at| at + 1);

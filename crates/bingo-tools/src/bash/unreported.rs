@@ -1,6 +1,7 @@
-//! A background command is an extension until the model has been told of its end.
+//! The journal's record of a background command, kept until the model has been told of its end.
 //!
-//! The news and the note that it was killed share an intent id, so a crash cannot bring both.
+//! The message that it ended and the message that it was lost have the same intent id, so even
+//! after a crash the model gets only one of them.
 
 use bingo_sdk::{ItemId, Origin, Part, Result, SessionId, SessionLink};
 use serde::{Deserialize, Serialize};
@@ -38,7 +39,8 @@ impl Unreported {
         wakes: bool,
         link: &dyn SessionLink,
     ) -> Result<()> {
-        let (id, parts) = (format!("job:{}", self.call).into(), vec![Part::text(news)]);
+        let id = format!("job:{}", self.call).into();
+        let parts = vec![Part::text(news)];
         let from = Origin::Tool { name: "bash".into() };
         if wakes {
             link.wake(id, from, parts).await?

@@ -5,10 +5,11 @@ use std::path::Path;
 use bingo_sdk::{
     BlobId, Checkpoint, FileRecord, LineRange, Preview, ToolContext, ToolOutput, ToolResult, View,
 };
+use futures::future::try_join_all;
 
 use super::lock::Locks;
 use super::{Target, diff, disk};
-use crate::paths::Home;
+use crate::paths::{self, Home};
 use crate::policy::Policy;
 use crate::work::{Outcome, blocking, interrupted};
 
@@ -28,7 +29,7 @@ pub(super) struct Draft {
     pub(super) before: Option<Vec<u8>>,
     /// `None` stands for no file.
     pub(super) content: Option<Vec<u8>>,
-    /// Those of the file that it was moved from.
+    /// The permissions of the file that it was moved from, if it was.
     pub(super) permissions: Option<std::fs::Permissions>,
     /// What a person is asked to allow, such as `Overwrite`.
     pub(super) verb: &'static str,
@@ -51,16 +52,7 @@ impl Batch {
             let known = batch.drafts.iter().position(|draft| draft.target.path == target.path);
             batch.places.push(known.unwrap_or(batch.drafts.len()));
             if known.is_none() {
-                let (before, content, permissions, notes, summaries) = Default::default();
-                batch.drafts.push(Draft {
-                    target,
-                    before,
-                    content,
-                    permissions,
-                    verb: "Edit",
-                    notes,
-                    summaries,
-                });
+                batch.drafts.push(Draft::new(target));
             }
             if batch.drafts.len() > MOST_FILES {
                 return Err(format!(
@@ -100,10 +92,10 @@ impl Batch {
         plan: impl FnOnce(&mut Self) -> Outcome<()> + Send + 'static,
     ) -> Outcome<Option<Preview>> {
         let session = context.session();
-        // A preview is journaled and its failure reaches the model, all before anyone has agreed. So
-        // there is none for a file that the model could not have read unasked.
+        // A preview is journaled and its failure reaches the model, all before anyone has agreed.
+        // So there is none for a file that the model could not have read unasked.
         let may_show = |Draft { target, .. }: &Draft| {
-            let mut roots = session.config.dirs.iter().flatten().chain([&session.cwd]);
+            let mut roots = paths::roots(&session.cwd, &session.config);
             let is_readable =
                 roots.any(|root| target.path.starts_with(root)) && !target.is_hidden();
             is_readable || target.last_seen.is_some() || !target.path.exists()
@@ -139,10 +131,11 @@ impl Batch {
         context: &dyn ToolContext,
         plan: impl FnOnce(&mut Self) -> Outcome<()> + Send + 'static,
     ) -> Outcome {
+        let targets = self.drafts.iter().map(|draft| &draft.target).collect();
         let locks = tokio::select! {
             biased;
             () = context.cancelled() => return Ok(interrupted()),
-            locks = Locks::acquire(self.drafts.iter().map(|draft| &draft.target).collect()) => locks?,
+            locks = Locks::acquire(targets) => locks?,
         };
         let (mut batch, locks) = blocking(move |_| {
             self.load(|path| locks.load(path))?;
@@ -161,10 +154,8 @@ impl Batch {
             files.push(draft.record(context).await?);
             summaries.append(&mut draft.summaries);
         }
-        let announced = futures::future::try_join_all(
-            files.iter().map(|file| context.will_write(file.clone())),
-        )
-        .await;
+        let announced =
+            try_join_all(files.iter().map(|file| context.will_write(file.clone()))).await;
         announced.map_err(|error| batch.drafts[0].target.cannot_write(error.explained()))?;
         blocking(move |_| {
             // An interrupt may drop the call, but the write goes on and must keep its locks.
@@ -205,7 +196,19 @@ impl Batch {
 }
 
 impl Draft {
-    /// Lets go of what the model knew of the file, if someone has changed that. Says whether it has.
+    pub(super) fn new(target: Target) -> Self {
+        Self {
+            target,
+            before: None,
+            content: None,
+            permissions: None,
+            verb: "Edit",
+            notes: Vec::new(),
+            summaries: Vec::new(),
+        }
+    }
+
+    /// If the file has changed since the model saw it, marks all of it as unseen and gives true.
     pub(super) fn forget_if_stale(&mut self) -> bool {
         let is_stale =
             self.before.as_ref().is_some_and(|before| self.target.check_unchanged(before).is_err());
@@ -229,13 +232,15 @@ impl Draft {
     fn unchanged(&self) -> String {
         let has_crlf =
             self.content.as_ref().is_some_and(|it| memchr::memmem::find(it, b"\r\n").is_some());
-        let advice = r#" Its lines end in CRLF, which is kept. For LF, edit "\r\n" to "\n" with replace_all."#;
+        let advice = " Its lines end in CRLF, which is kept. \
+                      For LF, edit \"\\r\\n\" to \"\\n\" with replace_all.";
         format!("{} already holds that.{}", self.target.name, if has_crlf { advice } else { "" })
     }
 
     /// The record of the change, for the journal. A file that is deleted counts as empty.
     async fn record(&self, context: &dyn ToolContext) -> Outcome<FileRecord> {
-        let (target, content) = (&self.target, self.content.as_deref().unwrap_or_default());
+        let target = &self.target;
+        let content = self.content.as_deref().unwrap_or_default();
         if content.len() > disk::MAX_BYTES {
             return Err(target.cannot_write(disk::too_large()));
         }
@@ -244,12 +249,8 @@ impl Draft {
         if let Some(old) =
             self.before.as_ref().filter(|old| old.len() <= LARGEST_COPY && !target.is_hidden())
         {
-            copy = Some(
-                context
-                    .store(old.clone())
-                    .await
-                    .map_err(|error| target.cannot_write(error.explained()))?,
-            );
+            let stored = context.store(old.clone()).await;
+            copy = Some(stored.map_err(|error| target.cannot_write(error.explained()))?);
         }
         let checkpoint =
             if self.before.is_some() { Checkpoint::Workspace { copy } } else { Checkpoint::Absent };

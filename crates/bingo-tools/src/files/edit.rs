@@ -49,7 +49,8 @@ impl Input {
     /// Each with its path.
     fn replacements(self) -> Outcome<Vec<Replacement>> {
         let Self { path, old_string, new_string, replace_all, edits } = self;
-        let (path, mut all) = (path.unwrap_or_default(), edits.unwrap_or_default());
+        let path = path.unwrap_or_default();
+        let mut all = edits.unwrap_or_default();
         // Some models fill in every field.
         let is_blank = |text: &Option<String>| text.as_ref().is_none_or(String::is_empty);
         if all.is_empty() || !is_blank(&old_string) || !is_blank(&new_string) {
@@ -58,7 +59,9 @@ impl Input {
                 .ok_or("Give both old_string and new_string, or give edits.")?;
             all.insert(0, Replacement { path: path.clone(), old_string, new_string, replace_all });
         }
-        all.iter_mut().for_each(|it| it.replace_all = it.replace_all.or(replace_all));
+        for replacement in &mut all {
+            replacement.replace_all = replacement.replace_all.or(replace_all);
+        }
         for replacement in all.iter_mut().filter(|it| it.path.is_empty()) {
             if path.is_empty() {
                 return Err("Give the path of each file to edit.".into());
@@ -226,7 +229,9 @@ impl Seen {
         if line_end == LineEnd::Cr {
             return Self { text: sniff::cr_as_lf(body), shortened: Vec::new() };
         }
-        let (mut text, mut shortened, mut copied) = (Vec::new(), Vec::new(), 0);
+        let mut text = Vec::new();
+        let mut shortened = Vec::new();
+        let mut copied = 0;
         for cr in memmem::find_iter(body, b"\r\n") {
             text.extend(&body[copied..cr]);
             shortened.push(text.len());

@@ -8,16 +8,14 @@ use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep};
 
-use super::Target;
-use super::disk;
+use super::{Target, disk};
 use crate::work::{Outcome, blocking};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
@@ -56,7 +54,8 @@ impl Locks {
     pub(super) async fn acquire(mut targets: Vec<&Target>) -> Outcome<Self> {
         // In one order, so that no two calls wait for each other.
         targets.sort_by_key(|target| &target.path);
-        let (mut states, mut size) = (BTreeMap::new(), 0);
+        let mut states = BTreeMap::new();
+        let mut size = 0;
         for target in targets {
             let state = lock(&target.path).await.map_err(|why| target.cannot_write(why))?;
             if let State::Held(locked) = &state {
@@ -71,7 +70,8 @@ impl Locks {
         Ok(Self { states, _room: room })
     }
 
-    /// What the file holds. One that has appeared since is not ours to change, and counts as absent.
+    /// What the file holds. One that has appeared since is not ours to change, and counts as
+    /// absent.
     pub(super) fn load(&self, path: &Path) -> io::Result<Option<Vec<u8>>> {
         match self.states.get(path) {
             None | Some(State::Absent) => Ok(None),

@@ -20,10 +20,12 @@ const MOST_NAMES: usize = 3;
 /// Tells the model what in `text` comes nearest to `wanted`.
 pub(super) fn advice(target: &Target, text: &[u8], wanted: &str) -> String {
     let text = String::from_utf8_lossy(text);
-    let (lines, wanted) =
-        (Vec::from_iter(text.lines()), Vec::from_iter(wanted.trim_matches('\n').lines()));
+    let lines = Vec::from_iter(text.lines());
+    let wanted = Vec::from_iter(wanted.trim_matches('\n').lines());
     let Some(start) = likeliest_start(&lines, &wanted).filter(|_| !target.is_hidden()) else {
-        return "Read the file and copy the text exactly, with its tabs and spaces and without line numbers.".into();
+        return "Read the file and copy the text exactly, with its tabs and spaces and without \
+                line numbers."
+            .into();
     };
     // The first and the last line of what is wanted may be parts of lines.
     let differs = |&(index, (ours, theirs)): &(usize, (&&str, &&str))| match index {
@@ -57,9 +59,11 @@ fn likeliest_start(lines: &[&str], wanted: &[&str]) -> Option<usize> {
     }
     let mut votes = HashMap::<usize, usize>::new();
     for (index, line) in wanted.iter().map(|line| squeezed(line)).enumerate() {
-        for place in
-            places[&line].iter().filter(|_| places[&line].len() <= MOST_PLACES && line.len() > 3)
-        {
+        let found = &places[&line];
+        if found.len() > MOST_PLACES || line.len() <= 3 {
+            continue;
+        }
+        for place in found {
             *votes.entry(place.saturating_sub(index)).or_default() += line.len();
         }
     }
@@ -88,18 +92,15 @@ fn spelled(line: &str, other: &str) -> String {
         }
         _ => character.escape_debug().to_string(),
     };
-    format!(
-        "`{}`",
-        String::from_iter(
-            line.chars().enumerate().skip(same.saturating_sub(40)).take(100).map(spell)
-        )
-    )
+    let shown = line.chars().enumerate().skip(same.saturating_sub(40)).take(100);
+    format!("`{}`", String::from_iter(shown.map(spell)))
 }
 
 /// The project's files that are named like `path`, the likeliest first.
 pub(super) fn names(path: &Path, cwd: &Path, is_hidden: &dyn Fn(&Path) -> bool) -> Vec<String> {
-    let (Some(name), true) = (path.file_name(), path.starts_with(cwd)) else { return Vec::new() };
-    let (name, wanted) = (name.to_string_lossy().to_lowercase(), paths::shown(cwd, path));
+    let Some(name) = path.file_name().filter(|_| path.starts_with(cwd)) else { return Vec::new() };
+    let name = name.to_string_lossy().to_lowercase();
+    let wanted = paths::shown(cwd, path);
     // In a large project the walk may end before it reaches the path's own folder.
     let beside = path
         .parent()
@@ -112,10 +113,8 @@ pub(super) fn names(path: &Path, cwd: &Path, is_hidden: &dyn Fn(&Path) -> bool) 
         WalkBuilder::new(cwd).require_git(false).build().flatten().map(ignore::DirEntry::into_path);
     let mut found = Vec::new();
     for file in beside.take(MOST_COMPARED).chain(walk.take(MOST_COMPARED)) {
-        let score = similarity(
-            &file.file_name().unwrap_or_default().to_string_lossy().to_lowercase(),
-            &name,
-        );
+        let file_name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let score = similarity(&file_name, &name);
         if score >= 0.7 && file.is_file() && !is_hidden(&file) {
             let shown = paths::shown(cwd, &file);
             found.push((score + similarity(&shown, &wanted), shown));

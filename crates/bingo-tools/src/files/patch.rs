@@ -32,7 +32,8 @@ pub(crate) struct Input {
 }
 
 impl ApplyPatch {
-    /// Whether `model` was trained on this format. Other models fail at it more often than at `edit`.
+    /// Whether `model` was trained on this format. Other models fail at it more often than at
+    /// `edit`.
     pub(crate) fn suits(model: &str) -> bool {
         let name = model.rsplit('/').next().unwrap_or(model).to_lowercase();
         name.contains("gpt-") || name.contains("codex")
@@ -110,8 +111,9 @@ fn delete(draft: &mut Draft) -> Outcome<()> {
 /// Moves the file in `place` to the path in the next.
 fn rename(batch: &mut Batch, place: usize) -> Outcome<()> {
     let source = batch.draft(place);
-    let (content, name, unseen) =
-        (source.content.take(), source.target.name.clone(), source.target.unseen.clone());
+    let content = source.content.take();
+    let name = source.target.name.clone();
+    let unseen = source.target.unseen.clone();
     let permissions = source.target.path.metadata().ok().map(|file| file.permissions());
     let destination = batch.draft(place + 1);
     if destination.content.is_some() {
@@ -139,12 +141,21 @@ fn update(draft: &mut Draft, hunks: &[Hunk]) -> Outcome<()> {
     let lines = Vec::from_iter(ended.split_inclusive(if line_end == "\r" { '\r' } else { '\n' }));
     let bare = Vec::from_iter(lines.iter().map(|line| line.trim_end_matches(['\r', '\n'])));
 
-    let (mut new, mut copied, mut unseen) = (String::new(), 0, target.unseen.clone());
+    let mut new = String::new();
+    let mut unseen = target.unseen.clone();
+    // How many old lines have been dealt with, and how many lines the file has gained so far.
+    let mut copied = 0;
     let mut growth = 0;
     for hunk in hunks {
         let start = locate(hunk, &bare, copied).map_err(|miss| match miss {
-            Miss::Absent(wanted) => format!("A hunk does not match {name}, or is out of order. {}", nearest::advice(target, bare.join("\n").as_bytes(), &wanted)),
-            Miss::Twice(first, second) => format!("A hunk matches {name} at lines {first} and {second}. Give more context, or name a line before it after `@@`."),
+            Miss::Absent(wanted) => {
+                let advice = nearest::advice(target, bare.join("\n").as_bytes(), &wanted);
+                format!("A hunk does not match {name}, or is out of order. {advice}")
+            }
+            Miss::Twice(first, second) => format!(
+                "A hunk matches {name} at lines {first} and {second}. Give more context, or name a \
+                 line before it after `@@`."
+            ),
         })?;
         new.extend(lines[copied..start].iter().copied());
         copied = start;
@@ -184,7 +195,8 @@ enum Miss {
 
 /// Where the hunk starts, at or after the line `from`.
 fn locate(hunk: &Hunk, lines: &[&str], mut from: usize) -> Result<usize, Miss> {
-    let (old, mut is_anchored) = (hunk.old_lines(), false);
+    let old = hunk.old_lines();
+    let mut is_anchored = false;
     for anchor in &hunk.anchors {
         let found = find_anchor(anchor, &lines[from..]);
         is_anchored = found.is_some();

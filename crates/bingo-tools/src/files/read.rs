@@ -5,10 +5,9 @@ use std::io::{self, BufReader, Read as _, Seek};
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use bingo_sdk::ItemId;
 use bingo_sdk::{
-    BlobHasher, BlobId, CallKind, Effect, FileRecord, Label, SessionInfo, ToolContext, ToolOutput,
-    ToolResult, TypedTool,
+    BlobHasher, BlobId, CallKind, Effect, FileRecord, ItemId, Label, SessionInfo, ToolContext,
+    ToolOutput, ToolResult, TypedTool,
 };
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use schemars::JsonSchema;

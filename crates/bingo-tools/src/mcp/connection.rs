@@ -12,10 +12,9 @@ use futures::future::BoxFuture;
 use rmcp::RoleClient;
 use rmcp::model::ProtocolVersion;
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
-use rmcp::transport::StreamableHttpClientTransport;
-use rmcp::transport::Transport;
 use rmcp::transport::auth::AuthClient;
 use rmcp::transport::streamable_http_client::StreamableHttpError;
+use rmcp::transport::{StreamableHttpClientTransport, Transport};
 
 use super::elicitation::Handler;
 use super::inbox::{Inbox, Sorted};
@@ -36,7 +35,8 @@ pub(super) struct Means {
     pub(super) logins: Option<Arc<dyn Logins>>,
 }
 
-/// Waits for nothing that the server does. The revision of 2026-07-28 begins with `server/discover`.
+/// Starts the server without waiting for it: the [`Handshake`] does that. With `discovers`, the
+/// handshake is `server/discover`, as in the revision of 2026-07-28, and otherwise `initialize`.
 pub(super) fn open(
     spec: &McpServer,
     means: &Means,
@@ -52,10 +52,8 @@ pub(super) fn open(
             }
             let (process, transport) = stdio::spawn(program, spec, &means.env, &cwd, inbox.clone())
                 .map_err(|error| cannot_run(program, &error))?;
-            Ok((
-                Some(process),
-                greet(Sorted { transport, inbox, is_http: false }, discovers).boxed(),
-            ))
+            let handshake = greet(Sorted { transport, inbox, is_http: false }, discovers);
+            Ok((Some(process), handshake.boxed()))
         }
         (None, Some(url)) => {
             let has_token =
@@ -101,11 +99,10 @@ async fn greet(
     discovers: bool,
 ) -> Result<Client, String> {
     let inbox = transport.inbox.clone();
-    let lifecycle = match discovers {
-        true => ClientLifecycleMode::Discover {
-            preferred_versions: vec![ProtocolVersion::V_2026_07_28],
-        },
-        false => ClientLifecycleMode::Initialize,
+    let lifecycle = if discovers {
+        ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] }
+    } else {
+        ClientLifecycleMode::Initialize
     };
     Handler(inbox.clone()).serve_with_lifecycle(transport, lifecycle).await.map_err(|error| {
         let why = match &error {
@@ -124,7 +121,9 @@ pub(super) fn cause(error: &(dyn Error + 'static)) -> String {
     match error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
         Some(StreamableHttpError::Client(error)) => cause(error),
         Some(StreamableHttpError::AuthRequired(_) | StreamableHttpError::InsufficientScope(_)) => {
-            "it wants a login: run `bingo mcp login` with its name, or put a valid token in its headers".into()
+            "it wants a login: run `bingo mcp login` with its name, or put a valid token \
+             in its headers"
+                .into()
         }
         _ => match (error.source(), error.downcast_ref().and_then(reqwest::Error::status)) {
             (Some(inner), _) => cause(inner),

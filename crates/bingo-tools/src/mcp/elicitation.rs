@@ -83,8 +83,11 @@ async fn fill_in(
     required: &Value,
     context: &dyn ToolContext,
 ) -> Option<Map<String, Value>> {
+    if fields.len() > MOST_FIELDS {
+        return None;
+    }
     let mut content = Map::new();
-    for (name, field) in Some(fields).filter(|fields| fields.len() <= MOST_FIELDS)? {
+    for (name, field) in fields {
         let is_optional = !required.as_array().is_some_and(|names| names.contains(&json!(name)));
         let title = field["title"].as_str().unwrap_or(name);
         let mut question = format!("{lead}\n{title:.200}");
@@ -101,19 +104,22 @@ async fn fill_in(
             let Answer::Text { text } = context.ask(question.clone(), choices.clone()).await else {
                 return None;
             };
-            let is_within = |value| {
-                Some(value).filter(|it| is_within_limits(field, it)).ok_or("within its limits")
-            };
-            match parse(field, text.trim()).and_then(is_within) {
-                _ if is_optional && text.trim().eq_ignore_ascii_case(SKIP) => {}
-                Ok(value) => drop(content.insert(name.clone(), value)),
-                Err(_) if tried == MOST_TRIES => return None,
-                Err(wanted) => {
-                    question = format!("{lead}\n{title:.200} must be {wanted}{}", limits(field));
-                    continue;
-                }
+            let typed = text.trim();
+            if is_optional && typed.eq_ignore_ascii_case(SKIP) {
+                break;
             }
-            break;
+            let wanted = match parse(field, typed) {
+                Ok(value) if is_within_limits(field, &value) => {
+                    content.insert(name.clone(), value);
+                    break;
+                }
+                Ok(_) => "within its limits",
+                Err(wanted) => wanted,
+            };
+            if tried == MOST_TRIES {
+                return None;
+            }
+            question = format!("{lead}\n{title:.200} must be {wanted}{}", limits(field));
         }
     }
     Some(content)

@@ -33,7 +33,7 @@ pub(super) struct Inbox {
     pub(super) ended: CancellationToken,
     /// Why the connection was given up, if it was not the server that closed it.
     pub(super) fault: OnceLock<String>,
-    /// It is there, but would not be greeted in that way.
+    /// The server answered, but refused this kind of handshake.
     pub(super) refused_greeting: AtomicBool,
     /// What it asks the user, until one of its running calls takes that.
     pub(super) questions: watch::Sender<VecDeque<(Value, oneshot::Sender<Value>)>>,

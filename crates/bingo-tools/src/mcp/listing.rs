@@ -47,21 +47,22 @@ pub(super) async fn read(
     spec: &McpServer,
 ) -> Result<Listing, String> {
     let abilities = peer.peer_info().map(|info| info.capabilities.clone()).unwrap_or_default();
-    let (mut tools, mut left_out) = (BTreeMap::new(), None);
+    let mut tools = BTreeMap::new();
+    let mut left_out = None;
     if abilities.tools.is_some() {
         let listed = pages(peer, "tools/list", "tools").await;
         let (all, limit) = listed.map_err(|why| format!("it did not list its tools: {why}"))?;
         left_out = limit;
         for json in all {
             let name = json["name"].to_string();
-            match tool(json) {
-                Some(tool) => drop(tools.insert(tool.name.to_string(), tool)),
-                None => {
-                    left_out = Some(format!(
-                        "its tool {name:.100} cannot be read, or is past the limit of {} levels in a schema",
-                        limits::NESTING
-                    ))
-                }
+            if let Some(tool) = tool(json) {
+                tools.insert(tool.name.to_string(), tool);
+            } else {
+                left_out = Some(format!(
+                    "its tool {name:.100} cannot be read, or is past the limit of {} levels in a \
+                     schema",
+                    limits::NESTING
+                ));
             }
         }
     }
@@ -73,7 +74,8 @@ pub(super) async fn read(
     }
     tools.retain(|name, _| spec.tools.as_ref().is_none_or(|only| only.contains(name)));
 
-    let (names, mask) = (names::of_tools(prefix, tools.keys().map(String::as_str)), spec.masker());
+    let names = names::of_tools(prefix, tools.keys().map(String::as_str));
+    let mask = spec.masker();
     let offers = tools.into_iter().zip(names).filter_map(|((name, tool), known_as)| {
         let schema = mask(&serde_json::to_string(&tool.input_schema).ok()?);
         let (input_schema, renamed) = schema::fit(serde_json::from_str(&schema).ok()?);
@@ -169,7 +171,9 @@ async fn pages(
     method: &str,
     field: &str,
 ) -> Result<(Vec<Value>, Option<String>), String> {
-    let (mut all, mut bytes, mut cursor) = (Vec::new(), 0, None);
+    let mut all = Vec::new();
+    let mut bytes = 0;
+    let mut cursor = None;
     for _ in 0..MOST_PAGES {
         let mut page = page(peer, method, cursor.as_deref()).await?;
         let Some(Value::Array(entries)) = page.get_mut(field).map(Value::take) else {
@@ -178,10 +182,8 @@ async fn pages(
         for entry in entries {
             bytes += limits::encoded_len(&entry);
             if bytes > MOST_BYTES {
-                return Ok((
-                    all,
-                    Some(format!("its list is past the limit of {} MiB", MOST_BYTES >> 20)),
-                ));
+                let limit = format!("its list is past the limit of {} MiB", MOST_BYTES >> 20);
+                return Ok((all, Some(limit)));
             }
             all.push(entry);
         }

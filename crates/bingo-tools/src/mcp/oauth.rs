@@ -1,4 +1,5 @@
-//! Signing in to a server with OAuth. rmcp does the protocol, and the tokens are among the user's logins.
+//! Signing in to a server with OAuth. rmcp does the protocol, and the tokens are among the user's
+//! logins.
 
 use std::sync::Arc;
 
@@ -45,8 +46,8 @@ impl CredentialStore for Store {
         self.logins.put(&self.name, Some(json!(credentials))).map_err(store_error)
     }
 
-    /// rmcp gives a login up when it does not find its issuer, as during an outage. It sends no token
-    /// then, so the login can stay until the user replaces it.
+    /// rmcp gives a login up when it does not find its issuer, as during an outage. It sends no
+    /// token then, so the login can stay until the user replaces it.
     async fn clear(&self) -> Result<(), AuthError> {
         Ok(())
     }

@@ -15,8 +15,8 @@ pub(super) enum Piece {
     Image(String),
 }
 
-/// A result of `tools/call`, `resources/read` or `prompts/get`. Each part is read by itself, so that
-/// an odd one costs no other.
+/// A result of `tools/call`, `resources/read` or `prompts/get`. Each part is read by itself, so
+/// that an odd one costs no other.
 pub(super) fn pieces(result: &Value) -> impl Iterator<Item = Piece> {
     let list = |name: &str| result[name].as_array().into_iter().flatten();
     let resources = list("contents").map(|it| json!({"type": "resource", "resource": it}));

@@ -40,20 +40,19 @@ fn bind(prompt: &Prompt, typed: &str) -> Result<Map<String, Value>> {
     let words = shlex::split(typed).filter(|_| typed.contains('"') || typed.contains("='"));
     let mut words = words.unwrap_or_else(|| typed.split_whitespace().map(String::from).collect());
     let mut bound = Map::new();
-    words.retain(|word| {
-        let named = word
-            .split_once('=')
-            .filter(|(name, _)| arguments(prompt).iter().any(|it| it.name == *name));
-        named.map(|(name, value)| bound.insert(name.into(), value.into())).is_none()
+    words.retain(|word| match word.split_once('=') {
+        Some((name, value)) if arguments(prompt).iter().any(|it| it.name == name) => {
+            bound.insert(name.into(), value.into());
+            false
+        }
+        _ => true,
     });
     let open = Vec::from_iter(arguments(prompt).iter().filter(|it| !bound.contains_key(&it.name)));
     for (place, argument) in open.iter().enumerate() {
         let count = if place + 1 == open.len() { words.len() } else { words.len().min(1) };
         if count > 0 {
-            bound.insert(
-                argument.name.clone(),
-                Vec::from_iter(words.drain(..count)).join(" ").into(),
-            );
+            let value = Vec::from_iter(words.drain(..count)).join(" ");
+            bound.insert(argument.name.clone(), value.into());
         } else if argument.required == Some(true) {
             return Err(wrong(format!("the prompt needs its `{:.100}`", argument.name)));
         }

@@ -36,7 +36,8 @@ pub(super) fn on_demand(servers: &[Arc<Server>]) -> Vec<Arc<Server>> {
     let (mut bytes, mut tools) = (0, 0);
     by_size.retain(|server| {
         server.spec.on_demand.unwrap_or_else(|| {
-            (bytes, tools) = (bytes + server.bytes(), tools + server.offers().len());
+            bytes += server.bytes();
+            tools += server.offers().len();
             bytes > BUDGET || tools > MOST_OFFERED
         }) && server.bytes() > 0
     });
@@ -87,7 +88,9 @@ impl TypedTool for ToolSearch {
         offers.retain(|it| {
             session.config.toolset.as_ref().is_none_or(|only| only.contains(&it.definition.name))
         });
-        let (found, known, link) = (rank(&offers, &input.query), loaded(session), context.link());
+        let found = rank(&offers, &input.query);
+        let known = loaded(session);
+        let link = context.link();
         if found.is_empty() {
             let names = Vec::from_iter(offers.iter().map(|offer| offer.name.as_str())).join(", ");
             return Err(format!(
@@ -137,7 +140,8 @@ struct Words;
 
 impl Tokenizer for Words {
     fn tokenize(&self, text: &str) -> Vec<String> {
-        let (mut spaced, mut last) = (String::new(), ' ');
+        let mut spaced = String::new();
+        let mut last = ' ';
         for c in text.chars() {
             let is_wide = |c: char| c >= '\u{2e80}';
             if c.is_uppercase() && last.is_lowercase() || is_wide(c) || is_wide(last) {

@@ -73,8 +73,13 @@ pub(super) struct Line {
 impl Server {
     pub(super) fn new(name: String, prefix: String, spec: McpServer) -> Self {
         let phase = if spec.enabled { Phase::Starting { is_late: false } } else { Phase::Disabled };
-        let (listing, listed, instructions, restarts) = Default::default();
-        let status = watch::Sender::new(Status { phase, listing, listed, instructions, restarts });
+        let status = watch::Sender::new(Status {
+            phase,
+            listing: Listing::default(),
+            listed: 0,
+            instructions: None,
+            restarts: Vec::new(),
+        });
         Self { name, spec, prefix, status }
     }
 
@@ -144,7 +149,10 @@ impl Server {
 
     /// Waits out a failure that is under way, and gives its reason.
     pub(super) async fn stopping(&self) -> Option<String> {
-        let is_failing = |it: &Status| matches!(&it.phase, Phase::Ready(line) if line.inbox.ended.is_cancelled());
+        let is_failing = |status: &Status| match &status.phase {
+            Phase::Ready(line) => line.inbox.ended.is_cancelled(),
+            _ => false,
+        };
         let _ = timeout(CATCH_UP, self.until(|status| !is_failing(status))).await;
         match &self.status.borrow().phase {
             Phase::Stopped(why) => Some(why.clone()),
@@ -180,14 +188,15 @@ impl Server {
         }
     }
 
-    /// Runs the server, and says why that ended. It is greeted in the older way first, since many
-    /// servers crash on anything else.
+    /// Runs the server, and says why that ended. The older handshake is tried first, since many
+    /// servers crash on any other.
     async fn live(&self, means: &Means, site: &Site<'_>) -> String {
-        let (older, newer) = <(Arc<Inbox>, Arc<Inbox>)>::default();
+        let older = Arc::new(Inbox::default());
         let why = self.live_once(means, site, older.clone(), false).await;
         if self.has_started() || !older.refused_greeting.load(Relaxed) {
             return why;
         }
+        let newer = Arc::new(Inbox::default());
         let next = self.live_once(means, site, newer.clone(), true).await;
         if !self.has_started() && newer.refused_greeting.load(Relaxed) { why } else { next }
     }
@@ -301,7 +310,10 @@ impl Server {
             let what = format!("has tools that are left out: {why}");
             self.warn(site, Code::Limit, &what, "the others are offered");
         }
-        self.status.send_modify(|status| (status.listing, status.listed) = (listing, announced));
+        self.status.send_modify(|status| {
+            status.listing = listing;
+            status.listed = announced;
+        });
         if differs {
             (site.changed)();
         }

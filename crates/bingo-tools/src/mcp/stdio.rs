@@ -10,7 +10,9 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bingo_sandbox::ProcessTree;
 use bingo_sdk::limits;
+use bingo_sdk::text::decode_lossy;
 use futures::{SinkExt, StreamExt};
 use rmcp::RoleClient;
 use rmcp::model::{ClientJsonRpcMessage, ErrorData, RequestId, ServerJsonRpcMessage};
@@ -26,7 +28,6 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead, FramedWrite};
 use super::McpServer;
 use super::connection::MOST_MESSAGE_BYTES;
 use super::inbox::Inbox;
-use bingo_sandbox::ProcessTree;
 
 /// Lines in a row that are not messages. Many servers print a banner or a log there.
 const MOST_STRAY_LINES: usize = 10_000;
@@ -48,7 +49,9 @@ pub(super) fn spawn(
     cwd: &Path,
     inbox: Arc<Inbox>,
 ) -> io::Result<(Process, impl Transport<RoleClient> + use<>)> {
-    let ((stdin, to), (from, stdout), (log, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+    let (stdin, to) = io::pipe()?;
+    let (from, stdout) = io::pipe()?;
+    let (log, stderr) = io::pipe()?;
     let mut command = Command::new(program);
     command.args(&spec.args).env_clear().envs(env).envs(&spec.env).current_dir(cwd);
     command.stdin(stdin).stdout(stdout).stderr(stderr);
@@ -86,7 +89,7 @@ fn parse(line: &[u8]) -> Option<ServerJsonRpcMessage> {
         _outcome: IgnoredAny,
     }
 
-    let line = bingo_sdk::text::decode_lossy(line);
+    let line = decode_lossy(line);
     let why = match limits::check_values(line.as_bytes()).map(|()| serde_json::from_str(&line)) {
         Ok(Ok(message)) => return Some(message),
         Ok(Err(_)) => "its answer is not a valid MCP message".into(),

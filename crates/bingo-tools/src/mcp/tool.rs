@@ -79,7 +79,10 @@ impl Tool for McpTool {
             Ok(line) if self.offer.reads_resources && !input["uri"].is_string() => {
                 let list = timeout(self.server.spec.timeout, listing::resources(&line.peer));
                 tokio::select! {
-                    list = list => list.map_or_else(|_| self.failure("gave no list in time."), |it| ToolOutput::text(it).into()),
+                    list = list => match list {
+                        Ok(text) => ToolOutput::text(text).into(),
+                        Err(_) => self.failure("gave no list in time."),
+                    },
                     () = context.cancelled() => interrupted("Interrupted."),
                 }
             }
@@ -103,10 +106,8 @@ impl McpTool {
                 listing::request(method, params.clone()).map_err(|why| self.failure(&why))?;
             let result = self.exchange(line, request, context).await?;
             if result["resultType"] != "input_required" {
-                if ["content", "contents", "structuredContent"]
-                    .iter()
-                    .all(|name| result[name].is_null())
-                {
+                let fields = ["content", "contents", "structuredContent"];
+                if fields.iter().all(|name| result[name].is_null()) {
                     return Ok(self.failure("gave an answer that is not a tool's result."));
                 }
                 return Ok(output::of(result, context).await.into());
@@ -119,10 +120,8 @@ impl McpTool {
                         asked["method"].to_string()
                     )));
                 }
-                answers.insert(
-                    key.clone(),
-                    elicitation::ask(&self.server.name, &asked["params"], context).await,
-                );
+                let answer = elicitation::ask(&self.server.name, &asked["params"], context).await;
+                answers.insert(key.clone(), answer);
             }
             params["inputResponses"] = answers.into();
             params["requestState"] = result["requestState"].clone();
@@ -149,10 +148,13 @@ impl McpTool {
             tokio::select! {
                 biased;
                 () = context.cancelled() => break false,
-                answer = answer => return match answer.and_then(Result::ok).unwrap_or(Err(ServiceError::TransportClosed)) {
-                    Ok(result) => Ok(json!(result)),
-                    Err(error) => Err(self.failed(line, error).await.into()),
-                },
+                answer = answer => {
+                    let closed = Err(ServiceError::TransportClosed);
+                    return match answer.and_then(Result::ok).unwrap_or(closed) {
+                        Ok(result) => Ok(json!(result)),
+                        Err(error) => Err(self.failed(line, error).await.into()),
+                    };
+                }
                 () = questions.wait_for(|waiting| !waiting.is_empty()).map(drop) => {}
                 _ = timeout(self.server.spec.timeout, progress) => break true,
             }
@@ -230,7 +232,8 @@ fn interrupted(text: &str) -> ToolResult {
 
 /// Shows a call's progress as its tail, for as long as this is polled.
 async fn follow(inbox: &Inbox, call: &ProgressToken, context: &dyn ToolContext) {
-    let (mut progress, mut shown) = (inbox.progress.subscribe(), None);
+    let mut progress = inbox.progress.subscribe();
+    let mut shown = None;
     loop {
         let latest = progress.borrow_and_update().iter().find(|(token, _)| token == call).cloned();
         if let Some((_, line)) = latest.filter(|(_, line)| Some(line) != shown.as_ref()) {

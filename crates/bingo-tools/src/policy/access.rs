@@ -1,4 +1,4 @@
-//! The one answer to "may this file's content leave unasked?", for every road that it can take.
+//! Decides whether a file's content may be shown without asking. Every tool goes by this.
 
 use std::path::{Path, PathBuf};
 

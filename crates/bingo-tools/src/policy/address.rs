@@ -1,7 +1,9 @@
-//! The pattern of a `fetch(…)` or `net(…)` rule: a host, or the start of an address if it has a scheme.
+//! The pattern of a `fetch(…)` or `net(…)` rule: a host, or the start of an address if it has a
+//! scheme.
 
 use std::path::Path;
 
+use bingo_sandbox::proxy::is_private;
 use bingo_sdk::net::is_loopback;
 use bingo_sdk::shell::without_dots;
 use percent_encoding::percent_decode_str;
@@ -32,7 +34,7 @@ pub(super) fn host_and_port(pattern: &str) -> Result<(String, Option<u16>), Stri
 
 /// `*` does not allow a private address.
 pub(super) fn is_host(pattern: &str, host: &str, side: Side) -> bool {
-    let is_local = host.parse().is_ok_and(bingo_sandbox::proxy::is_private);
+    let is_local = host.parse().is_ok_and(is_private);
     let is_too_wide = is_local && side == Side::Allow && pattern.starts_with('*');
     is_loopback(pattern) && is_loopback(host)
         || wildcard(pattern.trim_matches(['[', ']']), host) && !is_too_wide

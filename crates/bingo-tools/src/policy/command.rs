@@ -102,8 +102,8 @@ pub(super) fn wildcard(pattern: &str, text: &str) -> bool {
 }
 
 /// Programs that test, check or format, whatever their arguments.
-const CHECKERS: &str = "black eslint flake8 gofmt isort jest mocha mypy phpunit prettier pylint pyright pytest \
-    rspec ruff rustfmt tsc unittest vitest";
+const CHECKERS: &str = "black eslint flake8 gofmt isort jest mocha mypy phpunit prettier \
+    pylint pyright pytest rspec ruff rustfmt tsc unittest vitest";
 const BUILDERS: &str =
     "bun cargo deno dotnet go gradle ./gradlew just make mix mvn npm pnpm swift yarn";
 const TASKS: &str = "build check clippy fmt lint nextest test typecheck vet";

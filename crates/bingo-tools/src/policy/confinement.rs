@@ -108,7 +108,8 @@ pub(crate) struct Grant {
 
 impl Policy {
     /// Adds to a shell line's effects whether it is confined. Both the verdict and the run go by
-    /// that, so they agree whatever changes in between. `request` is the reason for running it bare.
+    /// that, so they agree whatever changes in between. `request` is the reason for running it
+    /// unconfined.
     pub(crate) fn place(
         &self,
         effects: &mut Vec<Effect>,
@@ -185,7 +186,8 @@ impl Policy {
         let confinement = self.confinement.as_ref().ok_or("Not run: there is no sandbox.")?;
         let access =
             Arc::new(self.access(&session.cwd, &session.config).map_err(|it| it.explained())?);
-        let (temporary, top) = (confinement.temporary(&self.env)?, top(session));
+        let temporary = confinement.temporary(&self.env)?;
+        let top = top(session);
         let mut env = self.env.clone();
         env.insert("TMPDIR".into(), temporary.display().to_string());
         let mut writes = Writes::only(vec![temporary.clone()], top.into());
@@ -226,14 +228,7 @@ impl Policy {
             let guarded = self.guarded_places(&session.cwd.join("-"), &session.cwd).await;
             writes.project = Some(writes::Project {
                 access: access.clone(),
-                roots: session
-                    .config
-                    .dirs
-                    .iter()
-                    .flatten()
-                    .chain([&session.cwd])
-                    .cloned()
-                    .collect(),
+                roots: paths::roots(&session.cwd, &session.config).map(Path::to_owned).collect(),
                 git: if shell::only_records_in_git(effects) { git } else { Vec::new() },
                 guarded: guarded.ok_or(
                     "Not run: git cannot read its config, so its hooks cannot be protected.",
@@ -251,7 +246,7 @@ impl Policy {
     }
 
     fn project_folders(&self, session: &SessionInfo) -> Vec<PathBuf> {
-        session.config.dirs.iter().flatten().cloned().chain([top(session).into()]).collect()
+        paths::roots(top(session), &session.config).map(Path::to_owned).collect()
     }
 
     fn masked(

@@ -5,8 +5,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use bingo_sdk::shell::program_folders;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
+
+use crate::shell::git_top;
 
 #[derive(Clone, Copy)]
 pub(super) struct Git<'a> {
@@ -42,10 +45,8 @@ impl Git<'_> {
     }
 
     pub(super) fn program(self) -> Option<PathBuf> {
-        let folders = bingo_sdk::shell::program_folders(
-            self.env.get("PATH")?,
-            crate::shell::git_top(self.folder).unwrap_or(self.folder),
-        );
+        let project = git_top(self.folder).unwrap_or(self.folder);
+        let folders = program_folders(self.env.get("PATH")?, project);
         folders.map(|folder| Path::new(folder).join("git")).find(|git| git.is_file())
     }
 }

@@ -62,7 +62,8 @@ impl Policy {
         let mut places = self.own_folders.clone();
         for folder in above.chain(self.home.as_deref()) {
             places.extend(GUARDED.iter().map(|name| folder.join(name)).filter(|place| {
-                // A project may itself lie under such a name in the home folder, as a worktree does.
+                // A project may itself lie under such a name in the home folder, as a worktree
+                // does.
                 place.symlink_metadata().is_ok()
                     && (folder.starts_with(outermost) || !root.starts_with(place))
             }));
@@ -95,7 +96,8 @@ impl Policy {
         if git.program().is_none() {
             return Some(Vec::new());
         }
-        let (repository, home) = (Repository::read(git).await?, self.home.as_deref());
+        let repository = Repository::read(git).await?;
+        let home = self.home.as_deref();
         let mut files = repository.config_files(home);
         let places = [files.clone(), repository.runnable(home)].concat();
         files.push(top.join(".git"));

@@ -114,9 +114,9 @@ impl Needs<'_> {
     }
 
     /// The project's folders that hold `path`.
-    fn roots(&self, path: &Path) -> Vec<&PathBuf> {
+    fn roots(&self, path: &Path) -> Vec<&Path> {
         let session = &self.call.session;
-        let roots = session.config.dirs.iter().flatten().chain([&session.cwd]);
+        let roots = paths::roots(&session.cwd, &session.config);
         roots.filter(|root| path.starts_with(root)).collect()
     }
 
@@ -140,7 +140,8 @@ impl Needs<'_> {
         // An edit shows the lines around it, and tells whether its text was found.
         if self.call.label.command().is_none() && self.shows_secret(path) {
             let is_covered = self.access.allow.iter().any(|rule| rule.names_for_writing(path));
-            return self.found.push(Need { effect, why: Why::Also(SECRET.into()), is_covered });
+            self.found.push(Need { effect, why: Why::Also(SECRET.into()), is_covered });
+            return;
         }
         let roots = self.roots(path);
         let is_bare =
@@ -177,7 +178,10 @@ impl Needs<'_> {
             return false;
         };
         // One move may change what the words of the next stand for.
-        let moves = |effect: &&Effect| matches!(effect, Effect::Run { argv, .. } if argv.first().is_some_and(|it| it == "cp" || it == "mv"));
+        let moves = |effect: &&Effect| match effect {
+            Effect::Run { argv, .. } => argv.first().is_some_and(|it| it == "cp" || it == "mv"),
+            _ => false,
+        };
         let may_not_write =
             self.access.deny.iter().any(|rule| rule.names_tool("write") || rule.names_tool("edit"));
         if may_not_write || self.call.effects.iter().filter(moves).count() > 1 {

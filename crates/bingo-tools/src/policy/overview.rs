@@ -14,14 +14,15 @@ use super::repository::Repository;
 use crate::shell::{self, GitCall};
 
 /// The first request waits for git no longer than this.
-const PATIENCE: Duration = Duration::from_millis(300);
+const GIT_TIMEOUT: Duration = Duration::from_millis(300);
 const ROOM_FOR_TREE: usize = 300;
 const ROOM_FOR_CHANGES: usize = 150;
 const MOST_ENTRIES: usize = 2000;
 
 impl Policy {
     pub(crate) async fn overview(&self, session: &SessionInfo) -> String {
-        let (cwd, hidden) = (&session.cwd, self.hidden(session));
+        let cwd = &session.cwd;
+        let hidden = self.hidden(session);
         let is_shown = move |path: &Path| hidden(path).is_none();
         let tree = match &top_of_tree(cwd, &is_shown)[..] {
             [] => "The folder is empty.".into(),
@@ -30,7 +31,7 @@ impl Policy {
         let git = match shell::git_top(cwd) {
             None => "It is in no git repository.".into(),
             Some(top) => {
-                let state = tokio::time::timeout(PATIENCE, self.git_state(top, is_shown)).await;
+                let state = tokio::time::timeout(GIT_TIMEOUT, self.git_state(top, is_shown)).await;
                 state.ok().flatten().unwrap_or_else(|| "It is in a git repository.".into())
             }
         };

@@ -4,8 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use bingo_sdk::worktree;
-use bingo_sdk::{Code, Effect, Error, Proposal};
+use bingo_sdk::{Code, Effect, Error, Proposal, worktree};
 use serde::Deserialize;
 use url::Url;
 
@@ -99,9 +98,9 @@ fn subject(written: &str) -> Result<Subject<String>, String> {
         }
         ("fetch", pattern) => Subject::Fetch(address(pattern.unwrap_or("*"))?),
         _ => {
-            return Err(
-                "write bash(COMMAND), read(PATH), write(PATH), fetch(HOST), net(HOST), unconfined(COMMAND) or tool(NAME)".into()
-            );
+            return Err("write bash(COMMAND), read(PATH), write(PATH), fetch(HOST), net(HOST), \
+                        unconfined(COMMAND) or tool(NAME)"
+                .into());
         }
     })
 }
@@ -254,7 +253,8 @@ impl Bound {
     }
 
     pub(super) fn names_host(&self, host: &str, port: u16) -> bool {
-        matches!(&self.subject, Subject::Net(pattern, only) if only.is_none_or(|it| it == port) && is_host(pattern, host, self.side))
+        let Subject::Net(pattern, only) = &self.subject else { return false };
+        only.is_none_or(|it| it == port) && is_host(pattern, host, self.side)
     }
 
     pub(super) fn path_pattern(&self) -> Option<&PathPattern> {
@@ -309,7 +309,7 @@ impl Bound {
     }
 
     pub(super) fn lies_in(&self, folder: &Path) -> bool {
-        matches!(&self.subject, Subject::Read(paths) | Subject::Write(paths) if paths.lies_in(folder))
+        self.path_pattern().is_some_and(|pattern| pattern.lies_in(folder))
     }
 
     pub(super) fn is_about_reads(&self) -> bool {

@@ -114,7 +114,8 @@ impl Policy {
             remedies.push(remedy.ok_or_else(|| {
                 format!(
                     "It was not run: it would show {}, which may hold secrets or which a deny rule \
-                     hides. Narrow it to other files, or use a plain grep or git diff, which skip them.",
+                     hides. Narrow it to other files, or use a plain grep or git diff, \
+                     which skip them.",
                     names(&files, &session.cwd)
                 )
             })?);
@@ -205,12 +206,8 @@ impl Policy {
         let mut pathspecs = BTreeSet::new();
         for file in shown.files {
             let inside = if file.is_dir() {
-                screen
-                    .under(
-                        vec![file.clone()],
-                        Reach { obeys_ignore_files: true, ..Reach::default() },
-                    )
-                    .await?
+                let reach = Reach { obeys_ignore_files: true, ..Reach::default() };
+                screen.under(vec![file.clone()], reach).await?
             } else {
                 BTreeSet::from([file.clone()])
             };

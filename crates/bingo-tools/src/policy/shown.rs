@@ -130,7 +130,8 @@ impl<'a, F: Fn(&Path) -> bool> Shown<'a, F> {
             names_left = usize::from(is_status) + usize::from(is_pair);
             None
         };
-        // `git diff` has no commit messages to leave out, and outside a repository refuses `--format`.
+        // `git diff` has no commit messages to leave out, and outside a repository refuses
+        // `--format`.
         let format: &[&str] = if verb[0] == "diff" { &[] } else { &["--format="] };
         self.add(&[verb, &["--name-status", "-z"], format, arguments].concat(), name).await
     }

@@ -3,9 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 
-use bingo_sdk::ItemId;
-use bingo_sdk::ToolOutput;
-use bingo_sdk::{CallKind, Effect, Label, SessionInfo, ToolContext, TypedTool};
+use bingo_sdk::{CallKind, Effect, ItemId, Label, SessionInfo, ToolContext, ToolOutput, TypedTool};
 use grep_matcher::{LineTerminator, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{SearcherBuilder, Sink, SinkContext, SinkMatch};
@@ -16,11 +14,8 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{Findings, Reason, Searcher};
-use crate::outputs;
-use crate::sniff;
-use crate::work::Outcome;
-use crate::work::blocking;
-use crate::work::until_cancelled;
+use crate::work::{Outcome, blocking, until_cancelled};
+use crate::{outputs, sniff};
 
 /// A file with a longer line counts as unreadable.
 const MAX_LINE: usize = 64 << 20;
@@ -216,7 +211,9 @@ struct Hits<'a> {
 impl Hits<'_> {
     /// Gives whether to go on.
     fn add(&mut self, mark: char, number: Option<u64>, line: &[u8], focus: usize) -> bool {
-        let (name, number, text) = (self.name, number.unwrap_or(0), excerpt(line, focus));
+        let name = self.name;
+        let number = number.unwrap_or(0);
+        let text = excerpt(line, focus);
         self.is_lossy |=
             text.contains(char::REPLACEMENT_CHARACTER) && str::from_utf8(line).is_err();
         self.found.push(&format!("{name}{mark}{number}{mark}{text}"));

@@ -1,5 +1,6 @@
 //! The arguments of `git`: whether it only looks, and what it shows of files.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use bingo_sdk::Effect;
@@ -47,7 +48,8 @@ const PLAIN: &str = "-- -i -n -w -z --abbrev --abbrev-commit --after --all --aut
 impl GitCall {
     /// `words` come after `git`.
     pub(super) fn of(words: &[String], folder: &Path) -> Option<Self> {
-        let (mut folder, mut options) = (paths::resolve(folder, "."), Vec::new());
+        let mut folder = paths::resolve(folder, ".");
+        let mut options = Vec::new();
         let mut words = words.iter();
         loop {
             let word = words.next()?;
@@ -157,7 +159,6 @@ pub(super) fn only_looks(arguments: &[&str]) -> bool {
 
 /// The git folder of a work tree and, for a linked one, the folder that it shares.
 pub(crate) fn folders(top: &Path) -> Vec<PathBuf> {
-    let read = |file: PathBuf| file.is_file().then(|| std::fs::read_to_string(file).ok())?;
     let Some(pointer) = read(top.join(".git")) else {
         return Vec::from_iter(
             Some(top.join(".git")).filter(|git| git.is_dir() && !git.is_symlink()),
@@ -213,7 +214,11 @@ pub(crate) fn only_records(effects: &[Effect]) -> bool {
 
 /// The branch that is checked out in `folder`, read without starting git.
 pub fn branch(folder: &Path) -> Option<String> {
-    let head = folders(top(folder)?).first()?.join("HEAD");
-    let text = head.is_file().then(|| std::fs::read_to_string(head).ok())??;
+    let text = read(folders(top(folder)?).first()?.join("HEAD"))?;
     Some(text.trim().strip_prefix("ref: refs/heads/")?.into())
+}
+
+/// Only a regular file is read, since opening a pipe would wait for ever.
+fn read(file: PathBuf) -> Option<String> {
+    if file.is_file() { fs::read_to_string(file).ok() } else { None }
 }

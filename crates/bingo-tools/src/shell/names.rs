@@ -94,7 +94,8 @@ impl Survey<'_> {
         Some(matches)
     }
 
-    /// What a word may stand for, if its expansions are only braces and variables with known values.
+    /// What a word may stand for, if its expansions are only braces and variables with known
+    /// values.
     pub(super) fn readings(&self, word: &Word) -> Option<Vec<Word>> {
         const MAX_STEPS: usize = 256;
 

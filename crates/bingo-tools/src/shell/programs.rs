@@ -74,7 +74,8 @@ pub(super) fn read_only(program: &str, arguments: &[&str]) -> Option<Looks> {
                 || matches!(arguments, ["show", name] if !name.starts_with('-')),
             Looks::AtNamesAsWritten,
         ),
-        // Not those of which a project can choose the version to run, such as `cargo`, `go` and `yarn`.
+        // Not those of which a project can choose the version to run, such as `cargo`, `go` and
+        // `yarn`.
         "bash" | "cc" | "clang" | "cmake" | "curl" | "docker" | "g++" | "gcc" | "java" | "make"
         | "node" | "npm" | "perl" | "php" | "python" | "python3" | "ruby" | "uv" => {
             (arguments == ["--version"], Looks::AtNamesAsWritten)

@@ -64,8 +64,8 @@ impl Survey<'_> {
             .position(|word| word.text == "-C")
             .filter(|at| *at == 1 || words[1].text == "--no-pager")
         {
-            let (folder, before) =
-                (words.get(at + 1).filter(|word| word.is_literal())?, self.folders.clone());
+            let folder = words.get(at + 1).filter(|word| word.is_literal())?;
+            let before = self.folders.clone();
             self.folders = self.paths(folder)?;
             let reads = self.git_reads(&[&words[..at], &words[at + 2..]].concat());
             self.folders = before;

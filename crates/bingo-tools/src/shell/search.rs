@@ -1,4 +1,5 @@
-//! The arguments of `grep`, `rg` and `diff`, which read the files under a folder that they are given.
+//! The arguments of `grep`, `rg` and `diff`, which read the files under a folder that they are
+//! given.
 
 use super::programs::has_option;
 use super::word::Word;

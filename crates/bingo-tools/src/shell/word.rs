@@ -90,7 +90,8 @@ impl Word {
     }
 
     fn add_double_quoted(&mut self, inside: &str) {
-        let (mut letters, mut plain) = (inside.chars().peekable(), String::new());
+        let mut letters = inside.chars().peekable();
+        let mut plain = String::new();
         while let Some(letter) = letters.next() {
             match letters.next_if(|&next| letter == '\\' && "$`\"\\\n".contains(next)) {
                 Some('\n') => {}

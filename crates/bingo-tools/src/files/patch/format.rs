@@ -57,25 +57,31 @@ pub(super) fn parse(patch: &str) -> Outcome<Vec<FilePatch>> {
     let body = body
         .ok_or_else(|| format!("A patch starts with the line `{BEGIN}` and ends with `{END}`."))?;
     let mut files = Vec::<FilePatch>::new();
-    let mut lines = Vec::new();
+    let mut lines = Vec::<(&str, usize)>::new();
     for (line, number) in body.trim_end_matches(['\r', '\n']).lines().zip(1..).skip(1) {
         // Blank lines before a file or a hunk only set it off.
-        while (line.starts_with("*** ") || line.starts_with("@@"))
-            && lines.pop_if(|(last, _): &mut (&str, _)| last.is_empty()).is_some()
-        {}
+        if line.starts_with("*** ") || line.starts_with("@@") {
+            while lines.last().is_some_and(|(last, _)| last.is_empty()) {
+                lines.pop();
+            }
+        }
         lines.push((line, number));
     }
     for (line, number) in lines {
-        match (header(line), files.last_mut()) {
-            (Some(file), _) => files.push(file),
-            (None, last) => {
-                if !last.map_or(line.is_empty(), |file| add_line(&mut file.action, line)) {
-                    return Err(format!(
-                        "Line {number} of the patch is wrong: `{line:.100}`. A file starts with `*** Add File: `, \
-                        `*** Delete File: ` or `*** Update File: `, and each of its lines with `+`, `-`, a space or `@@`."
-                    ));
-                }
-            }
+        if let Some(file) = header(line) {
+            files.push(file);
+            continue;
+        }
+        let belongs = match files.last_mut() {
+            Some(file) => add_line(&mut file.action, line),
+            None => line.is_empty(),
+        };
+        if !belongs {
+            return Err(format!(
+                "Line {number} of the patch is wrong: `{line:.100}`. A file starts with \
+                 `*** Add File: `, `*** Delete File: ` or `*** Update File: `, and each of its \
+                 lines with `+`, `-`, a space or `@@`."
+            ));
         }
     }
     if files.is_empty() {
@@ -123,7 +129,9 @@ fn add_to_hunks(hunks: &mut Vec<Hunk>, line: &str) -> bool {
             // A model may add the line numbers of a unified diff.
             let numbered = anchor.strip_prefix(" -").and_then(|rest| rest.split_once("@@"));
             let anchor = numbered.map_or(anchor, |(_, rest)| rest).trim();
-            hunk.anchors.extend((!anchor.is_empty()).then(|| anchor.to_owned()));
+            if !anchor.is_empty() {
+                hunk.anchors.push(anchor.to_owned());
+            }
         }
         (_, Some(("+", text))) => hunk.lines.push(Line::Added(text.into())),
         (_, Some(("-", text))) => hunk.lines.push(Line::Removed(text.into())),

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use bingo_sdk::BlobId;
 use bingo_sdk::secrets::{credentials_in, credentials_named, looks_random};
+use rustix::fs::{CWD, Mode, OFlags, open, renameat};
 
 use super::reads::holds_a_login;
 
@@ -83,7 +84,8 @@ pub(super) fn confine(env: &mut BTreeMap<String, String>, caches: &Path) {
     env.extend(SETTINGS.iter().map(|(name, value)| (name.to_string(), value.to_string())));
 }
 
-/// Has git pass over masked files, which it could not read. Git takes one such list, so it holds the user's too.
+/// Has git pass over masked files, which it could not read. Git takes one such list, so it holds
+/// the user's too.
 pub(super) fn exclude_from_git(
     env: &mut BTreeMap<String, String>,
     masked: &[PathBuf],
@@ -96,13 +98,8 @@ pub(super) fn exclude_from_git(
         Some(format!("\n/{}", globset::escape(path.strip_prefix(top).ok()?.to_str()?)))
     };
     let mut draft = tempfile::NamedTempFile::new_in(temporary).ok()?;
-    write!(
-        draft,
-        "{}{}",
-        users.unwrap_or_default(),
-        String::from_iter(masked.iter().filter_map(line))
-    )
-    .ok()?;
+    let ours = String::from_iter(masked.iter().filter_map(line));
+    write!(draft, "{}{ours}", users.unwrap_or_default()).ok()?;
     let file = temporary.join("git-excludes");
     draft.persist(&file).ok()?;
     let file = file.to_str().filter(|it| !it.contains('\''))?;
@@ -118,10 +115,8 @@ fn copy_cargo_config(from: &Path, to: &Path) -> std::io::Result<()> {
         return Ok(());
     }
     fs::create_dir_all(to)?;
-    let flags =
-        rustix::fs::OFlags::DIRECTORY | rustix::fs::OFlags::NOFOLLOW | rustix::fs::OFlags::CLOEXEC;
-    let folder = rustix::fs::open(to, flags, rustix::fs::Mode::empty())?;
+    let folder = open(to, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
     let mut draft = tempfile::NamedTempFile::new_in(to.parent().unwrap_or(to))?;
     draft.write_all(config.as_bytes())?;
-    Ok(rustix::fs::renameat(rustix::fs::CWD, draft.path(), folder, "config.toml")?)
+    Ok(renameat(CWD, draft.path(), folder, "config.toml")?)
 }

@@ -32,11 +32,9 @@ impl Hosts {
     pub(crate) fn verdict(&self, host: &str, port: u16) -> Option<bool> {
         // Anything else could be a wildcard in the rule that is offered for it.
         let is_a_host = host.chars().all(|it| it.is_ascii_alphanumeric() || "-_.:".contains(it));
-        let is_denied = self
-            .0
-            .deny
-            .iter()
-            .any(|rule| rule.names_host(host, port) || rule.matches(&Self::effect(host, port)));
+        let effect = Self::effect(host, port);
+        let is_denied =
+            self.0.deny.iter().any(|rule| rule.names_host(host, port) || rule.matches(&effect));
         if is_denied || !is_a_host || host.is_empty() {
             return Some(false);
         }

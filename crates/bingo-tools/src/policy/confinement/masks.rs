@@ -55,7 +55,9 @@ impl Masks {
             }
             let Some(listing) = self.listing(&folder, access) else {
                 // A command could still open what it holds by name.
-                found.extend(folder.is_dir().then_some(folder));
+                if folder.is_dir() {
+                    found.push(folder);
+                }
                 continue;
             };
             let is_hidden = |path: &&PathBuf| {
@@ -70,10 +72,10 @@ impl Masks {
                 let is_dependency = is_dependency
                     || inner.file_name().is_some_and(|it| is_of_dependencies(it.as_ref()));
                 if inner.ends_with(".git") {
-                    found.extend(
-                        Some(inner.join("config"))
-                            .filter(|it| access.hidden(it).is_some() && it.is_file()),
-                    );
+                    let config = inner.join("config");
+                    if access.hidden(&config).is_some() && config.is_file() {
+                        found.push(config);
+                    }
                 } else if !is_dependency || access.denies_reads() {
                     open.push((inner.clone(), is_dependency));
                 }
@@ -96,7 +98,8 @@ impl Masks {
                 suspects: Vec::new(),
             };
             for entry in folder.read_dir().ok()?.flatten() {
-                let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
+                let Ok(kind) = entry.file_type() else { continue };
+                let path = entry.path();
                 if kind.is_dir() && access.denying(&path).is_none() {
                     listing.folders.push(path);
                 } else if !kind.is_symlink()

@@ -15,7 +15,7 @@ pub(super) struct Uncovered {
     top: PathBuf,
     /// What was made since then is the session's own.
     since: SystemTime,
-    /// Each folder's, as before the command first wrote there.
+    /// Each folder's ignore rules, as they were before the command first wrote there.
     rules: Mutex<HashMap<PathBuf, Arc<Gitignore>>>,
 }
 
@@ -26,7 +26,8 @@ impl Uncovered {
 
     pub(super) fn holds(&self, path: &Path) -> bool {
         let Ok(inside) = path.strip_prefix(&self.top) else { return false };
-        let (mut place, mut rules) = (self.top.clone(), Vec::new());
+        let mut place = self.top.clone();
+        let mut rules = Vec::new();
         for name in inside {
             rules.push(self.rules_of(&place));
             place.push(name);
@@ -34,7 +35,8 @@ impl Uncovered {
             let mut verdicts = rules.iter().rev().map(|it| it.matched(&place, found.is_dir()));
             let is_ignored = verdicts.find(|it| !it.is_none()).is_some_and(|it| it.is_ignore());
             let largest = if is_ignored { LARGEST_IGNORED_FILE } else { LARGEST_FILE };
-            if if found.is_dir() { is_ignored } else { found.len() > largest } {
+            let is_left_out = if found.is_dir() { is_ignored } else { found.len() > largest };
+            if is_left_out {
                 return !found.created().is_ok_and(|born| born >= self.since);
             }
         }

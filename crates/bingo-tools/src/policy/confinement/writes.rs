@@ -54,7 +54,8 @@ impl Writes {
     }
 
     pub(crate) fn allows(&self, path: &Path) -> bool {
-        // Python's `multiprocessing` needs shared memory, and Git LFS writes even to compare a file.
+        // Python's `multiprocessing` needs shared memory, and Git LFS writes even to compare a
+        // file.
         let is_shared_memory = inside(path, "/dev/shm".as_ref()).is_some_and(|it| {
             ["sem.", "psm_"].iter().any(|start| it.to_string_lossy().starts_with(start))
         });
@@ -71,7 +72,8 @@ impl Writes {
 
 impl Project {
     fn allows(&self, path: &Path, top: &Path) -> bool {
-        let (access, write) = (&self.access, Effect::Write { path: path.into() });
+        let access = &self.access;
+        let write = Effect::Write { path: path.into() };
         if access.deny.iter().any(|rule| rule.matches(&write) || rule.hides(path)) {
             return false;
         }
@@ -105,7 +107,8 @@ impl Project {
         {
             return !names(".git");
         }
-        // A folder above a guarded place could be swapped for a link, and a `HEAD` makes a repository.
+        // A folder above a guarded place could be swapped for a link, and a `HEAD` makes a
+        // repository.
         let is_protected = is_guarded(inside)
             || self.guarded.iter().any(|place| is_under(path, place) || is_under(place, path))
             || path.ends_with("HEAD")

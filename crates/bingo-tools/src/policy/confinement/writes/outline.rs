@@ -1,4 +1,4 @@
-//! The same as a list of rules, for a system that cannot ask about each write.
+//! [`Writes`] as a list of rules, for a system that cannot ask about each write.
 
 use std::path::{Path, PathBuf};
 
@@ -6,7 +6,7 @@ use bingo_sandbox::WriteRule;
 use bingo_sdk::built::is_built;
 
 use super::{GIT_SETTINGS, Project, Writes};
-use crate::policy::confinement::masks::DEPENDENCIES;
+use crate::policy::confinement::masks::{DEPENDENCIES, is_of_dependencies};
 use crate::policy::guarded::GUARDED;
 use crate::policy::rule::Bound;
 
@@ -28,14 +28,8 @@ impl Project {
             rules.extend(names(false, root, GUARDED).chain(names(true, root, DEPENDENCIES)));
             rules.extend(names(false, root, &[".git", "HEAD"]));
         }
-        rules.extend(places(
-            false,
-            self.guarded
-                .iter()
-                .filter(|it| !DEPENDENCIES.iter().any(|name| it.iter().any(|part| part == *name)))
-                .cloned()
-                .collect(),
-        ));
+        let guarded = self.guarded.iter().filter(|it| !is_of_dependencies(it));
+        rules.extend(places(false, guarded.cloned().collect()));
         for git in &self.git {
             rules.extend(places(true, vec![git.clone()]).chain(names(false, git, GIT_SETTINGS)));
         }
@@ -46,15 +40,8 @@ impl Project {
             .filter(|rule| !rule.is_about_reads())
             .filter_map(Bound::path_pattern);
         rules.extend(places(true, allowed.flat_map(|it| it.places()).collect()));
-        rules.extend(places(
-            false,
-            self.access
-                .deny
-                .iter()
-                .filter_map(Bound::path_pattern)
-                .flat_map(|it| it.places())
-                .collect(),
-        ));
+        let denied = self.access.deny.iter().filter_map(Bound::path_pattern);
+        rules.extend(places(false, denied.flat_map(|it| it.places()).collect()));
         rules
     }
 
