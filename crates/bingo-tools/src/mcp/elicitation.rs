@@ -162,8 +162,13 @@ fn options(field: &Value) -> Vec<(String, Value)> {
 fn parse(field: &Value, typed: &str) -> Result<Value, &'static str> {
     let options = options(field);
     let choose = |typed: &str| {
-        let is_it = |it: &str| it.to_lowercase() == typed.trim().to_lowercase();
-        let found = options.iter().find(|(title, value)| is_it(title) || is_it(text(value)));
+        let typed = typed.trim();
+        let is_alike = |it: &str| it.to_lowercase() == typed.to_lowercase();
+        // A menu answers with a title, which may resemble another choice's title or value.
+        let exact = options.iter().find(|(title, _)| title.trim() == typed);
+        let found = exact.or_else(|| {
+            options.iter().find(|(title, value)| is_alike(title) || is_alike(text(value)))
+        });
         found.map(|(_, value)| value.clone())
     };
     match text(&field["type"]) {
@@ -190,4 +195,18 @@ fn yes_or_no(typed: &str) -> Option<bool> {
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_choice_is_not_taken_for_an_earlier_one_that_resembles_it() {
+        let units = json!({"type": "string", "enum": ["Mb", "MB"]});
+        assert_eq!(parse(&units, "MB"), Ok(json!("MB")));
+        assert_eq!(parse(&units, "mb"), Ok(json!("Mb")));
+        let floors = json!({"oneOf": [{"title": "0", "const": "1"}, {"title": "1", "const": "2"}]});
+        assert_eq!(parse(&floors, "1"), Ok(json!("2")));
+    }
 }
