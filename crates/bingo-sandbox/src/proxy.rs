@@ -204,3 +204,50 @@ async fn fail(client: &mut BufReader<TcpStream>, status: &str, why: &str) -> io:
         format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {len}\r\n\r\n{why}\n");
     client.write_all(response.as_bytes()).await
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Heads are only parsed. Nothing is looked up or connected to.
+    #[test]
+    fn fuzz_a_head_is_refused_or_is_one_request_for_one_host() {
+        let corpus = [
+            "CONNECT a.test:443 HTTP/1.1\r\nHost: a.test:443\r\n\r\n",
+            "CONNECT [::1]:8443 HTTP/1.1\r\nProxy-Authorization: Basic YTpi\r\n\r\n",
+            "GET http://a.test/b?c=d HTTP/1.1\r\nHost: b.test\r\nAccept: */*\r\n\r\n",
+            "POST http://a.test:8/ HTTP/1.1\r\nContent-Length: 12\r\nConnection: a\r\n\r\n",
+            "PUT http://me@a.test/ HTTP/1.0\nTransfer-Encoding: chunked\n\n",
+        ];
+        bingo_sdk::testing::fuzz(&corpus, |case| {
+            let Some(Request { uri, plain, body_len }) = parse(&case.bytes) else { return };
+            assert!(!uri.authority().unwrap().as_str().contains('@'));
+            let Some((method, headers)) = plain else {
+                assert!(uri.port_u16().is_some() && body_len == 0);
+                return;
+            };
+            assert_eq!(uri.scheme_str(), Some("http"));
+
+            // The server must read what is passed on as the proxy did.
+            let mut head = format!("{method} / HTTP/1.1\r\n").into_bytes();
+            head.extend(headers);
+            head.extend(b"\r\n");
+            let mut room = [httparse::EMPTY_HEADER; 256];
+            let mut sent = httparse::Request::new(&mut room);
+            assert_eq!(sent.parse(&head), Ok(httparse::Status::Complete(head.len())));
+            let values = |name: &str| {
+                let named = sent.headers.iter().filter(|it| it.name.eq_ignore_ascii_case(name));
+                Vec::from_iter(named.map(|it| String::from_utf8_lossy(it.value).into_owned()))
+            };
+            for name in ["host", "proxy-authorization", "transfer-encoding"] {
+                assert!(values(name).is_empty(), "{name}");
+            }
+            assert_eq!(values("connection"), ["close"]);
+            match &values("content-length")[..] {
+                [] => assert_eq!(body_len, 0),
+                [length] => assert_eq!(length.parse::<u64>(), Ok(body_len)),
+                several => panic!("{several:?}"),
+            }
+        });
+    }
+}

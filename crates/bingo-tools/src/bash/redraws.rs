@@ -35,3 +35,29 @@ pub(super) fn resolved(mut text: String) -> String {
         _ => append_note(kept, &format!("Left out: {redraws} lines that a CR drew over.")),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_each_line_keeps_only_its_last_state() {
+        let corpus = [
+            "  0%\r 50%\r100%\ndone\n",
+            "one\r\ntwo\r\r\nthree\r",
+            "\x1b[1;32mok\x1b(B\x1b[m 日本\n\x1b[2K\rlast",
+            "\x1b]8;;https://a.test\x1b\\link\x1b]8;;\x07\n",
+        ];
+        bingo_sdk::testing::fuzz(&corpus, |case| {
+            let text = case.text().into_owned();
+            let shown = resolved(text.clone());
+            assert!(shown.split('\n').all(|line| !line.trim_end_matches('\r').contains('\r')));
+            assert!(shown.matches('\n').count() >= text.matches('\n').count());
+            assert_eq!(resolved(format!("\x1b[31m{text}")), shown);
+            if !text.contains('\x1b') {
+                let mut lines = text.split_terminator('\n').zip(shown.split('\n'));
+                assert!(lines.all(|(printed, kept)| printed.ends_with(kept)));
+            }
+        });
+    }
+}

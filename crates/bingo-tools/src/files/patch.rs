@@ -244,3 +244,75 @@ fn find_anchor(anchor: &str, lines: &[&str]) -> Option<usize> {
     };
     lines.iter().position(|line| line.trim() == anchor).or_else(|| lines.iter().position(starts_so))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use bingo_sdk::LineRange;
+
+    use super::*;
+    use crate::files::Target;
+
+    const FILE: &str = "fn a() {\n    one();\n}\n\nfn b() {\n    two(); \n}\n";
+
+    /// Of a file that is only in memory.
+    fn draft() -> Draft {
+        let mut draft = Draft::new(Target {
+            path: "/project/a.rs".into(),
+            cwd: "/project".into(),
+            name: "a.rs".into(),
+            is_hidden: Arc::new(|_: &Path| false),
+            last_seen: None,
+            unseen: vec![LineRange::ALL],
+        });
+        draft.content = Some(FILE.as_bytes().to_vec());
+        draft
+    }
+
+    /// The old lines and the added ones must be the new lines and the removed ones.
+    fn check_update(hunks: &[Hunk]) {
+        let mut draft = draft();
+        let outcome = update(&mut draft, hunks);
+        let new = String::from_utf8(draft.content.unwrap()).unwrap();
+        if outcome.is_err() {
+            assert_eq!(new, FILE);
+            return;
+        }
+        let mut before = Vec::from_iter(FILE.lines().map(str::trim_end));
+        let mut after = Vec::from_iter(new.lines().map(str::trim_end));
+        for line in hunks.iter().flat_map(|hunk| &hunk.lines) {
+            match line {
+                Line::Added(text) => before.push(text.trim_end()),
+                Line::Removed(text) => after.push(text.trim_end()),
+                Line::Kept(_) => {}
+            }
+        }
+        before.sort_unstable();
+        after.sort_unstable();
+        assert_eq!(before, after);
+    }
+
+    #[test]
+    fn fuzz_a_patch_is_refused_or_changes_only_the_lines_that_it_names() {
+        let bodies = [
+            "*** Update File: a.rs\n@@\n fn a() {\n-    one();\n+    uno();\n }\n\n",
+            "*** Update File: a.rs\n@@ fn a\n+    zero();\n@@ fn b() {\n-    two();\n",
+            "*** Update File: a.rs\n*** Move to: b.rs\n }\n+// 終\n*** End of File\n",
+            "*** Update File: a.rs\r\n@@ -5,2 +5 @@\r\n fn b() {\r\n-    two();\r\n",
+            "*** Add File: c.rs\n+one\n\n+two\n\n*** Delete File: a.rs\n",
+        ];
+        let corpus = bodies.map(|body| format!("*** Begin Patch\n{body}*** End Patch\n"));
+        assert!(corpus.iter().all(|patch| format::parse(patch).is_ok()));
+        bingo_sdk::testing::fuzz(&corpus, |case| {
+            let patch = case.text();
+            let Ok(files) = format::parse(&patch) else { return };
+            assert!(paths(&files).all(|path| patch.contains(path) && !path.contains('\n')));
+            for file in &files {
+                if let Action::Update { hunks, .. } = &file.action {
+                    check_update(hunks);
+                }
+            }
+        });
+    }
+}

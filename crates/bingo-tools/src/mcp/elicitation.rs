@@ -209,4 +209,34 @@ mod tests {
         let floors = json!({"oneOf": [{"title": "0", "const": "1"}, {"title": "1", "const": "2"}]});
         assert_eq!(parse(&floors, "1"), Ok(json!("2")));
     }
+
+    #[test]
+    fn fuzz_an_answer_is_refused_or_fits_its_field() {
+        let corpus = [
+            r#"{"typed": "7", "type": "integer", "minimum": 1, "maximum": 9}"#,
+            r#"{"typed": "-2.5e3", "type": "number", "default": 0.5}"#,
+            r#"{"typed": "Yes", "type": "boolean"}"#,
+            r#"{"typed": "日本", "type": "string", "minLength": 1, "maxLength": 2}"#,
+            r#"{"typed": "red", "type": "string", "enum": ["Red", "RED", "blue"]}"#,
+            r#"{"typed": "b", "oneOf": [{"title": "A", "const": "b"}, {"const": "B"}]}"#,
+            r#"{"typed": "a, B", "type": "array", "items": {"enum": ["a", "b"]}}"#,
+        ];
+        bingo_sdk::testing::fuzz(&corpus, |case| {
+            // The answer is kept in the field's schema, so that both are mutated.
+            let Ok(field) = serde_json::from_slice::<Value>(&case.bytes) else { return };
+            let Ok(answer) = parse(&field, text(&field["typed"])) else { return };
+            let offered = options(&field);
+            let is_offered = |value: &Value| offered.iter().any(|(_, it)| it == value);
+            let fits = match text(&field["type"]) {
+                "boolean" => answer.is_boolean(),
+                "integer" => answer.is_i64(),
+                "number" => answer.is_number(),
+                "array" => answer.as_array().is_some_and(|all| all.iter().all(is_offered)),
+                _ if offered.is_empty() => answer == field["typed"].as_str().unwrap_or_default(),
+                _ => is_offered(&answer),
+            };
+            assert!(fits, "{answer}");
+            assert!(is_within_limits(&field, &answer) || !limits(&field).is_empty());
+        });
+    }
 }

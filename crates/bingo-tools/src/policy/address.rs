@@ -73,3 +73,50 @@ fn decoded(path: &str) -> String {
     }
     plain
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Patterns are only matched against text. Nothing is looked up or connected to.
+    #[test]
+    fn fuzz_a_pattern_allows_only_what_it_names_and_what_it_would_deny() {
+        let corpus = [
+            "a.test",
+            "*",
+            "domain:*.A.test",
+            "例え.test:8443",
+            "localhost:5432",
+            "[::1]:80",
+            "https://a.test/docs/",
+            "http://*.a.test:8/docs/*.md",
+        ];
+        let urls = [
+            "https://a.test/docs/a.md",
+            "https://a.test/docs/..%2Fprivate",
+            "http://b.a.test:8/docs/a.md",
+            "https://a.test@b.test/a.test",
+        ];
+        bingo_sdk::testing::fuzz(&corpus, |case| {
+            let written = case.text();
+            if let Ok(pattern) = address(&written) {
+                for url in urls.into_iter().filter(|url| reaches(&pattern, url, Side::Allow)) {
+                    assert!(reaches(&pattern, url, Side::Deny), "{url}");
+                    let reached = Url::parse(url).unwrap();
+                    if pattern.contains("://") {
+                        assert!(pattern.starts_with(&format!("{}:", reached.scheme())), "{url}");
+                    } else if !pattern.contains('*') {
+                        assert_eq!(reached.host_str(), Some(pattern.as_str()));
+                    }
+                }
+            }
+            if let Ok((pattern, _)) = host_and_port(&written) {
+                for host in ["a.test", "b.a.test", "localhost", "::1", "10.0.0.1"] {
+                    let is_allowed = is_host(&pattern, host, Side::Allow);
+                    assert!(!is_allowed || is_host(&pattern, host, Side::Deny), "{host}");
+                }
+                assert!(!pattern.starts_with('*') || !is_host(&pattern, "10.0.0.1", Side::Allow));
+            }
+        });
+    }
+}
