@@ -59,7 +59,7 @@ struct Enduring {
 struct Current {
     session: Arc<dyn Session>,
     unacknowledged: Vec<(IntentId, Intent)>,
-    /// Dropping it tells the latest subscription that its end is meant.
+    /// Dropping it keeps the latest subscription from reconnecting when its frames end.
     subscription: Option<DropGuard>,
 }
 
@@ -73,7 +73,8 @@ impl Enduring {
         cursors: Cursors,
         from: impl FnOnce(&dyn Session, Cursors) -> Frames,
     ) -> Frames {
-        let (over, mut current) = (self.closed.child_token(), self.current.lock());
+        let over = self.closed.child_token();
+        let mut current = self.current.lock();
         current.subscription = Some(over.clone().drop_guard());
         let frames = from(&*current.session, cursors.clone());
         let follower =
@@ -110,7 +111,7 @@ impl Follower {
     }
 
     fn note(&mut self, frame: &Frame) {
-        // Other frames come again at each try, so they do not show that this one got any further.
+        // Only a durable frame shows progress: the others are sent again at each reconnection.
         if frame.event.is_durable() {
             self.backoff.reset();
         }

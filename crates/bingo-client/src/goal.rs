@@ -107,6 +107,9 @@ impl fmt::Display for Goal {
             status => write!(f, "Goal ({status})")?,
         }
         write!(f, ": {}", glimpse(&self.objective, 100))?;
-        self.check.iter().try_for_each(|check| write!(f, "\nCheck: {}", glimpse(check, 100)))
+        if let Some(check) = &self.check {
+            write!(f, "\nCheck: {}", glimpse(check, 100))?;
+        }
+        Ok(())
     }
 }

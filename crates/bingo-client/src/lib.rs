@@ -13,9 +13,7 @@ pub mod schema;
 mod submission;
 pub mod unattended;
 
-use bingo_sdk::SessionState;
-use bingo_sdk::TreeState;
-use bingo_sdk::View;
+use bingo_sdk::{SessionState, TreeState, View};
 
 pub use crate::enduring::enduring;
 pub use crate::question::{Choice, choices, is_lifted_by_edits_mode, preview};

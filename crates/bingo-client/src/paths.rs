@@ -1,6 +1,6 @@
 //! A project's paths, and the ones that a few letters may mean.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use ignore::WalkBuilder;
@@ -24,7 +24,7 @@ impl PathIndex {
     }
 
     /// Each with whether it is a folder.
-    pub fn of_paths(paths: impl Iterator<Item = (std::path::PathBuf, bool)>) -> Self {
+    pub fn of_paths(paths: impl Iterator<Item = (PathBuf, bool)>) -> Self {
         Self(paths.filter_map(|(path, is_folder)| Entry::new(&path, is_folder)).collect())
     }
 
@@ -64,15 +64,20 @@ impl Entry {
         let stem = self.folded.trim_end_matches('/');
         let name = &self.folded[stem.rfind('/').map_or(0, |at| at + 1)..];
         let depth = stem.bytes().filter(|&byte| byte == b'/').count();
-        Some(match () {
-            () if self.path == typed => (0, 0),
-            () if typed.is_empty() => (1 + u8::from(name.starts_with('.')), depth),
-            () if name.starts_with(folded) || self.folded.starts_with(folded) => {
-                (1 + u8::from(!name.starts_with(folded)), depth)
-            }
-            () if name.contains(folded) => (3, depth),
-            () if self.folded.contains(folded) => (4, depth),
-            () => (5, span),
+        Some(if self.path == typed {
+            (0, 0)
+        } else if typed.is_empty() {
+            (1 + u8::from(name.starts_with('.')), depth)
+        } else if name.starts_with(folded) {
+            (1, depth)
+        } else if self.folded.starts_with(folded) {
+            (2, depth)
+        } else if name.contains(folded) {
+            (3, depth)
+        } else if self.folded.contains(folded) {
+            (4, depth)
+        } else {
+            (5, span)
         })
     }
 }

@@ -2,10 +2,7 @@
 
 use std::borrow::Cow;
 
-use bingo_sdk::Mode;
-use bingo_sdk::Objection;
-use bingo_sdk::Remedy;
-use bingo_sdk::{Answer, Preview, Question};
+use bingo_sdk::{Answer, Mode, Objection, Preview, Question, Remedy};
 
 /// An answer that a person can pick.
 #[derive(Clone, Debug, PartialEq)]

@@ -20,7 +20,8 @@ pub struct Demand {
 /// What the model is told.
 pub fn instruction(schema: &Value) -> String {
     format!(
-        "Your final answer must be one JSON value, with no other text, that fits this JSON Schema:\n{schema}"
+        "Your final answer must be one JSON value, with no other text, that fits this \
+         JSON Schema:\n{schema}"
     )
 }
 

@@ -37,7 +37,9 @@ pub async fn keep_open(Attachment { session, snapshot, mut frames }: Attachment)
         && let Some(frame) = frames.next().await
     {
         tree.apply(&frame);
-        if matches!(&frame.event, Event::Signal { plugin, kind, payload } if (&**plugin, &**kind) == STOP && *payload == true)
+        if let Event::Signal { plugin, kind, payload } = &frame.event
+            && (&**plugin, &**kind) == STOP
+            && *payload == true
         {
             break;
         }
@@ -47,7 +49,8 @@ pub async fn keep_open(Attachment { session, snapshot, mut frames }: Attachment)
 
 /// Ends a tree's turns, hands back its queue and pauses its goal. Returns once that is done.
 pub async fn stop(Attachment { session, snapshot, mut frames }: Attachment) -> Result<()> {
-    let (mut tree, interrupt) = (TreeState::new(snapshot), IntentId::generate());
+    let mut tree = TreeState::new(snapshot);
+    let interrupt = IntentId::generate();
     session.interrupt(interrupt.clone(), Scope::All);
     let mut is_acked = false;
     while !is_acked || is_busy(&tree) || tree.root().has_unfinished_work() {

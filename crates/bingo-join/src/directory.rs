@@ -1,4 +1,5 @@
-//! Who holds a session. In files only a lock says that someone does; on PostgreSQL a lease names them.
+//! Who holds a session. In files, a lock says only that someone does. On PostgreSQL, a lease
+//! names the holder.
 
 use std::future::pending;
 use std::path::Path;
@@ -6,8 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sdk::{Cluster, Code, Error, Event, Holder, Result, SessionId, Store, Summary};
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::Transport;
@@ -27,14 +27,14 @@ pub(crate) struct Directory {
 }
 
 impl Directory {
-    /// Makes this process known to those who meet its leases.
+    /// In a cluster, this also stores with each lease how to reach this process.
     pub(crate) fn new(
         store: Arc<dyn Store>,
         transport: Arc<dyn Transport>,
         data: &Path,
         node: Option<Value>,
     ) -> Self {
-        // Apart, since a session that was copied has the same id in both stores.
+        // Separate folders, since a session that was copied has the same id in both stores.
         let folder = if store.cluster().is_some() { "cluster-sockets" } else { "sockets" };
         let sockets = Sockets::new(data.join(folder));
         let is_node = node.is_some();

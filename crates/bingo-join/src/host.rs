@@ -25,8 +25,8 @@ pub struct Setup {
     pub transport: Arc<dyn Transport>,
     /// The data folder, under which the sockets are.
     pub data: PathBuf,
-    /// How other machines reach this process, if it is a node of a cluster. A node puts no setting of
-    /// its own in force: whichever one a client reaches, a stored session must be the same.
+    /// How other machines reach this process, if it is a node of a cluster. A node never applies
+    /// its own settings to a stored session, which must be the same whichever node opens it.
     pub node: Option<Value>,
     /// Sees a session of another process before it is first joined, and may refuse it.
     pub on_join: Box<OnJoin>,
@@ -39,7 +39,7 @@ pub struct Joining {
     directory: Directory,
     /// The sessions in which this process's settings have been put in force.
     opened: Mutex<HashSet<SessionId>>,
-    /// From the first session on. There is none if no socket could be made.
+    /// It starts with the first session. There is none if no socket could be made.
     listener: OnceLock<Option<Listener>>,
     joined: JoinedSessions,
     on_join: Box<OnJoin>,
@@ -62,7 +62,8 @@ impl Joining {
         Arc::new(GuestHost(self.local.clone()))
     }
 
-    /// Picks up abandoned sessions for as long as it is polled. In files, those are the ones that are due.
+    /// Picks up abandoned sessions for as long as it is polled. With a file store, it picks up
+    /// those that are due.
     pub async fn rescue(&self, warn: impl Fn(&Error)) {
         self.listen();
         rescue::run(&self.local, &*self.directory.store, warn).await;
@@ -75,7 +76,9 @@ impl Joining {
     /// Settings apply to a session once. Otherwise unloading an idle one would undo a `/mode`.
     async fn reach(&self, id: SessionId, mut options: OpenOptions) -> Result<Attachment> {
         // A folder that is missing on this machine may be there on the others.
-        options.fallback_cwd.take_if(|_| self.directory.cluster().is_some());
+        if self.directory.cluster().is_some() {
+            options.fallback_cwd = None;
+        }
         let is_first = !self.directory.is_node && !self.opened.lock().contains(&id);
         let search =
             Search { local: self.local.clone(), directory: self.directory.clone(), id, options };
@@ -151,7 +154,9 @@ impl Host for Joining {
             }
         };
         tokio::join!(self.joined.end(), let_go);
-        self.listener.get().into_iter().flatten().for_each(Listener::close);
+        if let Some(Some(listener)) = self.listener.get() {
+            listener.close();
+        }
     }
 
     fn sharing(&self, session: SessionId) -> Sharing {

@@ -53,7 +53,8 @@ async fn accept(listener: UnixListener, host: Arc<dyn Host>, transport: Arc<dyn 
     loop {
         match listener.accept().await {
             Ok((stream, _)) if is_own_user(&stream) => {
-                let (transport, host) = (transport.clone(), host.clone());
+                let transport = transport.clone();
+                let host = host.clone();
                 tokio::spawn(async move { transport.serve(stream, host).await });
             }
             Ok(_) => {}
@@ -62,6 +63,7 @@ async fn accept(listener: UnixListener, host: Arc<dyn Host>, transport: Arc<dyn 
     }
 }
 
+/// Connecting removes the socket of each process that has died.
 async fn sweep(sockets: Sockets) {
     sleep(SWEEP_AFTER).await;
     for path in sockets.others() {

@@ -20,7 +20,7 @@ const AT_ONCE: usize = 8;
 
 /// A session that is still abandoned after a try waits longer and longer for the next.
 struct Tried {
-    /// Once a session is due at another time, it has got somewhere.
+    /// A new due time shows that the session has made progress, so its backoff starts again.
     due: Option<Timestamp>,
     next: Instant,
     backoff: Backoff,
@@ -35,7 +35,9 @@ pub(crate) async fn run(local: &Arc<dyn LocalHost>, store: &dyn Store, warn: imp
             Some(cluster) => cluster.abandoned().await,
             None => store.due(Timestamp::now()).await,
         };
-        if let (Err(error), false) = (&abandoned, was_failing) {
+        if let Err(error) = &abandoned
+            && !was_failing
+        {
             warn(error);
         }
         was_failing = abandoned.is_err();
@@ -80,7 +82,7 @@ async fn take(
     (root, taken)
 }
 
-/// Opening a root recovers none of its sub-agents, so this opens each session of the tree that has work.
+/// Opens each session of the tree that has work, since opening a root recovers no sub-agent.
 pub(crate) async fn wake(
     local: &Arc<dyn LocalHost>,
     cluster: &dyn Cluster,

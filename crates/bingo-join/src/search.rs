@@ -25,7 +25,8 @@ const WAIT_FOR_ANSWER: Duration = Duration::from_secs(10);
 /// With the connection to the process that holds the session, unless that is this one.
 pub(crate) type Found = (Attachment, Option<HolderConnection>);
 
-/// A connection to a holder. It is cut when the holder's lease ends, as a frozen one never hangs up.
+/// A connection to a holder. It is cut when the holder's lease ends, since a frozen process
+/// never hangs up.
 pub(crate) struct HolderConnection {
     pub(crate) client: Connection,
     _watch: JoinSet<()>,
@@ -59,7 +60,8 @@ impl Search {
     where
         F: Future<Output = Result<Attachment>>,
     {
-        let (mut wait, mut answers) = (Wait::new(), FuturesUnordered::new());
+        let mut wait = Wait::new();
+        let mut answers = FuturesUnordered::new();
         loop {
             let holder = self.directory.holder(self.id).await?;
             if holder.is_none() {
@@ -110,25 +112,28 @@ impl Search {
     }
 
     async fn ask(&self, route: Route, holder: Option<Holder>) -> (Route, Answer) {
-        let client = match route.connect(&self.directory.sockets, &*self.directory.transport).await
-        {
+        let Directory { sockets, transport, .. } = &self.directory;
+        let client = match route.connect(sockets, &**transport).await {
             Ok(client) => client,
             Err(why) => return (route, Answer::NotHere(why)),
         };
-        let answer =
-            match client.host.open(Selector::ById { id: self.id }, self.options.clone()).await {
-                Err(why @ Error { code: Code::Locked | Code::Closed | Code::Io, .. }) => {
-                    Answer::NotHere(why)
-                }
-                opened => {
-                    Answer::Final(opened.map(|it| (it, Some(self.watch(client, holder)))).into())
-                }
-            };
+        let opened = client.host.open(Selector::ById { id: self.id }, self.options.clone()).await;
+        let answer = match opened {
+            Err(why @ Error { code: Code::Locked | Code::Closed | Code::Io, .. }) => {
+                Answer::NotHere(why)
+            }
+            opened => {
+                let found = opened.map(|it| (it, Some(self.watch(client, holder))));
+                Answer::Final(Box::new(found))
+            }
+        };
         (route, answer)
     }
 
     fn watch(&self, client: Connection, holder: Option<Holder>) -> HolderConnection {
-        let (directory, id, watched) = (self.directory.clone(), self.id, client.clone());
+        let directory = self.directory.clone();
+        let id = self.id;
+        let watched = client.clone();
         let mut _watch = JoinSet::new();
         _watch.spawn(async move {
             directory.deposed(id, holder).await;
@@ -153,12 +158,12 @@ impl Wait {
         Self { start: Instant::now(), holder: None, asked: HashSet::new(), refusal: None }
     }
 
-    /// A lock shows that its holder lives. A lease shows it only by being renewed, and else runs out.
+    /// Whether to give up on a holder that is alive and cannot be reached. A lock shows that it is
+    /// alive, and so does a renewed lease. A lease that is not renewed is waited out.
     fn is_in_vain(&self, now: Option<&Holder>) -> bool {
         let lives = now.zip(self.holder.as_ref()).is_none_or(|(a, b)| a.remaining > b.remaining);
-        lives
-            && self.start.elapsed()
-                > if self.asked.is_empty() { WAIT_FOR_SOCKET } else { WAIT_FOR_ANSWER }
+        let limit = if self.asked.is_empty() { WAIT_FOR_SOCKET } else { WAIT_FOR_ANSWER };
+        lives && self.start.elapsed() > limit
     }
 
     fn explain(self, mut locked: Error) -> Error {
