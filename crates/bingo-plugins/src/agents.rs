@@ -61,8 +61,9 @@ impl Plugin for Agents {
     }
 
     async fn run(&self, session: Arc<dyn SessionLink>) {
-        let noted = background::note_the_lost(&*session, &self.working).await;
-        noted.unwrap_or_else(|error| session.warn(error));
+        if let Err(error) = background::note_the_lost(&*session, &self.working).await {
+            session.warn(error);
+        }
     }
 
     async fn tools(&self, _: &SessionInfo) -> Vec<Arc<dyn Tool>> {
@@ -76,7 +77,7 @@ impl Plugin for Agents {
     }
 
     async fn commands(&self, _: &SessionInfo) -> Vec<Command> {
-        vec![crate::command(PLUGIN, "", "List the sub-agents and the named agents")]
+        vec![Command::new(PLUGIN, "", "List the sub-agents and the named agents")]
     }
 
     async fn expand(&self, text: &str, session: &dyn SessionReader) -> Result<Option<Expansion>> {

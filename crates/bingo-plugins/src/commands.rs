@@ -1,6 +1,6 @@
 //! What a person may type besides a prompt: `/name`, `!command` and `@path`.
 //!
-//! Nothing here reads a file or runs a program. `!` and `@` become tool calls, which pass the gates.
+//! Nothing here reads a file or runs a program. `!` and `@` become tool calls, which gates judge.
 
 pub(crate) mod mentions;
 mod reports;
@@ -10,8 +10,7 @@ mod usage;
 
 use std::path::{Path, PathBuf};
 
-use bingo_sdk::syntax::shell_command;
-use bingo_sdk::syntax::unindented;
+use bingo_sdk::syntax::{shell_command, unindented};
 use bingo_sdk::{
     CallRequest, Command, Expansion, Plugin, Result, SessionInfo, SessionReader, Work, async_trait,
 };
@@ -36,7 +35,9 @@ impl Commands {
         if !text.contains('@') {
             return Ok(None);
         }
-        let (text, cwd, home) = (text.to_owned(), cwd.to_owned(), self.home.clone());
+        let text = text.to_owned();
+        let cwd = cwd.to_owned();
+        let home = self.home.clone();
         let calls = blocking(move || mentions::calls(&text, &cwd, home.as_deref())).await??;
         Ok((!calls.is_empty()).then(|| Expansion::Work(Work::Prompt { more: Vec::new(), calls })))
     }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use bingo_client::{End, Step, Submission};
 use bingo_sdk::{
-    Attachment, Body, Code, Error, Event, Frame, Frames, Input, IntentId, Item, OpenOptions,
-    Origin, Part, Result, Session, Stop, TreeState, TurnId, TurnStatus, View,
+    Attachment, Body, Code, Error, Event, Frame, Frames, Input, IntentId, Item, ItemStatus,
+    OpenOptions, Origin, Part, Result, Session, SessionState, Stop, TreeState, TurnId, TurnStatus,
+    View,
 };
 use futures::StreamExt;
 use serde::Deserialize;
@@ -52,16 +53,19 @@ impl Delegation {
                 // Nobody watches that session to let its queue go on.
                 Some(Step::Queued)
                     if submission.withdraw_if_paused(self.state(), &*self.session) => {}
-                _ if matches!(&frame.event, Event::IntentAck { intent, .. } if intent == submission.id()) =>
-                {
-                    return Ok(());
+                _ => {
+                    if let Event::IntentAck { intent, .. } = &frame.event
+                        && intent == submission.id()
+                    {
+                        return Ok(());
+                    }
                 }
-                _ => {}
             }
         }
     }
 
-    /// The next end of a turn, or none once the subtree has settled. `show` gets a line for each step.
+    /// The next end of a turn, or none once the subtree has settled. `show` gets a line for each
+    /// step.
     pub(crate) async fn next(
         &mut self,
         show: &mut (dyn FnMut(String) + Send),
@@ -74,7 +78,9 @@ impl Delegation {
             if let Some(ending) = self.ending(&frame) {
                 return Ok(Some(ending));
             }
-            activity(&frame.event).into_iter().for_each(&mut *show);
+            if let Some(line) = activity(&frame.event) {
+                show(line);
+            }
         }
         Ok(None)
     }
@@ -102,7 +108,7 @@ impl Delegation {
         Ok(frame)
     }
 
-    pub(crate) fn state(&self) -> &bingo_sdk::SessionState {
+    pub(crate) fn state(&self) -> &SessionState {
         self.tree.root()
     }
 
@@ -135,7 +141,8 @@ impl Delegation {
 
 /// What the model said in the last round of `turn`.
 pub(crate) fn last_words<'a>(items: impl Iterator<Item = &'a Arc<Item>>, turn: TurnId) -> String {
-    let (mut round, mut texts) = (0, Vec::new());
+    let mut round = 0;
+    let mut texts = Vec::new();
     for item in items.filter(|item| item.turn == Some(turn)) {
         if item.round > round && matches!(item.body, Body::Assistant { .. } | Body::ToolCall(_)) {
             round = item.round;
@@ -163,21 +170,17 @@ impl Ending {
             TurnStatus::Failed { code, message, .. } => (code, format!("it failed: {message}")),
             _ => (Code::Provider, "it ended with nothing to say".into()),
         };
-        Err(Error::new(
-            code,
-            if self.text.is_empty() {
-                what
-            } else {
-                format!("{what}. Its last words:\n{}", self.text)
-            },
-        ))
+        if self.text.is_empty() {
+            return Err(Error::new(code, what));
+        }
+        Err(Error::new(code, format!("{what}. Its last words:\n{}", self.text)))
     }
 }
 
 fn activity(event: &Event) -> Option<String> {
     let item = event.item()?;
     let line = match (&item.body, event) {
-        (Body::ToolCall(call), _) if item.status == bingo_sdk::ItemStatus::Running => {
+        (Body::ToolCall(call), _) if item.status == ItemStatus::Running => {
             format!("{:.64} {:.120}", call.name, call.label().subject)
         }
         (Body::Assistant { text }, Event::ItemCompleted { .. }) => format!("{:.120}", text.trim()),
@@ -191,7 +194,7 @@ pub(crate) fn abridged(text: &str, bytes: usize) -> String {
     if text.len() <= bytes {
         return text.into();
     }
-    let (head, tail) =
-        (text.floor_char_boundary(bytes / 2), text.ceil_char_boundary(text.len() - bytes / 2));
+    let head = text.floor_char_boundary(bytes / 2);
+    let tail = text.ceil_char_boundary(text.len() - bytes / 2);
     format!("{}\n[{} bytes are left out]\n{}", &text[..head], tail - head, &text[tail..])
 }

@@ -27,7 +27,8 @@ async fn store(goal: &Goal, session: &dyn SessionLink) -> Result<()> {
 fn instructions(goal: &Goal) -> String {
     let ending = match &goal.check {
         Some(check) => format!(
-            "When you stop, bingo runs this check, and sends you back if it fails:\n{check}\nNever weaken the check to make it pass."
+            "When you stop, bingo runs this check, and sends you back if it fails:\n{check}\n\
+             Never weaken the check to make it pass."
         ),
         None => {
             "Once all of it is done and verified, call the goal tool with the status met.".into()
@@ -46,7 +47,7 @@ impl Plugin for Goals {
         PLUGIN
     }
 
-    /// It stays after the goal's end, since a change of tools costs the provider's cache.
+    /// The tool stays after the goal's end, since a change of tools costs the provider's cache.
     async fn tools(&self, session: &SessionInfo) -> Vec<Arc<dyn Tool>> {
         Vec::from_iter(stored(session).map(|_| Arc::new(Self) as _))
     }
@@ -57,7 +58,7 @@ impl Plugin for Goals {
     }
 
     async fn commands(&self, session: &SessionInfo) -> Vec<Command> {
-        let command = crate::command(PLUGIN, command::ARGUMENTS, "Work until a goal is met");
+        let command = Command::new(PLUGIN, command::ARGUMENTS, "Work until a goal is met");
         Vec::from_iter((!session.is_room()).then_some(command))
     }
 

@@ -1,7 +1,7 @@
 //! Hooks in Claude Code's format: programs that are told of an event as JSON, and may answer it.
 //!
-//! They act through the kernel's points for any plugin, so what one did is in the journal: in a call,
-//! a prompt, a note or a notice. Nothing here follows the journal, so a replay runs none.
+//! They act through the same methods as any plugin, so what one did is in the journal: in a call,
+//! a prompt, a note or a notice. Nothing here observes the journal, so a replay runs no hook.
 
 mod calls;
 mod hook;
@@ -11,8 +11,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use bingo_sdk::{
-    Body, Code, Error, Input, Interception, Level, Origin, Part, Plugin, Proposal, Result, Review,
-    Section, SessionId, SessionInfo, SessionLink, SessionReader, Stage, ToolResult, async_trait,
+    Body, Code, Error, Input, Interception, Item, Level, Origin, Part, Plugin, Proposal, Result,
+    Review, Section, SessionId, SessionInfo, SessionLink, SessionReader, Stage, ToolResult,
+    async_trait,
 };
 use futures::future::join_all;
 use parking_lot::Mutex;
@@ -65,16 +66,20 @@ impl Hooks {
     async fn fire(&self, hooks: Vec<&Hook>, fields: Value, link: &dyn SessionLink) -> Vec<Reply> {
         let (background, awaited): (Vec<_>, Vec<_>) = hooks.into_iter().partition(|it| it.is_async);
         for hook in background {
-            let (hook, fields, session) = (hook.clone(), fields.clone(), link.session().clone());
+            let hook = hook.clone();
+            let fields = fields.clone();
+            let session = link.session().clone();
             link.beside(Box::pin(async move { drop(hook.run(&fields, &session).await) }));
         }
         let mut replies =
             join_all(awaited.iter().map(|hook| hook.run(&fields, link.session()))).await;
         for (hook, reply) in awaited.iter().zip(&mut replies) {
             reply.block = reply.block.take().map(|why| hook.says(&why));
-            for (level, text) in [(Level::Warning, &reply.failure), (Level::Info, &reply.message)] {
-                text.iter()
-                    .for_each(|text| link.announce(level.clone(), Code::Hook, hook.says(text)));
+            if let Some(failure) = &reply.failure {
+                link.announce(Level::Warning, Code::Hook, hook.says(failure));
+            }
+            if let Some(message) = &reply.message {
+                link.announce(Level::Info, Code::Hook, hook.says(message));
             }
         }
         replies
@@ -87,8 +92,8 @@ impl Hooks {
     }
 
     async fn session_start(&self, source: &str, session: &SessionInfo) -> Vec<Reply> {
-        let (hooks, fields) =
-            (self.matching(HookEvent::SessionStart, &[source]), json!({"source": source}));
+        let hooks = self.matching(HookEvent::SessionStart, &[source]);
+        let fields = json!({"source": source});
         join_all(hooks.iter().map(|hook| hook.run(&fields, session))).await
     }
 }
@@ -185,14 +190,15 @@ impl Plugin for Hooks {
             return Ok(Review::Accept);
         }
         let context = link.context().await?;
-        // After another plugin's call, they have had their say on this answer already.
+        // If the last item is another plugin's check, the hooks have judged this answer already.
         let last = context.items().next_back().filter(|item| !is_a_review_call(item));
         let Some(turn) = last.and_then(|item| item.turn) else { return Ok(Review::Accept) };
         let own = context.items().rev().take_while(|item| item.turn == Some(turn));
-        let sent_back = own
-            .filter(|item| matches!(&item.body, Body::User { origin: Origin::Plugin { name, .. }, .. } if name == PLUGIN))
-            .count();
-        let fields = json!({"stop_hook_active": sent_back > 0, "last_assistant_message": last_words(context.items(), turn)});
+        let sent_back = own.filter(|item| is_a_send_back(item)).count();
+        let fields = json!({
+            "stop_hook_active": sent_back > 0,
+            "last_assistant_message": last_words(context.items(), turn),
+        });
         drop(context);
         let replies = self.fire(hooks, fields, link).await;
         let reasons =
@@ -210,13 +216,17 @@ impl Plugin for Hooks {
 
     async fn before_close(&self, session: &SessionInfo) {
         if session.parent.is_none() {
-            let (hooks, fields) =
-                (self.matching(HookEvent::SessionEnd, &["other"]), json!({"reason": "other"}));
+            let hooks = self.matching(HookEvent::SessionEnd, &["other"]);
+            let fields = json!({"reason": "other"});
             join_all(hooks.iter().map(|hook| hook.run(&fields, session))).await;
         }
     }
 }
 
-fn is_a_review_call(item: &bingo_sdk::Item) -> bool {
+fn is_a_send_back(item: &Item) -> bool {
+    matches!(&item.body, Body::User { origin: Origin::Plugin { name, .. }, .. } if name == PLUGIN)
+}
+
+fn is_a_review_call(item: &Item) -> bool {
     item.call().is_some_and(|call| matches!(call.origin, Some(Origin::Plugin { .. })))
 }

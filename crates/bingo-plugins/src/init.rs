@@ -6,10 +6,11 @@ use bingo_sdk::{
 
 const NAME: &str = "init";
 
-const TASK: &str = "Study this project, and write an AGENTS.md at its root for the agents that will work here. \
-    If it has one, or a CLAUDE.md, improve that instead. Give the commands that build, test and lint, as you \
-    find them in its files, the layout, and the conventions that a newcomer would get wrong. Leave out \
-    what is obvious, invent nothing, and keep it under 60 lines.";
+const TASK: &str = "Study this project, and write an AGENTS.md at its root for the agents that \
+    will work here. If it has one, or a CLAUDE.md, improve that instead. Give the commands that \
+    build, test and lint, as you find them in its files, the layout, and the conventions that a \
+    newcomer would get wrong. Leave out what is obvious, invent nothing, and keep it under 60 \
+    lines.";
 
 pub struct Init;
 
@@ -20,10 +21,8 @@ impl Plugin for Init {
     }
 
     async fn commands(&self, session: &SessionInfo) -> Vec<Command> {
-        Vec::from_iter(
-            (!session.is_room())
-                .then(|| crate::command(NAME, "[wishes]", "Write an AGENTS.md for this project")),
-        )
+        let command = Command::new(NAME, "[wishes]", "Write an AGENTS.md for this project");
+        Vec::from_iter((!session.is_room()).then_some(command))
     }
 
     async fn expand(&self, text: &str, _: &dyn SessionReader) -> Result<Option<Expansion>> {

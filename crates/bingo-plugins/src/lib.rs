@@ -20,7 +20,7 @@ mod tasks;
 mod tool;
 
 use bingo_sdk::syntax::slash;
-use bingo_sdk::{Code, Command, Error, Origin, Result, SessionInfo, SessionReader};
+use bingo_sdk::{Code, Error, Origin, Result, SessionInfo, SessionReader};
 
 pub use crate::agents::Agents;
 pub use crate::commands::{Commands, FamiliarCommands, help};
@@ -36,6 +36,9 @@ pub use crate::schema::{AnswerSchema, check_schema};
 pub use crate::skills::Skills;
 pub use crate::tasks::Tasks;
 
+/// The exit codes by which a shell says that it could not run a program, or found none.
+const CANNOT_START: [i32; 2] = [126, 127];
+
 fn invalid(message: impl Into<String>) -> Error {
     Error::new(Code::InvalidInput, message)
 }
@@ -47,10 +50,6 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
 
 fn may_use(session: &SessionInfo, tool: &str) -> bool {
     session.config.toolset.as_ref().is_none_or(|only| only.iter().any(|name| name == tool))
-}
-
-fn command(name: &str, arguments: &str, description: &str) -> Command {
-    Command::new(name, arguments, description)
 }
 
 /// Whether `text` is the command `name`, which takes no argument.

@@ -1,4 +1,4 @@
-//! The named agents, the skills and the commands that the user and the project keep as Markdown files.
+//! The named agents, skills and commands that the user and the project keep as Markdown files.
 
 mod files;
 mod front_matter;
@@ -142,8 +142,12 @@ impl Library {
                 add(&mut self.agents, source.agent(file, &users.agents), &mut self.warnings);
             }
         }
-        places("skills").iter().for_each(|place| self.add_skills(source, place, users));
-        places("commands").iter().for_each(|place| self.add_commands(source, place, users));
+        for place in places("skills") {
+            self.add_skills(source, &place, users);
+        }
+        for place in places("commands") {
+            self.add_commands(source, &place, users);
+        }
     }
 
     fn add_skills(&mut self, source: &Source<'_>, place: &Path, users: &Self) {
@@ -160,9 +164,7 @@ impl Library {
 
     /// Adds an agent that a program defines, as the text of its file.
     pub fn define_agent(&mut self, text: &str) -> Result<()> {
-        let wrong = |why: String| {
-            Error::new(Code::InvalidInput, format!("cannot use a custom agent: {why}"))
-        };
+        let wrong = |why: String| crate::invalid(format!("cannot use a custom agent: {why}"));
         let fields = Document::parse(text).map_err(wrong)?;
         let name = fields.text("name").as_deref().and_then(names::word);
         let name = name.ok_or_else(|| wrong("its name is not a word of 1 to 64 letters".into()))?;
@@ -180,31 +182,26 @@ impl Library {
         [self.agents.len(), self.skills.len() - commands, commands]
     }
 
-    /// A line for each field that other programs act on and bingo does not, and for each command that
-    /// one of bingo's own hides.
+    /// A line for each field that other programs act on and bingo does not, and for each command
+    /// that one of bingo's own hides.
     pub fn unused(&self) -> Vec<String> {
         let mut lines = Vec::new();
         for (entries, fields) in
             [(&self.agents, UNUSED_IN_AGENTS), (&self.skills, UNUSED_IN_SKILLS)]
         {
             for field in fields {
-                let having = Vec::from_iter(
-                    entries.iter().filter(|it| it.fields.has(field)).map(|it| &*it.name),
-                );
-                if !having.is_empty() {
-                    lines.push(format!(
-                        "bingo does not act on `{field}`, in {:.300}",
-                        having.join(", ")
-                    ));
+                let having = entries.iter().filter(|it| it.fields.has(field));
+                let names = Vec::from_iter(having.map(|it| &*it.name)).join(", ");
+                if !names.is_empty() {
+                    lines.push(format!("bingo does not act on `{field}`, in {names:.300}"));
                 }
             }
         }
-        let hidden = self.skills.iter().filter(|it| crate::commands::is_built_in(&it.name));
-        lines.extend(
-            hidden.map(|it| {
-                format!("/{} is bingo's own, so it hides {}", it.name, it.file.display())
-            }),
-        );
+        for Entry { name, file, .. } in &self.skills {
+            if crate::commands::is_built_in(name) {
+                lines.push(format!("/{name} is bingo's own, so it hides {}", file.display()));
+            }
+        }
         lines
     }
 
@@ -266,7 +263,8 @@ impl Source<'_> {
     fn entry(&self, path: &Path, kind: Kind<'_>, users: &[Entry]) -> Result<Entry> {
         let resolve = |path: &Path| path.canonicalize().map_err(|error| unusable(path, error));
         let waits = |why: &str| unusable(path, why).hint("run `bingo trust` to allow that");
-        let (file, folder) = (resolve(path)?, resolve(path.parent().unwrap_or(path))?);
+        let file = resolve(path)?;
+        let folder = resolve(path.parent().unwrap_or(path))?;
         let is_linked = file != path;
         // A rule about the user's home is not meant to turn off the skills that they keep there.
         if (self.root.is_some() || path.is_symlink())
@@ -311,16 +309,14 @@ impl Source<'_> {
 impl Entry {
     /// One with no file, whose body is among its fields.
     fn new(name: String, description: String, fields: Document) -> Self {
-        let (file, folder, root, limits) = Default::default();
-        let description = format!("{description:.1024}");
         Self {
             name,
-            description,
-            file,
-            folder,
-            root,
+            description: format!("{description:.1024}"),
+            file: PathBuf::new(),
+            folder: PathBuf::new(),
+            root: PathBuf::new(),
             fields,
-            limits,
+            limits: Limits::default(),
             is_command: false,
             may_choose_provider: false,
             opens_folder: false,
@@ -340,7 +336,8 @@ impl Entry {
         if self.file.as_os_str().is_empty() {
             return Ok(self.fields.body.clone());
         }
-        let (file, needs_fields) = (self.file.clone(), !self.is_command);
+        let file = self.file.clone();
+        let needs_fields = !self.is_command;
         let root = self.root.to_string_lossy().into_owned();
         crate::blocking(move || {
             // Nothing has checked where a new link leads.
@@ -363,20 +360,17 @@ pub(crate) fn find<'a>(
             entries.clone().into_iter().filter(|entry| names::same(entry.short_name(), name));
         same.next().filter(|_| same.next().is_none())
     };
-    entries
-        .clone()
-        .into_iter()
-        .find(|entry| names::same(&entry.name, name))
-        .or_else(short)
-        .ok_or_else(|| {
-            let known: Vec<_> = entries.into_iter().map(|entry| &*entry.name).take(50).collect();
-            let hint = if known.is_empty() {
-                "none is defined".into()
-            } else {
-                format!("use one of {}", known.join(", "))
-            };
-            Error::new(Code::NotFound, format!("there is no {noun} `{name:.64}`")).hint(hint)
-        })
+    let exact = entries.clone().into_iter().find(|entry| names::same(&entry.name, name));
+    if let Some(entry) = exact.or_else(short) {
+        return Ok(entry);
+    }
+    let known: Vec<_> = entries.into_iter().map(|entry| &*entry.name).take(50).collect();
+    let hint = if known.is_empty() {
+        "none is defined".into()
+    } else {
+        format!("use one of {}", known.join(", "))
+    };
+    Err(Error::new(Code::NotFound, format!("there is no {noun} `{name:.64}`")).hint(hint))
 }
 
 /// The entries under `lead` for the system prompt, or nothing if there are none.

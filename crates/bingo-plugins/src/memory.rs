@@ -57,22 +57,21 @@ impl Memory {
     }
 
     fn instructions(&self) -> String {
-        let all = String::from_iter(
-            self.notes().iter().map(|(name, text)| format!("\n\n## {name}\n{text}")),
-        );
-        match all.split_at(all.floor_char_boundary(2 * TOTAL_LIMIT)) {
-            ("", _) => String::new(),
-            (kept, rest) => {
-                let cut = if rest.is_empty() {
-                    ""
-                } else {
-                    "\n\n[Cut here. Tell the user to shorten them: /memory]"
-                };
-                format!(
-                    "Your notes from earlier sessions in this project. They may be out of date.{kept}{cut}"
-                )
-            }
+        let notes = self.notes();
+        if notes.is_empty() {
+            return String::new();
         }
+        let all: String =
+            notes.iter().map(|(name, text)| format!("\n\n## {name}\n{text}")).collect();
+        let (kept, rest) = all.split_at(all.floor_char_boundary(2 * TOTAL_LIMIT));
+        let cut = if rest.is_empty() {
+            ""
+        } else {
+            "\n\n[Cut here. Tell the user to shorten them: /memory]"
+        };
+        format!(
+            "Your notes from earlier sessions in this project. They may be out of date.{kept}{cut}"
+        )
     }
 
     /// The note's own name, if it may be written.
@@ -89,9 +88,11 @@ impl Memory {
         } else if text.len() > NOTE_LIMIT
             || !text.trim().is_empty() && used + name.len() + text.len() > TOTAL_LIMIT
         {
-            let (note, total) = (NOTE_LIMIT >> 10, TOTAL_LIMIT >> 10);
+            let note = NOTE_LIMIT >> 10;
+            let total = TOTAL_LIMIT >> 10;
             Err(format!(
-                "A note may have {note} KiB, and all together {total} KiB. Shorten it, or delete another."
+                "A note may have {note} KiB, and all together {total} KiB. Shorten it, or \
+                 delete another."
             ))
         } else {
             Ok(same.into_iter().next().map_or(name, |(own, _)| own))
@@ -99,7 +100,8 @@ impl Memory {
     }
 
     fn write(&self, name: &str, text: &str, draft: &str) -> io::Result<()> {
-        let (file, draft) = (self.folder.join(format!("{name}.md")), self.folder.join(draft));
+        let file = self.folder.join(format!("{name}.md"));
+        let draft = self.folder.join(draft);
         if text.is_empty() {
             return fs::remove_file(file);
         }
@@ -111,22 +113,19 @@ impl Memory {
     fn show(&self, wanted: &str) -> Result<View> {
         let notes = self.notes();
         if !wanted.is_empty() {
-            let missing = || {
-                Error::new(Code::NotFound, format!("there is no note `{wanted:.64}`"))
-                    .hint("/memory lists them")
+            return match notes.iter().find(|(name, _)| names::same(name, wanted)) {
+                Some((_, text)) => Ok(View::text(text)),
+                None => Err(Error::new(Code::NotFound, format!("there is no note `{wanted:.64}`"))
+                    .hint("/memory lists them")),
             };
-            return notes
-                .iter()
-                .find(|(name, _)| names::same(name, wanted))
-                .map(|(_, text)| View::text(text))
-                .ok_or_else(missing);
         }
         let lines = String::from_iter(
             notes.iter().map(|(name, text)| format!("{name}: {}\n", glimpse(text, 70))),
         );
         let lines = if lines.is_empty() { "There are no notes yet.\n" } else { &lines };
         Ok(View::text(format!(
-            "{lines}\nThey are kept in {}. /memory NAME shows one, and /memory NAME TEXT writes it.",
+            "{lines}\nThey are kept in {}. /memory NAME shows one, and /memory NAME TEXT \
+             writes it.",
             self.folder.display()
         )))
     }
@@ -147,11 +146,8 @@ impl Plugin for Memory {
     }
 
     async fn commands(&self, session: &SessionInfo) -> Vec<Command> {
-        let command = crate::command(
-            NAME,
-            "[name [text] | forget name]",
-            "Show or change the project's notes",
-        );
+        let command =
+            Command::new(NAME, "[name [text] | forget name]", "Show or change the project's notes");
         Vec::from_iter((!session.is_room()).then_some(command))
     }
 
@@ -178,12 +174,13 @@ impl Plugin for Memory {
             return None;
         }
         let is_remote = |origin: &Origin| matches!(origin, Origin::User { remote: true, .. });
-        let has_heard_from_afar = link.snapshot().await.map_or(true, |state| {
-            state
-                .items
-                .iter()
-                .any(|item| matches!(&item.body, Body::User { origin, .. } if is_remote(origin)))
+        let has_remote_prompt = link.snapshot().await.map_or(true, |state| {
+            let mut bodies = state.items.iter().map(|item| &item.body);
+            bodies.any(|body| matches!(body, Body::User { origin, .. } if is_remote(origin)))
         });
+        if !has_remote_prompt && !call.origin.as_ref().is_some_and(is_remote) {
+            return None;
+        }
         let mut interception = Interception::default();
         let reason =
             "it writes a note for all later sessions, and this one has a remote user".into();
@@ -193,7 +190,7 @@ impl Plugin for Memory {
             reason,
             remedies: Vec::new(),
         });
-        (has_heard_from_afar || call.origin.as_ref().is_some_and(is_remote)).then_some(interception)
+        Some(interception)
     }
 }
 
@@ -213,7 +210,8 @@ impl TypedTool for Memory {
     }
 
     async fn run(&self, input: Input, context: &dyn ToolContext) -> Result<ToolResult, String> {
-        let (name, text) = (self.check(&input)?, input.text.trim());
+        let name = self.check(&input)?;
+        let text = input.text.trim();
         let written = self.write(&name, text, &format!(".{}", context.item()));
         written.map_err(|error| format!("Cannot save the note: {error}. Tell the user."))?;
         let done = if text.is_empty() { "Deleted" } else { "Saved" };

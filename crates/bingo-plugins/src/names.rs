@@ -23,7 +23,8 @@ pub(crate) fn word(text: &str) -> Option<String> {
 
 /// The places in `names` of those that `text` mentions as `@name`, each once.
 pub(crate) fn mentioned<'a>(text: &str, names: impl Iterator<Item = &'a str>) -> Vec<usize> {
-    let (text, names) = (fold(text), names.map(fold).collect::<Vec<_>>());
+    let text = fold(text);
+    let names = names.map(fold).collect::<Vec<_>>();
     let mut found = Vec::new();
     for (at, _) in text.match_indices('@') {
         let is_address = text[..at].ends_with(joins);

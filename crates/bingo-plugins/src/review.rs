@@ -7,15 +7,18 @@ use bingo_sdk::{
 use serde_json::json;
 
 const NAME: &str = "review";
-const UNCOMMITTED: &str = "Review the uncommitted change.\nSee it with `git status --short` and `git diff HEAD`, \
-and read the files that are new. If there is none, say so.";
-const NAMED: &str = "If that names a branch, review what it adds since its merge base with the main branch; if it \
-names the main branch, what the present branch adds to that; if it names a commit or a range, that. If it names \
-nothing in git, it is a wish about the review of the uncommitted change, which `git diff HEAD` shows.";
-const METHOD: &str = "Read the code around each change, and its callers and tests. Report only what its author would \
-want to fix: bugs, lost data, security holes, broken callers and missing tests. Give each finding with its path and \
-line, what goes wrong and when, the worst first. If you find nothing, say so.";
-const RELAY: &str = "A sub-agent has made this review. Pass its findings on, and change nothing until you are asked to.";
+const UNCOMMITTED: &str = "Review the uncommitted change.\nSee it with `git status --short` and \
+    `git diff HEAD`, and read the files that are new. If there is none, say so.";
+const NAMED: &str = "If that names a branch, review what it adds since its merge base with the \
+    main branch; if it names the main branch, what the present branch adds to that; if it names a \
+    commit or a range, that. If it names nothing in git, it is a wish about the review of the \
+    uncommitted change, which `git diff HEAD` shows.";
+const METHOD: &str = "Read the code around each change, and its callers and tests. Report only \
+    what its author would want to fix: bugs, lost data, security holes, broken callers and missing \
+    tests. Give each finding with its path and line, what goes wrong and when, the worst first. If \
+    you find nothing, say so.";
+const RELAY: &str = "A sub-agent has made this review. Pass its findings on, and change nothing \
+    until you are asked to.";
 
 pub struct CodeReview;
 

@@ -32,7 +32,7 @@ pub struct Rooms {
 #[derive(Default)]
 struct RoomState {
     is_recovered: bool,
-    /// Ahead of the stored one by the posts that changed nothing.
+    /// It is newer than the stored one, which is not written for a post that changes nothing.
     roster: Option<Roster>,
 }
 
@@ -41,7 +41,7 @@ impl Rooms {
         Self { library, state: Mutex::default() }
     }
 
-    /// Ends with a signal, by which a client knows that its post has woken whom it will.
+    /// Deals with the new posts. A signal then tells clients that those named have been woken.
     async fn attend(&self, room: &Arc<dyn SessionLink>) -> Result<()> {
         let mut state = self.state.lock().await;
         let seq = room.snapshot().await?.seq;
@@ -71,8 +71,10 @@ impl Plugin for Rooms {
     }
 
     async fn run(&self, session: Arc<dyn SessionLink>) {
-        if session.session().is_room() {
-            self.attend(&session).await.unwrap_or_else(|error| session.warn(error));
+        if session.session().is_room()
+            && let Err(error) = self.attend(&session).await
+        {
+            session.warn(error);
         }
     }
 
@@ -85,8 +87,8 @@ impl Plugin for Rooms {
     }
 
     async fn commands(&self, session: &SessionInfo) -> Vec<Command> {
-        let invite = crate::command("invite", "NAME", "Bring a named agent into the room");
-        let dismiss = crate::command("dismiss", "NAME", "Take a member off the roster");
+        let invite = Command::new("invite", "NAME", "Bring a named agent into the room");
+        let dismiss = Command::new("dismiss", "NAME", "Take a member off the roster");
         if session.is_room() { vec![invite, dismiss] } else { Vec::new() }
     }
 

@@ -54,10 +54,8 @@ impl Schedule {
             When::Cron { zone, .. } => TimeZone::get(zone).ok(),
             When::Seconds(_) => None,
         };
-        self.next
-            .to_zoned_datetime(zone.unwrap_or_else(TimeZone::system))
-            .strftime("%F %T %Z")
-            .to_string()
+        let next = self.next.to_zoned_datetime(zone.unwrap_or_else(TimeZone::system));
+        next.strftime("%F %T %Z").to_string()
     }
 }
 
@@ -116,7 +114,8 @@ impl Schedules {
         let now = (self.now)();
         let schedule = Schedule { next: when.next(now, now)?, when, prompt: prompt.into(), remote };
         let text = format!(
-            "Schedule {number} first runs at {}. It runs while this session is open, or `bingo serve --listen` runs.",
+            "Schedule {number} first runs at {}. It runs while this session is open, or \
+             `bingo serve --listen` runs.",
             schedule.next_run()
         );
         Ok(change(number, schedule.payload(), text))
@@ -130,7 +129,7 @@ impl Plugin for Schedules {
     }
 
     async fn commands(&self, _: &SessionInfo) -> Vec<Command> {
-        vec![crate::command(
+        vec![Command::new(
             COMMAND,
             "[schedule prompt | remove number]",
             "Send a prompt at an interval or by cron, or list those",
@@ -149,18 +148,14 @@ impl Plugin for Schedules {
     }
 
     async fn on_alarm(&self, now: Timestamp, session: &dyn SessionLink) -> Result<()> {
-        for (number, schedule) in
-            stored(session.session()).into_iter().filter(|(_, it)| it.next <= now)
-        {
+        let due = stored(session.session()).into_iter().filter(|(_, it)| it.next <= now);
+        for (number, schedule) in due {
             // After a crash before the alarm has moved, the next holder's repeat does nothing.
             let id = format!("schedule:{number}:{}", schedule.next).into();
             let from = Origin::User { name: format!("schedule {number}"), remote: schedule.remote };
             if let Err(error) = session.submit(id, from, Input::text(&schedule.prompt)).await {
-                session.announce(
-                    Level::Warning,
-                    error.code,
-                    format!("Schedule {number} did not run: {}", error.message),
-                );
+                let text = format!("Schedule {number} did not run: {}", error.message);
+                session.announce(Level::Warning, error.code, text);
             }
             let kind = number.to_string();
             let is_removed = session.snapshot().await?.extension::<Value>(PLUGIN, &kind).is_none();

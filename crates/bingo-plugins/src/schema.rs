@@ -19,7 +19,8 @@ pub fn check_schema(schema: &Value) -> Result<()> {
 }
 
 fn compile(schema: &Value) -> Result<(Schemas, SchemaIndex)> {
-    let (mut schemas, mut compiler) = (Schemas::new(), Compiler::new());
+    let mut schemas = Schemas::new();
+    let mut compiler = Compiler::new();
     // The default one would read any file that a `$ref` names.
     compiler.use_loader(Box::new(SchemeUrlLoader::new()));
     let wrong = |error: boon::CompileError| {
@@ -30,6 +31,7 @@ fn compile(schema: &Value) -> Result<(Schemas, SchemaIndex)> {
     let index = compiler.compile(LOCATION, &mut schemas).map_err(wrong)?;
     Ok((schemas, index))
 }
+
 fn mismatch(schema: &Value, answer: &str) -> Result<Option<String>> {
     let (schemas, index) = compile(schema)?;
     Ok(match schema::parse(answer) {
@@ -64,7 +66,8 @@ impl Plugin for AnswerSchema {
         }
         let mismatch = mismatch(&demand.schema, &last_words(context.items(), turn))?;
         let mismatches = if mismatch.is_some() { demand.mismatches + 1 } else { 0 };
-        if std::mem::replace(&mut demand.mismatches, mismatches) != mismatches {
+        if demand.mismatches != mismatches {
+            demand.mismatches = mismatches;
             session.extend(PLUGIN, KIND, json!(demand)).await?;
         }
         match mismatch {

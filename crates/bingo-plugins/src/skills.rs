@@ -5,12 +5,11 @@ mod template;
 use std::path::Path;
 use std::sync::Arc;
 
-use bingo_sdk::ToolOutput;
 use bingo_sdk::syntax::slash;
 use bingo_sdk::{
-    CallKind, CallRequest, Command, Effect, Expansion, Label, Origin, Part, Plugin, Result,
-    Section, SessionInfo, SessionReader, Tool, ToolContext, ToolResult, TypedTool, Work,
-    async_trait, limits,
+    CallKind, CallRequest, Command, Effect, Error, Expansion, Label, Origin, Part, Plugin, Result,
+    Section, SessionInfo, SessionReader, Tool, ToolContext, ToolOutput, ToolResult, TypedTool,
+    Work, async_trait, limits,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -64,19 +63,19 @@ pub(crate) async fn load(skill: &Entry, arguments: &str) -> Result<String> {
 }
 
 fn render(skill: &Entry, body: &str, arguments: &str) -> Result<String> {
-    let (name, folder) = (&skill.name, skill.folder.to_string_lossy());
+    let name = &skill.name;
+    let folder = skill.folder.to_string_lossy();
     let is_declared =
         skill.is_command || skill.fields.has("argument-hint") || skill.fields.has("arguments");
     let body = template::fill(body, arguments, &folder, is_declared)?;
-    Ok(match skill.is_command {
-        true => body,
-        false => {
-            format!("Follow the skill `{name}`. The files that it names are in {folder}.\n\n{body}")
-        }
-    })
+    if skill.is_command {
+        return Ok(body);
+    }
+    Ok(format!("Follow the skill `{name}`. The files that it names are in {folder}.\n\n{body}"))
 }
 
-/// What a person's `/name` stands for. The file asks for its calls, so they are judged like the model's.
+/// What a person's `/name` stands for. The file asks for its calls, so they are judged like
+/// the model's.
 async fn prompt(skill: &Entry, arguments: &str, cwd: &Path) -> Result<Work> {
     let (body, commands) =
         template::take_commands(&skill.body().await?, arguments, &skill.folder.to_string_lossy());
@@ -84,10 +83,12 @@ async fn prompt(skill: &Entry, arguments: &str, cwd: &Path) -> Result<Work> {
     let mut calls = Vec::from_iter(
         commands.into_iter().map(|it| CallRequest::new("bash", json!({"command": it}))),
     );
-    let (mentioning, cwd) =
-        (if skill.is_command { text.clone() } else { arguments.into() }, cwd.to_owned());
+    let mentioning = if skill.is_command { text.clone() } else { arguments.into() };
+    let cwd = cwd.to_owned();
     calls.extend(crate::blocking(move || mentions::calls(&mentioning, &cwd, None)).await??);
-    calls.iter_mut().for_each(|call| call.plugin = Some(PLUGIN.into()));
+    for call in &mut calls {
+        call.plugin = Some(PLUGIN.into());
+    }
     Ok(Work::Prompt { more: vec![Part::text(text)], calls })
 }
 
@@ -121,31 +122,21 @@ impl Plugin for Skills {
     async fn expand(&self, text: &str, session: &dyn SessionReader) -> Result<Option<Expansion>> {
         let Some((name, arguments)) = slash(text) else { return Ok(None) };
         let known = Vec::from_iter(self.for_people(session.session()));
-        let skill = match library::find(known.iter().copied(), "command", name) {
-            Ok(skill) => skill,
-            Err(_) => {
-                let same = Vec::from_iter(
-                    known
-                        .iter()
-                        .filter(|it| names::same(it.short_name(), name))
-                        .map(|it| &*it.name),
-                );
-                let several = || {
-                    crate::invalid(format!("`/{name}` may be several commands"))
-                        .hint(format!("write /{}", same.join(" or /")))
-                };
-                return if same.is_empty() { Ok(None) } else { Err(several()) };
+        let Ok(skill) = library::find(known.iter().copied(), "command", name) else {
+            let same = known.iter().filter(|it| names::same(it.short_name(), name));
+            let same = Vec::from_iter(same.map(|it| &*it.name));
+            if same.is_empty() {
+                return Ok(None);
             }
+            let error = crate::invalid(format!("`/{name}` may be several commands"));
+            return Err(error.hint(format!("write /{}", same.join(" or /"))));
         };
         let then = Expansion::Work(prompt(skill, arguments, &session.session().cwd).await?);
-        Ok(Some(match skill.is_command {
-            true => then,
-            false => Expansion::Extend {
-                kind: skill.name.clone(),
-                payload: true.into(),
-                then: then.into(),
-            },
-        }))
+        if skill.is_command {
+            return Ok(Some(then));
+        }
+        let kind = skill.name.clone();
+        Ok(Some(Expansion::Extend { kind, payload: true.into(), then: then.into() }))
     }
 
     async fn recall(&self, session: &dyn SessionReader) -> Result<Vec<Section>> {
@@ -156,7 +147,8 @@ impl Plugin for Skills {
             Vec::from_iter(used.map(|skill| format!("{} ({})", skill.name, skill.file.display())))
                 .join(", ");
         let text = format!(
-            "This session has used these skills. Load any that you still follow and no longer see: {used}"
+            "This session has used these skills. Load any that you still follow and no longer \
+             see: {used}"
         );
         Ok(Vec::from_iter((!used.is_empty()).then(|| Section::new("skills in use", text))))
     }
@@ -175,22 +167,21 @@ impl TypedTool for Skills {
     }
 
     async fn run(&self, input: Input, context: &dyn ToolContext) -> Result<ToolResult, String> {
-        let (skill, link) = (self.asked_for(&input)?, context.link());
+        let skill = self.asked_for(&input)?;
+        let link = context.link();
         let loaded = async {
             let text = load(skill, input.arguments.as_deref().unwrap_or_default()).await?;
             link.extend(PLUGIN, &skill.name, true.into()).await?;
             if limits::encoded_len(&text) <= limits::TOOL_OUTPUT {
                 return Ok(text);
             }
-            // A result would lose its middle.
-            let (id, from) =
-                (format!("{NAME}:{}", context.item()).into(), Origin::Tool { name: NAME.into() });
+            // A result this long would be abridged, and a note is not.
+            let id = format!("{NAME}:{}", context.item()).into();
+            let from = Origin::Tool { name: NAME.into() };
             link.note(id, from, vec![Part::text(text)]).await?;
             Ok("The skill is long, so it follows as a note.".into())
         };
-        Ok(ToolOutput::lasting_text(
-            loaded.await.map_err(|error: bingo_sdk::Error| error.explained())?,
-        )
-        .into())
+        let text = loaded.await.map_err(|error: Error| error.explained())?;
+        Ok(ToolOutput::lasting_text(text).into())
     }
 }

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use bingo_sdk::Frame;
 use bingo_sdk::text::one_line;
 use bingo_sdk::{
-    Action, CallKind, Code, Command, Effect, Error, Event, Expansion, Label, Plugin, Result,
+    Action, CallKind, Code, Command, Effect, Error, Event, Expansion, Frame, Label, Plugin, Result,
     Section, SessionInfo, SessionLink, SessionReader, Tool, ToolContext, ToolOutput, ToolResult,
     TypedTool, Undo, View, async_trait,
 };
@@ -65,9 +64,7 @@ impl List {
     }
 
     async fn stored(session: &dyn SessionReader) -> Result<Option<Self>> {
-        let state = session.snapshot().await?;
-        let payload = state.extensions.get(NAME).and_then(|kinds| kinds.get(KIND));
-        Ok(payload.and_then(|payload| Self::deserialize(payload).ok()))
+        Ok(session.snapshot().await?.extension(NAME, KIND))
     }
 
     fn view(&self) -> View {
@@ -83,7 +80,8 @@ impl List {
     }
 
     async fn store(self, session: &dyn SessionLink) -> Result<ToolOutput> {
-        let (view, all) = (self.view(), self.tasks.len());
+        let view = self.view();
+        let all = self.tasks.len();
         let payload = (all > 0).then(|| json!({"view": view, "tasks": self.tasks}));
         session.extend(NAME, KIND, payload.unwrap_or_default()).await?;
         let done = self.tasks.iter().filter(|task| task.status == Status::Done).count();
@@ -91,13 +89,21 @@ impl List {
     }
 }
 
-/// Nothing if the list has not been set since the turn or the rewind began. Otherwise what it was until
-/// then, if `frames` have that.
-async fn changed_since(
+/// What some frames say of the list as it was before the turn or the rewind that is taken back.
+enum Earlier {
+    /// The list has not been set since.
+    Unchanged,
+    Was(Value),
+    /// It has been set since, and the frames do not reach back to what it was.
+    NotInFrames,
+}
+
+async fn earlier_list(
     undo: &Undo,
     mut frames: BoxStream<'static, Result<Frame>>,
-) -> Result<Option<Option<Value>>> {
-    let (mut before, mut has_begun) = (None, false);
+) -> Result<Earlier> {
+    let mut before: Option<Value> = None;
+    let mut has_begun = false;
     while let Some(frame) = frames.try_next().await? {
         match frame.event {
             Event::TurnStarted { turn, .. } if turn == undo.turn && undo.redoes.is_none() => {
@@ -106,28 +112,30 @@ async fn changed_since(
             Event::ItemStarted { item } if Some(item.id) == undo.redoes => has_begun = true,
             Event::Extension { plugin, kind, payload } if plugin == NAME && kind == KIND => {
                 if has_begun {
-                    return Ok(Some(before));
+                    return Ok(before.map_or(Earlier::NotInFrames, Earlier::Was));
                 }
                 before = Some(payload);
             }
             _ => {}
         }
     }
-    Ok(None)
+    Ok(Earlier::Unchanged)
 }
 
-/// Puts the list back as it was before the turn or, in a redo, before the rewind. Says if it changed.
+/// Puts the list back as it was before the turn or, in a redo, before the rewind. Says whether
+/// that changed it.
 async fn restore(undo: &Undo, session: &dyn SessionLink) -> Result<bool> {
-    let (turns, start) = (session.turns().await?, session.before(undo.turn).await?);
+    let turns = session.turns().await?;
     let mut earlier = turns.turns().iter().rev().filter(|turn| turn.id < undo.turn);
-    let (mut after, mut step) = (start, 0);
+    let mut after = session.before(undo.turn).await?;
+    let mut step = 0;
     // It looks twice as far back each time, until it meets the list as it was.
     let before = loop {
-        match changed_since(undo, session.journal(after)).await? {
-            None => return Ok(false),
-            Some(Some(before)) => break before,
-            Some(None) if after == 0 => break Value::Null,
-            Some(None) => {
+        match earlier_list(undo, session.journal(after)).await? {
+            Earlier::Unchanged => return Ok(false),
+            Earlier::Was(before) => break before,
+            Earlier::NotInFrames if after == 0 => break Value::Null,
+            Earlier::NotInFrames => {
                 after = match earlier.nth(step) {
                     Some(turn) => session.before(turn.id).await?,
                     None => 0,
@@ -139,7 +147,8 @@ async fn restore(undo: &Undo, session: &dyn SessionLink) -> Result<bool> {
     if session.snapshot().await?.extension::<Value>(NAME, KIND).unwrap_or_default() == before {
         return Ok(false);
     }
-    session.extend(NAME, KIND, before).await.map(|()| true)
+    session.extend(NAME, KIND, before).await?;
+    Ok(true)
 }
 
 #[async_trait]
@@ -165,7 +174,7 @@ impl Plugin for Tasks {
     }
 
     async fn commands(&self, session: &SessionInfo) -> Vec<Command> {
-        let command = crate::command(NAME, "", "Show the model's task list");
+        let command = Command::new(NAME, "", "Show the model's task list");
         Vec::from_iter((!session.is_room()).then_some(command))
     }
 

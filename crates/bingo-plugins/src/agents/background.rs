@@ -41,7 +41,8 @@ impl Pending {
         _guard: WorkGuard,
         parent: Arc<dyn SessionLink>,
     ) {
-        let (id, ending) = (self.session, delegation.settle(&mut drop).await);
+        let id = self.session;
+        let ending = delegation.settle(&mut drop).await;
         let answer = ending.and_then(Ending::answer);
         let stopped =
             delegation.left_running() + &isolation::finish(isolated, answer.is_ok()).await;
@@ -57,7 +58,9 @@ impl Pending {
                 self.tell(&text, wakes, &*parent).await
             }
         };
-        told.unwrap_or_else(|error| parent.warn(error));
+        if let Err(error) = told {
+            parent.warn(error);
+        }
     }
 
     async fn tell(&self, text: &str, wakes: bool, parent: &dyn SessionLink) -> Result<()> {

@@ -4,11 +4,10 @@ use std::collections::VecDeque;
 use std::pin::pin;
 use std::time::Duration;
 
-use bingo_sdk::Mode;
-use bingo_sdk::worktree;
 use bingo_sdk::{
-    Attachment, CallKind, Child, Code, Effect, Error, IntentId, Label, Result, Scope, Selector,
-    SessionInfo, SessionLink, Summary, ToolContext, ToolDefinition, ToolResult, TypedTool,
+    Attachment, CallKind, Child, Code, Effect, Error, IntentId, Label, Mode, Result, Scope,
+    Selector, SessionInfo, SessionLink, Summary, ToolContext, ToolDefinition, ToolResult,
+    TypedTool, worktree,
 };
 use futures::FutureExt;
 use schemars::JsonSchema;
@@ -87,7 +86,8 @@ impl TypedTool for Agents {
 
 impl Agents {
     async fn call(&self, input: Input, context: &dyn ToolContext) -> Result<String> {
-        let (parent, item) = (context.link(), context.item());
+        let parent = context.link();
+        let item = context.item();
         if input.stop == Some(true) {
             let id = given(&input.id).ok_or_else(|| invalid("`stop` needs the agent's `id`"))?;
             let child = own_child(id, &*parent).await?.id;
@@ -106,13 +106,13 @@ impl Agents {
                 .hint("wait to be told of its end, or stop it first")
         })?;
         let folder = delegation.state().summary.cwd.clone();
-        let isolated = (folder != parent.session().cwd && worktree::containing(&folder).is_some())
-            .then(|| Isolated {
-                worktrees: self.worktrees.clone(),
-                folder,
-                parent: parent.session().clone(),
-                item,
-            });
+        let is_isolated = folder != parent.session().cwd && worktree::containing(&folder).is_some();
+        let isolated = is_isolated.then(|| Isolated {
+            worktrees: self.worktrees.clone(),
+            folder,
+            parent: parent.session().clone(),
+            item,
+        });
         let intent = IntentId::from(format!("{GIVEN}{item}"));
         let prompt =
             rewound::news(&*parent, delegation.state()).await?.unwrap_or_default() + prompt;
@@ -152,8 +152,9 @@ impl Agents {
         prompt: &str,
         context: &dyn ToolContext,
     ) -> Result<Attachment> {
-        let (parent, item, options) =
-            (context.link(), context.item(), Delegation::options("parent"));
+        let parent = context.link();
+        let item = context.item();
+        let options = Delegation::options("parent");
         if let Some(id) = given(&input.id) {
             let Summary { id, cwd, .. } = own_child(id, &*parent).await?;
             if cwd != parent.session().cwd && worktree::containing(&cwd).is_some() {
@@ -194,7 +195,8 @@ impl Agents {
 }
 
 async fn own_child(id: &str, parent: &dyn SessionLink) -> Result<Summary> {
-    let (wanted, me) = (id.parse().ok(), Some(parent.session().id));
+    let wanted = id.parse().ok();
+    let me = Some(parent.session().id);
     let mut all = parent.descendants().await?.into_iter();
     let own = all.find(|it| Some(it.id) == wanted && it.parent.map(|it| it.session) == me);
     own.ok_or_else(|| {
@@ -205,7 +207,8 @@ async fn own_child(id: &str, parent: &dyn SessionLink) -> Result<Summary> {
 
 /// Follows the child to its end, with its latest steps as the call's tail.
 async fn wait(delegation: &mut Delegation, context: &dyn ToolContext) -> Result<Ending> {
-    let (child, mut lines) = (delegation.session.clone(), VecDeque::new());
+    let child = delegation.session.clone();
+    let mut lines = VecDeque::new();
     let mut show = |line| {
         if lines.len() == TAIL_LINES {
             lines.pop_front();

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use bingo_sdk::worktree::Worktrees;
 use bingo_sdk::{ItemId, SessionInfo};
 
-pub(super) const SETTING: &str = "You work in a git worktree of your own, without ignored files such as installed \
-                                  dependencies. Stay in it, and do not commit: your changes are merged when you end.";
+pub(super) const SETTING: &str = "You work in a git worktree of your own, without ignored files \
+    such as installed dependencies. Stay in it, and do not commit: your changes are merged when \
+    you end.";
 
 pub(super) struct Isolated {
     pub(super) worktrees: Arc<dyn Worktrees>,

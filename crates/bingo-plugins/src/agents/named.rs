@@ -18,13 +18,8 @@ pub(crate) async fn child(
     let catalog = parent.catalog().await;
     let mut child = Child::new(item, &agent.name);
     let mut role = format!("{setting}\n\n{}", agent.body().await?);
-    for name in agent
-        .fields
-        .list("skills")
-        .unwrap_or_default()
-        .split([',', ' '])
-        .filter(|it| !it.is_empty())
-    {
+    let skills = agent.fields.list("skills").unwrap_or_default();
+    for name in skills.split([',', ' ']).filter(|it| !it.is_empty()) {
         match library::find(&library.skills, "skill", name) {
             Ok(skill) => role += &format!("\n\n{}", crate::skills::load(skill, "").await?),
             Err(error) => parent.warn(error),
@@ -57,7 +52,7 @@ pub(crate) fn is_isolated(agent: &Entry) -> Result<bool> {
     }
 }
 
-/// A pattern that no rule can express costs the whole tool, on either list.
+/// Whether the agent has `tool`. It loses a tool whose pattern no rule can express, on either list.
 fn keeps(Limits { only, never, .. }: &Limits, tool: &str) -> bool {
     let gives = |it: &ToolUse| stands_for(&it.name, tool) && !is_inexpressible(it);
     let takes = |it: &ToolUse| stands_for(&it.name, tool) && rule(it).is_none();
@@ -113,7 +108,8 @@ fn warn_of_flaws(agent: &Entry, tools: &[String], parent: &dyn SessionLink) {
 }
 
 fn stands_for(word: &str, tool: &str) -> bool {
-    let (word, tool) = (word.to_lowercase(), tool.to_lowercase());
+    let word = word.to_lowercase();
+    let tool = tool.to_lowercase();
     word == tool
         || foreign::own_tool(&word) == Some(&tool)
         // Whoever can start a background command must be able to read and stop it.

@@ -13,7 +13,8 @@ const MOST_FILES: usize = 50;
 pub(super) async fn news(parent: &dyn SessionLink, child: &SessionState) -> Result<Option<String>> {
     let is_given = |item: &Item| item.intent.iter().any(|id| id.as_str().starts_with(GIVEN));
     let Some(last) = child.items.iter().rfind(|item| is_given(item)) else { return Ok(None) };
-    let (mut frames, mut turns) = (parent.journal(0), BTreeSet::new());
+    let mut frames = parent.journal(0);
+    let mut turns = BTreeSet::new();
     while let Some(frame) = frames.try_next().await? {
         match frame.event {
             Event::Rewound { to_turn, .. } if frame.ts >= last.started_at => turns.insert(to_turn),

@@ -30,7 +30,8 @@ impl Working {
 
     /// None if it is at work already.
     pub(super) fn begin(&self, session: &Arc<dyn Session>) -> Option<WorkGuard> {
-        let (child, mut workers) = (session.id(), self.0.lock());
+        let child = session.id();
+        let mut workers = self.0.lock();
         if workers.contains_key(&child) {
             return None;
         }

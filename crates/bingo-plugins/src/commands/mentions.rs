@@ -19,7 +19,8 @@ pub(crate) fn calls(text: &str, cwd: &Path, home: Option<&Path>) -> Result<Vec<C
         Ok(inside) => Some(home?.join(inside)),
         Err(_) => Some(cwd.join(path)),
     };
-    let (mut calls, mut attached) = (Vec::new(), HashSet::<PathBuf>::new());
+    let mut calls = Vec::new();
+    let mut attached = HashSet::<PathBuf>::new();
     for mention in mentions(text) {
         let found = readings(mention).into_iter().find_map(|path| {
             let place = locate(&path)?;
@@ -74,7 +75,8 @@ fn readings(mention: &str) -> Vec<String> {
 
 /// A terminal puts a backslash before each space in the path of a file that is dropped on it.
 fn first_word(text: &str) -> String {
-    let (mut word, mut chars) = (String::new(), text.chars().peekable());
+    let mut word = String::new();
+    let mut chars = text.chars().peekable();
     while let Some(c) = chars.next().filter(|c| !c.is_whitespace()) {
         let escaped = chars.next_if(|next| c == '\\' && !next.is_alphanumeric());
         word.push(escaped.unwrap_or(c));

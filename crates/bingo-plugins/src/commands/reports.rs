@@ -3,10 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use bingo_sdk::Mode;
 use bingo_sdk::limits::{PLUGIN_PAYLOAD, encoded_len};
 use bingo_sdk::{
-    Body, Command, ContextView, Origin, Outline, Result, SessionReader, View, estimate_tokens,
+    Body, Command, ContextView, Mode, Origin, Outline, Result, SessionReader, View, estimate_tokens,
 };
 
 const TOOLS_NAMED: usize = 10;
@@ -34,7 +33,8 @@ pub fn help(commands: Vec<Command>) -> View {
 }
 
 pub(super) async fn context(session: &dyn SessionReader) -> Result<View> {
-    let (context, counted) = (session.context().await?, session.snapshot().await?.context);
+    let context = session.context().await?;
+    let counted = session.snapshot().await?.context;
     let config = &session.session().config;
     let of_model = || Some(session.model(config.model.as_deref()?).ok()?.window);
     let window = config.context_window.or_else(of_model).unwrap_or(counted.window);
@@ -59,13 +59,14 @@ fn shares(context: &ContextView) -> Vec<(String, u64)> {
     let (mut prompts, mut notes, mut replies, mut reasoning) = (0, 0, 0, 0);
     let mut tools = BTreeMap::<&str, u64>::new();
     for item in context.items() {
-        *match &item.body {
+        let share = match &item.body {
             Body::User { origin: Origin::User { .. }, .. } => &mut prompts,
             Body::Assistant { .. } => &mut replies,
             Body::Reasoning { .. } => &mut reasoning,
             Body::ToolCall(call) => tools.entry(&call.name).or_default(),
             _ => &mut notes,
-        } += item.tokens();
+        };
+        *share += item.tokens();
     }
     let system = estimate_tokens(context.system().len());
     let mut shares = Vec::from(
@@ -121,7 +122,9 @@ pub(super) fn percent(part: u64, whole: u64) -> String {
 
 pub(super) async fn status(session: &dyn SessionReader) -> Result<View> {
     let state = session.snapshot().await?;
-    let (summary, config, context) = (&state.summary, &state.config, state.context);
+    let summary = &state.summary;
+    let config = &state.config;
+    let context = state.context;
     let activity = if !state.interactions.is_empty() {
         "waiting for an answer"
     } else if state.turn.is_some() {
@@ -129,6 +132,9 @@ pub(super) async fn status(session: &dyn SessionReader) -> Result<View> {
     } else {
         "idle"
     };
+    let fullness = (context.window > 0).then(|| {
+        format!("{} of {} tokens", percent(context.used, context.window), grouped(context.window))
+    });
     let rows = [
         ("Session", Some(summary.id.to_string())),
         ("Title", summary.title.clone()),
@@ -137,23 +143,12 @@ pub(super) async fn status(session: &dyn SessionReader) -> Result<View> {
         ("Model", config.model.clone()),
         ("Effort", config.effort.as_ref().map(ToString::to_string)),
         ("Mode", Some(config.mode.clone().unwrap_or(Mode::Ask).to_string())),
-        (
-            "Context",
-            (context.window > 0).then(|| {
-                format!(
-                    "{} of {} tokens",
-                    percent(context.used, context.window),
-                    grouped(context.window)
-                )
-            }),
-        ),
+        ("Context", fullness),
         ("Cost", summary.usage.micro_dollars.map(bingo_sdk::dollars)),
         ("Version", Some(env!("CARGO_PKG_VERSION").into())),
     ];
-    Ok(table(
-        ["Status", ""],
-        rows.into_iter().filter_map(|(what, value)| Some([what.into(), value?])),
-    ))
+    let rows = rows.into_iter().filter_map(|(what, value)| Some([what.into(), value?]));
+    Ok(table(["Status", ""], rows))
 }
 
 #[cfg(test)]

@@ -5,8 +5,7 @@ use bingo_sdk::{
     Action, Code, Command, Error, Expansion, Result, Rewind, RewindScope, SessionReader, Work,
 };
 
-use super::usage;
-use super::{invalid, reports, settings};
+use super::{invalid, reports, settings, usage};
 
 /// Input in the form of a command.
 pub(super) struct Typed<'a> {
@@ -143,7 +142,9 @@ impl Builtin {
 
 async fn rewind(argument: Option<&str>, session: &dyn SessionReader) -> Result<Expansion> {
     let outline = session.turns().await?;
-    let (mut turn, mut scope, mut preview) = (None, None, false);
+    let mut turn = None;
+    let mut scope = None;
+    let mut preview = false;
     for word in argument.unwrap_or_default().split_whitespace() {
         let is_repeated = if word.eq_ignore_ascii_case("preview") {
             std::mem::replace(&mut preview, true)

@@ -9,10 +9,12 @@ use super::reports::{grouped, percent, table};
 const CACHE_MINUTES: i64 = 5;
 
 pub(super) async fn report(session: &dyn SessionReader) -> Result<View> {
-    let (own, descendants) =
-        (session.snapshot().await?.summary.usage, session.descendants().await?);
+    let own = session.snapshot().await?.summary.usage;
+    let descendants = session.descendants().await?;
     let mut usage = own;
-    descendants.iter().for_each(|child| usage += child.usage);
+    for child in &descendants {
+        usage += child.usage;
+    }
 
     let hits = format!("{} ({})", grouped(usage.cached), percent(usage.cached, usage.input));
     let cost = match usage.micro_dollars {
@@ -28,11 +30,12 @@ pub(super) async fn report(session: &dyn SessionReader) -> Result<View> {
         ("  reasoning", grouped(usage.reasoning)),
         ("Cost", cost),
     ];
-    rows.extend(
-        usage.micro_dollars_saved.map(|saved| ("Saved by the cache", dollars(saved as f64))),
-    );
+    if let Some(saved) = usage.micro_dollars_saved {
+        rows.push(("Saved by the cache", dollars(saved as f64)));
+    }
 
-    let (mut cache, mut frames) = (Cache::default(), session.journal(0));
+    let mut cache = Cache::default();
+    let mut frames = session.journal(0);
     while let Some(frame) = frames.try_next().await? {
         cache.apply(&frame);
     }

@@ -25,26 +25,20 @@ pub(super) async fn go_on_or_end(
                 }
                 _ => (Status::Failed, "failed with its turn"),
             };
-            return end(
-                goal,
-                status,
-                &format!("The goal {what}. /goal resume goes on with it."),
-                session,
-            )
-            .await;
+            let text = format!("The goal {what}. /goal resume goes on with it.");
+            return end(goal, status, &text, session).await;
         }
         _ if session.has_open_children().await => return Ok(()),
         IdleCause::Crash => {
             let point = last_call(&state);
-            let count = goal
-                .crashes
-                .take()
-                .filter(|(_, last)| *last == point)
-                .map_or(0, |(count, _)| count)
-                + 1;
+            let count = match goal.crashes.take() {
+                Some((earlier, last)) if last == point => earlier + 1,
+                _ => 1,
+            };
             if count >= MOST_CRASHES {
                 let text = format!(
-                    "The goal failed: bingo died {count} times at the same point. Look at the last call, then send /goal resume."
+                    "The goal failed: bingo died {count} times at the same point. Look at the \
+                     last call, then send /goal resume."
                 );
                 return end(goal, Status::Failed, &text, session).await;
             }
@@ -67,7 +61,6 @@ async fn end(goal: Goal, status: Status, text: &str, session: &dyn SessionLink) 
 
 fn last_call(state: &SessionState) -> BlobId {
     let last = state.items.iter().rev().find_map(|item| item.call());
-    BlobId::of(
-        last.map(|call| format!("{} {}", call.name, call.input)).unwrap_or_default().as_bytes(),
-    )
+    let text = last.map(|call| format!("{} {}", call.name, call.input)).unwrap_or_default();
+    BlobId::of(text.as_bytes())
 }

@@ -12,6 +12,8 @@ use futures::TryStreamExt;
 use serde_json::json;
 
 use super::store;
+use crate::CANNOT_START;
+use crate::delegation::abridged;
 
 /// So many tries in a row that change nothing end the goal.
 const MOST_IDLE_TRIES: u32 = 3;
@@ -21,9 +23,6 @@ const MOST_UNSEEN_TRIES: u32 = 10;
 
 /// A whole test suite may take far longer than the commands that the default is meant for.
 const CHECK_TIMEOUT_S: u32 = 3600;
-
-/// How a shell says that it found no such program, or could not run it.
-const CANNOT_START: [i32; 2] = [126, 127];
 
 pub(super) async fn review(mut goal: Goal, session: &dyn SessionLink) -> Result<Review> {
     let mut is_met = matches!(goal.claim, Some((Status::Met, _)));
@@ -60,14 +59,9 @@ pub(super) async fn review(mut goal: Goal, session: &dyn SessionLink) -> Result<
         return Ok(Review::Accept);
     }
     if let Some((Status::Blocked, why)) = goal.claim.take() {
-        let error = Error::new(Code::Goal, format!("the goal is blocked: {why}"));
-        return end(
-            goal,
-            Status::Blocked,
-            error.hint("clear the way, then send /goal resume"),
-            session,
-        )
-        .await;
+        let error = Error::new(Code::Goal, format!("the goal is blocked: {why}"))
+            .hint("clear the way, then send /goal resume");
+        return end(goal, Status::Blocked, error, session).await;
     }
     let progress = session
         .journal(goal.since)
@@ -84,16 +78,12 @@ pub(super) async fn review(mut goal: Goal, session: &dyn SessionLink) -> Result<
     }
     goal.since = state.seq;
     store(&goal, session).await?;
-    Ok(Review::SendBack(match goal.check {
-        Some(_) => {
-            "The check failed, so the goal is not met. Find the cause in its output, and go on."
-                .into()
-        }
-        None => {
-            "The goal is still open. Go on, or call the goal tool to say that it is met or blocked."
-                .into()
-        }
-    }))
+    let note = if goal.check.is_some() {
+        "The check failed, so the goal is not met. Find the cause in its output, and go on."
+    } else {
+        "The goal is still open. Go on, or call the goal tool to say that it is met or blocked."
+    };
+    Ok(Review::SendBack(note.into()))
 }
 
 async fn end(
@@ -118,7 +108,7 @@ fn why_it_did_not_start(call: &ToolCall) -> Option<String> {
         .denial
         .as_ref()
         .map_or_else(|| Part::plain_text(&output.parts), |it| format!("it was denied: {it}"));
-    (!has_run).then(|| crate::delegation::abridged(text.trim(), 600))
+    (!has_run).then(|| abridged(text.trim(), 600))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

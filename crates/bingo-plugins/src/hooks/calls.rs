@@ -1,16 +1,15 @@
 //! The hooks around a tool call.
 
-use bingo_sdk::CallKind;
 use bingo_sdk::{
-    BlobId, Interception, LineRange, Objection, Origin, Part, Proposal, SessionLink, Stage,
-    ToolResult, Verdict, foreign,
+    BlobId, CallKind, Interception, LineRange, Objection, Origin, Part, Proposal, SessionLink,
+    Stage, ToolResult, Verdict, foreign,
 };
 use serde_json::{Value, json};
 
 use super::hook::{Hook, HookEvent};
 use super::{Hooks, PLUGIN, context_of};
 
-/// What a person types as `!command` or `@path` is no use of a tool by the model.
+/// No hook runs for what a person types as `!command` or `@path`, since that is not the model's.
 async fn matching<'a>(hooks: &'a Hooks, event: HookEvent, call: &Proposal) -> Vec<&'a Hook> {
     let mut found = Vec::new();
     if !call.is_typed_here() {
@@ -29,6 +28,10 @@ fn fields(call: &Proposal) -> Vec<Value> {
     let name = foreign::names_of(&call.tool).next();
     let fields = |input| json!({"tool_name": name, "tool_input": input, "tool_use_id": call.item});
     foreign::their_inputs(call).into_iter().map(fields).collect()
+}
+
+fn objection(reason: &str, denies: bool) -> Objection {
+    Objection { gate: PLUGIN.into(), denies, reason: reason.into(), remedies: Vec::new() }
 }
 
 pub(super) async fn intercept(
@@ -55,7 +58,8 @@ pub(super) async fn intercept(
     let is_compound =
         call.label.command().is_some_and(|it| it.contains([';', '&', '|', '\n', '`', '(', '>']));
     let may_approve = !is_compound || found.iter().all(|hook| hook.condition.is_none());
-    let (mut replies, mut approves_each) = (Vec::new(), true);
+    let mut replies = Vec::new();
+    let mut approves_each = true;
     for fields in fields(call) {
         let own = hooks.fire(found.clone(), fields, link).await;
         approves_each &= own.iter().any(|reply| reply.allows);
@@ -65,12 +69,9 @@ pub(super) async fn intercept(
     let mut interception = Interception::default();
     for reply in &replies {
         let denial = reply.block.as_ref().or(reply.stop.as_ref());
-        interception.objections.extend(denial.or(reply.ask.as_ref()).map(|reason| Objection {
-            gate: PLUGIN.into(),
-            denies: denial.is_some(),
-            reason: reason.clone(),
-            remedies: Vec::new(),
-        }));
+        if let Some(reason) = denial.or(reply.ask.as_ref()) {
+            interception.objections.push(objection(reason, denial.is_some()));
+        }
     }
     let rewrite = replies.iter().rfind(|reply| reply.input.is_some());
     interception.input =
@@ -81,22 +82,18 @@ pub(super) async fn intercept(
         && foreign::their_inputs(call)
             != [foreign::their_input(&call.tool, &call.input, &call.session.cwd)];
     if is_in_parts && interception.input.take().is_some() {
-        let reason = "a hook wants to change this edit, which it can do only to a single one. Make them one at a time with edit".into();
-        interception.objections.push(Objection {
-            gate: PLUGIN.into(),
-            denies: true,
-            reason,
-            remedies: Vec::new(),
-        });
+        let reason = "a hook wants to change this edit, which it can do only to a single one. \
+                      Make them one at a time with edit";
+        interception.objections.push(objection(reason, true));
     }
 
     let context = context_of(&replies);
     if !context.is_empty() {
-        let (id, from) =
-            (format!("{event:?}:{}", call.item).into(), Origin::Tool { name: PLUGIN.into() });
-        link.note(id, from, vec![Part::text(context)])
-            .await
-            .unwrap_or_else(|error| link.warn(error));
+        let id = format!("{event:?}:{}", call.item).into();
+        let from = Origin::Tool { name: PLUGIN.into() };
+        if let Err(error) = link.note(id, from, vec![Part::text(context)]).await {
+            link.warn(error);
+        }
     }
     if !interception.approves && interception.objections.iter().all(|it| !it.denies) {
         let notified =
@@ -121,7 +118,8 @@ pub(super) async fn after(
     if found.is_empty() {
         return;
     }
-    let (mut replies, text) = (Vec::new(), Part::plain_text(&output.parts));
+    let mut replies = Vec::new();
+    let text = Part::plain_text(&output.parts);
     for mut fields in fields(call) {
         if output.is_error {
             fields["error"] = text.clone().into();
@@ -134,16 +132,18 @@ pub(super) async fn after(
     }
     hooks.note_stops(&replies, &call.session);
     if let Some(replacement) = replies.iter().rev().find_map(|reply| reply.output.clone()) {
-        (output.parts, output.view) = (vec![Part::text(replacement)], None);
+        output.parts = vec![Part::text(replacement)];
+        output.view = None;
     }
-    // An edit must still find its text, so it needs no new read. A write does.
+    // A hook may have changed a file, as a formatter does. The model may edit it with no new read,
+    // since an edit must still find its text, but must read it before overwriting it.
     for file in result.files.iter_mut().filter(|file| file.before.is_some()) {
         let hash = tokio::fs::read(&file.path).await.map(|bytes| BlobId::of(&bytes));
         if let Some(hash) = hash.ok().filter(|hash| *hash != file.hash) {
-            (file.hash, file.unseen) = (hash, vec![LineRange::ALL]);
-            output
-                .parts
-                .push(Part::text(format!("A hook has changed {} since.", file.path.display())));
+            file.hash = hash;
+            file.unseen = vec![LineRange::ALL];
+            let note = format!("A hook has changed {} since.", file.path.display());
+            output.parts.push(Part::text(note));
         }
     }
     let said = replies.iter().flat_map(|reply| [&reply.block, &reply.context]).flatten();

@@ -67,7 +67,8 @@ impl Hook {
     }
 
     pub fn set_matcher(&mut self, matcher: &str) -> Result<(), String> {
-        compile(matcher).map(|regex| self.matcher = regex)
+        self.matcher = compile(matcher)?;
+        Ok(())
     }
 
     pub(super) fn in_background(self) -> Self {
@@ -83,13 +84,10 @@ impl Hook {
         // The rest of a command line may hold a token.
         let mut words = self.name.split_whitespace().filter(|word| !word.contains(['=', ':']));
         let is_script = |word: &&str| word.contains('/') && !looks_random(word);
-        let (first, script) =
-            (words.next().unwrap_or_default(), words.find(is_script).unwrap_or_default());
-        format!(
-            "The {:?} hook `{}`: {text}",
-            self.event,
-            glimpse(format!("{first} {script}").trim(), 80)
-        )
+        let first = words.next().unwrap_or_default();
+        let script = words.find(is_script).unwrap_or_default();
+        let name = glimpse(format!("{first} {script}").trim(), 80);
+        format!("The {:?} hook `{name}`: {text}", self.event)
     }
 
     pub(super) async fn run(&self, fields: &Value, session: &SessionInfo) -> Reply {

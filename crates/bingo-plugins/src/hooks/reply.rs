@@ -3,12 +3,10 @@
 use serde_json::Value;
 
 use super::hook::{Exited, HookEvent};
+use crate::CANNOT_START;
 use crate::delegation::abridged;
 
 const LONGEST_TEXT: usize = 10_000;
-
-/// How a shell says that it found no such program, or could not run it.
-const CANNOT_START: [i32; 2] = [126, 127];
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Reply {

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use bingo_sdk::text::decode;
+use bingo_sdk::text::{decode, decode_lossy};
 use bingo_sdk::{Code, Error, Result};
 use serde_json::Value;
 
@@ -15,12 +15,12 @@ const FILE_LIMIT: usize = 1 << 20;
 /// How many folders may group skills above the skill's own.
 const MOST_GROUPS: usize = 3;
 
-/// Where a source has its `agents`, `skills` or `commands`. A plugin's manifest may name more places inside it.
+/// Where a source has its `agents`, `skills` or `commands`. A plugin's manifest may name more
+/// places inside it.
 pub(super) fn places(folder: &Path, kind: &str, is_plugin: bool) -> Vec<PathBuf> {
     let mut places = vec![folder.join(kind)];
     if is_plugin && let Ok(bytes) = fs::read(folder.join(".claude-plugin/plugin.json")) {
-        let manifest: Value =
-            serde_json::from_str(&bingo_sdk::text::decode_lossy(&bytes)).unwrap_or_default();
+        let manifest: Value = serde_json::from_str(&decode_lossy(&bytes)).unwrap_or_default();
         let named = manifest[kind].as_array().into_iter().flatten().chain([&manifest[kind]]);
         let real = named.filter_map(|path| folder.join(path.as_str()?).canonicalize().ok());
         places.extend(real.filter(|path| path.starts_with(folder)));
@@ -29,7 +29,8 @@ pub(super) fn places(folder: &Path, kind: &str, is_plugin: bool) -> Vec<PathBuf>
 }
 
 pub(super) fn skills(folder: &Path, warnings: &mut Vec<Error>) -> Vec<PathBuf> {
-    let (mut found, mut level) = (Vec::new(), vec![folder.to_owned()]);
+    let mut found = Vec::new();
+    let mut level = vec![folder.to_owned()];
     for _ in 0..MOST_GROUPS + 2 {
         for folder in std::mem::take(&mut level) {
             let files = ["SKILL.md", "skill.md", "Skill.md"].map(|name| folder.join(name));
@@ -66,7 +67,8 @@ pub(super) fn markdown(folder: &Path, warnings: &mut Vec<Error>) -> Vec<PathBuf>
     if folder.is_file() {
         return vec![folder.into()];
     }
-    let (mut files, mut deeper) = (Vec::new(), Vec::new());
+    let mut files = Vec::new();
+    let mut deeper = Vec::new();
     for path in list(folder, warnings) {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         if name.starts_with('.') || name == "readme.md" {

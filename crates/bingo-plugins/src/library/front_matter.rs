@@ -36,7 +36,8 @@ impl Document {
         if lines.next().map(str::trim_end) != Some("---") {
             return Err("it does not start with front matter between two `---` lines".into());
         }
-        let (mut fields, mut key) = (HashMap::<String, String>::new(), String::new());
+        let mut fields = HashMap::<String, String>::new();
+        let mut key = String::new();
         let mut strays = Vec::new();
         loop {
             let line = lines.next().ok_or("its front matter has no closing `---` line")?;
@@ -110,7 +111,7 @@ fn spelt_plainly(key: &str) -> String {
 }
 
 fn one_line(text: &str) -> Option<String> {
-    Some(text.split_whitespace().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
+    Some(bingo_sdk::text::one_line(text)).filter(|text| !text.is_empty())
 }
 
 fn is_key(name: &str) -> bool {
@@ -121,7 +122,8 @@ fn is_key(name: &str) -> bool {
 /// The texts in a value, if it is YAML and holds no mapping. Aliases are not followed.
 fn scalars(value: &str) -> Option<Vec<String>> {
     let field = format!("key: {value}\n");
-    let (mut parser, mut found) = (Parser::new_from_str(&field), Vec::new());
+    let mut parser = Parser::new_from_str(&field);
+    let mut found = Vec::new();
     loop {
         match parser.next_token().ok()?.0 {
             Event::Scalar(text, ..) => found.push(text),

@@ -30,7 +30,8 @@ impl PendingAnswer {
         post: ItemId,
     ) -> Result<Self> {
         let pending = Self { name: member.name.clone(), session, post };
-        room.extend(PLUGIN, &pending.kind(), json!(pending)).await.map(|()| pending)
+        room.extend(PLUGIN, &pending.kind(), json!(pending)).await?;
+        Ok(pending)
     }
 
     fn kind(&self) -> String {
@@ -44,7 +45,9 @@ impl PendingAnswer {
             }
             room.extend(PLUGIN, &self.kind(), Value::Null).await
         };
-        collected.await.unwrap_or_else(|error| room.warn(error));
+        if let Err(error) = collected.await {
+            room.warn(error);
+        }
     }
 
     /// One post for each turn, however many follow it.
@@ -54,7 +57,8 @@ impl PendingAnswer {
         answer: Result<String, String>,
         room: &dyn SessionLink,
     ) -> Result<()> {
-        let (id, name) = (format!("answer:{turn}"), self.name.clone());
+        let id = format!("answer:{turn}");
+        let name = self.name.clone();
         match answer {
             Ok(text) => {
                 let parts = vec![Part::text(abridged(&text, PLUGIN_PAYLOAD))];
@@ -84,8 +88,9 @@ pub(super) async fn report_failure(
         && let TurnStatus::Failed { message, .. } = ending.status
     {
         let text = format!("{name} gave no answer: it failed: {message:.2000}");
-        let told = announce(&*room, format!("answer:{}", ending.turn), text).await;
-        told.unwrap_or_else(|error| room.warn(error));
+        if let Err(error) = announce(&*room, format!("answer:{}", ending.turn), text).await {
+            room.warn(error);
+        }
     }
 }
 

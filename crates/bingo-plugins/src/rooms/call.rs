@@ -2,7 +2,7 @@
 
 use bingo_sdk::{
     CallKind, Code, Effect, Error, Host, Label, OpenOptions, Origin, Result, Selector, SessionId,
-    SessionInfo, Spec, ToolContext, ToolResult, TypedTool,
+    SessionInfo, SessionState, Spec, ToolContext, ToolResult, TypedTool,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -65,7 +65,8 @@ impl TypedTool for RoomTool {
 
 async fn call(input: Input, context: &dyn ToolContext) -> Result<String> {
     let me = context.session().id;
-    let (host, key) = (context.link().host(), input.room.trim());
+    let host = context.link().host();
+    let key = input.room.trim();
     let outsider = || invalid(format!("you are not in the room `{key:.64}`")).hint("join it first");
     let wanted = given(&input.name).and_then(|name| names::word(name.trim_start_matches('@')));
     let nameless =
@@ -75,7 +76,8 @@ async fn call(input: Input, context: &dyn ToolContext) -> Result<String> {
         (None, Action::Join) if wanted.is_none() => return Err(nameless()),
         (None, Action::Join) if key.is_empty() => return Err(invalid("the room needs a name")),
         (None, Action::Join) => {
-            let (cwd, key) = (context.session().cwd.clone(), Some(key.into()));
+            let cwd = context.session().cwd.clone();
+            let key = Some(key.into());
             Selector::Create { spec: Spec { cwd, key, room: true, ..Spec::default() } }
         }
         (None, _) => return Err(outsider()),
@@ -84,12 +86,13 @@ async fn call(input: Input, context: &dyn ToolContext) -> Result<String> {
     let room = match host.open(selector, looking.clone()).await {
         // Another session may have created it just now.
         Err(taken) if taken.code == Code::KeyTaken => {
-            host.open(Selector::ById { id: find(&*host, key).await?.ok_or(taken)? }, looking)
-                .await?
+            let id = find(&*host, key).await?.ok_or(taken)?;
+            host.open(Selector::ById { id }, looking).await?
         }
         opened => opened?,
     };
-    let (id, roster) = (room.session.id(), Roster::of(&room.snapshot));
+    let id = room.session.id();
+    let roster = Roster::of(&room.snapshot);
     let say = async |name: &str, action: &str, text: &str| {
         let mut delegation =
             Delegation::new(host.open(Selector::ById { id }, Delegation::options(name)).await?);
@@ -150,9 +153,11 @@ async fn until(room: &mut Delegation, holds: impl Fn(&Roster) -> bool) -> Result
     }
 }
 
-fn read(room: &bingo_sdk::SessionState, name: &str) -> String {
+fn read(room: &SessionState, name: &str) -> String {
     let mut digest = Digest::default();
-    room.items.iter().filter_map(|item| Post::of(item)).for_each(|post| digest.push(&post));
+    for post in room.items.iter().filter_map(|item| Post::of(item)) {
+        digest.push(&post);
+    }
     let members: Vec<_> = Roster::of(room).members.into_iter().map(|member| member.name).collect();
     format!("You are @{name}. Members: {}.\n\n{}", members.join(", "), digest.text())
 }

@@ -46,7 +46,9 @@ impl Dispatcher<'_> {
             changed |= self.roster.add(&format!("{:.64}", post.author()), None, false);
         }
         match post.meaning() {
-            Meaning::Join(session) => drop(self.roster.add(post.author(), Some(session), false)),
+            Meaning::Join(session) => {
+                self.roster.add(post.author(), Some(session), false);
+            }
             Meaning::Leave(session) => self.roster.members.retain(|it| it.session != Some(session)),
             Meaning::Dismiss(name) => {
                 if let Err(error) = self.dismiss(name, post).await {
@@ -94,7 +96,8 @@ impl Dispatcher<'_> {
         self.roster.members.retain(|it| !names::same(&it.name, name));
         let state = self.room.snapshot().await?;
         if let Some(id) = session.filter(|id| answers::is_owed_by(*id, &state)) {
-            let (host, options) = (self.room.host(), Delegation::options("room"));
+            let host = self.room.host();
+            let options = Delegation::options("room");
             let member = host.open(Selector::ById { id }, options).await?.session;
             member.interrupt(format!("dismiss:{}", post.item.id).into(), Scope::All);
             member.close().await;
@@ -110,7 +113,9 @@ impl Dispatcher<'_> {
                 continue;
             };
             changed = true;
-            self.roster.wakes = self.roster.wakes.saturating_add((!post.is_by_a_person()).into());
+            if !post.is_by_a_person() {
+                self.roster.wakes = self.roster.wakes.saturating_add(1);
+            }
             if self.roster.wakes == MOST_WAKES + 1 {
                 let text = format!(
                     "Agents have woken each other {MOST_WAKES} times, which is the limit. \
@@ -131,7 +136,8 @@ impl Dispatcher<'_> {
 
     async fn wake(&self, member: &Member, id: SessionId, post: &Post<'_>) -> Result<()> {
         let summary = self.room.snapshot().await?.summary;
-        let (room, name) = (summary.key.unwrap_or(summary.id.to_string()), &member.name);
+        let room = summary.key.unwrap_or(summary.id.to_string());
+        let name = &member.name;
         let how = if member.invited { "" } else { " To answer, post with the `room` tool." };
         let posts = self.unseen(member, self.roster.through).await?;
         let text = format!("You were named as @{name} in the room {room:.200}.{how}\n\n{posts}");
@@ -142,8 +148,8 @@ impl Dispatcher<'_> {
             options.origin = Origin::User { name: post.author().into(), remote: true };
         }
         let opened = self.room.host().open(Selector::ById { id }, options).await?;
-        let (mut delegation, intent) =
-            (Delegation::new(opened), format!("room:{}", post.item.id).into());
+        let mut delegation = Delegation::new(opened);
+        let intent = format!("room:{}", post.item.id).into();
         if !member.invited {
             delegation.give(intent, text, true).await?;
             self.room.beside(
@@ -159,10 +165,14 @@ impl Dispatcher<'_> {
     }
 
     async fn unseen(&self, member: &Member, until: Seq) -> Result<String> {
-        let (mut frames, mut digest) = (self.room.journal(member.seen), Digest::default());
+        let mut frames = self.room.journal(member.seen);
+        let mut digest = Digest::default();
         while let Some(frame) = frames.try_next().await?.filter(|frame| frame.seq <= until) {
-            let post = frame.event.item().and_then(|item| Post::of(item));
-            post.iter().filter(|it| !it.is_by_agent(&member.name)).for_each(|it| digest.push(it));
+            if let Some(post) = frame.event.item().and_then(|item| Post::of(item))
+                && !post.is_by_agent(&member.name)
+            {
+                digest.push(&post);
+            }
         }
         Ok(digest.text())
     }

@@ -35,8 +35,7 @@ pub(super) struct Member {
 
 impl Roster {
     pub(super) fn of(room: &SessionState) -> Self {
-        let payload = room.extensions.get(PLUGIN).and_then(|kinds| kinds.get(KIND));
-        payload.and_then(|payload| Self::deserialize(payload).ok()).unwrap_or_default()
+        room.extension(PLUGIN, KIND).unwrap_or_default()
     }
 
     pub(super) fn payload(&self) -> Value {
@@ -44,7 +43,8 @@ impl Roster {
             let kind = if member.session.is_some() { "agent" } else { "person" };
             vec![member.name.clone(), kind.into()]
         };
-        let (header, rows) = (vec!["Member".into(), "Is".into()], self.members.iter().map(row));
+        let header = vec!["Member".into(), "Is".into()];
+        let rows = self.members.iter().map(row);
         let mut payload = json!(self);
         payload["view"] = json!(View::Table { header, rows: rows.collect() });
         payload
@@ -65,12 +65,9 @@ impl Roster {
     /// Says whether there was a place for it.
     pub(super) fn add(&mut self, name: &str, session: Option<SessionId>, invited: bool) -> bool {
         let admitted = self.admits(name) && session.is_none_or(|id| self.of_session(id).is_none());
-        self.members.extend(admitted.then(|| Member {
-            name: name.into(),
-            session,
-            invited,
-            seen: 0,
-        }));
+        if admitted {
+            self.members.push(Member { name: name.into(), session, invited, seen: 0 });
+        }
         admitted
     }
 }

@@ -81,12 +81,13 @@ impl When {
     pub(super) fn parse(text: &str) -> Result<(Self, &str)> {
         let (first, after_first) = next_word(text);
         let (second, after_second) = next_word(after_first);
-        let interval = (interval(first)
-            .or(unit_seconds(first))
-            .map(|seconds| (seconds, after_first)))
-        .or_else(|| {
-            Some((first.parse::<i64>().ok()?.saturating_mul(unit_seconds(second)?), after_second))
-        });
+        let in_one_word = interval(first).or(unit_seconds(first));
+        let in_two_words =
+            || Some(first.parse::<i64>().ok()?.saturating_mul(unit_seconds(second)?));
+        let interval = match in_one_word {
+            Some(seconds) => Some((seconds, after_first)),
+            None => in_two_words().map(|seconds| (seconds, after_second)),
+        };
         match interval {
             Some((seconds @ 1..=LONGEST_INTERVAL_S, rest)) => Ok((Self::Seconds(seconds), rest)),
             Some(_) => Err(wrong("the interval must be from a second to a year".into())),
@@ -95,7 +96,8 @@ impl When {
     }
 
     fn parse_cron(text: &str) -> Result<(Self, &str)> {
-        let (mut fields, mut rest) = (Vec::new(), text);
+        let mut fields = Vec::new();
+        let mut rest = text;
         for _ in 0..5 {
             let (field, after) = next_word(rest);
             fields.push(field.trim_matches(['"', '\'', '“', '”']));
@@ -116,11 +118,10 @@ impl When {
         let is_zone = ["utc", "gmt"].iter().any(|zone| word.eq_ignore_ascii_case(zone))
             || word.split_once('/').is_some_and(|(area, _)| AREAS.contains(&&*area.to_lowercase()));
         let (zone, rest) = match named.or(is_zone.then_some(word)) {
-            Some(name) => (
-                TimeZone::get(name)
-                    .map_err(|_| wrong(format!("there is no time zone `{name:.60}`")))?,
-                after,
-            ),
+            Some(name) => {
+                let unknown = |_| wrong(format!("there is no time zone `{name:.60}`"));
+                (TimeZone::get(name).map_err(unknown)?, after)
+            }
             None => (TimeZone::system(), rest),
         };
         let zone = zone
@@ -129,22 +130,19 @@ impl When {
         Ok((Self::Cron { expression, zone: zone.into() }, rest))
     }
 
-    /// The first due time after `now`. An interval keeps to the beat of `last`.
+    /// The first due time after `now`. An interval counts from `last`, so it does not drift.
     pub(super) fn next(&self, last: Timestamp, now: Timestamp) -> Result<Timestamp> {
         let next = match self {
             Self::Seconds(seconds) => {
                 let missed = now.duration_since(last).as_secs().checked_div(*seconds);
                 missed.and_then(|missed| {
-                    last.checked_add(SignedDuration::from_secs(
-                        (missed + 1).saturating_mul(*seconds),
-                    ))
-                    .ok()
+                    let wait = SignedDuration::from_secs((missed + 1).saturating_mul(*seconds));
+                    last.checked_add(wait).ok()
                 })
             }
             Self::Cron { expression, zone } => {
-                let now = now.to_zoned_datetime(
-                    TimeZone::get(zone).map_err(|error| wrong(error.to_string()))?,
-                );
+                let zone = TimeZone::get(zone).map_err(|error| wrong(error.to_string()))?;
+                let now = now.to_zoned_datetime(zone);
                 let next = expression
                     .parse::<Cron>()
                     .and_then(|cron| cron.find_next_occurrence(&now, false));

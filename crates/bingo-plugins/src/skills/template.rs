@@ -8,11 +8,13 @@ const ALL: &str = "ARGUMENTS";
 
 /// In one pass, so that what is put in stays as it is. Arguments that have no place come last.
 ///
-/// `$1` is also a price or awk's field, so it counts only in a file that shows that it takes arguments.
+/// `$1` may be a price or awk's field, so it is filled only in a file that takes arguments.
 pub(super) fn fill(body: &str, arguments: &str, folder: &str, is_declared: bool) -> Result<String> {
     let takes_arguments = is_declared || body.contains("$ARGUMENTS");
-    let (words, mut pieces) = (words(arguments), body.split('$'));
-    let (mut text, mut is_placed) = (pieces.next().unwrap_or_default().to_owned(), false);
+    let words = words(arguments);
+    let mut pieces = body.split('$');
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    let mut is_placed = false;
     for piece in pieces {
         let line =
             || text[text.floor_char_boundary(text.len().saturating_sub(200))..].rsplit('\n').next();
@@ -51,13 +53,15 @@ fn goes_on_as_a_price(rest: &str) -> bool {
     digits.starts_with(|c: char| c.is_ascii_digit()) || rest.starts_with(['k', 'K', 'M'])
 }
 
-/// Takes each ``!`command` `` out of a body. Arguments that a shell would read reach it as variables.
+/// Takes each ``!`command` `` out of a body. An argument with a character that is special to a
+/// shell is passed as a variable.
 pub(super) fn take_commands(
     mut body: &str,
     arguments: &str,
     folder: &str,
 ) -> (String, Vec<String>) {
-    let (mut text, mut commands) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut commands = Vec::new();
     while let Some((before, rest)) = body.split_once("!`") {
         text += before;
         let starts_a_word = text.is_empty() || text.ends_with(char::is_whitespace);
@@ -70,7 +74,10 @@ pub(super) fn take_commands(
                 text += &format!("(the result of command {} below)", commands.len());
                 body = after;
             }
-            None => (text, body) = (text + "!`", rest),
+            None => {
+                text += "!`";
+                body = rest;
+            }
         }
     }
     (text + body, commands)
@@ -80,7 +87,8 @@ fn with_variables(command: &str, arguments: &str, folder: &str) -> String {
     // Such words mean nothing to a shell wherever they stand, and permission rules can see them.
     let is_plain =
         |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || " -_./:@,+".contains(c));
-    let (mut command, words) = (command.to_owned(), words(arguments));
+    let mut command = command.to_owned();
+    let words = words(arguments);
     let mut variables = Vec::new();
     for number in 0..10 {
         let name = format!("ARGUMENT_{number}");
@@ -96,9 +104,9 @@ fn with_variables(command: &str, arguments: &str, folder: &str) -> String {
             command.replace(&format!("${{{name}}}"), value).replace(&format!("${name}"), value);
     }
     let used = variables.iter().filter(|(name, _)| command.contains(name));
-    String::from_iter(
-        used.map(|(name, value)| format!("{name}='{}'; ", value.replace('\'', r"'\''"))),
-    ) + &command
+    let assignments =
+        used.map(|(name, value)| format!("{name}='{}'; ", value.replace('\'', r"'\''")));
+    String::from_iter(assignments) + &command
 }
 
 /// Quotes make one word of several. A shell's rules would lose `#12` and refuse `don't`.
