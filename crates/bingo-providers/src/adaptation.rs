@@ -1,6 +1,6 @@
 //! Changing a request that a service has refused.
 //!
-//! Each change only takes something away or narrows it, so a request is sent again a few times at most.
+//! Each change only takes something away or narrows it, so a request is resent a few times at most.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -91,10 +91,14 @@ impl Sent {
     pub(crate) fn adapt(&self, words: &str, is_server_error: bool) -> Option<Adaptation> {
         let words = words.to_lowercase();
         let mends: [Mend; 7] = [images, signatures, roles, effort, tools, output, field];
-        // Such an error may pass. But local servers give it for what their template cannot take.
-        let is_meant = !is_server_error
-            || Refusal(&words).has(&["roles must alternate", "input is not supported"]);
-        mends.into_iter().filter(|_| is_meant).find_map(|mend| {
+        // A server error is usually temporary, and calls for no change. But local servers also
+        // give one for a request that their chat template cannot take.
+        if is_server_error
+            && !Refusal(&words).has(&["roles must alternate", "input is not supported"])
+        {
+            return None;
+        }
+        mends.into_iter().find_map(|mend| {
             let mut next = self.adaptations.clone();
             let change = mend(self, &Refusal(&words), &mut next)?;
             (next != self.adaptations).then(|| Adaptation::new(json!(next), change))
@@ -137,18 +141,20 @@ fn images(sent: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<
 fn signatures(sent: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<String> {
     let phrases =
         ["signature", "invalid_encrypted_content", "could not be verified", "`redacted_thinking`"];
-    (sent.has_signatures && refusal.has(&phrases)).then(|| {
-        next.signature_epoch += 1;
-        "sends none of the earlier reasoning".into()
-    })
+    if !sent.has_signatures || !refusal.has(&phrases) {
+        return None;
+    }
+    next.signature_epoch += 1;
+    Some("sends none of the earlier reasoning".into())
 }
 
 fn roles(_: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<String> {
     let phrases = ["roles must alternate", "successive user", "role 'user' after role 'tool'"];
-    (refusal.has(&phrases) && !next.quirks.contains(&Quirk::AlternatingRoles)).then(|| {
-        next.quirks.extend([Quirk::AlternatingRoles, Quirk::NoUserAfterTool]);
-        "sends messages in strict turns".into()
-    })
+    if !refusal.has(&phrases) || next.quirks.contains(&Quirk::AlternatingRoles) {
+        return None;
+    }
+    next.quirks.extend([Quirk::AlternatingRoles, Quirk::NoUserAfterTool]);
+    Some("sends messages in strict turns".into())
 }
 
 fn effort(sent: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<String> {
@@ -164,7 +170,8 @@ fn effort(sent: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<
     // If it names only what it refuses, the others are still worth a try.
     let left = if named.is_empty() && refusal.has_word(&[refused.as_str()]) { left } else { named };
     let list = Vec::from_iter(left.iter().map(Effort::as_str)).join(", ");
-    (next.efforts, next.never_reasons) = (Some(left), false);
+    next.efforts = Some(left);
+    next.never_reasons = false;
     (!list.is_empty()).then(|| format!("sends only the efforts {list}"))
 }
 
@@ -183,8 +190,9 @@ fn tools(sent: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<S
 
 fn output(sent: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<String> {
     if sent.fields.contains_key("max_tokens") && refusal.has(&["use 'max_completion_tokens'"]) {
-        let is_new = !next.quirks.contains(&Quirk::MaxCompletionTokens);
-        next.quirks.extend(is_new.then_some(Quirk::MaxCompletionTokens));
+        if !next.quirks.contains(&Quirk::MaxCompletionTokens) {
+            next.quirks.push(Quirk::MaxCompletionTokens);
+        }
         return Some("sends `max_completion_tokens`".into());
     }
     let names = ["max_tokens", "max_output_tokens", "max_completion_tokens"];

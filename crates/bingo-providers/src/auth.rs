@@ -17,7 +17,7 @@ use crate::cloud::Signer;
 use crate::config::Cloud;
 use crate::endpoint::{BEARER, Credentials, KeyStyle, Sources, put_key};
 
-/// A command's token is used so long. Such programs cache theirs, and renew it minutes before its end.
+/// How long a command's token is reused. Such programs renew theirs minutes before it expires.
 const TOKEN_LIFE: Duration = Duration::from_secs(120);
 const COMMAND_LIMIT: Duration = Duration::from_secs(60);
 
@@ -61,8 +61,10 @@ pub(crate) struct TokenCommand {
 
 impl Auth {
     pub(crate) fn new(sources: &Sources<'_>, credentials: &Credentials) -> Self {
-        let (id, variable) = (sources.id, &credentials.source);
-        let (logins, url) = (sources.logins.cloned(), sources.url().ok());
+        let id = sources.id;
+        let variable = &credentials.source;
+        let logins = sources.logins.cloned();
+        let url = sources.url().ok();
         let with = |source, advice: String| Self { source, advice };
         let sign_in = format!("sign in again: bingo login {id}");
         if let Some(issuer) = sources.pick(|table| &table.issuer) {
@@ -83,24 +85,31 @@ impl Auth {
                 .hint(hint)
                 .needing_login(),
         };
-        let (cloud, command) = (sources.pick(|it| &it.cloud), sources.pick(|it| &it.token_command));
+        let cloud = sources.pick(|it| &it.cloud);
+        let command = sources.pick(|it| &it.token_command);
         let has_other_ways =
             cloud.is_some() || command.is_some() || sources.may_lack_a_key(credentials);
         match (cloud, command) {
             _ if !has_other_ways || stored.key().is_ok() => with(Source::Stored(stored), sign_in),
             (_, Some(argv)) => {
-                let advice = format!("sign in with `{}`, or set {variable}", argv.first().map_or("", |it| it));
-                let command = TokenCommand { argv: argv.clone(), env: sources.env.clone(), last: Mutex::default() };
+                let program = argv.first().map_or("", String::as_str);
+                let advice = format!("sign in with `{program}`, or set {variable}");
+                let command = TokenCommand {
+                    argv: argv.clone(),
+                    env: sources.env.clone(),
+                    last: Mutex::default(),
+                };
                 with(Source::Command(command), advice)
             }
             (Some(cloud @ Cloud::Bedrock), _) => with(
                 Source::Cloud(Signer::new(*cloud, sources.env)),
                 format!("check your AWS credentials, run `aws sso login`, or set {variable}"),
             ),
-            (Some(cloud @ Cloud::Vertex), _) => with(
-                Source::Cloud(Signer::new(*cloud, sources.env)),
-                "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS".into(),
-            ),
+            (Some(cloud @ Cloud::Vertex), _) => {
+                let advice = "run `gcloud auth application-default login`, or set \
+                              GOOGLE_APPLICATION_CREDENTIALS";
+                with(Source::Cloud(Signer::new(*cloud, sources.env)), advice.into())
+            }
             _ => fixed,
         }
     }
@@ -174,6 +183,7 @@ impl TokenCommand {
         if !output.status.success() || token.is_empty() {
             return Err(failed(&String::from_utf8_lossy(&output.stderr)));
         }
-        Ok(last.insert((Instant::now(), token)).1.clone())
+        *last = Some((Instant::now(), token.clone()));
+        Ok(token)
     }
 }

@@ -1,6 +1,6 @@
-//! What models.dev knows of models: a snapshot that is built in, or a newer one that the user fetched.
+//! What models.dev knows of models: a built-in snapshot, or a newer one that the user fetched.
 //!
-//! It has a line for each model, `PROVIDER/NAME`, a tab and JSON, so that one lookup parses one line.
+//! Each model has a line of `PROVIDER/NAME`, a tab and JSON, so a lookup parses only one line.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -53,7 +53,8 @@ impl Catalog {
 
     /// The rest of each line that has this start.
     fn lines(&self, start: &str) -> Vec<&str> {
-        let (text, needle) = (self.text(), format!("\n{start}"));
+        let text = self.text();
+        let needle = format!("\n{start}");
         let found = memmem::find_iter(text.as_bytes(), &needle);
         found.filter_map(|at| text[at + needle.len()..].lines().next()).collect()
     }
@@ -112,9 +113,10 @@ fn facts(preset: &str, model: &Value) -> Value {
         }
         None => (model["reasoning"] == false).then(Vec::new),
     };
+    let max_output = limit("output").filter(|_| preset == "anthropic");
     without_nulls(json!({
         "window": limit("input").or(limit("context")),
-        "max_output": limit("output").filter(|_| preset == "anthropic").map(|it| it.min(MOST_OUTPUT)),
+        "max_output": max_output.map(|it| it.min(MOST_OUTPUT)),
         "images": inputs.map(|kinds| kinds.contains(&json!("image"))),
         "efforts": efforts,
         "price": price(&model["cost"]),
@@ -128,8 +130,9 @@ fn price(cost: &Value) -> Option<Value> {
         Some((factor * 1000.0).round() / 1000.0)
     };
     let long = || {
-        let (above, input, output) =
-            (tier["tier"]["size"].as_u64()?, factor("input")?, factor("output")?);
+        let above = tier["tier"]["size"].as_u64()?;
+        let input = factor("input")?;
+        let output = factor("output")?;
         Some(json!({"above": above, "input_factor": input, "output_factor": output}))
     };
     Some(without_nulls(json!({
@@ -142,7 +145,9 @@ fn price(cost: &Value) -> Option<Value> {
 }
 
 fn without_nulls(mut object: Value) -> Value {
-    object.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, it| !it.is_null()));
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, it| !it.is_null());
+    }
     object
 }
 

@@ -116,7 +116,7 @@ impl Account {
             .needing_login()
     }
 
-    /// A login for another address is none.
+    /// A login that was stored for another issuer or resource counts as signed out.
     pub(crate) fn login(&self) -> Result<Login> {
         let login = self.logins()?.get(&self.name)?.and_then(|it| Login::deserialize(it).ok());
         login
@@ -185,7 +185,9 @@ impl Account {
             None => Registration { host_id: Uuid::new_v4().urn().to_string(), client_id: None },
         };
         self.logins()?.put(&self.registration_name(), Some(json!(registration)))?;
-        let (state, nonce, verifier) = (random_word()?, random_word()?, random_word()?);
+        let state = random_word()?;
+        let nonce = random_word()?;
+        let verifier = random_word()?;
         let mut url = self.url("/api/accounts/authorize")?;
         url.query_pairs_mut().extend_pairs([
             ("response_type", "code"),

@@ -82,7 +82,8 @@ impl Sources<'_> {
     }
 
     pub(crate) fn credentials(&self) -> Credentials {
-        let (user, preset) = (self.user, self.preset);
+        let user = self.user;
+        let preset = self.preset;
         let names_its_own = user.api_key_env.is_some() || user.auth_token_env.is_some();
         let table = if names_its_own { user } else { preset };
         let searched = [(&table.api_key_env, false), (&table.auth_token_env, true)];
@@ -130,7 +131,6 @@ impl Sources<'_> {
     pub(crate) fn key_style(&self) -> KeyStyle {
         match (self.pick(|table| &table.cloud), self.wire()) {
             (Some(Cloud::Foundry), _) => &["x-api-key", "api-key"],
-
             (None, Wire::Anthropic) => &["x-api-key"],
             _ => BEARER,
         }

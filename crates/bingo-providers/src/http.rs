@@ -52,7 +52,7 @@ pub(crate) fn read((response, reader): (Response, Reader)) -> ModelStream {
 
     let next = |state: Option<(Response, Reader)>| async {
         let (mut response, mut reader) = state?;
-        // Each chunk wakes the task that reads it, so that is one with nothing else to poll.
+        // Each chunk wakes the task that reads it, so read in a task that has nothing else to poll.
         let mut task = JoinSet::new();
         task.spawn(async move { (feed(&mut response, &mut reader).await, response, reader) });
         let (outcome, mut response, mut reader) = task.join_all().await.pop()?;
@@ -60,9 +60,10 @@ pub(crate) fn read((response, reader): (Response, Reader)) -> ModelStream {
         match outcome {
             Ok(()) if !reader.is_finished() => return Some((reads, Some((response, reader)))),
             // Only a connection whose body was read to its end is used again.
-            Ok(()) => drop(tokio::spawn(tokio::time::timeout(LINGER, async move {
-                while let Ok(Some(_)) = response.chunk().await {}
-            }))),
+            Ok(()) => {
+                let drain = async move { while let Ok(Some(_)) = response.chunk().await {} };
+                tokio::spawn(tokio::time::timeout(LINGER, drain));
+            }
             Err(failure) => reads.push(Err(failure)),
         }
         Some((reads, None))
@@ -75,7 +76,8 @@ pub(crate) fn read((response, reader): (Response, Reader)) -> ModelStream {
 /// Servers send an HTTP chunk for each delta, and the client hands them over one by one even if
 /// a single read brought thousands. Each would otherwise cost a frame.
 pub(crate) async fn feed(response: &mut Response, reader: &mut Reader) -> Result<(), ModelError> {
-    let (mut chunk, mut taken) = (response.chunk().await, 0);
+    let mut chunk = response.chunk().await;
+    let mut taken = 0;
     loop {
         let bytes = match chunk {
             Ok(Some(bytes)) => bytes,

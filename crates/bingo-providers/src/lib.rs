@@ -1,7 +1,7 @@
 //! Model vendors' wires for bingo: Anthropic Messages, OpenAI Responses and Chat Completions.
 //!
 //! A provider is a wire plus data, from `presets.toml` or from the user's config. Nothing here
-//! touches the network before the first request. The provider `script` is a model that needs no server.
+//! touches the network before the first request. The provider `script` needs no server.
 //!
 //! This crate is internal, and any release may change it. Depend on `bingo` or `bingo-sdk`.
 
@@ -27,6 +27,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bingo_sdk::models::{find as find_model, near_miss};
 use bingo_sdk::secrets::Logins;
 use bingo_sdk::{Blobs, Code, Error, Plugin, Provider, Result};
 use serde_json::{Value, json};
@@ -89,10 +90,11 @@ impl Providers {
             let chosen = config.get(name).is_some_and(|table| table.default_model.is_some());
             (!chosen, !FAVOURED.contains(&name.as_str()))
         });
-        let (catalog, unset) = (Arc::new(Catalog::new(stored.catalog)), ProviderConfig::default());
+        let catalog = Arc::new(Catalog::new(stored.catalog));
+        let unset = ProviderConfig::default();
         let remote = |id: String| {
-            let (preset, user) =
-                (presets.get(&id).unwrap_or(&unset), config.get(&id).unwrap_or(&unset));
+            let preset = presets.get(&id).unwrap_or(&unset);
+            let user = config.get(&id).unwrap_or(&unset);
             let sources = Sources { id: &id, preset, user, env, logins: stored.logins.as_ref() };
             let other = sources.pick(|table| &table.models_of);
             let vendor = presets.get(other.unwrap_or(&id));
@@ -139,10 +141,11 @@ impl Providers {
     /// `PROVIDER/NAME` for when the user names no model.
     pub fn default_model(&self) -> Result<String> {
         self.remotes.iter().find_map(Remote::default_model).ok_or_else(|| {
-            Error::new(Code::Config, "no model is chosen and no API key is set").needing_login().hint(
-                "run `bingo login`, set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a model, such as \
-                 `--model ollama/NAME` for a local one; `bingo demo` needs neither",
-            )
+            let hint = "run `bingo login`, set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a \
+                        model, such as `--model ollama/NAME` for a local one; `bingo demo` needs \
+                        neither";
+            let error = Error::new(Code::Config, "no model is chosen and no API key is set");
+            error.needing_login().hint(hint)
         })
     }
 
@@ -160,25 +163,23 @@ impl Providers {
         if known.is_empty() {
             self.default_model()?;
         }
-        bingo_sdk::models::find(typed, &known)
+        find_model(typed, &known)
     }
 
     /// A warning, if `model` is unknown and nearly the name of one that is known.
     pub fn doubt(&self, model: &str) -> Option<Error> {
-        let known = qualified_models(self.remote(model.split_once('/')?.0).ok()?);
-        let is_known = known.iter().any(|it| it == model);
-        let by_word = || {
-            bingo_sdk::models::find(
-                Some(model.split_once('/')?.1).filter(|it| it.chars().all(char::is_alphabetic))?,
-                &known,
-            )
-            .ok()
-            .filter(|it| known.contains(it))
+        let (provider, name) = model.split_once('/')?;
+        let known = qualified_models(self.remote(provider).ok()?);
+        if known.iter().any(|it| it == model) {
+            return None;
+        }
+        let near = match near_miss(model, &known) {
+            Some(near) => near.to_owned(),
+            None if name.chars().all(char::is_alphabetic) => {
+                find_model(name, &known).ok().filter(|it| known.contains(it))?
+            }
+            None => return None,
         };
-        let near = bingo_sdk::models::near_miss(model, &known)
-            .map(String::from)
-            .or_else(by_word)
-            .filter(|_| !is_known)?;
         let error =
             Error::new(Code::NotFound, format!("bingo does not know {model}, and will try it"));
         Some(error.hint(format!("did you mean {near}?")))

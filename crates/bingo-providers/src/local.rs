@@ -35,7 +35,7 @@ impl Local {
             }
             Server::Ollama => match loaded_window(&ask(endpoint, "api/ps", None).await?, model) {
                 Some(window) => Some(window),
-                // Ollama picks the window when it loads a model, which a request with no prompt does.
+                // Ollama picks the window when it loads a model, as it does for an empty request.
                 None => {
                     ask(endpoint, "api/generate", Some(json!({"model": model, "stream": false})))
                         .await?;

@@ -1,4 +1,5 @@
-//! What is known of one provider's models. The user's config wins over the catalogue, and that over the presets.
+//! What is known of one provider's models. The user's config wins over the catalogue, and that
+//! over the presets.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ pub(crate) struct Models {
     pub(crate) catalog: Arc<Catalog>,
     /// The preset that has these models, and its table.
     pub(crate) vendor: (String, Table),
-    /// What a preset says of another's models.
+    /// What this provider's own preset says of the vendor's models, if it is not the vendor.
     pub(crate) own: Table,
     pub(crate) user: Table,
     /// What it puts before the vendor's names.
@@ -28,7 +29,9 @@ impl Models {
         let plain = name.rsplit_once("anthropic.").map_or(name, |(_, plain)| plain);
         let plain = plain.split_once('@').map_or(plain, |(plain, _)| plain);
         let mut listed = self.catalog.model(vendor, plain).over(ModelConfig::find(table, plain));
-        listed.price.take_if(|_| self.is_prepaid);
+        if self.is_prepaid {
+            listed.price = None;
+        }
         self.configured(name).over(ModelConfig::find(&self.own, name).over(listed))
     }
 

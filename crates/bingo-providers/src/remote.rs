@@ -115,17 +115,17 @@ impl Provider for Remote {
 
     fn served_window<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Option<u64>> {
         Box::pin(async move {
-            let local = self
-                .0
-                .local
-                .as_ref()
-                .filter(|_| self.0.models.configured(name).window.is_none())?;
+            let local = self.0.local.as_ref()?;
+            if self.0.models.configured(name).window.is_some() {
+                return None;
+            }
             local.window(&self.0.authorized().await?, name).await
         })
     }
 
     fn stream(&self, request: Request) -> ModelStream {
-        let (sender, reporter) = (self.0.clone(), self.0.clone());
+        let sender = self.0.clone();
+        let reporter = self.0.clone();
         let send = async move { sender.send(sender.prompt(request).await?).await.map(http::read) };
         stream::once(send).try_flatten().map_err(move |failure| reporter.explain(failure)).boxed()
     }
@@ -160,7 +160,8 @@ impl Service {
         } else {
             url.clone()
         };
-        let (body, sent) = (Bytes::from(self.wire.encode(&prompt)?), prompt.sent());
+        let body = Bytes::from(self.wire.encode(&prompt)?);
+        let sent = prompt.sent();
         let mut reader = self.wire.reader(prompt);
         reader.share_dialect(self.omits_finish_reason.clone());
 
@@ -169,7 +170,8 @@ impl Service {
         let client = self.client.get_or_try_init(|| http::client(&url)).await?;
         let post = client.post(url.clone()).headers(headers).body(body.clone());
         let response = post.send().await.map_err(|error| http::unreachable(&url, error))?;
-        let (status, id) = (response.status().as_u16(), http::request_id(response.headers()));
+        let status = response.status().as_u16();
+        let id = http::request_id(response.headers());
         tracing::debug!(provider = self.id, status, version = ?response.version(), "response");
         if !response.status().is_success() {
             let mut failure = http::refusal(response).await;

@@ -47,7 +47,9 @@ impl Script {
     }
 
     fn aside(&self, request: &Request) -> Option<ModelStream> {
-        self.asides.first()?;
+        if self.asides.is_empty() {
+            return None;
+        }
         let messages = request.context.messages();
         let Message::User(first) = messages.first()? else { return None };
         let first = Part::plain_text(first);
@@ -56,7 +58,8 @@ impl Script {
         let rounds = messages.iter().filter(|it| matches!(it, Message::Assistant(_))).count();
         let mut places = self.next_aside.lock();
         let next = places.entry(request.session).or_insert(rounds);
-        let place = std::mem::replace(next, *next + 1);
+        let place = *next;
+        *next += 1;
         Some(own[place.min(own.len() - 1)].play(place))
     }
 

@@ -90,7 +90,9 @@ impl TypedTool for WebSearch {
             Request::new(session.id, model.into(), question(&input.query), self.blobs.clone());
         let found = tokio::select! {
             found = tokio::time::timeout(TIME_LIMIT, search(remote, request)) => found,
-            () = context.cancelled() => return Ok(ToolResult::interrupted(ToolOutput::error("Interrupted."))),
+            () = context.cancelled() => {
+                return Ok(ToolResult::interrupted(ToolOutput::error("Interrupted.")));
+            }
         };
         let found = found.map_err(|_| "The search timed out. Try again, or use fetch.")?;
         let failed = |failure| {
@@ -124,7 +126,8 @@ async fn search(remote: &Remote, request: Request) -> Result<Found, ModelError> 
     let mut prompt = remote.0.prompt(request).await?;
     prompt.make_search();
     let (mut response, mut reader) = remote.0.send(prompt).await?;
-    let (mut found, mut texts) = (Found::default(), Vec::new());
+    let mut found = Found::default();
+    let mut texts = Vec::new();
     while !reader.is_finished() && found.summary.len() < bingo_sdk::limits::PROMPT {
         http::feed(&mut response, &mut reader).await?;
         for event in reader.take_events() {

@@ -79,7 +79,8 @@ fn with_extras(
     prompt: &Prompt,
     search_tool: Value,
 ) -> serde_json::Result<Vec<u8>> {
-    let (extra, without) = (&prompt.model.extra_body, &prompt.adaptations.without);
+    let extra = &prompt.model.extra_body;
+    let without = &prompt.adaptations.without;
     if extra.is_empty() && without.is_empty() && !prompt.searches {
         return serde_json::to_vec(request);
     }
@@ -92,7 +93,9 @@ fn with_extras(
             Some((parent, name)) => (request.get_mut(parent), name),
             None => (Some(&mut request), path.as_str()),
         };
-        parent.and_then(Value::as_object_mut).map(|fields| fields.shift_remove(name));
+        if let Some(fields) = parent.and_then(Value::as_object_mut) {
+            fields.shift_remove(name);
+        }
     }
     for (key, value) in extra {
         request[key] = value.clone();

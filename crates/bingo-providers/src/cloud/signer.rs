@@ -2,12 +2,12 @@
 //!
 //! reqsign does that, given the means to reach files, programs, HTTP and cryptography.
 
-use std::fmt::{self, Write};
-use std::process::Stdio;
+use std::fmt;
+use std::process::{Output, Stdio};
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use bingo_sdk::{Code, Error, Result};
+use bingo_sdk::{BlobId, Code, Error, Result};
 use bytes::Bytes;
 use reqsign_core::crypto::CryptoProvider;
 use reqsign_core::{CommandExecute, CommandOutput, Context, FileRead, HttpSend, StaticEnv};
@@ -61,7 +61,7 @@ impl Signer {
         let mut request =
             http::Request::post(url.as_str()).header(CONTENT_TYPE, "application/json");
         if self.cloud == Cloud::Bedrock {
-            request = request.header("x-amz-content-sha256", sha256_hex(body));
+            request = request.header("x-amz-content-sha256", BlobId::of(body).as_str());
         }
         let (mut request, ()) = request.body(()).map_err(|error| failed(&error))?.into_parts();
         let signed = if self.cloud == Cloud::Bedrock {
@@ -98,13 +98,6 @@ impl Signer {
     }
 }
 
-fn sha256_hex(bytes: &[u8]) -> String {
-    digest::digest(&digest::SHA256, bytes).as_ref().iter().fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
-}
-
 fn unexpected(error: impl fmt::Display) -> reqsign_core::Error {
     reqsign_core::Error::unexpected(error.to_string())
 }
@@ -128,9 +121,11 @@ impl HttpSend for System {
         let client = crate::http::client(request.url()).await.map_err(unexpected)?;
         let failed = |error: reqwest::Error| unexpected(error.without_url());
         let response = client.execute(request).await.map_err(failed)?;
-        let (status, headers) = (response.status(), response.headers().clone());
+        let status = response.status();
+        let headers = response.headers().clone();
         let mut whole = http::Response::new(response.bytes().await.map_err(failed)?);
-        (*whole.status_mut(), *whole.headers_mut()) = (status, headers);
+        *whole.status_mut() = status;
+        *whole.headers_mut() = headers;
         Ok(whole)
     }
 }
@@ -164,9 +159,9 @@ impl CryptoProvider for System {
         pem: &[u8],
         message: &[u8],
     ) -> reqsign_core::Result<Vec<u8>> {
-        let key = match PrivateKeyDer::from_pem_slice(pem)
-            .map_err(|_| unexpected("the private key is not in PEM form"))?
-        {
+        let der = PrivateKeyDer::from_pem_slice(pem)
+            .map_err(|_| unexpected("the private key is not in PEM form"))?;
+        let key = match der {
             PrivateKeyDer::Pkcs1(key) => RsaKeyPair::from_der(key.secret_pkcs1_der()),
             key => RsaKeyPair::from_pkcs8(key.secret_der()),
         };
@@ -195,7 +190,7 @@ impl CommandExecute for Programs {
     ) -> reqsign_core::Result<CommandOutput> {
         let mut command = tokio::process::Command::new(program);
         command.args(args).env_clear().envs(&self.0).stdin(Stdio::null()).kill_on_drop(true);
-        let std::process::Output { status, stdout, stderr } = command.output().await?;
+        let Output { status, stdout, stderr } = command.output().await?;
         Ok(CommandOutput { status: status.code().unwrap_or(-1), stdout, stderr })
     }
 }

@@ -24,7 +24,8 @@ impl ScriptFiles {
     }
 
     fn get(&self, name: &str) -> Result<Arc<Script>> {
-        let (path, mut scripts) = (self.cwd.join(name), self.scripts.lock());
+        let path = self.cwd.join(name);
+        let mut scripts = self.scripts.lock();
         if let Some(script) = scripts.get(&path) {
             return Ok(script.clone());
         }

@@ -58,7 +58,8 @@ impl Reply {
 
     /// Whether a round of the history looks like this reply.
     pub(super) fn gave(&self, blocks: &[Block]) -> bool {
-        let (mut said, mut calls) = (String::new(), Vec::new());
+        let mut said = String::new();
+        let mut calls = Vec::new();
         for block in blocks {
             match block {
                 Block::Text { text, .. } => said.push_str(text),
@@ -97,10 +98,11 @@ impl Reply {
         reads.truncate(self.cut_after.or(self.stall_after).unwrap_or(usize::MAX));
         let pause = Duration::try_from_secs_f64(self.delay_ms / 1e3).unwrap_or_default();
         let deltas = stream::iter(reads).enumerate().then(move |(at, read)| async move {
-            match at == 0 || pause.is_zero() {
+            if at == 0 || pause.is_zero() {
                 // A socket would make a long reply give way to other tasks now and then.
-                true => tokio::task::coop::consume_budget().await,
-                false => tokio::time::sleep(pause).await,
+                tokio::task::coop::consume_budget().await;
+            } else {
+                tokio::time::sleep(pause).await;
             }
             Ok(read)
         });
@@ -114,13 +116,15 @@ impl Reply {
             (BlockKind::Text, self.text.clone(), self.chunks),
         ];
         let calls = self.tools.iter().enumerate().map(|(at, Call { name, input })| {
-            let (call_id, name) = (format!("call_{place}_{at}"), name.clone());
+            let call_id = format!("call_{place}_{at}");
+            let name = name.clone();
             let input = input.as_ref().map_or_else(|| "{}".into(), verbatim);
             (BlockKind::ToolInput { call_id, name }, input, 2)
         });
         let blocks = prose.into_iter().filter(|(_, text, _)| !text.is_empty()).chain(calls);
 
-        let (mut reads, mut events) = (Vec::new(), Vec::new());
+        let mut reads = Vec::new();
+        let mut events = Vec::new();
         for (block, (kind, text, parts)) in (0..).zip(blocks) {
             events.push(ModelEvent::Start { block, kind });
             for data in divide(&text, parts) {
@@ -164,7 +168,8 @@ fn verbatim(value: &Value) -> String {
 
 /// Cuts `text` into even parts, with at least one character in each.
 fn divide(text: &str, parts: usize) -> Vec<String> {
-    let (len, mut chars) = (text.chars().count(), text.chars());
+    let len = text.chars().count();
+    let mut chars = text.chars();
     let parts = parts.max(1).min(len);
     let size = |part: usize| len * (part + 1) / parts - len * part / parts;
     (0..parts).map(|part| chars.by_ref().take(size(part)).collect()).collect()

@@ -67,7 +67,9 @@ impl Prompt {
             model.efforts = Some(efforts.iter().filter_map(Level::of).collect());
         }
         model.max_output = adaptations.most_output.and_then(NonZeroU64::new).or(model.max_output);
-        model.late_tools.take_if(|_| adaptations.no_late_tools);
+        if adaptations.no_late_tools {
+            model.late_tools = None;
+        }
         let effort = request.effort.and_then(|wanted| model.effort(wanted));
         let messages = request.context.messages();
         let most = if model.images == Some(false) { Some(0) } else { adaptations.most_images };
@@ -75,7 +77,9 @@ impl Prompt {
         let mut images = HashMap::new();
         for id in wanted {
             match request.blobs.blob(&id).await {
-                Ok(bytes) => drop(images.insert(id, BASE64_STANDARD.encode(bytes))),
+                Ok(bytes) => {
+                    images.insert(id, BASE64_STANDARD.encode(bytes));
+                }
                 // To fail here would be to fail every later request too.
                 Err(error) if matches!(error.code, Code::NotFound | Code::Damaged) => {}
                 Err(error) => return Err(error),
@@ -123,9 +127,9 @@ impl Prompt {
     pub(super) fn late_tools(&self) -> LateTools<'_> {
         let mut late = LateTools::new();
         for tool in self.tools() {
-            self.place_of(tool)
-                .into_iter()
-                .for_each(|call| late.entry(call).or_default().push(tool));
+            if let Some(call) = self.place_of(tool) {
+                late.entry(call).or_default().push(tool);
+            }
         }
         late
     }
@@ -137,7 +141,6 @@ impl Prompt {
         Sent {
             adaptations: self.adaptations.clone(),
             effort: self.effort.clone(),
-
             images: shown.cloned().collect(),
             tools: self.tools().len(),
             has_late_tools: !self.late_tools().is_empty(),
@@ -148,7 +151,8 @@ impl Prompt {
 
     /// Nobody reads the reasoning of a search, and some accounts may not ask for it.
     pub(crate) fn make_search(&mut self) {
-        (self.searches, self.model.thinking) = (true, None);
+        self.searches = true;
+        self.model.thinking = None;
     }
 
     pub(crate) fn model_name(&self) -> &str {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bingo_sdk::{ModelError, ModelEvent, limits};
-
 use reqwest::header::HeaderMap;
 
 use super::surrogates::Surrogates;
@@ -21,7 +20,8 @@ pub(crate) struct Reader {
     /// The start of the body, to quote if it turns out not to be a stream.
     head: Vec<u8>,
     surrogates: Surrogates,
-    /// Whether the server's last reply ended properly but gave no reason. Twice is its dialect.
+    /// Whether the server's last reply ended properly but gave no reason. After two in a row, the
+    /// server is taken never to give one, and such a reply counts as whole.
     omits_reason: Arc<AtomicBool>,
 }
 

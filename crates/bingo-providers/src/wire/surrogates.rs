@@ -1,4 +1,4 @@
-//! Joins a UTF-16 surrogate pair that a server has split over two events. JSON parsers refuse a half.
+//! Joins a UTF-16 surrogate pair that a server split over two events. JSON parsers refuse a half.
 
 /// The length of `\uD83D`.
 const ESCAPE: usize = 6;
@@ -12,7 +12,9 @@ pub(super) struct Surrogates {
 impl Surrogates {
     /// Gives the event anew if it has a half on its own.
     pub(super) fn mend(&mut self, json: &str) -> Option<String> {
-        let (mut mended, mut done, mut next) = (String::new(), 0, 0);
+        let mut mended = String::new();
+        let mut done = 0;
+        let mut next = 0;
         while let Some(at) = json.get(next..).and_then(|rest| rest.find('\\')).map(|at| next + at) {
             next = at + 2;
             let replacement = match (unit(json, at), unit(json, at + ESCAPE)) {

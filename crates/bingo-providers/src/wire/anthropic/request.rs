@@ -137,7 +137,8 @@ fn thinking(prompt: &Prompt, max_tokens: u64) -> (Option<Value>, Option<Value>) 
 }
 
 fn turns(prompt: &Prompt) -> Vec<Turn<'_>> {
-    let (mut turns, mut ids) = (Vec::new(), CallIds::default());
+    let mut turns = Vec::new();
+    let mut ids = CallIds::default();
     let late = prompt.late_tools();
     for message in &prompt.messages {
         let (said, heard) = match message {
@@ -161,7 +162,9 @@ fn round<'a>(
     ids: &mut CallIds<'a>,
     late: &LateTools<'a>,
 ) -> (Vec<Content<'a>>, Vec<Content<'a>>) {
-    let (mut said, mut results, mut signed) = (Vec::new(), Vec::new(), false);
+    let mut said = Vec::new();
+    let mut results = Vec::new();
+    let mut signed = false;
     for block in blocks {
         match block {
             Block::Text { text, .. } => said.push(Content::Text { text }),

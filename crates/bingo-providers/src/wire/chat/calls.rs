@@ -41,7 +41,7 @@ struct Call {
     held: String,
     extra_content: Option<Value>,
     object: ObjectEnd,
-    /// Its name came again after its input was whole: an echo, or the start of a twin.
+    /// Its name came again after its input was whole: an echo, or a second call of that tool.
     named_again: bool,
 }
 
@@ -49,7 +49,8 @@ impl Calls {
     pub(super) fn add(&mut self, fragment: Fragment, reply: &mut Reply) {
         let Fragment { index, id, function, extra_content } = fragment;
         let Function { name, arguments } = function.unwrap_or_default();
-        let (id, mut name) = (id.unwrap_or_default(), name.unwrap_or_default());
+        let id = id.unwrap_or_default();
+        let mut name = name.unwrap_or_default();
         let more = match arguments {
             Value::Null => String::new(),
             Value::String(more) => more,
@@ -118,7 +119,8 @@ impl Call {
     /// Whether a fragment in this call's place starts another.
     fn is_followed_by(&self, id: &str, name: &str, more: &str) -> bool {
         let differs = |own: &str, given: &str| !own.is_empty() && !given.is_empty() && own != given;
-        let (same_id, whole) = (!id.is_empty() && id == self.id, self.object.is_reached());
+        let same_id = !id.is_empty() && id == self.id;
+        let whole = self.object.is_reached();
         (differs(&self.id, id) && !name.is_empty())
             || (differs(&self.name, name) && (whole || !same_id))
             || (self.named_again && more.trim_start().starts_with('{'))
@@ -148,7 +150,10 @@ impl ObjectEnd {
                 b'\\' if self.in_string => self.escaped = true,
                 b'"' => self.in_string = !self.in_string,
                 _ if self.in_string => {}
-                b'{' => (self.opened, self.depth) = (true, self.depth + 1),
+                b'{' => {
+                    self.opened = true;
+                    self.depth += 1;
+                }
                 b'}' => self.depth = self.depth.saturating_sub(1),
                 _ => {}
             }

@@ -24,7 +24,7 @@ pub(in crate::wire) struct Chunks {
     tags: ThinkTags,
 }
 
-/// One is parsed for each delta, so what few of them have is kept out of line.
+/// A field that few chunks have. It is boxed to keep the structs small, as each delta parses one.
 type Rare = Option<Box<Value>>;
 
 #[derive(Deserialize)]
@@ -183,7 +183,10 @@ impl Chunks {
         let last = self.details.last_mut().filter(continues);
         let (Some(last), Some(fields)) = (last, detail.as_object()) else {
             kept.json(&detail);
-            return self.details.extend(detail.is_object().then_some(detail));
+            if detail.is_object() {
+                self.details.push(detail);
+            }
+            return;
         };
         for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
             if last.get(name).is_none() {
@@ -207,7 +210,8 @@ impl Chunks {
     }
 
     fn usage(&self, counts: &Value) -> Usage {
-        let (input, details) = (count(&counts["prompt_tokens"]), &counts["prompt_tokens_details"]);
+        let input = count(&counts["prompt_tokens"]);
+        let details = &counts["prompt_tokens_details"];
         // xAI leaves reasoning out of the completion, but not out of the total.
         let rest = count(&counts["total_tokens"]).saturating_sub(input);
         let dollars = counts["cost"].as_f64().filter(|_| self.reports_cost);

@@ -149,7 +149,9 @@ fn options(prompt: &Prompt) -> Map<String, Value> {
     }
     match (&prompt.effort, prompt.has(Quirk::ThinkingSwitch)) {
         (None, _) => {}
-        (Some(Effort::None), true) => drop(set("thinking", json!({"type": "disabled"}))),
+        (Some(Effort::None), true) => {
+            set("thinking", json!({"type": "disabled"}));
+        }
         (Some(effort), has_switch) => {
             if has_switch {
                 set("thinking", json!({"type": "enabled"}));
@@ -186,7 +188,8 @@ impl<'a> History<'a> {
     fn round(&mut self, blocks: &'a [Block]) {
         let prompt = self.prompt;
         let mut round = spoken(prompt, blocks);
-        let (mut results, mut images) = (Vec::new(), Vec::new());
+        let mut results = Vec::new();
+        let mut images = Vec::new();
         for exchange in calls(blocks) {
             let call = self.call(exchange);
             let mut content = prompt.text(&exchange.result);
@@ -218,10 +221,11 @@ impl<'a> History<'a> {
 
     fn call(&mut self, Exchange { id, name, input, meta, .. }: &'a Exchange) -> Call<'a> {
         let own = self.prompt.author.open(meta);
-        let fits = match self.prompt.has(Quirk::ShortCallIds) {
-            true => id.len() == SHORT_ID && id.bytes().all(|c| c.is_ascii_alphanumeric()),
+        let fits = if self.prompt.has(Quirk::ShortCallIds) {
+            id.len() == SHORT_ID && id.bytes().all(|c| c.is_ascii_alphanumeric())
+        } else {
             // A model gets its own odd ids back, as Kimi needs its `functions.add:0`.
-            false => own.is_some() || is_plain(id, LONGEST_ID),
+            own.is_some() || is_plain(id, LONGEST_ID)
         };
         Call {
             id: self.ids.next(id, fits),

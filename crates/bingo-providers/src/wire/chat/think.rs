@@ -28,10 +28,12 @@ impl ThinkTags {
 
     /// Gives the reasoning and the answer that `more` adds.
     pub(super) fn feed(&mut self, more: &str) -> (String, String) {
-        let (mut text, mut reasoning) = (std::mem::take(&mut self.held) + more, String::new());
+        let mut text = std::mem::take(&mut self.held) + more;
+        let mut reasoning = String::new();
         if self.place == Place::Start {
             if let Some(inside) = text.trim_start().strip_prefix(OPEN) {
-                (self.place, text) = (Place::Inside, inside.into());
+                self.place = Place::Inside;
+                text = inside.into();
             } else if text.trim_start().is_empty() {
                 return (reasoning, text);
             } else if OPEN.starts_with(text.trim_start()) {
@@ -47,7 +49,9 @@ impl ThinkTags {
                 self.held = text.split_off(text.len() - unsure.unwrap_or(0));
                 return (text, String::new());
             };
-            (self.place, reasoning, text) = (Place::After, inside.into(), after.into());
+            self.place = Place::After;
+            reasoning = inside.into();
+            text = after.into();
         }
         if self.place == Place::After {
             text = text.trim_start().into();

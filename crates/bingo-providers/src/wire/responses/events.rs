@@ -131,7 +131,8 @@ impl Events {
     ) -> Result<(), ModelError> {
         let at = self.find(event.output_index, event.item_id.as_deref().unwrap_or_default());
         let (Some(at), Some(delta)) = (at, event.delta) else { return Ok(()) };
-        let (open, more) = (&mut self.open[at], parse::<String>(delta.get())?);
+        let open = &mut self.open[at];
+        let more = parse::<String>(delta.get())?;
         open.streamed |= !more.is_empty();
         // Each part of a summary opens with a heading, so it gets a block of its own.
         if let Some(part) = event.summary_index.filter(|part| *part != open.part) {
@@ -192,7 +193,9 @@ impl Open {
         } else {
             self.block.get_or_insert_with(|| reply.start(BlockKind::Reasoning));
             // The service sends this field but does not take it back.
-            item.as_object_mut().map(|item| item.shift_remove("status"));
+            if let Some(fields) = item.as_object_mut() {
+                fields.shift_remove("status");
+            }
             Some(json!({"item": item}))
         };
         if let Some(fields) = &fields {

@@ -102,7 +102,9 @@ pub(in crate::wire) fn request(prompt: &Prompt) -> impl Serialize {
     };
     let first = prompt.tools().into_iter().filter(|tool| prompt.place_of(tool).is_none());
     let mut tools = Vec::from_iter(first.map(Tool::of));
-    let (mut input, mut ids, late) = (Vec::new(), CallIds::default(), prompt.late_tools());
+    let mut input = Vec::new();
+    let mut ids = CallIds::default();
+    let late = prompt.late_tools();
     if prompt.is_for_a_plan && !tools.is_empty() {
         input.push(Input::AdditionalTools { role: "developer", tools: std::mem::take(&mut tools) });
     }
@@ -151,7 +153,9 @@ fn round<'a>(
     ids: &mut CallIds<'a>,
     input: &mut Vec<Input<'a>>,
 ) {
-    let (mut thoughts, mut outputs, mut reasoned) = (Vec::new(), Vec::new(), false);
+    let mut thoughts = Vec::new();
+    let mut outputs = Vec::new();
+    let mut reasoned = false;
     for block in blocks {
         let fields = prompt.author.open(match block {
             Block::Text { meta, .. } | Block::Reasoning { meta, .. } => meta,
@@ -186,7 +190,8 @@ fn round<'a>(
                     None => Contents::Text(prompt.text(&call.result)),
                 };
                 outputs.push(Input::FunctionCallOutput { call_id: call_id.clone(), output });
-                let (name, arguments) = (&call.name, &call.input);
+                let name = &call.name;
+                let arguments = &call.input;
                 input.push(Input::FunctionCall { id, call_id, name, arguments });
             }
             Block::Reasoning { .. } => {}
