@@ -159,6 +159,10 @@ fn roles(_: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<Stri
 
 fn effort(sent: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<String> {
     if refusal.has(&["tools with reasoning_effort"]) {
+        // If the service has ruled `none` out too, its two refusals would undo each other for ever.
+        if next.efforts.as_ref().is_some_and(|all| !all.contains(&Effort::None)) {
+            return None;
+        }
         next.never_reasons = true;
         return Some("sends the effort `none`".into());
     }
@@ -208,4 +212,54 @@ fn field(sent: &Sent, refusal: &Refusal<'_>, next: &mut Adaptations) -> Option<S
         .find(|(path, names)| sent.fields.contains_key(*path) && refusal.has(names))?;
     next.without.insert((*path).into());
     Some(format!("sends no `{path}`"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NO_TOOLS: &str = "Function tools with reasoning_effort are not supported for this model.";
+    const NO_NONE: &str = "'reasoning_effort' does not support 'none'. Use 'low' or 'high'.";
+
+    /// A request that has all that a service may refuse, but for what `adaptations` take away.
+    fn request(adaptations: &Adaptations) -> Sent {
+        let mut images = Vec::from_iter((0..4_u8).map(|byte| BlobId::of(&[byte])));
+        images.retain(|image| !adaptations.hidden_images.contains(image));
+        images.truncate(adaptations.most_images.unwrap_or(usize::MAX));
+        let effort = match &adaptations.efforts {
+            _ if adaptations.never_reasons => Some(Effort::None),
+            Some(efforts) => efforts.last().cloned(),
+            None => Some(Effort::High),
+        };
+        let mut fields = BTreeMap::from([
+            ("max_tokens".to_owned(), adaptations.most_output.or(Some(64_000))),
+            ("reasoning_effort".to_owned(), None),
+            ("stream_options".to_owned(), None),
+        ]);
+        fields.retain(|path, _| !adaptations.without.contains(path));
+        Sent {
+            adaptations: adaptations.clone(),
+            effort,
+            images,
+            tools: adaptations.most_tools.unwrap_or(200),
+            has_late_tools: !adaptations.no_late_tools,
+            has_signatures: adaptations.signature_epoch == 0,
+            fields,
+        }
+    }
+
+    fn after(refusal: &str, adaptations: &Adaptations) -> Option<Adaptations> {
+        let adaptation = request(adaptations).adapt(refusal, false)?;
+        Some(serde_json::from_value(adaptation.state).unwrap())
+    }
+
+    #[test]
+    fn a_model_that_takes_tools_with_no_effort_not_even_none_is_sent_no_effort() {
+        let mut adaptations = Adaptations::default();
+        for refusal in [NO_TOOLS, NO_NONE, NO_TOOLS] {
+            adaptations = after(refusal, &adaptations).unwrap();
+        }
+        assert!(adaptations.without.contains("reasoning_effort"));
+        assert_eq!(after(NO_TOOLS, &adaptations), None);
+    }
 }
