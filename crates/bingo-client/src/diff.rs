@@ -34,3 +34,34 @@ pub fn classify(text: &str) -> impl Iterator<Item = (Kind, &str)> {
         (kind, line)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_diffs() {
+        let corpus = [
+            "--- a/x\n+++ b/x\n@@ -1,2 +1,2 @@ fn f\n a\n-b\n+é\n\\ No newline at end of file\n",
+            "-- a comment\n++ b\n@@ -1 +1 @@\n",
+        ];
+        bingo_sdk::testing::fuzz(&corpus, |case| {
+            let text = case.text();
+            assert!(classify(&text).map(|(_, line)| line).eq(text.lines()));
+
+            // No line of a file passes for a header when a diff replaces it.
+            let count = text.lines().count();
+            let mut diff = format!("--- a\n+++ b\n@@ -1,{count} +1,{count} @@\n");
+            let mut expected = vec![Kind::File, Kind::File, Kind::Hunk];
+            for (sign, kind) in [('-', Kind::Removed), ('+', Kind::Added)] {
+                for line in text.lines() {
+                    diff.push_str(&format!("{sign}{line}\n"));
+                    expected.push(kind);
+                }
+            }
+            diff.push_str("--- next\n");
+            expected.push(Kind::File);
+            assert_eq!(Vec::from_iter(classify(&diff).map(|(kind, _)| kind)), expected);
+        });
+    }
+}

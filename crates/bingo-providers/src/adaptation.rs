@@ -262,4 +262,25 @@ mod tests {
         assert!(adaptations.without.contains("reasoning_effort"));
         assert_eq!(after(NO_TOOLS, &adaptations), None);
     }
+
+    #[test]
+    fn fuzz_refusals() {
+        let both = format!("{NO_TOOLS}\n{NO_NONE}");
+        let corpus = [
+            both.as_str(),
+            "At most 2 images may be provided.\nInvalid signature in thinking block",
+            "'tools': array too long, maximum length 128\nUnknown field defer_loading",
+            "max_tokens: 64000 > 8192\nUse 'max_completion_tokens' instead.",
+            "Conversation roles must alternate\nExtra inputs are not permitted: stream_options",
+        ];
+        bingo_sdk::testing::fuzz(&corpus, |case| {
+            let text = case.text();
+            let mut present = Adaptations::default();
+            let mut earlier = Vec::new();
+            while let Some(next) = text.lines().find_map(|refusal| after(refusal, &present)) {
+                earlier.push(std::mem::replace(&mut present, next));
+                assert!(!earlier.contains(&present), "the changes go in a circle: {present:?}");
+            }
+        });
+    }
 }

@@ -163,4 +163,33 @@ mod tests {
             serde_json::from_str::<ModelConfig>(line.split_once('\t').unwrap().1).unwrap();
         }
     }
+
+    #[test]
+    fn fuzz_the_catalogue() {
+        let tier = json!({"tier": {"size": 200_000}, "input": 6, "output": 22.5});
+        let model = json!({
+            "tool_call": true,
+            "limit": {"context": 200_000, "output": 128_000},
+            "modalities": {"input": ["text", "image"]},
+            "reasoning_options": [{"type": "effort", "values": ["low", "high"]}],
+            "cost": {"input": 3, "output": 15, "cache_read": 0.3, "tiers": [tier]},
+        });
+        let corpus = [
+            json!({"anthropic": {"models": {"claude": model}}}).to_string(),
+            json!({"deepseek": {"models": {"a/b": model, "c": {"tool_call": true}}}}).to_string(),
+        ];
+        assert!(corpus.iter().all(|api| catalog_from(api.as_bytes()).is_ok()));
+        bingo_sdk::testing::fuzz(&corpus, |case| {
+            let Ok(text) = catalog_from(&case.bytes) else { return };
+            let catalog = Catalog::new(None);
+            catalog.text.set(Cow::Owned(text.clone())).unwrap();
+            for line in text.lines().skip(1) {
+                let (model, facts) = line.split_once('\t').unwrap();
+                let (provider, name) = model.split_once('/').unwrap();
+                let written: ModelConfig = serde_json::from_str(facts).unwrap();
+                assert_eq!(catalog.model(provider, name), written);
+                assert!(catalog.names(provider).iter().any(|it| it == name));
+            }
+        });
+    }
 }

@@ -93,4 +93,30 @@ mod tests {
         assert_eq!(split("wait until noon"), Ok(("wait until noon", None)));
         assert_eq!(split("x --until ''").unwrap_err().code, Code::InvalidInput);
     }
+
+    #[test]
+    fn fuzz_the_argument() {
+        let corpus = [
+            "fix the build --until cargo test",
+            "--until=\"make check\" 修好它",
+            "x —until “./a b” && c",
+            "wait until noon",
+        ];
+        bingo_sdk::testing::fuzz(&corpus, |case| {
+            let text = case.text();
+            let typed: &str = &text;
+            match split(typed) {
+                Ok((objective, Some(check))) => {
+                    assert!(typed.contains(objective) && typed.contains(check));
+                    assert!(!check.is_empty() && check == check.trim());
+                }
+                Ok((objective, None)) => {
+                    assert_eq!(objective, typed);
+                    let with_check = format!("{typed} --until cargo test");
+                    assert_eq!(split(&with_check), Ok((typed.trim(), Some("cargo test"))));
+                }
+                Err(error) => assert_eq!(error.code, Code::InvalidInput),
+            }
+        });
+    }
 }

@@ -101,3 +101,42 @@ impl Reply {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_hook_replies() {
+        let corpus = [
+            r#"{"hookSpecificOutput":{"permissionDecision":"allow","updatedInput":{"a":1}}}"#,
+            r#"{"hookSpecificOutput":{"decision":{"behavior":"deny","message":"No."}}}"#,
+            r#"{"hookSpecificOutput":{"permissionDecision":"ask","additionalContext":"é"}}"#,
+            r#"{"decision":"block","reason":"Why","continue":false,"systemMessage":"Hi"}"#,
+            "Plain text\n",
+        ];
+        bingo_sdk::testing::fuzz(&corpus, |case| {
+            let output = case.text().into_owned();
+            let reply_to = |code: i32| {
+                let exited = Exited { code, stdout: output.clone(), stderr: output.clone() };
+                Reply::of(HookEvent::PreToolUse, Ok(exited))
+            };
+
+            let reply = reply_to(0);
+            let decisions = [reply.block.is_some(), reply.ask.is_some(), reply.allows];
+            assert!(decisions.into_iter().filter(|&it| it).count() <= 1, "{reply:?}");
+            if output.starts_with('{') && serde_json::from_str::<Value>(&output).is_err() {
+                assert!(reply.ask.is_some(), "a damaged answer must not let a call through");
+            }
+            let texts = [reply.block, reply.ask, reply.stop, reply.context, reply.message];
+            for said in texts.into_iter().flatten() {
+                assert!(!said.is_empty() && said.len() < LONGEST_TEXT + 100);
+            }
+
+            assert!(reply_to(2).block.is_some());
+            for failed in [1, 2, 127].map(reply_to) {
+                assert!(!failed.allows && failed.input.is_none());
+            }
+        });
+    }
+}

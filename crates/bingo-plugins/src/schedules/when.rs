@@ -206,4 +206,31 @@ mod tests {
         assert_eq!(when.next(first, first), Ok(time("2026-10-26T01:30Z")));
         assert!(When::parse("0 0 30 2 * UTC").unwrap().0.next(first, first).is_err());
     }
+
+    #[test]
+    fn fuzz_schedules() {
+        let corpus = [
+            "1h30m look at the build",
+            "45 minutes look",
+            "'*/15 9-17 * * MON-FRI' Europe/Berlin look",
+            "0 0 1,15 * * TZ=UTC src/a.rs",
+        ];
+        let now = time("2026-01-01T00:00Z");
+        bingo_sdk::testing::fuzz(&corpus, |case| {
+            let text = case.text();
+            let Ok((when, prompt)) = When::parse(&text) else { return };
+            assert!(text.ends_with(prompt) && prompt.len() < text.len());
+            match &when {
+                When::Seconds(seconds) => {
+                    assert!((1..=LONGEST_INTERVAL_S).contains(seconds));
+                    let next = when.next(now, now).unwrap();
+                    assert_eq!(next.duration_since(now).as_secs(), *seconds);
+                }
+                // What is stored must be readable when the alarm goes off.
+                When::Cron { expression, zone } => {
+                    assert!(expression.parse::<Cron>().is_ok() && TimeZone::get(zone).is_ok());
+                }
+            }
+        });
+    }
 }

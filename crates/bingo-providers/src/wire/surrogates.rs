@@ -55,4 +55,33 @@ mod tests {
         assert_eq!(surrogates.mend(r#""\ude00b""#).unwrap(), r#""\ud83d\ude00b""#);
         assert_eq!(surrogates.mend(r#""\ude00""#).unwrap(), "\"\u{fffd}\"");
     }
+
+    #[test]
+    fn fuzz_surrogates() {
+        let escaped = |unit: &u16| match u8::try_from(*unit) {
+            Ok(b'\\') => r"\\".to_owned(),
+            Ok(byte) if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
+            _ => format!("\\u{unit:04x}"),
+        };
+        let corpus = [r#"{"text":"😀 \ud83d\ude00 \\ud83d é"}"#, r"😀😀a😀 \ude00\ud83d"];
+        bingo_sdk::testing::fuzz(&corpus, |case| {
+            let size = case.pick(1..8);
+            let text = case.text();
+            let mended = Surrogates::default().mend(&text);
+            if serde_json::from_str::<serde_json::Value>(&text).is_ok() {
+                assert_eq!(mended, None);
+            }
+
+            // Any text comes back whole, wherever a server cuts its UTF-16.
+            let units = Vec::from_iter(text.encode_utf16());
+            let mut surrogates = Surrogates::default();
+            let mut joined = String::new();
+            for piece in units.chunks(size) {
+                let event = format!("\"{}\"", String::from_iter(piece.iter().map(escaped)));
+                let event = surrogates.mend(&event).unwrap_or(event);
+                joined.push_str(&serde_json::from_str::<String>(&event).unwrap());
+            }
+            assert_eq!(joined, text);
+        });
+    }
 }

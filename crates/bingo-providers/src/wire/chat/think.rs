@@ -92,4 +92,30 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn fuzz_think_tags() {
+        let corpus = ["\n<think>a < b, 日本</think>\n\n42 </think>", "<think></thi", "<b> <think>"];
+        bingo_sdk::testing::fuzz(&corpus, |case| {
+            let text = case.text().into_owned();
+            let mut tags = ThinkTags::default();
+            let mut fed = Vec::new();
+            let mut rest = text.as_str();
+            while !rest.is_empty() {
+                let end = rest.ceil_char_boundary(case.pick(1..12).min(rest.len()));
+                fed.push(tags.feed(&rest[..end]));
+                rest = &rest[end..];
+            }
+            fed.push(tags.end());
+            let (reasoning, answer): (String, String) = fed.into_iter().unzip();
+
+            let expected = match text.trim_start().strip_prefix(OPEN) {
+                Some(inside) => inside.split_once(CLOSE).unwrap_or((inside, "")),
+                None => ("", text.as_str()),
+            };
+            assert_eq!(reasoning, expected.0);
+            // White space that comes ahead of the tag, in a piece of its own, is passed on.
+            assert_eq!(answer.trim_start(), expected.1.trim_start());
+        });
+    }
 }
