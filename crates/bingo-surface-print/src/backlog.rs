@@ -1,4 +1,4 @@
-//! The input that an earlier run left queued. It is either run or handed back, and stderr says which.
+//! The input that an earlier run left queued. It is run or handed back, and stderr says which.
 
 use bingo_sdk::{Body, Code, Event, IntentId, Origin, Outcome, Part, QueueEntry, Work};
 

@@ -14,20 +14,20 @@ pub(crate) fn answer() -> Answer {
 /// What was denied, and how to get past it next time.
 pub(crate) fn explain(interaction: &Interaction) -> String {
     let asker = interaction.asker.as_ref().map(|asker| label(&asker.name)).unwrap_or_default();
-    asker
-        + &match &interaction.question {
-            Question::Permission { tool, input, effects, reason, objections, label, .. } => {
-                let label = label.clone().unwrap_or_else(|| Label::infer(input, effects));
-                let mut lines =
-                    vec![format!("denied {}: {}", headline(tool, &label), glimpse(reason))];
-                lines.extend(objections.iter().filter_map(way_past));
-                lines.join("\n")
-            }
-            Question::Question { text, .. } => format!(
-                "declined a question: {text}\nto answer it, run again with --continue and your answer"
-            ),
-            _ => "denied a question of a kind that this version does not know".into(),
+    let denied = match &interaction.question {
+        Question::Permission { tool, input, effects, reason, objections, label, .. } => {
+            let label = label.clone().unwrap_or_else(|| Label::infer(input, effects));
+            let mut lines = vec![format!("denied {}: {}", headline(tool, &label), glimpse(reason))];
+            lines.extend(objections.iter().filter_map(way_past));
+            lines.join("\n")
         }
+        Question::Question { text, .. } => {
+            let how = "to answer it, run again with --continue and your answer";
+            format!("declined a question: {text}\n{how}")
+        }
+        _ => "denied a question of a kind that this version does not know".into(),
+    };
+    asker + &denied
 }
 
 fn way_past(objection: &Objection) -> Option<String> {
@@ -35,10 +35,10 @@ fn way_past(objection: &Objection) -> Option<String> {
         return Some(way_past_rule(name));
     }
     let flags = objection.remedies.iter().filter_map(|remedy| match remedy {
-        Remedy::Allow { rules } => Some(
-            Vec::from_iter(rules.iter().map(|rule| format!("--allow {}", shell_quote(rule))))
-                .join(" "),
-        ),
+        Remedy::Allow { rules } => {
+            let flags = rules.iter().map(|rule| format!("--allow {}", shell_quote(rule)));
+            Some(flags.collect::<Vec<_>>().join(" "))
+        }
         Remedy::Mode { mode } => Some(format!("--permission-mode {mode}")),
         _ => None,
     });

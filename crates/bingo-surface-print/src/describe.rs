@@ -55,11 +55,12 @@ fn describe_call(item: &Item, call: &ToolCall) -> String {
     let result = abridge(&result.unwrap_or_default());
     let quoted: String =
         result.lines().map(|line| format!("\n| {line}").trim_end().to_owned()).collect();
-    let (name, subject) = (glimpse(&call.name), abridge(&call.label().subject.clone()));
-    let by = call.origin.as_ref().map(|by| format!(", run by {}", self::name(by)));
+    let tool = glimpse(&call.name);
+    let subject = abridge(&call.label().subject);
+    let by = call.origin.as_ref().map(|by| format!(", run by {}", name(by)));
     let by = by.unwrap_or_default();
     let against: String = objections(call).map(|objection| format!("\n{objection}")).collect();
-    format!("tool {name} {subject} ... {}{by}{against}{quoted}", outcome(item, call))
+    format!("tool {tool} {subject} ... {}{by}{against}{quoted}", outcome(item, call))
 }
 
 fn answered(Receipt { answer, by, .. }: &Receipt) -> String {

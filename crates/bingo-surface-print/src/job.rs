@@ -6,8 +6,7 @@ use bingo_client::schema::{self, Demand};
 use bingo_sdk::{
     Code, Error, Input, IntentId, OpenOptions, Part, Result, Selector, Session, SessionState,
 };
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use crate::output::Format;
@@ -29,7 +28,7 @@ pub struct Job {
     /// The JSON Schema that the answer must fit.
     pub schema: Option<Value>,
     pub on_question: OnQuestion,
-    /// Is told how the run goes.
+    /// Where the run publishes its report, for the caller to read at any time.
     pub report: watch::Sender<Report>,
 }
 
@@ -76,20 +75,14 @@ pub(crate) async fn begin(
         {
             *steer = true;
         }
-
         let objective = input.to_parts().into_iter().take(1).collect::<Vec<_>>();
         let goal = Goal::new(&Part::plain_text(&objective), Some(check), true, snapshot.seq);
         session.extend(goal::PLUGIN, goal::KIND, goal.payload()).await?;
     }
     if let Some(schema) = job.schema.clone() {
         input = with_part(input, Part::text(schema::instruction(&schema)));
-        session
-            .extend(
-                schema::PLUGIN,
-                schema::KIND,
-                json!(Demand { schema, prompt: prompt.clone(), mismatches: 0 }),
-            )
-            .await?;
+        let demand = Demand { schema, prompt: prompt.clone(), mismatches: 0 };
+        session.extend(schema::PLUGIN, schema::KIND, json!(demand)).await?;
     }
     session.submit(prompt.clone(), input);
     Ok(Submission::new(prompt))

@@ -26,7 +26,8 @@ pub async fn log(
     format: Format,
     stdout: impl AsyncWrite,
 ) -> Result<()> {
-    let (mut frames, stdout) = (pin!(frames), pin!(stdout));
+    let mut frames = pin!(frames);
+    let stdout = pin!(stdout);
     let mut stdout = Output::new(stdout);
     let mut transcript = Transcript { children, ..Transcript::default() };
     let mut damage = None;
@@ -58,7 +59,7 @@ pub fn json_line(value: &Value) -> String {
 #[derive(Default)]
 struct Transcript<'a> {
     children: &'a [Summary],
-    /// A session without one is a room.
+    /// A session without a model is a room.
     has_model: bool,
     outline: Outline,
     has_heading: bool,
@@ -136,10 +137,11 @@ impl Transcript<'_> {
             Body::User { parts, origin } if !self.has_model => {
                 Some(format!("post from {}: {}", name(origin), Part::plain_text(parts)))
             }
-            _ => Some(
-                started(item, self.children)
-                    .fold(describe(item)?, |all, child| format!("{all}\n{child}")),
-            ),
+            _ => {
+                let mut lines = vec![describe(item)?];
+                lines.extend(started(item, self.children));
+                Some(lines.join("\n"))
+            }
         }
     }
 

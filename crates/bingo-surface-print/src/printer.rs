@@ -1,7 +1,7 @@
 //! Follows a headless run's frames: the answer goes to stdout, and the rest to stderr.
 
 use bingo_client::goal::{self, Goal};
-use bingo_client::schema;
+use bingo_client::{room, schema, unattended};
 use bingo_sdk::{
     Activation, Body, Code, Error, Event, Frame, Frames, IntentId, Origin, Part, Seq, Session,
     SessionState, Sharing, TreeState, Turn,
@@ -38,10 +38,9 @@ pub(crate) struct Printer<'a, O, E> {
     /// No turn began, and nothing was posted.
     pub(crate) is_blank: bool,
     questions: Questions,
-    /// What `--until` has replaced.
+    /// The goal that `--until` replaced, to put back if the prompt never reaches the model.
     earlier_goal: Value,
-
-    /// In a room, until it has woken those whom it names.
+    /// A room's latest post, until it has woken the members that it names. The run waits for that.
     last_post: Option<Seq>,
 }
 
@@ -69,7 +68,6 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
             progress: Progress::default(),
             tree: TreeState::new(snapshot),
             is_blank: true,
-
             last_post: None,
         }
     }
@@ -79,17 +77,17 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
         self.report().await;
         while !self.is_over() && self.step(&mut frames).await {}
         if self.job.until.is_some() && !self.response.answers_for_goal() {
-            // The goal is for a prompt that the model never got. A session that is gone keeps it.
+            // The model never got the prompt, so its goal is undone. If the session is gone by
+            // now, this fails and the new goal stays.
             let _ = self.session.extend(goal::PLUGIN, goal::KIND, self.earlier_goal.take()).await;
         }
         let answer = self.conclude();
-
         self.write_answer(answer).await;
         let session = self.session;
         tokio::join!(session.close(), async { while self.step(&mut frames).await {} });
         self.progress.show_stopped("", self.tree.root());
         if self.tree.root().alarm().is_some() && self.stop.sharing() == Sharing::Alone {
-            self.progress.say(bingo_client::unattended::SCHEDULES_REST);
+            self.progress.say(unattended::SCHEDULES_REST);
         }
 
         self.stdout.flush().await;
@@ -114,8 +112,9 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
         structured.map(|json| json.to_string()).or(answer)
     }
 
-    /// An interrupt withdraws a queued prompt at once, and the turn ahead of it ends later. A
-    /// command such as `/usage` overtakes the backlog, which leaving would cut short.
+    /// The end of the input is not enough, since leaving would cut other work short. An interrupt
+    /// withdraws a queued prompt before the turn ahead of it ends, and a command such as `/usage`
+    /// is answered before the backlog has run.
     fn is_over(&self) -> bool {
         let root = self.tree.root();
         let waits_for_goal = self.response.answers_for_goal() && root.has_unfinished_work();
@@ -144,8 +143,11 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
 
     /// Follows a room, and gives what agents and bingo post in it.
     fn hear(&mut self, frame: &Frame) -> Option<String> {
-        let room = Some(self.tree.root()).filter(|root| root.summary.is_room())?;
-        let heard = bingo_client::room::heard(room);
+        let root = self.tree.root();
+        if !root.summary.is_room() {
+            return None;
+        }
+        let heard = room::heard(root);
         let is_broken = matches!(frame.event, Event::Notice { code: Code::Internal, .. });
         self.last_post.take_if(|post| Some(*post) <= heard || is_broken);
         let Body::User { parts, origin } = &frame.event.item()?.body else { return None };
@@ -218,8 +220,8 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
 
     fn react(&mut self, event: &Event) {
         let is_ours = |turn: &Turn| Some(turn.id) == self.response.submission.turn();
-        let has_the_floor = self.tree.root().turn.as_ref().is_none_or(is_ours);
-        self.stop.set_at_work(self.response.submission.turn().is_some() && has_the_floor);
+        let is_ours_or_idle = self.tree.root().turn.as_ref().is_none_or(is_ours);
+        self.stop.set_at_work(self.response.submission.turn().is_some() && is_ours_or_idle);
         let is_post = event.item().is_some_and(|item| matches!(item.body, Body::User { .. }));
         // Input that was accepted, but whose turn was never seen, must outlast a lost session.
         let is_work = matches!(
@@ -231,7 +233,6 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
         self.is_blank &= !is_post && !is_work && self.tree.root().summary.due.is_none();
         match event {
             Event::TurnStarted { origin, .. } => self.stop.turn_started(origin),
-
             Event::QueuePaused { .. } => self.leave_paused_queue(),
             _ => {}
         }
@@ -255,16 +256,14 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
     fn handle_questions(&mut self) {
         let has_work = self.response.is_accepted && self.response.ending.is_none();
         for interaction in self.questions.take(self.tree.root(), has_work) {
-            // Someone left it for a person, and a run with no input has nothing waiting behind it.
+            // An earlier client left this question for a person. A run with no input of its own is
+            // not held up by it, so it must not deny it.
             let is_left = self.response.is_following && self.questions.is_earlier(&interaction);
             match self.questions.policy {
                 OnQuestion::Deny if !is_left => {
-                    self.session.answer(
-                        IntentId::generate(),
-                        interaction.id,
-                        denial::answer(),
-                        Activation::Programmatic,
-                    );
+                    let intent = IntentId::generate();
+                    let answer = denial::answer();
+                    self.session.answer(intent, interaction.id, answer, Activation::Programmatic);
                     self.progress.say(&denial::explain(&interaction));
                 }
                 OnQuestion::Fail => {
@@ -276,10 +275,8 @@ impl<'a, O: AsyncWrite + Unpin, E: AsyncWrite + Unpin> Printer<'a, O, E> {
                 }
                 OnQuestion::Deny | OnQuestion::Wait => {
                     let how = questions::how_to_answer(self.session.id(), &interaction.question);
-                    self.progress.say(&format!(
-                        "waiting for an answer: {how}\n{}",
-                        questions::show(&interaction)
-                    ));
+                    let question = questions::show(&interaction);
+                    self.progress.say(&format!("waiting for an answer: {how}\n{question}"));
                 }
             }
         }

@@ -12,7 +12,7 @@ use crate::inert::{glimpse, hanging};
 #[derive(Default)]
 pub(crate) struct Progress {
     text: String,
-    /// Only what is insisted on is said.
+    /// Only messages given to [`Self::insist`] are written.
     is_hushed: bool,
     /// The call whose line waits for its outcome.
     unfinished: Option<ItemId>,
@@ -85,11 +85,10 @@ impl Progress {
         if self.unfinished != Some(item.id) {
             self.end_line();
             self.text += &format!("{who}{}", headline(&call.name, &call.label()));
-            if let Some(Origin::Proactive { name, .. }) = &call.origin {
-                self.text += &format!(" ({})", rule(name));
-            }
-            if let Some(Origin::Plugin { name, .. }) = &call.origin {
-                self.text += &format!(" ({})", glimpse(name));
+            match &call.origin {
+                Some(Origin::Proactive { name, .. }) => self.text += &format!(" ({})", rule(name)),
+                Some(Origin::Plugin { name, .. }) => self.text += &format!(" ({})", glimpse(name)),
+                _ => {}
             }
             self.text += " ...";
         }

@@ -65,11 +65,13 @@ impl Questions {
     /// The questions to act on now, each once.
     pub(crate) fn take(&mut self, root: &SessionState, has_work: bool) -> Vec<Interaction> {
         let is_due = self.is_unattended || self.policy == OnQuestion::Wait;
-        let open = root
-            .interactions
-            .iter()
-            .filter(|open| is_due && (has_work || !self.earlier.contains(&open.id)));
-        open.filter(|open| self.handled.insert(open.id)).cloned().collect()
+        let mut due = Vec::new();
+        for open in &root.interactions {
+            if is_due && (has_work || !self.is_earlier(open)) && self.handled.insert(open.id) {
+                due.push(open.clone());
+            }
+        }
+        due
     }
 }
 

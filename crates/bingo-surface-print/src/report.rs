@@ -42,7 +42,11 @@ impl Report {
             Event::TurnRetrying { attempt, .. } => self.is_under_way |= *attempt > 1,
             Event::ItemCompleted { item } if let Some(call) = item.call() => {
                 self.changed.extend(call.changed.iter().chain(&call.uncertain).cloned());
-                self.denials.extend(call.denial.as_ref().map(|denial| json!({"tool": call.name, "input": call.input, "reason": denial.to_string()})));
+                if let Some(denial) = &call.denial {
+                    let reason = denial.to_string();
+                    let denied = json!({"tool": call.name, "input": call.input, "reason": reason});
+                    self.denials.push(denied);
+                }
             }
             _ => {}
         }
@@ -65,22 +69,17 @@ impl Report {
             "rounds": self.rounds,
             "durationMs": duration.as_millis() as u64,
         });
-        let optional = [
-            ("structured", self.structured.clone()),
-            ("costUsd", self.usage.micro_dollars.map(|micro| json!(micro as f64 / 1e6))),
-            (
-                "goal",
-                self.goal.as_ref().map(|goal| json!({"status": goal.status, "tries": goal.tries})),
-            ),
-            (
-                "error",
-                self.error.as_ref().filter(|_| ending != Ending::Done).map(|error| json!(error)),
-            ),
-        ];
-        for (name, value) in optional {
-            if let Some(value) = value {
-                report[name] = value;
-            }
+        if let Some(structured) = &self.structured {
+            report["structured"] = structured.clone();
+        }
+        if let Some(micro_dollars) = self.usage.micro_dollars {
+            report["costUsd"] = json!(micro_dollars as f64 / 1e6);
+        }
+        if let Some(goal) = &self.goal {
+            report["goal"] = json!({"status": goal.status, "tries": goal.tries});
+        }
+        if let Some(error) = self.error.as_ref().filter(|_| ending != Ending::Done) {
+            report["error"] = json!(error);
         }
         report
     }

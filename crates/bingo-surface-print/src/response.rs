@@ -32,8 +32,9 @@ pub(crate) struct Response {
     pub(crate) is_following: bool,
     /// The input is stored.
     pub(crate) is_accepted: bool,
-    /// Why the run has ended its turn itself.
+    /// Why the run interrupted its own turn. It is reported in place of `error`.
     pub(crate) failure: Option<Error>,
+    /// Why the input or its turn failed.
     error: Option<Error>,
     /// What the model said last, however its turn ended, or what a command showed.
     last_words: String,
@@ -81,7 +82,11 @@ impl Response {
     /// Takes one step, and gives what a command shows.
     pub(crate) fn apply(&mut self, event: &Event, progress: &mut Progress) -> Option<String> {
         let step = self.submission.apply(event);
-        self.is_accepted |= matches!(event, Event::IntentAck { intent, outcome } if intent == self.submission.id() && !matches!(outcome, Outcome::Rejected { .. }));
+        if let Event::IntentAck { intent, outcome } = event
+            && intent == self.submission.id()
+        {
+            self.is_accepted |= !matches!(outcome, Outcome::Rejected { .. });
+        }
         if let Some(step) = step {
             self.take(step, progress);
             return None;
@@ -128,7 +133,8 @@ impl Response {
         self.submission.turn().is_some() || self.kind == Kind::Compaction
     }
 
-    /// Whether the run's success depends on the session's goal. That of a command does not.
+    /// Whether the run's success depends on the session's goal. It does not if the input is a
+    /// command.
     pub(crate) fn answers_for_goal(&self) -> bool {
         self.is_following || self.submission.turn().is_some() && self.kind == Kind::Other
     }
@@ -148,7 +154,7 @@ impl Response {
     /// An interrupt found the model waiting for its sub-agents.
     pub(crate) fn cut_short(&mut self, progress: &mut Progress) {
         if self.ending.is_some_and(Ending::is_completed) {
-            progress.say(&format!("interrupted\n{}", self.way_on()));
+            progress.say(&format!("interrupted\n{}", self.resume_hint()));
             self.ending = Some(Ending::Interrupted);
         }
     }
@@ -172,7 +178,7 @@ impl Response {
         }
         self.submission = Submission::new(self.submission.id().clone());
         if self.ending.is_none() && !self.was_lost {
-            let message = format!("the session ended before its answer; {}", self.way_on());
+            let message = format!("the session ended before its answer; {}", self.resume_hint());
             progress.say(&failure(&Code::Closed, &message));
         }
         self.ending.get_or_insert(Ending::Failed);
@@ -314,14 +320,14 @@ impl Response {
             }
             // A goal goes on by itself.
             Some(_) if self.has_crashed && self.has_seen_goal => {}
-            Some(remark) => progress.say(&format!("{remark}\n{}", self.way_on())),
+            Some(remark) => progress.say(&format!("{remark}\n{}", self.resume_hint())),
             None if is_empty => progress.say("the model ended its turn without an answer"),
             None => {}
         }
         matches!(status, TurnStatus::Completed { .. }).then_some(answer)
     }
 
-    fn way_on(&self) -> String {
+    fn resume_hint(&self) -> String {
         format!("to go on from here, run again with --resume {}", self.session)
     }
 }

@@ -18,9 +18,11 @@ use crate::stop::Stop;
 /// How long an interrupted run waits for its turn to end, and for its output to be read.
 const GRACE: Duration = Duration::from_secs(3);
 
-/// Runs `job` until its session and every sub-agent are at rest. It fails only if a session cannot be opened.
+/// Runs `job` until its session and every sub-agent are at rest. It returns an error only if a
+/// session cannot be opened, or the job cannot begin in it.
 ///
-/// The first of the `interrupts` ends the turn, and waits up to three seconds for that. The second returns at once.
+/// The first of the `interrupts` ends the turn, and waits up to three seconds for that. The second
+/// returns at once.
 pub async fn run(
     host: &dyn Host,
     mut job: Job,
@@ -49,7 +51,7 @@ pub async fn run(
     let response = Response::new(&snapshot, submission, is_following);
     let mut printer = Printer::new(&*session, &stop, snapshot, response, output, &job);
     // Apart from the printer, so that interrupts work while it waits on a full pipe.
-    let impatience = async {
+    let interrupted = async {
         interrupts.next().await;
         stop.send();
         // The reader or the holder may be stuck, and a script sends only one signal.
@@ -57,7 +59,7 @@ pub async fn run(
     };
     let ending = tokio::select! {
         biased;
-        () = impatience => return Ok(Ending::Interrupted),
+        () = interrupted => return Ok(Ending::Interrupted),
         ending = printer.follow(frames) => ending,
     };
     // Otherwise `--continue` would pick it over the session that has the work.

@@ -1,4 +1,4 @@
-//! A run's wish to end early. In a session that it shares, it ends only what is its own.
+//! Ends a run early. In a session that it shares, it ends only the run's own work.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -36,7 +36,8 @@ impl<'a> Stop<'a> {
         }
     }
 
-    /// News that was on its way may have woken the model, and a withdrawal may have come too late.
+    /// Stops a turn that starts after the stop was sent. A background result that was already on
+    /// its way may have woken the model, or the prompt may have started before its withdrawal came.
     pub(crate) fn turn_started(&self, origin: &Origin) {
         let was_missed = || match self.sharing() {
             Sharing::Alone => !matches!(origin, Origin::User { .. }),

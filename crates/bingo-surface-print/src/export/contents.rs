@@ -17,7 +17,8 @@ pub(super) struct Contents {
 
 impl Contents {
     pub(super) async fn read(mut frames: BoxStream<'static, Result<Frame>>) -> Result<Self> {
-        // Turn and item ids rise together. An event with none sorts after the newest, by its `seq`.
+        // Entries are sorted by the id of their turn or item, since those ids rise with time. An
+        // event that has no id follows the newest entry so far, and its `seq` breaks the tie.
         let mut places = BTreeMap::<(u128, Seq), Seq>::new();
         let mut rewound = Vec::new();
         let mut state = None;
@@ -109,7 +110,7 @@ impl Contents {
 struct Picker {
     frames: BoxStream<'static, Result<Frame>>,
     wanted: HashSet<Seq>,
-    /// Those that were read before they were asked for, as calls that ended before an earlier one.
+    /// Frames read ahead of their place, such as that of a call which ended before an earlier call.
     early: HashMap<Seq, Frame>,
 }
 

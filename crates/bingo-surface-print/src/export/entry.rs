@@ -104,12 +104,16 @@ impl Entry {
 
     fn of_call(item: &Item, call: &ToolCall) -> Self {
         let by = call.origin.as_ref().map(|by| format!(" · run by {}", name(by)));
-        let (what, how) = (headline(&call.name, &call.label()), outcome(item, call));
+        let what = headline(&call.name, &call.label());
+        let how = outcome(item, call);
         let input = match call.input.as_object() {
             Some(fields) if fields.len() > 1 => format!("{:#}", call.input),
             _ => call.label().subject.clone(),
         };
-        let mut blocks = Vec::from_iter((!what.ends_with(&input)).then_some(Block::Code(input)));
+        let mut blocks = Vec::new();
+        if !what.ends_with(&input) {
+            blocks.push(Block::Code(input));
+        }
         blocks.extend(objections(call).map(Block::Plain));
         if let Some(output) = &call.output {
             blocks.extend(output.view.iter().map(Block::from));

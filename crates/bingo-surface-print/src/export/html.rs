@@ -29,7 +29,8 @@ pub(super) fn head(contents: &Contents) -> String {
 }
 
 pub(super) async fn section(Entry { kind, label, blocks }: &Entry, blobs: &dyn Blobs) -> String {
-    let (label, mut body) = (escape(label), String::new());
+    let label = escape(label);
+    let mut body = String::new();
     for block in blocks {
         body += &match block {
             Block::Plain(text) => format!("<p class=\"plain\" dir=\"auto\">{}</p>", escape(text)),
@@ -61,7 +62,8 @@ pub(super) async fn section(Entry { kind, label, blocks }: &Entry, blobs: &dyn B
 }
 
 fn prose(text: &str) -> String {
-    let (text, mut html) = (inert(text), String::new());
+    let text = inert(text);
+    let mut html = String::new();
     pulldown_cmark::html::push_html(&mut html, without_markup(&text));
     // An entity such as `&#27;` has become its character by now.
     inert(&html)

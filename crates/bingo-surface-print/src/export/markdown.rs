@@ -1,7 +1,6 @@
 //! An export as CommonMark with tables.
 
-use bingo_client::markdown::is_web;
-use bingo_client::markdown::parse;
+use bingo_client::markdown::{is_web, parse};
 use bingo_sdk::text::fenced;
 use pulldown_cmark::{Event, Tag};
 
