@@ -36,7 +36,7 @@ pub trait Hosts: Send + Sync {
 }
 
 /// An MCP server of the editor's: a `command` to start, or a `url` to reach.
-/// It has no `Debug`, for its tokens.
+/// It has no `Debug`, since its variables and headers may hold tokens.
 #[derive(Deserialize)]
 #[non_exhaustive]
 pub struct McpServer {
@@ -67,7 +67,8 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
 ) -> io::Result<()> {
     let (output, writing) = Output::new(output, Framing::Lines);
-    let (mut writing, stop) = (pin!(writing.fuse()), stop.shared());
+    let mut writing = pin!(writing.fuse());
+    let stop = stop.shared();
     let mut agent = Agent::new(hosts, Peer { output });
     let reading = async {
         let mut lines = pin!(lines::read(input));

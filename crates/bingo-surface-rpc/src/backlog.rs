@@ -7,7 +7,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 const BYTES: usize = 8 << 20;
 /// A small message takes more memory than its text, so at most 2,048 wait.
 const LEAST: usize = BYTES / 2048;
-/// A message of any size must pass, and the small ones that follow it at once. Two such may wait.
+/// A larger message counts as only this much, so that one of any size can pass. Two of them may
+/// wait, and there is still room for the small ones that follow.
 const MOST: usize = BYTES / 3 + 1;
 
 #[derive(Clone)]

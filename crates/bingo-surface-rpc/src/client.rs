@@ -23,7 +23,8 @@ use crate::{PROTOCOL, lines};
 
 /// One connection to a server. It closes once this and all that it opened are dropped.
 ///
-/// When it is lost, frames end and calls fail with the code `closed`: see [`enduring`](bingo_client::enduring).
+/// When it is lost, frames end and calls fail with the code `closed`. To reconnect, see
+/// [`enduring`](bingo_client::enduring).
 /// It holds a session once, so opening one again ends the earlier attachment.
 #[derive(Clone)]
 pub struct Client(Arc<Wire>);

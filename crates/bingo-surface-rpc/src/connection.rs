@@ -21,7 +21,6 @@ use crate::fault::Fault;
 use crate::message::{self, BATCH, Envelope, Id, Message, Relayed, Reply, encode, notification};
 use crate::methods::{Call, Empty, InitializeParams, OpenResult};
 use crate::outbox::Outbox;
-
 use crate::perform::{Attached, Caller, Done};
 use crate::schedule::{Claim, Schedule};
 use crate::subscriptions::{News, Subscription, Subscriptions};
@@ -187,7 +186,8 @@ impl<S: Sink<String, Error = io::Error> + Unpin> Connection<S> {
 
     fn receive(&mut self, bytes: &[u8]) {
         let Some(Message { is_batch, envelopes }) = Message::parse(bytes) else { return };
-        let (size, unanswered) = (bytes.len(), envelopes.len());
+        let size = bytes.len();
+        let unanswered = envelopes.len();
         self.last_exchange += 1;
         self.unanswered_bytes += size;
         let exchange = Exchange { is_batch, size, unanswered, responses: String::new() };

@@ -12,7 +12,6 @@ mod backlog;
 mod client;
 mod connection;
 pub mod copilot;
-
 mod fault;
 #[cfg(test)]
 mod fuzz;
@@ -29,7 +28,6 @@ mod subscriptions;
 mod web;
 
 pub use crate::client::Client;
-
 pub use crate::connection::Peer;
 pub use crate::lines::{serve, serve_lines};
 pub use crate::schema::schema;

@@ -10,8 +10,7 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWri
 use tokio_util::bytes::{BufMut, BytesMut};
 use tokio_util::codec::{Encoder, FramedWrite};
 
-use crate::connection::{Connection, WRITE_SIZE};
-use crate::connection::{GRACE, Peer};
+use crate::connection::{Connection, GRACE, Peer, WRITE_SIZE};
 use crate::peer::serve_messages;
 
 /// Serves one client until its input ends, it calls `shutdown`, its output closes or `stop` is
@@ -25,7 +24,9 @@ pub async fn serve(
     output: impl AsyncWrite,
     stop: impl Future<Output = ()>,
 ) -> io::Result<()> {
-    let (messages, sink, stop) = (pin!(read(input)), pin!(write(output)), stop.shared());
+    let messages = pin!(read(input));
+    let sink = pin!(write(output));
+    let stop = stop.shared();
     let mut connection = Connection::new(host.clone(), None, sink);
     let served = tokio::select! {
         served = connection.serve(messages) => served,

@@ -2,13 +2,11 @@
 
 use std::collections::HashMap;
 use std::fmt;
-
 use std::sync::Arc;
 
 use bingo_sdk::{Code, Error, Frame, SessionId, limits};
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
-use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -27,7 +25,7 @@ pub(crate) enum Envelope<'a> {
     Request { id: Option<Id>, method: String, params: &'a str },
     /// An error has no `result`.
     Response { id: Id, result: Option<Value> },
-    /// What cannot be told from a notification is answered all the same, under the id `null`.
+    /// An invalid message. It is answered even if it has no usable id, and then under `null`.
     Refused { id: Id, fault: Fault },
 }
 
@@ -38,17 +36,16 @@ pub(crate) struct Message<'a> {
 }
 
 impl<'a> Message<'a> {
-    /// A blank message is none. One past the limit may be given cut short, if still past it.
+    /// Gives `None` for a blank message. A message past the size limit may be passed in cut short,
+    /// as long as what is left is still past the limit.
     pub(crate) fn parse(bytes: &'a [u8]) -> Option<Self> {
         // Some runtimes begin what they write to a pipe with a byte order mark.
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         if bytes.len() <= limits::MESSAGE && bytes.trim_ascii().is_empty() {
             return None;
         }
-        Some(
-            Self::from_json(bytes)
-                .unwrap_or_else(|fault| Self::of(Envelope::refused(leading_id(bytes), fault))),
-        )
+        let refuse = |fault| Self::of(Envelope::refused(leading_id(bytes), fault));
+        Some(Self::from_json(bytes).unwrap_or_else(refuse))
     }
 
     fn of(envelope: Envelope<'a>) -> Self {
@@ -64,9 +61,8 @@ impl<'a> Message<'a> {
             .map_err(|error| Fault::unparsable(format!("the message is not UTF-8: {error}")))?;
         let not_json = |error| Fault::unparsable(format!("the message is not JSON: {error}"));
         if !text.trim_ascii_start().starts_with('[') {
-            return Ok(Self::of(Envelope::from_json(
-                serde_json::from_str(text).map_err(not_json)?,
-            )));
+            let single: &RawValue = serde_json::from_str(text).map_err(not_json)?;
+            return Ok(Self::of(Envelope::from_json(single)));
         }
         // Counted first, so that refusing a huge batch takes no memory.
         match serde_json::from_str::<Vec<IgnoredAny>>(text).map_err(not_json)?.len() {
@@ -91,10 +87,8 @@ impl<'a> Envelope<'a> {
     pub(crate) fn parse(bytes: &'a [u8]) -> Option<Self> {
         let mut message = Message::parse(bytes)?;
         if message.is_batch {
-            return Some(Self::refused(
-                None,
-                Fault::invalid_request("this protocol has no batches"),
-            ));
+            let fault = Fault::invalid_request("this protocol has no batches");
+            return Some(Self::refused(None, fault));
         }
         message.envelopes.pop()
     }
@@ -137,11 +131,9 @@ impl<'a> Envelope<'a> {
 /// The cause is cut short, since a parser quotes the value that it refuses.
 pub(crate) fn decode<T: DeserializeOwned>(params: &Value) -> Result<T, Error> {
     serde_path_to_error::deserialize(params).map_err(|error| {
-        invalid(format!(
-            "params {:.200}: {:.400}",
-            error.path().to_string(),
-            error.inner().to_string()
-        ))
+        let field = error.path().to_string();
+        let cause = error.inner().to_string();
+        invalid(format!("params {field:.200}: {cause:.400}"))
     })
 }
 

@@ -4,7 +4,7 @@ use std::io;
 use std::pin::pin;
 
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::{AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio::sync::mpsc;
 
@@ -63,11 +63,9 @@ impl Output {
         }
     }
 
-    pub(crate) async fn request(&self, id: &str, method: &str, params: serde_json::Value) {
-        self.send(
-            json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}).to_string(),
-        )
-        .await;
+    pub(crate) async fn request(&self, id: &str, method: &str, params: Value) {
+        let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
+        self.send(request.to_string()).await;
     }
 
     /// A notification has no id, and gets no response.

@@ -93,7 +93,9 @@ impl<T> Schedule<T> {
 
     /// The first call that nothing before it holds up. Its claim stands until it is released.
     pub(crate) fn next(&mut self, is_open: impl Fn(SessionId) -> bool) -> Option<(Call, T, Claim)> {
-        self.waiting.front()?;
+        if self.waiting.is_empty() {
+            return None;
+        }
         let mut ahead = self.running.clone();
         let place = self.waiting.iter().position(|(call, _)| match call {
             Call::Shutdown(_) => ahead.is_empty(),

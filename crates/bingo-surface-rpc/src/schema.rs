@@ -10,8 +10,8 @@ use crate::{PROTOCOL, methods};
 
 /// A JSON Schema (2020-12) whose root validates a frame.
 ///
-/// Under `$defs`, `SessionState` is a snapshot, `EventParams` is a frame with its `root`, `Fault` is
-/// the `error` of a response, and `Methods` holds the `params` and the `result` of each method.
+/// Under `$defs`, `SessionState` is a snapshot, `EventParams` is a frame with its `root`, `Fault`
+/// is the `error` of a response, and `Methods` holds the `params` and the `result` of each method.
 pub fn schema() -> Value {
     let mut types = SchemaGenerator::default();
     let frame = types.subschema_for::<Frame>();

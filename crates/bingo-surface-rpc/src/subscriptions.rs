@@ -31,7 +31,8 @@ pub(crate) struct Subscription {
 
 impl Subscription {
     pub(crate) fn new(attached: &Attached, frames: Frames) -> Self {
-        let (session, is_tree) = (attached.session.id(), attached.is_tree);
+        let session = attached.session.id();
+        let is_tree = attached.is_tree;
         Self { session, is_tree, frames: frames.fuse().peekable(), sent: 0, is_over: false }
     }
 
@@ -40,7 +41,9 @@ impl Subscription {
     /// A tree starts over from its snapshot instead, as its descendants' frames come first.
     pub(crate) fn succeed(&mut self, mut old: Self, snapshot: &mut SessionState) -> Vec<Relayed> {
         if !self.is_tree {
-            self.ready_until(old.sent).for_each(|relayed| snapshot.apply(&relayed.frame));
+            for relayed in self.ready_until(old.sent) {
+                snapshot.apply(&relayed.frame);
+            }
         }
         old.ready_until(snapshot.seq).collect()
     }
@@ -49,16 +52,17 @@ impl Subscription {
         Relayed { frame, root: self.is_tree.then_some(self.session) }
     }
 
-    /// The frames that have arrived already, up to the session's own `last` and short of a `lagged`.
+    /// The frames that have arrived already. It stops at a `lagged`, and at a frame of the session
+    /// itself that is past `last`.
     fn ready_until(&mut self, last: Seq) -> impl Iterator<Item = Relayed> {
         let session = self.session;
         iter::from_fn(move || {
             let wanted = |frame: &Arc<Frame>| {
                 (frame.session != session || frame.seq <= last) && !is_lagged(frame)
             };
-            // Left to its budget, the runtime would hide frames that are there.
-            let frame =
-                unconstrained(Pin::new(&mut self.frames).next_if(wanted)).now_or_never()??;
+            // Once a task has spent its budget, tokio reports even a ready frame as pending.
+            let next = unconstrained(Pin::new(&mut self.frames).next_if(wanted));
+            let frame = next.now_or_never().flatten()?;
             Some(self.relay(frame))
         })
     }

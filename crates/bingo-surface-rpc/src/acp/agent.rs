@@ -61,9 +61,9 @@ impl<'a> Agent<'a> {
             }
             Some(Envelope::Response { id, result }) => {
                 if let Some((session, interaction)) = questions::addressee(&id) {
+                    let answer = Mail::Answer(interaction, result.unwrap_or_default());
                     // The session may have closed since it asked.
-                    let _ =
-                        self.mail(session, Mail::Answer(interaction, result.unwrap_or_default()));
+                    let _ = self.mail(session, answer);
                 }
             }
             Some(Envelope::Refused { id, fault }) => {
@@ -190,7 +190,8 @@ impl<'a> Agent<'a> {
         };
         let host = self.host(mcp_servers)?;
         let attachment = host.open(selector, options).await?;
-        let (session, (sender, mailbox)) = (attachment.session.id(), unbounded_channel());
+        let session = attachment.session.id();
+        let (sender, mailbox) = unbounded_channel();
         let thread = Thread::new(host.clone(), attachment, self.peer.clone(), self.has_forms);
         tokio::spawn(thread.run(mailbox, !self.is_shared(&host)));
         self.threads.insert(session, (sender, host));

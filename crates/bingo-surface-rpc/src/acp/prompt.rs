@@ -36,7 +36,8 @@ pub(super) async fn input(
         _ => {}
     }
     // Editors cut a sentence at each mention, so it is put together again before the attachments.
-    let (mut sentence, mut attached) = (String::new(), Vec::new());
+    let mut sentence = String::new();
+    let mut attached = Vec::new();
     for block in blocks {
         match block {
             Block::Text { text } => sentence.push_str(&text),

@@ -69,10 +69,8 @@ pub(super) fn request(
         }
         _ => return None,
     }
-    Some((
-        PERMISSION,
-        json!(acp::RequestPermissionRequest::new(session.to_string(), call, options)),
-    ))
+    let request = acp::RequestPermissionRequest::new(session.to_string(), call, options);
+    Some((PERMISSION, json!(request)))
 }
 
 /// Whatever is not a plain yes, such as an error or an option that was not offered, denies.
@@ -98,7 +96,8 @@ pub(super) fn answer(question: &Question, result: &Value) -> Answer {
     }
 }
 
-pub(super) fn no_way() -> Answer {
+/// The answer to a question for which [`request`] gives nothing.
+pub(super) fn cannot_ask() -> Answer {
     let reason = "this editor cannot show an open question; the user can answer one in your reply";
     Answer::Deny { reason: Some(reason.into()) }
 }

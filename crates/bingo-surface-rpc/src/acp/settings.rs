@@ -77,9 +77,8 @@ pub(super) fn changes(
         updates.push(SessionUpdate::CurrentModeUpdate(acp::CurrentModeUpdate::new(mode(config))));
     }
     if change.mode.is_some() || change.model.is_some() || change.effort.is_some() {
-        updates.push(SessionUpdate::ConfigOptionUpdate(acp::ConfigOptionUpdate::new(options(
-            config, catalog,
-        ))));
+        let update = acp::ConfigOptionUpdate::new(options(config, catalog));
+        updates.push(SessionUpdate::ConfigOptionUpdate(update));
     }
     updates
 }

@@ -1,4 +1,4 @@
-//! An editor's thread, which is one session: its requests become intents, and frames become messages.
+//! An editor's thread, which is one session. Requests become intents, and frames become messages.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -16,9 +16,8 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::peer::{Id, Peer};
 use super::prompt::{self, Block};
 use super::requests::{Pending, Purpose};
-use super::settings;
 use super::updates::Updates;
-use super::{calls, questions};
+use super::{calls, questions, settings};
 
 pub(super) enum Mail {
     /// Answers the request that opened the session.
@@ -151,12 +150,10 @@ impl Thread {
         // What opening causes, such as the settings and the end of a dead holder's questions, is
         // still among the frames to come.
         let now = self.session.snapshot().await?;
-        let opened = acp::NewSessionResponse::new(self.session.id().to_string());
-        let result = json!(
-            opened
-                .modes(settings::modes(&now.config))
-                .config_options(settings::options(&now.config, &self.catalog))
-        );
+        let opened = acp::NewSessionResponse::new(self.session.id().to_string())
+            .modes(settings::modes(&now.config))
+            .config_options(settings::options(&now.config, &self.catalog));
+        let result = json!(opened);
         self.peer.respond(id, Ok(result)).await;
         self.updates.send(settings::commands(&self.catalog)).await;
         let known = root.interactions.clone();
@@ -173,7 +170,9 @@ impl Thread {
     }
 
     fn cancel(&mut self) {
-        self.requests.iter_mut().for_each(|request| request.is_cancelled = true);
+        for request in &mut self.requests {
+            request.is_cancelled = true;
+        }
         self.session.interrupt(IntentId::generate(), Scope::All);
     }
 
@@ -224,7 +223,7 @@ impl Thread {
                     self.updates.send(settings::commands(&self.catalog)).await;
                 }
             }
-            // News that was on its way when the cancel came has woken the model.
+            // A background result that was on its way when the cancel came has woken the model.
             Event::TurnStarted { origin, .. }
                 if !matches!(origin, Origin::User { .. })
                     && self.requests.iter().any(|request| request.is_cancelled) =>
@@ -251,18 +250,13 @@ impl Thread {
             call.fields.content = Some(calls::proposed(&preview, &*self.host).await);
         }
         let Some((method, params)) = questions::request(open, session, call, self.has_forms) else {
-            return self.session.answer(
-                IntentId::generate(),
-                open.id,
-                questions::no_way(),
-                Activation::Programmatic,
-            );
+            let answer = questions::cannot_ask();
+            self.session.answer(IntentId::generate(), open.id, answer, Activation::Programmatic);
+            return;
         };
         if self.asked.insert(open.id) {
-            self.peer
-                .output
-                .request(&questions::request_id(session, open.id), method, params)
-                .await;
+            let id = questions::request_id(session, open.id);
+            self.peer.output.request(&id, method, params).await;
         }
     }
 }

@@ -44,7 +44,8 @@ impl Updates {
     pub(super) async fn replay(&mut self, root: &SessionState) -> Result<()> {
         self.sent.clear();
         self.announced.clear();
-        let (mut pages, mut earlier) = (Vec::new(), root.earlier);
+        let mut pages = Vec::new();
+        let mut earlier = root.earlier;
         while earlier.is_some() {
             let page = self.host.history(self.session, earlier).await?;
             earlier = page.earlier;
@@ -71,20 +72,14 @@ impl Updates {
             Event::ItemDelta { item, kind: DeltaKind::Tail, data, .. }
                 if self.announced.contains(item) =>
             {
-                self.amend(
-                    *item,
-                    acp::ToolCallUpdateFields::new().content(vec![calls::verbatim(data)]),
-                )
-                .await;
+                let fields = acp::ToolCallUpdateFields::new().content(vec![calls::verbatim(data)]);
+                self.amend(*item, fields).await;
             }
             Event::TurnRetrying { dropped, reason, .. } => {
                 for &item in dropped {
                     if self.announced.remove(&item) {
-                        self.amend(
-                            item,
-                            acp::ToolCallUpdateFields::new().status(acp::ToolCallStatus::Failed),
-                        )
-                        .await;
+                        let failed = acp::ToolCallStatus::Failed;
+                        self.amend(item, acp::ToolCallUpdateFields::new().status(failed)).await;
                     }
                 }
                 let is_shown = |item| self.sent.get(item).is_some_and(|text| !text.is_empty());
@@ -109,22 +104,15 @@ impl Updates {
             }
             Event::TurnCompleted { .. } => self.sent.clear(),
             Event::TurnUsage { context, .. } => {
-                let cost = state
-                    .summary
-                    .usage
-                    .micro_dollars
-                    .map(|it| acp::Cost::new(it as f64 / 1e6, "USD"));
-                self.send(SessionUpdate::UsageUpdate(
-                    acp::UsageUpdate::new(context.used, context.window).cost(cost),
-                ))
-                .await;
+                let micro_dollars = state.summary.usage.micro_dollars;
+                let cost = micro_dollars.map(|it| acp::Cost::new(it as f64 / 1e6, "USD"));
+                let usage = acp::UsageUpdate::new(context.used, context.window).cost(cost);
+                self.send(SessionUpdate::UsageUpdate(usage)).await;
             }
             Event::SessionUpdated { summary, .. } if summary.title != self.title => {
                 self.title.clone_from(&summary.title);
-                self.send(SessionUpdate::SessionInfoUpdate(
-                    acp::SessionInfoUpdate::new().title(self.title.clone()),
-                ))
-                .await;
+                let info = acp::SessionInfoUpdate::new().title(self.title.clone());
+                self.send(SessionUpdate::SessionInfoUpdate(info)).await;
             }
             Event::Extension { plugin, kind, payload } if (&**plugin, &**kind) == TASK_LIST => {
                 self.send(plan(payload)).await;
@@ -179,20 +167,18 @@ impl Updates {
             }
         };
         if !new.is_empty() {
-            self.send(match item.body {
+            let update = match item.body {
                 Body::Reasoning { .. } => SessionUpdate::AgentThoughtChunk(chunk(item.id, new)),
                 _ => SessionUpdate::AgentMessageChunk(chunk(item.id, new)),
-            })
-            .await;
+            };
+            self.send(update).await;
         }
         self.sent.insert(item.id, sent + new);
     }
 
     async fn call(&mut self, item: &Item, who: Option<&str>) {
-        let Some((call, mut update)) = item.call().zip(calls::describe(item, who, &self.cwd))
-        else {
-            return;
-        };
+        let Some(call) = item.call() else { return };
+        let Some(mut update) = calls::describe(item, who, &self.cwd) else { return };
         update.content = calls::content(call, &*self.host).await;
         let is_new = self.announced.insert(item.id);
         if !item.is_open() {
@@ -208,11 +194,8 @@ impl Updates {
     }
 
     async fn amend(&self, call: ItemId, fields: acp::ToolCallUpdateFields) {
-        self.send(SessionUpdate::ToolCallUpdate(acp::ToolCallUpdate::new(
-            call.to_string(),
-            fields,
-        )))
-        .await;
+        let update = acp::ToolCallUpdate::new(call.to_string(), fields);
+        self.send(SessionUpdate::ToolCallUpdate(update)).await;
     }
 
     /// bingo's own word, set apart from the model's.

@@ -10,6 +10,7 @@ use bingo_sdk::{
     Session, SessionId, SessionState, async_trait,
 };
 use futures::{StreamExt, stream};
+use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
@@ -64,7 +65,9 @@ struct Handle {
 }
 
 pub(super) fn attach(wire: Arc<Wire>, snapshot: SessionState, is_tree: bool) -> Attachment {
-    let (id, seq, is_closed) = (snapshot.summary.id, snapshot.seq, false.into());
+    let id = snapshot.summary.id;
+    let seq = snapshot.seq;
+    let is_closed = AtomicBool::new(false);
     let handle =
         Arc::new_cyclic(|this| Handle { this: this.clone(), wire, id, is_tree, is_closed });
     let (sender, receiver) = mpsc::unbounded_channel();
@@ -82,7 +85,10 @@ pub(super) fn attach(wire: Arc<Wire>, snapshot: SessionState, is_tree: bool) -> 
 
 /// Does `act` unless a later open of the session has taken the route from `owner`.
 fn with_route(wire: &Wire, id: SessionId, owner: &Weak<Handle>, act: impl FnOnce(&mut Route)) {
-    wire.state().routes.get_mut(&id).filter(|route| route.owner.ptr_eq(owner)).map(act);
+    let mut state = wire.state();
+    if let Some(route) = state.routes.get_mut(&id).filter(|route| route.owner.ptr_eq(owner)) {
+        act(route);
+    }
 }
 
 impl Handle {
@@ -113,7 +119,8 @@ impl Handle {
     fn subscribe(&self, cursors: &Cursors) -> UnboundedReceiver<Delivery> {
         let (sender, receiver) = mpsc::unbounded_channel();
         if self.is_attached() {
-            let (id, this) = (self.id, self.this.clone());
+            let id = self.id;
+            let this = self.this.clone();
             let seq = cursors.get(&id).copied().unwrap_or(0);
             let since = if self.is_tree { json!(cursors) } else { json!(seq) };
             let params = json!({"session": id, "since": since});
@@ -160,20 +167,21 @@ impl Session for Handle {
     }
 
     fn send(&self, id: IntentId, intent: Intent) {
-        let (session, this, cause) = (self.id, self.this.clone(), id.clone());
+        let session = self.id;
+        let this = self.this.clone();
+        let cause = id.clone();
         // What never reaches the session gets no `seq`, so its ack repeats the last one.
         let reject = move |wire: &Wire, error: Error| {
             let event = Event::IntentAck { intent: cause.clone(), outcome: error.into() };
-            let (ts, cause) = (jiff::Timestamp::now(), Some(cause));
+            let ts = Timestamp::now();
+            let cause = Some(cause);
             with_route(wire, session, &this, |route| {
                 route.deliver(Frame { seq: route.seq, ts, session, cause, event }, 0);
             });
         };
         let Some((method, mut params)) = encode(intent) else {
-            return reject(
-                &self.wire,
-                Error::new(Code::Version, "the protocol has no such intent"),
-            );
+            let error = Error::new(Code::Version, "the protocol has no such intent");
+            return reject(&self.wire, error);
         };
         params["session"] = json!(session);
         params["intent"] = json!(id);

@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
 use super::handle::Route;
+use crate::connection::GRACE;
 use crate::fault::{Fault, too_long};
 use crate::methods::SessionParams;
 
@@ -64,7 +65,7 @@ impl Wire {
                 let queue = stream::poll_fn(|context| queue.poll_recv(context));
                 // A server that no longer listens may still have last frames to give.
                 if queue.map(Ok).forward(sink).await.is_err() {
-                    tokio::time::sleep(crate::connection::GRACE).await;
+                    tokio::time::sleep(GRACE).await;
                 }
             };
             tokio::select! {
@@ -113,8 +114,11 @@ impl Wire {
     }
 
     pub(super) fn lose(self: &Arc<Self>) {
-        let old = std::mem::replace(&mut *self.state(), State { is_lost: true, ..<_>::default() });
-        old.waiting.into_values().for_each(|on_reply| on_reply(self, Err(lost())));
+        let ended = State { is_lost: true, ..State::default() };
+        let old = std::mem::replace(&mut *self.state(), ended);
+        for on_reply in old.waiting.into_values() {
+            on_reply(self, Err(lost()));
+        }
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {

@@ -50,7 +50,7 @@ impl Agent {
                 self.delta(*item, kind, *offset, data, out);
             }
             Event::TurnRetrying { dropped, .. } => {
-                dropped.iter().for_each(|id| drop(self.calls.remove(id)));
+                self.calls.retain(|id, _| !dropped.contains(id));
                 self.messages.retain(|id| !dropped.contains(id));
                 self.reply = self.reply.take().map(|_| Reply::default());
             }
@@ -100,7 +100,9 @@ impl Agent {
 
     fn started(&mut self, item: &Item, out: &mut Drafts) {
         match &item.body {
-            Body::Assistant { .. } | Body::Reasoning { .. } => drop(self.reply(Some(item.id), out)),
+            Body::Assistant { .. } | Body::Reasoning { .. } => {
+                self.reply(Some(item.id), out);
+            }
             Body::ToolCall(call) => {
                 if call.origin.is_none() {
                     self.reply(Some(item.id), out).requests.push(json!({
@@ -167,7 +169,7 @@ impl Agent {
         out.ephemeral("assistant.streaming_delta", json!({"totalResponseSizeBytes": total}));
     }
 
-    /// The reply that is being written. A new one begins a round, and is named after its first item.
+    /// The reply being written. A new one begins a round, and is named after its first item.
     fn reply(&mut self, item: Option<ItemId>, out: &mut Drafts) -> &mut Reply {
         if self.reply.is_none() {
             self.end_round(out);
@@ -183,7 +185,9 @@ impl Agent {
 
     fn tell_reply(&mut self, out: &mut Drafts) {
         let Some(reply) = self.reply.take().filter(|reply| !reply.id.is_empty()) else { return };
-        reply.reasoning.into_iter().for_each(|data| out.durable("assistant.reasoning", data));
+        for data in reply.reasoning {
+            out.durable("assistant.reasoning", data);
+        }
         let message = json!({
             "messageId": reply.id, "content": reply.text, "toolRequests": reply.requests,
             "turnId": self.rounds.to_string(),
@@ -200,10 +204,10 @@ impl Agent {
     }
 
     pub(super) fn start_call(&mut self, item: ItemId, out: &mut Drafts) {
-        let Some(Call { call, is_started: is_started @ false, .. }) = self.calls.get_mut(&item)
-        else {
+        let Some(Call { call, is_started, .. }) = self.calls.get_mut(&item) else { return };
+        if *is_started {
             return;
-        };
+        }
         *is_started = true;
         let data =
             json!({"toolCallId": call.call_id, "toolName": call.name, "arguments": call.input});

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sdk::{BlobId, Code, Error, Host, Result, Selector, Spec, Timestamp};
-use futures::future::join_all;
+use futures::future::{join_all, maybe_done};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::sync::mpsc;
@@ -15,11 +15,10 @@ use tokio::task::JoinHandle;
 
 use super::conversation::{Call, Conversation, Mail};
 use super::envelope::fresh_uuid;
-use super::framing::{self};
 use super::hooks::{ClientHooks, Pending};
 use super::setup::{Hosts, SessionParams, Setup};
 use super::tool::Waiting;
-use super::{VERSION, stored};
+use super::{VERSION, framing, stored};
 use crate::fault::Fault;
 use crate::message::{Envelope, Id, decode};
 use crate::output::{Framing, Output};
@@ -43,7 +42,7 @@ pub async fn serve(
     let lock = token.map(|token| BlobId::of(token.as_bytes()));
     let mut connection =
         Connection { hosts, plain, lock, output, open: HashMap::new(), hooks: Pending::default() };
-    let mut write = pin!(futures::future::maybe_done(write));
+    let mut write = pin!(maybe_done(write));
     let read = tokio::select! {
         read = connection.read(input) => read,
         () = &mut write => Ok(()),
@@ -153,7 +152,6 @@ impl Connection {
             "session.getMessages" | "session.getEvents" => Call::Messages,
             "session.tools.handlePendingToolCall" => Call::ToolResult,
             "session.permissions.handlePendingPermissionRequest" => Call::Permission,
-
             _ => {
                 let fault =
                     Fault::unknown_method(method, &["the methods in docs/guides/copilot.md"]);
@@ -188,7 +186,8 @@ impl Connection {
     }
 
     async fn open(&mut self, params: &Value, is_stored: bool) -> Result<Value> {
-        let (mut settings, calls) = (decode::<SessionParams>(params)?, Waiting::default());
+        let mut settings: SessionParams = decode(params)?;
+        let calls = Waiting::default();
         let name = settings.session_id.clone().unwrap_or_else(fresh_uuid);
         let mut setup = settings.take_setup(&*self.plain, &calls).await?;
         setup.hooks = (settings.hooks == Some(true)).then(|| ClientHooks {
@@ -205,9 +204,9 @@ impl Connection {
             let cwd = settings.working_directory.clone().unwrap_or_default();
             Selector::Create { spec: Spec { cwd, key: Some(name.clone()), ..Spec::default() } }
         };
-        let (which, output) = ((name.clone(), selector), self.output.clone());
+        let output = self.output.clone();
         let (conversation, frames) =
-            Conversation::open(which, settings, (host, calls), output).await?;
+            Conversation::open(name.clone(), selector, settings, host, calls, output).await?;
         let (mail, mailbox) = mpsc::unbounded_channel();
         let task = tokio::spawn(conversation.run(frames, mailbox));
         self.open.insert(name.clone(), Open { mail, task });

@@ -14,7 +14,6 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::envelope::{Envelope, fresh_uuid};
-
 use super::order::FrameOrder;
 use super::params::{CallResult, Decided, Prompt};
 use super::projection::Projection;
@@ -65,9 +64,11 @@ pub(super) struct Conversation {
 impl Conversation {
     /// What opening causes is sent before this returns, and what came before it is not sent.
     pub(super) async fn open(
-        (name, selector): (String, Selector),
+        name: String,
+        selector: Selector,
         settings: SessionParams,
-        (host, calls): (Arc<dyn Host>, Waiting),
+        host: Arc<dyn Host>,
+        calls: Waiting,
         output: Output,
     ) -> Result<(Self, Frames)> {
         let mut options = OpenOptions::new(Origin::user("copilot"));
@@ -75,7 +76,8 @@ impl Conversation {
         options.fallback_cwd = settings.working_directory.clone();
         let mut attached = host.open(selector, options).await?;
         let waiting = attached.snapshot.interactions.clone();
-        let (session, known) = (attached.session, attached.snapshot.seq);
+        let session = attached.session;
+        let known = attached.snapshot.seq;
         let (mut past, frames) = match known {
             0 => (Vec::from_iter(attached.frames.next().await), attached.frames),
             _ => stored::replay(&*session).await?,
@@ -101,8 +103,12 @@ impl Conversation {
         };
         this.order.restore(&mut past);
         for frame in past {
-            let is_asked_again = continues
-                && matches!(&frame.event, Event::InteractionOpened { interaction } if waiting.contains(interaction));
+            let is_asked_again = match &frame.event {
+                Event::InteractionOpened { interaction } => {
+                    continues && waiting.contains(interaction)
+                }
+                _ => false,
+            };
             let is_news =
                 frame.session == this.session.id() && (frame.seq > known || is_asked_again);
             let events = this.fold(&frame);
@@ -137,7 +143,9 @@ impl Conversation {
         mail.close();
         let mut owed = Vec::from_iter(self.unacknowledged.into_values().map(|(id, _)| id));
         while let Some(mail) = mail.recv().await {
-            owed.extend(if let Mail::Call { id, .. } = mail { Some(id) } else { None });
+            if let Mail::Call { id, .. } = mail {
+                owed.push(id);
+            }
         }
         for id in owed {
             let error = Error::new(Code::Closed, "the session has closed").hint("resume it");
@@ -161,9 +169,8 @@ impl Conversation {
             return;
         }
         for event in events {
-            self.output
-                .notify("session.event", &EventParams { session_id: &self.name, event: &event })
-                .await;
+            let params = EventParams { session_id: &self.name, event: &event };
+            self.output.notify("session.event", &params).await;
         }
         match &frame.event {
             _ if frame.session != self.session.id() => {}
@@ -188,10 +195,12 @@ impl Conversation {
             Question::Question { text, choices }
                 if self.settings.request_user_input == Some(true) =>
             {
-                let params = json!({"sessionId": self.name, "question": text, "choices": choices, "allowFreeform": true});
-                self.output
-                    .request(&format!("{id}:{}", self.name), "userInput.request", params)
-                    .await;
+                let params = json!({
+                    "sessionId": self.name, "question": text, "choices": choices,
+                    "allowFreeform": true,
+                });
+                let request_id = format!("{id}:{}", self.name);
+                self.output.request(&request_id, "userInput.request", params).await;
             }
             _ => self.answer(*id, Answer::Deny { reason: Some("Nobody can be asked.".into()) }),
         }
@@ -240,11 +249,10 @@ impl Conversation {
             }
             Call::Permission => {
                 let decided: Decided = decode(params)?;
-                let (interaction, activation) = (decided.request_id, Activation::Programmatic);
                 Step::Send(Intent::Answer {
-                    interaction,
+                    interaction: decided.request_id,
                     answer: decided.into_answer(),
-                    activation,
+                    activation: Activation::Programmatic,
                 })
             }
         })

@@ -81,7 +81,8 @@ impl Chain {
             if let Some(fields) = data.as_object_mut() {
                 fields.retain(|_, value| !value.is_null());
             }
-            let (timestamp, agent_id) = (time(frame), (agent != root).then_some(agent));
+            let timestamp = time(frame);
+            let agent_id = (agent != root).then_some(agent);
             Envelope { id, timestamp, parent_id, agent_id, ephemeral, kind, data }
         };
         drafts.all.into_iter().map(seal).collect()

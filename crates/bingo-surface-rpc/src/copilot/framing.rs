@@ -28,7 +28,8 @@ impl Framed {
 
 /// The next message, or none once the input has ended. A bad one spoils no later one.
 pub(super) async fn read(input: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Option<Framed>> {
-    let (mut length, mut has_header) = (None, false);
+    let mut length = None;
+    let mut has_header = false;
     loop {
         let mut line = Vec::new();
         if input.take(HEAD).read_until(b'\n', &mut line).await? == 0 {
@@ -50,7 +51,8 @@ pub(super) async fn read(input: &mut (impl AsyncBufRead + Unpin)) -> io::Result<
         return Ok(Some(Framed::Refused { id: None, fault }));
     };
     let is_too_long = length > limits::MESSAGE as u64;
-    let (held, mut body) = (if is_too_long { HEAD } else { length }, Vec::new());
+    let held = if is_too_long { HEAD } else { length };
+    let mut body = Vec::new();
     if (input.take(held).read_to_end(&mut body).await? as u64) < held {
         return Ok(None);
     }

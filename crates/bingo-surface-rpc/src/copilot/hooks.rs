@@ -22,14 +22,17 @@ pub struct ClientHooks {
 }
 
 impl ClientHooks {
-    /// Gives the hook's output, which is `null` if the client has no such hook. It is none if the client fails.
+    /// Gives the hook's output, which is `null` if the client has no such hook. Gives `None` if the
+    /// client answers with an error.
     pub async fn invoke(&self, kind: &str, mut input: Value) -> Option<Value> {
-        let (id, (sender, answer)) = (format!("hook-{}", IntentId::generate()), oneshot::channel());
+        let id = format!("hook-{}", IntentId::generate());
+        let (sender, answer) = oneshot::channel();
         self.pending.lock().retain(|_, waiter| !waiter.is_closed());
         self.pending.lock().insert(id.clone(), sender);
         input["sessionId"] = json!(self.session);
         let params = json!({"sessionId": self.session, "hookType": kind, "input": input});
         self.output.request(&id, "hooks.invoke", params).await;
-        Some(answer.await.ok()??["output"].clone())
+        let result = answer.await.ok().flatten()?;
+        Some(result["output"].clone())
     }
 }

@@ -39,7 +39,9 @@ impl FrameOrder {
             Some(own.get(own.partition_point(|&(seq, _)| seq < frame.seq))?.1)
         };
         frames.sort_by_cached_key(|frame| rank(frame).unwrap_or(usize::MAX));
-        frames.iter().filter(|frame| rank(frame).is_none()).for_each(|frame| self.note(frame));
+        for frame in frames.iter().filter(|frame| rank(frame).is_none()) {
+            self.note(frame);
+        }
     }
 
     pub(super) fn note(&mut self, frame: &Frame) {

@@ -88,7 +88,9 @@ impl Projection {
                 outcome: Outcome::Rejected { code: code @ Code::Withdrawn, .. },
             } => {
                 let message = format!("the queued message {intent} was not run");
-                let data = json!({"warningType": code, "message": message, "originatingMessageId": intent});
+                let data = json!({
+                    "warningType": code, "message": message, "originatingMessageId": intent,
+                });
                 out.durable("session.warning", data);
             }
             Event::InteractionOpened { interaction } => self.asked(interaction, out),
@@ -110,9 +112,7 @@ impl Projection {
 
     fn opened(&mut self, frame: &Frame, summary: &Summary, out: &mut Drafts) {
         // The end of a turn that a crash cut short is no news to this client.
-
         self.is_busy = false;
-        let (model, context) = (&summary.model, json!({"cwd": summary.cwd.to_string_lossy()}));
         let (kind, mut data) = match self.chain.length {
             0 => (
                 "session.start",
@@ -123,8 +123,8 @@ impl Projection {
             ),
             count => ("session.resume", json!({"resumeTime": time(frame), "eventCount": count})),
         };
-        data["selectedModel"] = json!(model);
-        data["context"] = context;
+        data["selectedModel"] = json!(summary.model);
+        data["context"] = json!({"cwd": summary.cwd.to_string_lossy()});
         out.durable(kind, data);
     }
 
@@ -137,7 +137,6 @@ impl Projection {
         } else {
             out.durable("session.warning", json!({"warningType": code, "message": message}));
         }
-
         self.is_busy = true;
     }
 
@@ -199,8 +198,8 @@ impl Projection {
             Event::SessionUpdated {
                 summary: Summary { parent: Some(parent), title, .. }, ..
             } => {
-                let (call, name) = (self.call_id(parent.session, parent.item), title.as_deref());
-                let name = name.unwrap_or("agent");
+                let call = self.call_id(parent.session, parent.item);
+                let name = title.as_deref().unwrap_or("agent");
                 let label = json!({
                     "toolCallId": call, "agentName": name, "agentDisplayName": name,
                     "agentDescription": name,

@@ -89,7 +89,8 @@ impl SessionParams {
     pub(super) async fn take_setup(&mut self, plain: &dyn Host, calls: &Waiting) -> Result<Setup> {
         let effort = self.reasoning_effort.as_deref().map(str::parse).transpose();
         let effort = effort.map_err(|error| invalid(format!("reasoningEffort: {error}")))?;
-        let (model, toolset) = (self.model(plain).await?, self.toolset(plain).await?);
+        let model = self.model(plain).await?;
+        let toolset = self.toolset(plain).await?;
         let SystemMessage { mode, content, sections } =
             self.system_message.take().unwrap_or_default();
         let sections = sections.into_iter().flatten().filter_map(|(_, section)| section.content);

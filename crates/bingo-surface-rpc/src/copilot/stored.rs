@@ -45,7 +45,8 @@ pub(super) fn metadata(listing: &Listing) -> Value {
 
 /// Every frame of the tree so far, and the stream of those to come.
 pub(super) async fn replay(session: &dyn Session) -> Result<(Vec<Arc<Frame>>, Frames)> {
-    let (mut frames, mut past) = (session.tree_since(Cursors::new()), Vec::new());
+    let mut frames = session.tree_since(Cursors::new());
+    let mut past = Vec::new();
     // A signal comes after all that is stored, so it marks where that ends.
     let mark = fresh_uuid();
     session.signal(PLUGIN, &mark, true.into()).await?;

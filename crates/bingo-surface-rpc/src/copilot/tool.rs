@@ -70,7 +70,8 @@ impl Tool for ClientTool {
     }
 
     async fn run(&self, _: Value, context: &dyn ToolContext) -> ToolResult {
-        let (item, (waiter, output)) = (context.item(), oneshot::channel());
+        let item = context.item();
+        let (waiter, output) = oneshot::channel();
         self.waiting.0.lock().insert(item, waiter);
         let result = match context.link().extend(PLUGIN, KIND, json!(item)).await {
             Err(error) => ToolOutput::error(error.explained()).into(),

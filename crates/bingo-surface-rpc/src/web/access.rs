@@ -84,15 +84,17 @@ impl Access {
         self.nodes = Some((own, host));
     }
 
-    /// Leaves to `page`, which guards itself, every request but those for a WebSocket at another path than its own.
+    /// Sends every plain HTTP request to `page`, and the WebSocket requests for `socket_path`.
+    /// They are not checked here, so `page` must check them itself.
     pub fn serve_page(&mut self, page: Router, socket_path: &'static str) {
         self.page = Some((page, socket_path));
     }
 
     pub(super) fn page_for(&self, request: &Request) -> Option<Router> {
         let (page, socket_path) = self.page.as_ref()?;
-        (request.uri().path() == *socket_path || !request.headers().contains_key(UPGRADE))
-            .then(|| page.clone())
+        let is_upgrade = request.headers().contains_key(UPGRADE);
+        let is_for_page = !is_upgrade || request.uri().path() == *socket_path;
+        is_for_page.then(|| page.clone())
     }
 
     /// Lets pages of `origin`, such as `https://example.com`, connect.

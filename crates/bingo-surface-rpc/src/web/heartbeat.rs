@@ -37,7 +37,8 @@ impl Heartbeat {
         Self { ping_every, timeout: ping_every * UNANSWERED_PINGS }
     }
 
-    /// A node's. It is as patient as any server, since a slow client costs it little.
+    /// For a node of a cluster. It pings faster, but keeps the usual timeout, since a slow client
+    /// costs it little.
     pub(super) fn for_lease(lease: Duration) -> Self {
         Self { ping_every: Self::every(lease / UNANSWERED_PINGS).ping_every, ..Self::default() }
     }
@@ -46,7 +47,7 @@ impl Heartbeat {
         response.insert(HEADER, (self.ping_every.as_millis() as u64).into());
     }
 
-    /// A client's, at the pace that its server named.
+    /// For a client: the pace that its server named in the handshake.
     pub(super) fn announced(response: &HeaderMap) -> Self {
         let millis = response.get(HEADER).and_then(|value| value.to_str().ok()?.parse().ok());
         millis.map(Duration::from_millis).map_or_else(Self::default, Self::every)

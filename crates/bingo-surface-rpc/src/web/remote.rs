@@ -39,7 +39,8 @@ impl Remote {
         self.endpoint.dial(format!("Bearer {}", self.token.reveal()), |_| true).await
     }
 
-    /// Other failures, such as a refused connection, more likely mean a wrong URL, and end it at once.
+    /// Tries again while a proxy says that its server is away. Other failures, such as a refused
+    /// connection, more likely mean a wrong URL, and are returned at once.
     async fn dial_patiently(&self) -> Result<Client> {
         let deadline = Instant::now() + WAIT_FOR_PROXY;
         loop {
@@ -71,7 +72,8 @@ impl Host for Remote {
         let attachment = self.dial_patiently().await?.open(selector, options.clone()).await?;
         // Work that was running when the connection broke is to go on.
         options.dormant = false;
-        let (this, id) = (self.clone(), attachment.session.id());
+        let this = self.clone();
+        let id = attachment.session.id();
         let reopen = move || this.clone().attach(Selector::ById { id }, options.clone());
         Ok(enduring(attachment, reopen))
     }

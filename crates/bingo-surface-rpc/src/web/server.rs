@@ -101,7 +101,8 @@ async fn upgrade(
         return response;
     }
     let upgraded = hyper::upgrade::on(&mut request);
-    let (access, headers) = (&server.access, request.headers());
+    let access = &server.access;
+    let headers = request.headers();
     let node = access.admits_node(headers);
     if !access.admits_origin(headers, own_address) {
         let text = "this origin is foreign; start the server with --allow-origin\n";
