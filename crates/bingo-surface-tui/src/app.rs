@@ -25,11 +25,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bingo_sdk::{Code, Command, Error, Frame, Host, Level, Result};
+use crossterm::event::Event;
 use futures::future::poll_immediate;
 use futures::{FutureExt, Stream, StreamExt};
 use ratatui::style::Style;
 use ratatui::text::Line;
-use tokio::task::JoinSet;
+use tokio::task::{JoinError, JoinSet};
 
 pub use self::launch::{Departure, Exit, Launch};
 use self::link::Link;
@@ -38,13 +39,12 @@ use self::pickers::Pick;
 use self::reader::Reader;
 use crate::composer::Composer;
 use crate::dialog::{Picker, Question};
+use crate::render::Lines;
 use crate::screen::Screen;
 use crate::{render, text};
 
 /// Keys that are already waiting are taken together, up to this many, and drawn once.
 const KEY_BATCH: usize = 256;
-
-type Lines = Vec<Line<'static>>;
 
 /// What to do with the result of a task.
 type Step = Box<dyn FnOnce(&mut App) + Send>;
@@ -88,11 +88,11 @@ struct App {
     question: Option<Question>,
     /// Tab has moved the keys from the draft to the question.
     left_draft: bool,
-    answered_at: Option<std::time::Instant>,
+    answered_at: Option<Instant>,
     overlay: Option<Overlay>,
     /// On their way to the scrollback.
     finished: Lines,
-    /// The last finished line is not the transcript's, so its next must stand apart.
+    /// The last finished line is the UI's own, so the transcript goes on after a blank line.
     wants_gap: bool,
     /// Shown in place of the status, until the next key.
     hint: Option<String>,
@@ -171,14 +171,16 @@ impl App {
                 () = self.composer.changed() => {}
                 frames = next_frames(&mut self.link) => self.take_frames(frames),
                 frames = next_frames(&mut self.home) => {
-                    self.home.iter_mut().for_each(|home| home.take(frames.as_deref()));
+                    if let Some(home) = &mut self.home {
+                        home.take(frames.as_deref());
+                    }
                 }
             }
             self.draw_soon();
         }
     }
 
-    async fn take_events(&mut self, first: crossterm::event::Event) {
+    async fn take_events(&mut self, first: Event) {
         self.event(first);
         for _ in 1..KEY_BATCH {
             self.settle();
@@ -227,7 +229,7 @@ impl App {
         });
     }
 
-    fn step(&mut self, step: Result<Step, tokio::task::JoinError>) {
+    fn step(&mut self, step: Result<Step, JoinError>) {
         match step {
             Ok(step) => step(self),
             Err(fault) => self.ending = Some(Err(Error::new(Code::Internal, fault.to_string()))),

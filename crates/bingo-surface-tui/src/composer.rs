@@ -3,12 +3,9 @@
 //! Only Enter sends. Nothing that is pasted, recalled or completed replaces a draft for good.
 
 mod attachments;
-
 mod completion;
-
 mod history;
 mod images;
-
 mod paths;
 mod programs;
 mod suggestions;
@@ -148,7 +145,8 @@ impl Composer {
         } else if let Some(reply) = self.menu_key(key) {
             return reply;
         }
-        let (menu, after_ctrl_x) = (self.menu.take(), mem::take(&mut self.after_ctrl_x));
+        let menu = self.menu.take();
+        let after_ctrl_x = mem::take(&mut self.after_ctrl_x);
         match chord(key) {
             (CTRL, Char('g')) => return Reply::Edit,
             (CTRL, Char('e')) if after_ctrl_x => return Reply::Edit,

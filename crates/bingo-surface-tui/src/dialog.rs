@@ -5,7 +5,6 @@ mod list;
 mod pager;
 mod picker;
 mod printed;
-
 mod question;
 mod search;
 #[cfg(test)]

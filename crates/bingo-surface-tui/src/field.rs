@@ -119,7 +119,9 @@ impl Field {
             // At the edge of a line, these take its break.
             (CTRL, Char('u')) => self.kill(line.start.min(self.buffer.before(caret)), &last),
             (CTRL, Char('k')) => self.kill(line.end.max(self.buffer.after(caret)), &last),
-            (CTRL, Char('y')) => drop(buffer.replace(caret..caret, &self.killed)),
+            (CTRL, Char('y')) => {
+                buffer.replace(caret..caret, &self.killed);
+            }
             (CTRL, Char('t')) if caret > line.start => self.transpose(&line),
             // Most terminals send Ctrl-_ and Ctrl-/ as the byte that crossterm calls Ctrl-7.
             (CTRL, Char('_' | '-' | '/' | '7')) => buffer.undo(),

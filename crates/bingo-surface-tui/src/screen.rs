@@ -134,10 +134,10 @@ impl Screen {
 
     /// Hands the terminal and its keys to another program. Finished lines wait for the return.
     pub(crate) fn suspend(&mut self) -> io::Result<()> {
-        match self.reader.take().map(drop) {
-            Some(()) => self.terminal.lock().lend(),
-            None => Ok(()),
-        }
+        let Some(reader) = self.reader.take() else { return Ok(()) };
+        // Its thread must have stopped reading before the other program starts to.
+        drop(reader);
+        self.terminal.lock().lend()
     }
 
     pub(crate) fn resume(&mut self) -> io::Result<()> {

@@ -71,8 +71,10 @@ pub(crate) fn wrap(line: Line<'static>, width: u16, indent: &str) -> Vec<Line<'s
 pub(crate) fn rows(text: &str, first: usize, later: usize) -> Vec<Range<usize>> {
     let mut rows = Vec::new();
     let (mut start, mut used, mut room) = (0, 0, first);
-    // Where the row's last word ends so far, and the last gap after a word, with the columns to its end.
-    let (mut inked, mut gap) = (0, None::<(Range<usize>, usize)>);
+    // Where the row's last word ends so far.
+    let mut inked = 0;
+    // The last gap after a word, and the columns from the row's start to the gap's end.
+    let mut gap: Option<(Range<usize>, usize)> = None;
     let mut follows_wide = false;
     for (at, grapheme) in text.grapheme_indices(true) {
         let (end, columns) = (at + grapheme.len(), grapheme.width());

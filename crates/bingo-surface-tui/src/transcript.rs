@@ -33,7 +33,6 @@ pub(crate) struct Transcript {
     /// The newest reply of which something was printed.
     printed: Option<ItemId>,
     spacing: Spacing,
-
     /// An intent whose item has said why it failed, as its rejection will again.
     explained: Option<IntentId>,
 }
@@ -142,8 +141,8 @@ impl Transcript {
     pub(crate) fn take_finished(&mut self, state: &SessionState, width: u16) -> Lines {
         let mut lines = Vec::new();
         while let Some(entry) = self.queue.front() {
-            let (is_open, item) = (matches!(entry, Entry::Open(_)), entry.item(state));
-            if let Some(Item { id, body: Body::Assistant { text }, .. }) = item {
+            let is_open = matches!(entry, Entry::Open(_));
+            if let Some(Item { id, body: Body::Assistant { text }, .. }) = entry.item(state) {
                 let mut reply = self.reply.take().unwrap_or_default();
                 let block = if is_open {
                     reply.markdown.settle(text, width)

@@ -3,8 +3,7 @@
 use bingo_sdk::syntax::slash;
 use bingo_sdk::{Body, Command};
 
-use super::launch::Departure;
-use super::launch::new_session;
+use super::launch::{Departure, new_session};
 use super::outbox::Purpose;
 use super::sessions::Move;
 use super::{App, help};
@@ -33,6 +32,8 @@ impl App {
         let name = name.to_lowercase();
         let is_lost = self.link.as_ref().is_some_and(|link| link.is_lost);
         let has_catalog = self.commands.len() > LOCAL.len();
+        let has_plain_undo =
+            self.commands.iter().any(|it| it.name == "undo" && it.arguments.is_empty());
         match (name.as_str(), argument) {
             ("quit" | "exit", "") => self.ending = Some(Ok(())),
             ("detach", "") => {
@@ -52,21 +53,13 @@ impl App {
             ("resume", "") => self.pick_session(),
             // Without its turns at hand, a bare `/rewind` would drop the last one unasked.
             ("rewind", "") if self.link.is_none() => self.composer.restore(draft),
-            ("undo", "")
-                if self.commands.iter().any(|it| it.name == "undo" && it.arguments.is_empty()) =>
-            {
+            ("undo", "") if has_plain_undo => {
                 self.send_text("/rewind preview".into(), Purpose::TypedPreview("/rewind".into()));
             }
             ("rewind", "") => self.pick_turn(),
-            ("rewind", words)
-                if !words
-                    .split_whitespace()
-                    .any(|it| ["list", "preview"].contains(&&*it.to_lowercase())) =>
-            {
-                self.send_text(
-                    format!("/rewind {words} preview"),
-                    Purpose::TypedPreview(format!("/rewind {words}")),
-                );
+            ("rewind", words) if !only_shows(words) => {
+                let command = format!("/rewind {words}");
+                self.send_text(format!("{command} preview"), Purpose::TypedPreview(command));
             }
             _ if LOCAL.iter().any(|(local, _)| *local == name) => {
                 self.complain(&format!("/{name} takes no argument; send it alone"));
@@ -93,4 +86,9 @@ impl App {
             None => "There is no answer to copy yet".into(),
         });
     }
+}
+
+/// Whether `/rewind` with these arguments changes nothing, and so needs no confirmation.
+fn only_shows(arguments: &str) -> bool {
+    arguments.to_lowercase().split_whitespace().any(|word| matches!(word, "list" | "preview"))
 }

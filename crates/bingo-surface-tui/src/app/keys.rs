@@ -40,7 +40,7 @@ impl App {
         let is_for_the_queue = control(key) == Some('s')
             || (key.code, key.modifiers) == (KeyCode::Up, KeyModifiers::ALT);
         match (control(key), self.overlay.is_none() && self.question.is_some()) {
-            (Some('z'), _) => drop(self.screen.stop()),
+            (Some('z'), _) => _ = self.screen.stop(),
             (Some('l'), _) => self.screen.refresh(),
             (Some('o'), true) => self.read_question(),
             (Some('t'), true) => self.pick_from_tree(),
@@ -93,12 +93,7 @@ impl App {
             (KeyCode::Esc, _) if self.home.is_some() => self.go_home(),
             // An interrupt would let a paused queue go on, which is not what Esc says.
             (KeyCode::Esc, _) if self.is_paused() && !self.is_busy() => {}
-            (KeyCode::Esc, _)
-                if !self.is_busy()
-                    && self.composer.is_empty()
-                    && self.link.as_ref().is_some_and(|it| !it.is_blank && it.sent.is_empty())
-                    && self.unsent.is_empty() =>
-            {
+            (KeyCode::Esc, _) if self.may_offer_rewind() => {
                 self.hint = Some(AGAIN_TO_REWIND.into())
             }
             (KeyCode::Esc, _) => self.interrupt(Scope::Head),
@@ -118,6 +113,14 @@ impl App {
         }
     }
 
+    /// There may be a turn to rewind, and nothing is running, typed or on its way.
+    fn may_offer_rewind(&self) -> bool {
+        !self.is_busy()
+            && self.composer.is_empty()
+            && self.link.as_ref().is_some_and(|it| !it.is_blank && it.sent.is_empty())
+            && self.unsent.is_empty()
+    }
+
     fn runs_a_command(&self) -> bool {
         self.link.as_ref().is_some_and(Link::runs_a_command)
     }
@@ -132,8 +135,9 @@ impl App {
 
     /// Says whether the queue was paused.
     fn resume_queue(&self) -> bool {
-        let paused = self.link.as_ref().filter(|_| self.is_paused());
-        paused.inspect(|link| link.session.interrupt(IntentId::generate(), Scope::Pause)).is_some()
+        let Some(link) = self.link.as_ref().filter(|_| self.is_paused()) else { return false };
+        link.session.interrupt(IntentId::generate(), Scope::Pause);
+        true
     }
 
     /// Input that has no outcome yet is about to start a turn.
@@ -154,8 +158,9 @@ impl App {
             self.composer.take();
             return;
         }
-        let (has_work, queue, is_shared) = (self.has_work(), self.own_queue(), self.is_shared());
-        let has_work = has_work || self.is_paused() && !queue.is_empty();
+        let queue = self.own_queue();
+        let is_shared = self.is_shared();
+        let has_work = self.has_work() || self.is_paused() && !queue.is_empty();
         let Some(link) = self.link.as_mut().filter(|link| has_work && !link.is_stopping) else {
             if self.link.as_ref().is_some_and(|link| link.is_stopping && has_work) {
                 self.ending = Some(Ok(()));
@@ -166,7 +171,9 @@ impl App {
         };
         // The running turn may be another client's, so taking our input back is a step of its own.
         let has_queued = !queue.is_empty();
-        queue.into_iter().for_each(|entry| link.withdraw(entry, Purpose::Withdrawing));
+        for entry in queue {
+            link.withdraw(entry, Purpose::Withdrawing);
+        }
         let is_unheard = |sent: &Sent| sent.purpose == Purpose::Typed && !sent.is_queued;
         let was_queueing = link.is_busy() && link.withdraw_sent(is_unheard);
         let interrupts = !is_shared || !(has_queued || was_queueing || self.storing);
@@ -203,7 +210,8 @@ impl App {
             return self.take_terminal_back(Err(error));
         }
         self.editing = true;
-        let (text, editor) = (self.composer.text(), self.launch.editor.clone());
+        let text = self.composer.text();
+        let editor = self.launch.editor.clone();
         self.later(blocking(move || composer::edit(&text, &editor)), |app, edited| {
             app.editing = false;
             let done = edited.map(|text| app.composer.set_text(&text));

@@ -8,10 +8,9 @@ use bingo_sdk::{Attachment, Host, Input, IntentId, Result, Selector, Sharing};
 use ratatui::text::Line;
 use tokio::time::timeout;
 
-use super::Departure;
 use super::link::Link;
 use super::outbox::{Purpose, Sent};
-use super::{App, Exit};
+use super::{App, Departure, Exit};
 use crate::{text, theme};
 
 /// How long a host that does not answer may hold up each part of the exit.
@@ -69,7 +68,8 @@ impl App {
         })
     }
 
-    /// It attaches before the UI lets go, since a session with only a background command would close.
+    /// Attaches once more if the work is to go on. That must come before the UI detaches, since a
+    /// session whose only work is a background command would then close.
     async fn leave_running(&self) -> Option<Attachment> {
         let link = self.link.as_ref().filter(|link| !link.is_lost)?;
         let goes_on = match self.departure {
@@ -119,9 +119,9 @@ impl App {
             link.is_blank &= link.sent.is_empty();
             let unheard = link.sent.extract_if(.., |sent| sent.is_typed() && !sent.is_queued);
             link.returned.extend(unheard.flat_map(|sent| sent.input.to_parts()));
+            // Input whose withdrawal got no answer must not hold back the rest.
+            link.sent.retain(Sent::is_settled);
         }
-        // Input whose withdrawal got no answer must not hold back the rest.
-        self.link.iter_mut().for_each(|link| link.sent.retain(Sent::is_settled));
         self.hear_news();
     }
 

@@ -163,7 +163,10 @@ impl Link {
 
     fn react(&mut self, event: &Event) {
         match event {
-            Event::TurnStarted { .. } => (self.is_blank, self.is_stopping) = (false, false),
+            Event::TurnStarted { .. } => {
+                self.is_blank = false;
+                self.is_stopping = false;
+            }
             Event::TurnRetrying { attempt, delay_ms, .. } => {
                 let at = Instant::now() + Duration::from_millis(*delay_ms);
                 self.retry = Some(Retry { attempt: *attempt, at });

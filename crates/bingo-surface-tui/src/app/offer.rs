@@ -1,13 +1,14 @@
 //! What Tab offers on an empty draft: to approve a plan, or the actions of the latest view.
 
-use bingo_sdk::{Body, Event, Mode, SessionState, Stop, TurnStatus, View, ViewAction};
+use bingo_sdk::{Body, Event, ItemStatus, Mode, SessionState, Stop, TurnStatus, View, ViewAction};
 use serde_json::Value;
 
 #[derive(Default)]
 pub(super) struct Offer {
     pub(super) has_plan: bool,
     pub(super) actions: Vec<ViewAction>,
-    /// The plugin and kind of the state that holds the actions. An item's last until the next turn.
+    /// The plugin and kind of the state that holds the actions. It is `None` for actions that an
+    /// item showed, which last until the next turn.
     source: Option<(String, String)>,
 }
 
@@ -15,7 +16,9 @@ impl Offer {
     pub(super) fn of(state: &SessionState) -> Self {
         let mut offer = Self { has_plan: ends_in_a_plan(state), ..Self::default() };
         for (plugin, kinds) in state.extensions.iter().chain(&state.signals) {
-            kinds.iter().for_each(|(kind, payload)| offer.state_changed(plugin, kind, payload));
+            for (kind, payload) in kinds {
+                offer.state_changed(plugin, kind, payload);
+            }
         }
         offer
     }
@@ -40,7 +43,9 @@ impl Offer {
             Event::ItemCompleted { item } => match (&item.body, item.call()) {
                 (Body::Action { view, .. }, _) => self.shown(view),
                 (_, Some(call)) => {
-                    call.output.iter().flat_map(|it| &it.view).for_each(|view| self.shown(view));
+                    if let Some(view) = call.output.as_ref().and_then(|it| it.view.as_ref()) {
+                        self.shown(view);
+                    }
                 }
                 _ => {}
             },
@@ -50,7 +55,10 @@ impl Offer {
 
     fn shown(&mut self, view: &View) {
         match view {
-            View::Actions { actions } => (self.actions, self.source) = (actions.clone(), None),
+            View::Actions { actions } => {
+                self.actions.clone_from(actions);
+                self.source = None;
+            }
             _ if self.source.is_none() => self.actions.clear(),
             _ => {}
         }
@@ -59,8 +67,14 @@ impl Offer {
     fn state_changed(&mut self, plugin: &str, kind: &str, payload: &Value) {
         let source = Some((plugin.to_owned(), kind.to_owned()));
         match serde_json::from_value(payload.get("view").unwrap_or(payload).clone()) {
-            Ok(View::Actions { actions }) => (self.actions, self.source) = (actions, source),
-            _ if self.source == source => (self.actions, self.source) = (Vec::new(), None),
+            Ok(View::Actions { actions }) => {
+                self.actions = actions;
+                self.source = source;
+            }
+            _ if self.source == source => {
+                self.actions.clear();
+                self.source = None;
+            }
             _ => {}
         }
     }
@@ -71,7 +85,7 @@ fn ends_in_a_plan(state: &SessionState) -> bool {
         matches!(item.body, Body::Assistant { .. } | Body::User { .. } | Body::ToolCall(_))
     });
     let is_answer = said.next().is_some_and(|last| {
-        last.status == bingo_sdk::ItemStatus::Completed
+        last.status == ItemStatus::Completed
             && matches!(&last.body, Body::Assistant { text } if !text.trim().is_empty())
     });
     is_answer && state.turn.is_none() && state.config.mode == Some(Mode::Plan)

@@ -3,10 +3,11 @@
 //! Only its own outcome takes a piece out of `sent`. So when a withdrawal races with the start of
 //! its turn, it either runs or comes back, and never both.
 
-use bingo_sdk::ItemStatus;
 use bingo_sdk::{
-    Code, Input, Intent, IntentId, Mode, Outcome, Part, QueueEntry, Result, Rewind, Settings,
+    Code, Input, Intent, IntentId, ItemStatus, Mode, Outcome, Part, QueueEntry, Result, Rewind,
+    Settings, Sharing,
 };
+use futures::future::try_join_all;
 
 use super::App;
 use super::link::{Link, News};
@@ -70,13 +71,10 @@ impl Link {
     }
 
     pub(super) fn runs_a_command(&self) -> bool {
-        let mut running = self
-            .root()
-            .items
-            .iter()
-            .rev()
-            .take(64)
-            .filter(|item| item.status == ItemStatus::Running);
+        const RECENT: usize = 64;
+
+        let recent = self.root().items.iter().rev().take(RECENT);
+        let mut running = recent.filter(|item| item.status == ItemStatus::Running);
         running.any(|item| item.call().is_some_and(|call| call.label().command().is_some()))
     }
 
@@ -189,12 +187,13 @@ impl App {
         if draft.images.is_empty() {
             return link.submit(Input::Text { text: draft.text, steer }, purpose);
         }
-        let (session, images) = (link.session.clone(), draft.images.clone());
+        let session = link.session.clone();
+        let images = draft.images.clone();
         self.unsent.push_front(Outgoing { draft, steer, purpose });
         self.storing = true;
         let store = async move {
             let stored = images.into_iter().map(|image| session.store_image(image));
-            futures::future::try_join_all(stored).await
+            try_join_all(stored).await
         };
         self.later(store, Self::stored);
     }
@@ -205,9 +204,9 @@ impl App {
         let Some(Outgoing { draft, steer, purpose }) = self.unsent.pop_front() else { return };
         match images {
             Ok(images) => {
-                let input = if draft.text.contains('@')
-                    && !draft.text.trim_start().starts_with(['/', '!'])
-                {
+                // Only the text of mixed input is expanded, which a mention needs.
+                let is_command = draft.text.trim_start().starts_with(['/', '!']);
+                let input = if draft.text.contains('@') && !is_command {
                     Input::Mixed { text: draft.text, parts: images, steer }
                 } else {
                     let text = Some(draft.text).filter(|text| !text.trim().is_empty());
@@ -227,7 +226,8 @@ impl App {
 
     /// Puts input back in the draft, beside whatever is there.
     pub(super) fn take_back(&mut self, parts: Vec<Part>) {
-        let (mut texts, mut blobs) = (Vec::new(), Vec::new());
+        let mut texts = Vec::new();
+        let mut blobs = Vec::new();
         for part in parts {
             match part {
                 Part::Text { text } => texts.push(text),
@@ -240,9 +240,7 @@ impl App {
             return self.composer.restore(Draft { text, images: Vec::new() });
         }
         let host = self.host.clone();
-        let read = async move {
-            futures::future::try_join_all(blobs.iter().map(|it| host.blob(it))).await
-        };
+        let read = async move { try_join_all(blobs.iter().map(|it| host.blob(it))).await };
         self.later(read, |app, images| {
             let images = images.inspect_err(|error| app.complain(&error.explained()));
             app.composer.restore(Draft { text, images: images.unwrap_or_default() });
@@ -266,7 +264,7 @@ impl App {
 
     pub(super) fn is_shared(&self) -> bool {
         let sharing = |link: &Link| self.host.sharing(link.session.id());
-        self.link.as_ref().is_some_and(|link| sharing(link) != bingo_sdk::Sharing::Alone)
+        self.link.as_ref().is_some_and(|link| sharing(link) != Sharing::Alone)
     }
 
     pub(super) fn edit_queued(&mut self) {
@@ -282,9 +280,13 @@ impl App {
     }
 
     pub(super) fn steer_queued(&mut self) {
-        self.unsent.iter_mut().for_each(|outgoing| outgoing.steer = true);
+        for outgoing in &mut self.unsent {
+            outgoing.steer = true;
+        }
         let waiting = self.own_queue().into_iter().filter(|entry| !entry.input.steers());
         let Some(link) = &mut self.link else { return };
-        waiting.for_each(|entry| link.withdraw(entry, Purpose::Steering));
+        for entry in waiting {
+            link.withdraw(entry, Purpose::Steering);
+        }
     }
 }

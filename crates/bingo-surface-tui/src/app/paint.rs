@@ -3,7 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use bingo_sdk::{Origin, Part};
+use bingo_sdk::{Input, Origin, Part};
 use ratatui::layout::Position;
 use ratatui::style::Style;
 use ratatui::text::Line;
@@ -39,7 +39,9 @@ impl App {
     pub(super) fn finish_transcript(&mut self) {
         self.collect_finished();
         self.finished.extend(self.unfinished(LAST_ROWS));
-        self.link.iter_mut().for_each(|link| link.transcript = Transcript::new());
+        if let Some(link) = &mut self.link {
+            link.transcript = Transcript::new();
+        }
     }
 
     /// The part of the transcript that may still change.
@@ -75,7 +77,9 @@ impl App {
         live.extend(below);
         let cursor = cursor.map(|at| Position { y: at.y.saturating_add(live.len() as u16), ..at });
         live.extend(input);
-        self.link.iter_mut().for_each(|link| link.unprinted = 0);
+        if let Some(link) = &mut self.link {
+            link.unprinted = 0;
+        }
         self.screen.draw(&std::mem::take(&mut self.finished), &live, cursor)
     }
 
@@ -161,7 +165,7 @@ impl App {
         let queue = self.link.iter().flat_map(|link| &link.root().queue);
         let queued = queue.filter(|it| matches!(it.origin, Origin::User { .. })).map(|entry| {
             let text = match &entry.input {
-                bingo_sdk::Input::Text { text, .. } => text::glimpse(text),
+                Input::Text { text, .. } => text::glimpse(text),
                 other => text::glimpse(&Part::plain_text(&other.to_parts())),
             };
             (if entry.input.steers() { "steers" } else { "queued" }, text)
@@ -181,11 +185,8 @@ impl App {
             let keys = format!("  {more}Enter goes on · Alt-Up edits · Ctrl-C takes back");
             lines.push(row(keys, theme::FAINT, width));
         } else if self.link.as_ref().is_some_and(|link| link.is_busy()) && !lines.is_empty() {
-            lines.push(row(
-                format!("  {more}Alt-Up edits · Enter steers · Ctrl-Q queues"),
-                theme::FAINT,
-                width,
-            ));
+            let keys = format!("  {more}Alt-Up edits · Enter steers · Ctrl-Q queues");
+            lines.push(row(keys, theme::FAINT, width));
         }
         lines
     }

@@ -89,11 +89,14 @@ impl App {
             |app, listed| {
                 let mut listings = match listed {
                     Ok(listings) => listings,
-                    Err(error) if app.link.is_none() => return app.ending = Some(Err(error)),
+                    Err(error) if app.link.is_none() => {
+                        app.ending = Some(Err(error));
+                        return;
+                    }
                     Err(error) => return app.complain(&error.explained()),
                 };
-                let (open, cwd) =
-                    (app.link.as_ref().map(|it| it.session.id()), app.launch.cwd.clone());
+                let open = app.link.as_ref().map(|it| it.session.id());
+                let cwd = app.launch.cwd.clone();
                 listings.retain(|it| it.summary.parent.is_none() && Some(it.summary.id) != open);
                 listings.sort_by_key(|listing| listing.summary.cwd != cwd);
                 let row = |Listing { summary, updated_at, state, .. }: &Listing| {
@@ -120,7 +123,8 @@ impl App {
 
     pub(super) fn pick_model(&mut self) {
         let Some(link) = &self.link else { return };
-        let (id, present) = (link.session.id(), link.root().summary.model.clone());
+        let id = link.session.id();
+        let present = link.root().summary.model.clone();
         self.ask(
             |host| async move { host.catalog(Some(id)).await },
             move |app, catalog| {
@@ -174,7 +178,7 @@ impl App {
         self.pick("Rewind what? /redo undoes it", choices, 0);
     }
 
-    pub(super) fn confirm(&mut self, command: String) {
+    pub(super) fn confirm_typed_rewind(&mut self, command: String) {
         let choices = vec![
             choice("Yes", &command, Pick::Input(command.clone())),
             choice("No", "", Pick::Nothing),
@@ -201,7 +205,8 @@ impl App {
             |host| async move { host.list().await },
             |app, listings| {
                 let Some(link) = &app.link else { return };
-                let (tree, root) = (&link.tree, link.session.id());
+                let tree = &link.tree;
+                let root = link.session.id();
                 // The tree is the fresher, but just after a resume it may not have them all yet.
                 let stored = listings.iter().map(|listing| &listing.summary);
                 let all = stored.chain(tree.descendants().map(|state| &state.summary));
@@ -265,7 +270,8 @@ fn turns<'a>(
     earlier: Option<ItemId>,
 ) -> Vec<Choice<Pick>> {
     let earlier = earlier.map(|until| choice("Earlier turns…", "", Pick::EarlierTurns(until)));
-    let (mut seen, mut choices) = (BTreeSet::new(), Vec::from_iter(earlier));
+    let mut choices = Vec::from_iter(earlier);
+    let mut seen = BTreeSet::new();
     for item in items {
         let (Some(turn), Some(mut headline)) = (item.turn, item.headline()) else { continue };
         let mut prompt = Vec::new();

@@ -1,14 +1,8 @@
 //! The session's questions, one at a time and oldest first.
 
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use bingo_sdk::Answer;
-use bingo_sdk::Intent;
-use bingo_sdk::Mode;
-use bingo_sdk::Scope;
-use bingo_sdk::Settings;
-use bingo_sdk::{Activation, IntentId};
+use bingo_sdk::{Activation, Answer, Intent, IntentId, Mode, Scope, Settings};
 use crossterm::event::{KeyCode, KeyEvent};
 
 use super::App;
@@ -25,15 +19,17 @@ impl App {
         });
         if oldest.map(|it| it.id) != self.question.as_ref().map(Question::id) {
             self.question = oldest.map(|it| Question::new(it.clone(), Instant::now()));
-            if let Some(question) = self
-                .question
-                .as_mut()
-                .filter(|_| self.answered_at.is_some_and(|at| at.elapsed() < RUN_OF_QUESTIONS))
+            if self.has_just_answered()
+                && let Some(question) = &mut self.question
             {
                 question.follow_an_answer(Instant::now());
             }
             self.left_draft = false;
         }
+    }
+
+    fn has_just_answered(&self) -> bool {
+        self.answered_at.is_some_and(|at| at.elapsed() < RUN_OF_QUESTIONS)
     }
 
     /// Whether keys are for the draft, however long the user pauses over it.
@@ -44,7 +40,8 @@ impl App {
     /// The question, if it takes this input. Input that goes elsewhere makes it wait longer, so
     /// that nobody answers by typing on.
     fn listener(&mut self, takes: impl Fn(&Question, Instant) -> bool) -> Option<&mut Question> {
-        let (is_free, now) = (self.overlay.is_none() && !self.is_drafting(), Instant::now());
+        let is_free = self.overlay.is_none() && !self.is_drafting();
+        let now = Instant::now();
         let question = self.question.as_mut()?;
         if is_free && takes(question, now) {
             return Some(question);
@@ -56,7 +53,9 @@ impl App {
 
     /// Says whether a question took the text.
     pub(super) fn paste_answer(&mut self, text: &str) -> bool {
-        self.listener(Question::is_armed).map(|question| question.paste(text)).is_some()
+        let Some(question) = self.listener(Question::is_armed) else { return false };
+        question.paste(text);
+        true
     }
 
     /// Says whether a question took the key.
@@ -69,21 +68,18 @@ impl App {
         let is_hasty_choice = matches!(key.code, KeyCode::Char('1'..='5'))
             && self.composer.is_empty()
             && self.overlay.is_none()
-            && self.answered_at.is_some_and(|at| at.elapsed() < RUN_OF_QUESTIONS);
+            && self.has_just_answered();
         let Some(question) = self.listener(|it, now| it.takes(key, now)) else {
             // It was meant for a question that is not ready, and not for the draft.
             return is_hasty_choice && self.question.is_some();
         };
-        let (id, Some(answer)) = (question.id(), question.key(key, Instant::now())) else {
-            return true;
-        };
+        let id = question.id();
+        let Some(answer) = question.key(key, Instant::now()) else { return true };
         let allows_all_edits = question.has_chosen_all_edits() && answer == Answer::AllowOnce;
         let Some(link) = &mut self.link else { return true };
         if allows_all_edits {
-            link.session.send(
-                IntentId::generate(),
-                Intent::Configure(Settings { mode: Some(Mode::Edits), ..Settings::default() }),
-            );
+            let settings = Settings { mode: Some(Mode::Edits), ..Settings::default() };
+            link.session.send(IntentId::generate(), Intent::Configure(settings));
         }
         let intent = IntentId::generate();
         link.session.answer(intent.clone(), id, answer, Activation::Keyboard);

@@ -35,7 +35,8 @@ enum Source {
 
 impl Reader {
     fn new(title: &str, source: Source) -> Self {
-        let (pager, rendered) = (Pager::new(text::glimpse(title)), BTreeMap::new());
+        let pager = Pager::new(text::glimpse(title));
+        let rendered = BTreeMap::new();
         Self { pager, source, rendered, width: 0, is_stale: false, refreshed: Instant::now() }
     }
 
@@ -109,7 +110,8 @@ impl App {
     pub(super) fn read_item(&mut self, id: ItemId) {
         let Some(link) = &self.link else { return };
         let Some(item) = link.root().items.get(id).cloned() else { return };
-        let (session, call) = (link.session.id(), item.call());
+        let session = link.session.id();
+        let call = item.call();
         let title = call.map_or("In full".into(), render::headline);
         let text = call.and_then(|call| call.output.as_ref()).filter(|it| it.view.is_none());
         let Some(blob) = text.and_then(|output| output.blob.clone()) else {
@@ -145,7 +147,8 @@ impl App {
             if state.turn.is_some() {
                 reader.pager.go_to_end();
             }
-            return self.overlay = Some(Overlay::Reader(reader));
+            self.overlay = Some(Overlay::Reader(reader));
+            return;
         }
         self.ask(
             |host| async move { host.history(id, None).await },

@@ -6,6 +6,7 @@ use bingo_sdk::{Attachment, Result, Selector, SessionId};
 use ratatui::text::{Line, Span};
 
 use super::App;
+use super::leaving::release;
 use super::link::{Link, News};
 use crate::composer::Draft;
 use crate::{text, theme};
@@ -44,7 +45,8 @@ impl App {
         if mem::replace(&mut self.opening, true) {
             return;
         }
-        let (host, mut options) = (self.host.clone(), self.launch.options.clone());
+        let host = self.host.clone();
+        let mut options = self.launch.options.clone();
         options.children = true;
         // Only the first opening is for the input of the command line.
         self.launch.options.dormant = false;
@@ -60,7 +62,10 @@ impl App {
         self.opening = false;
         let mut link = match opened {
             Ok(attachment) => Link::new(attachment),
-            Err(error) if self.link.is_none() => return self.ending = Some(Err(error)),
+            Err(error) if self.link.is_none() => {
+                self.ending = Some(Err(error));
+                return;
+            }
             Err(error) => {
                 // It was meant for the session that did not open.
                 while let Some(unsent) = self.unsent.pop_back() {
@@ -102,20 +107,22 @@ impl App {
 
     /// Leaves a room for the session that it was opened from.
     pub(super) fn go_home(&mut self) {
-        let Some(home) = self.home.take() else { return };
+        let Some(mut home) = self.home.take() else { return };
         self.announce(&home, "Back in");
+        home.news.push(News::Catalog);
         if let Some(room) = self.link.replace(home) {
             self.let_go(room);
         }
-        self.link.iter_mut().for_each(|link| link.news.push(News::Catalog));
     }
 
     fn let_go(&mut self, link: Link) {
         if link.is_lost {
             let unheard = link.sent.iter().filter(|sent| sent.is_typed() && !sent.is_queued);
-            unheard.for_each(|sent| self.take_back(sent.input.to_parts()));
+            for sent in unheard {
+                self.take_back(sent.input.to_parts());
+            }
         }
-        self.ask(|host| super::leaving::release(host, link), |_, ()| {});
+        self.ask(|host| release(host, link), |_, ()| {});
     }
 
     /// A turn that was left behind would have nobody to answer its questions.
@@ -136,7 +143,8 @@ impl App {
             }
         }
         let Some(link) = &mut self.link else { return };
-        let (id, returned) = (link.session.id(), link.take_returned());
+        let id = link.session.id();
+        let returned = link.take_returned();
         for news in mem::take(&mut link.news) {
             match news {
                 _ if self.ending.is_some() => {}
@@ -146,11 +154,13 @@ impl App {
                     let host = self.host.clone();
                     // It fails only for a session that has closed, which its frames tell.
                     self.later(async move { host.catalog(Some(id)).await }, |app, catalog| {
-                        catalog.into_iter().for_each(|it| app.set_commands(it.commands));
+                        if let Ok(catalog) = catalog {
+                            app.set_commands(catalog.commands);
+                        }
                     });
                 }
                 News::Previewed(turn, prompt) => self.confirm_rewind(turn, &prompt),
-                News::PreviewedTyped(command) => self.confirm(command),
+                News::PreviewedTyped(command) => self.confirm_typed_rewind(command),
                 News::Lost => self.report_loss(),
             }
         }
@@ -167,6 +177,8 @@ impl App {
     /// Opens a lost session again, and says whether there was one.
     pub(super) fn recover(&mut self) -> bool {
         let lost = self.link.as_ref().filter(|link| link.is_lost).map(|link| link.session.id());
-        lost.inspect(|&id| self.open_id(id, Move::Recover)).is_some()
+        let Some(id) = lost else { return false };
+        self.open_id(id, Move::Recover);
+        true
     }
 }

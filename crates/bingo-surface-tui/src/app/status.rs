@@ -37,7 +37,7 @@ fn fit(lead: &'static str, mut pieces: Vec<Piece>, width: u16) -> Line<'static> 
 }
 
 pub(super) fn activity(link: &Link, width: u16) -> Line<'static> {
-    let (now, turn) = (Timestamp::now(), link.root().turn.as_ref());
+    let now = Timestamp::now();
     let spinner = SPINNER[(now.as_millisecond().unsigned_abs() / 125 % 8) as usize];
     let doing = match &link.retry {
         Some(retry) => match retry.at.saturating_duration_since(Instant::now()).as_secs() {
@@ -48,7 +48,7 @@ pub(super) fn activity(link: &Link, width: u16) -> Line<'static> {
     };
     let style = if link.retry.is_some() { theme::WARNING } else { theme::ACCENT };
     let mut pieces = vec![piece(9, format!("{spinner} {doing}"), style)];
-    if let Some(turn) = turn {
+    if let Some(turn) = &link.root().turn {
         let elapsed = now.duration_since(turn.started_at).as_secs().max(0).unsigned_abs();
         pieces.push(piece(5, duration(elapsed), theme::FAINT));
     }
@@ -78,15 +78,14 @@ pub(super) fn standing(link: &Link, mode: Mode, home: Option<&Link>, width: u16)
         piece(4, text::glimpse(model), theme::FAINT),
         piece(8, text::glimpse(&format!("{mode} mode")), style),
     ];
-    // A plugin may say what the mode amounts to.
-    let signals = root
-        .signals
-        .values()
-        .flat_map(|kinds| kinds.values())
-        .filter(|it| it["mode"] == mode.as_str());
-    pieces.extend(
-        signals.filter_map(|it| it["status"].as_str()).map(|it| piece(7, text::glimpse(it), style)),
-    );
+    // A plugin's signal may add a status to the mode that it names.
+    for signal in root.signals.values().flat_map(|kinds| kinds.values()) {
+        if signal["mode"] == mode.as_str()
+            && let Some(status) = signal["status"].as_str()
+        {
+            pieces.push(piece(7, text::glimpse(status), style));
+        }
+    }
     if let Some(effort) = &root.config.effort {
         pieces.insert(1, piece(2, text::glimpse(&format!("{effort} effort")), theme::FAINT));
     }

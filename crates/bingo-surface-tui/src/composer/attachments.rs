@@ -4,8 +4,7 @@ use std::mem;
 
 use bingo_sdk::image;
 
-use super::Attachment;
-use super::{Composer, Draft, images};
+use super::{Attachment, Composer, Draft, images};
 use crate::field::Field;
 
 const MOST_UNFOLDED_LINES: usize = 15;
@@ -29,7 +28,9 @@ impl Composer {
                 self.attachments.push(Attachment::Image(image));
             }
             self.field.insert(&text);
-            images.for_each(|image| self.insert_image("", image));
+            for image in images {
+                self.insert_image("", image);
+            }
         }
     }
 
@@ -70,10 +71,9 @@ impl Composer {
     }
 
     fn fresh_token(&self, name: &str) -> String {
-        let (mut number, buffer) = (
-            self.attachments.iter().filter(|it| matches!(it, Attachment::Image(_))).count(),
-            &self.field.buffer,
-        );
+        let buffer = &self.field.buffer;
+        let mut number =
+            self.attachments.iter().filter(|it| matches!(it, Attachment::Image(_))).count();
         loop {
             number += 1;
             let token = images::token(number, name);
@@ -84,7 +84,7 @@ impl Composer {
     }
 
     fn insert_text(&mut self, text: &str) {
-        // The field cleans what it is given, as of control characters.
+        // A field turns every kind of line break into `\n`, so the lines are counted in one.
         let mut cleaned = Field::default();
         cleaned.insert(text);
         let lines = cleaned.text().lines().count();

@@ -22,7 +22,8 @@ impl Paths {
     /// Lists the project anew. What is known serves until that is done.
     pub(super) fn refresh(&mut self) {
         if self.listing.is_none() {
-            let ((sender, receiver), cwd) = (oneshot::channel(), self.cwd.clone());
+            let (sender, receiver) = oneshot::channel();
+            let cwd = self.cwd.clone();
             thread::spawn(move || sender.send(PathIndex::of(&cwd)));
             self.listing = Some(receiver);
         }

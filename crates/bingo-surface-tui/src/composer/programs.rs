@@ -24,7 +24,8 @@ pub(crate) fn clipboard_image() -> io::Result<Vec<u8>> {
     if cfg!(target_os = "macos") {
         let file = tempfile::NamedTempFile::new()?;
         let script = "on run {target}\n\
-            write (the clipboard as «class PNGf») to (open for access POSIX file target with write permission)\n\
+            write (the clipboard as «class PNGf») \
+            to (open for access POSIX file target with write permission)\n\
             end run";
         output(Command::new("osascript").args(["-e", script]).arg(file.path()))?;
         fs::read(file.path())

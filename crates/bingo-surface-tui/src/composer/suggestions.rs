@@ -32,8 +32,9 @@ impl Composer {
     pub(super) fn menu_key(&mut self, key: KeyEvent) -> Option<Reply> {
         let menu = self.menu.as_mut()?;
         let completion = menu.selected()?;
-        let (word, text, is_whole) =
-            (menu.word.clone(), completion.text.clone(), completion.is_whole);
+        let word = menu.word.clone();
+        let text = completion.text.clone();
+        let is_whole = completion.is_whole;
         let typed = &self.field.text()[word.clone()];
         match chord(key) {
             (NONE, KeyCode::Esc) => self.menu = None,

@@ -2,9 +2,8 @@
 
 use ratatui::text::{Line, Span};
 
+use crate::render::Lines;
 use crate::{text, theme};
-
-pub(super) type Lines = Vec<Line<'static>>;
 
 /// `lines` wrapped behind `margin`, in at most `max_rows`.
 pub(super) fn fit(

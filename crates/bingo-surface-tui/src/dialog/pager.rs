@@ -41,9 +41,16 @@ pub(crate) struct Pager {
 
 impl Pager {
     pub(crate) fn new(title: String) -> Self {
-        let (lines, printed, wrapped, search) = Default::default();
-        let place = Some((0, 0));
-        Self { title, lines, printed, wrapped, width: 0, place, saw_end: false, search }
+        Self {
+            title,
+            lines: Vec::new(),
+            printed: Printed::default(),
+            wrapped: BTreeMap::new(),
+            width: 0,
+            place: Some((0, 0)),
+            saw_end: false,
+            search: Search::default(),
+        }
     }
 
     pub(crate) fn go_to_end(&mut self) {
@@ -104,7 +111,8 @@ impl Pager {
     /// Fills the screen. The last row says where the user is.
     pub(crate) fn render(&mut self, size: (u16, u16)) -> Vec<Line<'static>> {
         let (mut at, page) = self.lay_out(size);
-        let (mut lines, end @ (count, _)) = (Vec::new(), self.end());
+        let end @ (count, _) = self.end();
+        let mut lines = Vec::new();
         while at < end && lines.len() < page {
             let row = self.rows(at.0)[at.1].clone();
             lines.push(self.search.mark(row));

@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use bingo_client::{choices, preview};
+use bingo_client::{choices, is_lifted_by_edits_mode, preview};
 use bingo_sdk::{Answer, Interaction, InteractionId, Question as Asked};
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::Position;
@@ -13,9 +13,10 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::List;
-use super::fit::{Lines, cut, fit, wrapped};
+use super::fit::{cut, fit, wrapped};
 use crate::field::{CTRL, Field, NONE, chord};
-use crate::{render, text, theme};
+use crate::render::{self, Lines};
+use crate::{text, theme};
 
 /// Longer than the gaps in typing, and than the delay before a held key repeats.
 const QUIET: Duration = Duration::from_millis(600);
@@ -61,12 +62,10 @@ impl Question {
                     notes.push(vec![styled("2 and 3 allow ", theme::FAINT), rules].into());
                 }
                 // These come first, since a long change loses its end.
-                let mut body = Lines::from_iter(
-                    preview
-                        .notes
-                        .iter()
-                        .map(|it| styled(&format!("Note: {it}"), theme::WARNING).into()),
-                );
+                let mut body = Lines::new();
+                for note in &preview.notes {
+                    body.push(styled(&format!("Note: {note}"), theme::WARNING).into());
+                }
                 body.extend(render::proposed(&preview.view));
                 (format!("{}?", preview.title), body)
             }
@@ -80,7 +79,7 @@ impl Question {
         let asker = asker.map(|asker| styled(&asker, theme::OTHER));
         let heading = asker.chain([styled(&heading, theme::WARNING.bold())]).collect();
         Self {
-            offers_all_edits: bingo_client::is_lifted_by_edits_mode(&interaction.question),
+            offers_all_edits: is_lifted_by_edits_mode(&interaction.question),
             interaction,
             heading,
             body,
@@ -156,7 +155,9 @@ impl Question {
                 self.list.selected = self.options.len()
             }
             (NONE, KeyCode::Char(c)) => self.paste(c.encode_utf8(&mut [0; 4])),
-            _ => drop(self.list.key(key, self.numbers().len())),
+            _ => {
+                self.list.key(key, self.numbers().len());
+            }
         }
         None
     }
@@ -234,22 +235,23 @@ impl Question {
     /// As many rows of options as fit, with the selected one among them.
     fn options(&self, width: u16, max_rows: usize) -> (Lines, Option<Position>) {
         let own = if self.is_permission() { "Deny, and say why" } else { "Something else" };
-        let labels = self
-            .options
-            .iter()
-            .map(|(label, _)| label.as_str())
-            .chain([own, "Allow all edits in this session"]);
-        let (mut lines, mut seen_to, mut caret) = (Lines::new(), 0, None);
+        let labels = self.options.iter().map(|(label, _)| label.as_str());
+        let labels = labels.chain([own, "Allow all edits in this session"]);
+        let mut lines = Lines::new();
+        let mut selection_end = 0;
+        let mut caret = None;
         for (index, (label, number)) in labels.zip(self.numbers()).enumerate() {
             let is_selected = index == self.list.selected;
             let (mark, style) =
                 if is_selected { ("›", theme::ACCENT) } else { (" ", theme::PLAIN) };
             let lead = Span::styled(format!("{mark} {number}. "), style);
             if is_selected && self.is_typing() {
-                let lead = match self.options.is_empty() {
-                    true => Span::styled("› ", style),
-                    false if self.is_permission() => Span::styled(format!("{lead}Deny:  "), style),
-                    false => lead,
+                let lead = if self.options.is_empty() {
+                    Span::styled("› ", style)
+                } else if self.is_permission() {
+                    Span::styled(format!("{lead}Deny:  "), style)
+                } else {
+                    lead
                 };
                 let (mut rows, at) = self.typed.render(lead, width, PART_ROWS.min(max_rows));
                 if self.typed.text().is_empty() {
@@ -264,10 +266,10 @@ impl Question {
                 lines.extend(cut(wrapped(&line, "     ", width, PART_ROWS), width, PART_ROWS));
             }
             if is_selected {
-                seen_to = lines.len();
+                selection_end = lines.len();
             }
         }
-        let top = seen_to.saturating_sub(max_rows.max(1));
+        let top = selection_end.saturating_sub(max_rows.max(1));
         let caret = caret.map(|(x, y)| Position::new(x, y.saturating_sub(top) as u16));
         (lines.into_iter().skip(top).take(max_rows.max(1)).collect(), caret)
     }

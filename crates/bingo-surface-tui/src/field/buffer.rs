@@ -64,7 +64,9 @@ impl Buffer {
                 last.inserted.end += c.len_utf8();
                 self.caret = self.widen(at..at + c.len_utf8()).end;
             }
-            _ => drop(self.replace(at..at, c.encode_utf8(&mut [0; 4]))),
+            _ => {
+                self.replace(at..at, c.encode_utf8(&mut [0; 4]));
+            }
         }
     }
 

@@ -109,7 +109,7 @@ impl Layout<'_> {
 }
 
 pub(crate) fn shown(text: &str) -> String {
-    text::inert(text).replace('\t', "    ")
+    text::inert(text).replace('\t', text::TAB)
 }
 
 fn columns(grapheme: &str) -> usize {

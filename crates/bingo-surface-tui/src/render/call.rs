@@ -25,7 +25,8 @@ pub(crate) fn headline(call: &ToolCall) -> String {
 pub(super) fn call(item: &Item, call: &ToolCall, detail: Detail, width: u16) -> Lines {
     let inner = beside_branch(width);
     let mut under: Lines = call.objections.iter().flat_map(|it| objection(it, inner)).collect();
-    let (mut size, mut unindented) = (None, Vec::new());
+    let mut size = None;
+    let mut unindented = Vec::new();
     let is_compact = detail == Detail::Compact;
     match &call.output {
         None => under.extend(output(call.progress.as_deref().unwrap_or_default(), FAINT)),
@@ -79,12 +80,8 @@ pub(crate) fn running(item: &Item, children: &[&SessionState], rows: usize, widt
     let mut tail: Lines = if children.is_empty() {
         printed.rev().take(rows).collect()
     } else {
-        children
-            .iter()
-            .rev()
-            .take(rows)
-            .map(|it| Span::styled(activity(it), FAINT).into())
-            .collect()
+        let latest = children.iter().rev().take(rows);
+        latest.map(|it| Span::styled(activity(it), FAINT).into()).collect()
     };
     tail.reverse();
     let tail = branch(tail).into_iter().map(|line| clip(line, width));
@@ -148,7 +145,8 @@ fn duration(ms: u64) -> Option<String> {
 /// Each argument that neither the first line nor a diff shows whole.
 fn arguments(call: &ToolCall, first: &Line, width: u16) -> Lines {
     let has_diff = matches!(&call.output, Some(ToolOutput { view: Some(View::Diff { .. }), .. }));
-    let (first, subject) = (first.to_string(), call.label().subject.clone());
+    let first = first.to_string();
+    let subject = call.label().subject.clone();
     let named = call.input.as_object().into_iter().flatten().map(|(name, it)| (&**name, it));
     let all = named.chain(call.input.is_string().then_some(("input", &call.input)));
     all.flat_map(|(name, value)| {

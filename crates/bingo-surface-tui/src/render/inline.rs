@@ -18,7 +18,9 @@ pub(super) fn inline(source: &str, base: Style) -> Vec<Span<'static>> {
     // To the parser a lone carriage return would end the line.
     let source = format!("{GUARD}{}", source.trim().replace('\r', "&#13;"));
     let mut spans = Vec::<Span>::new();
-    let (mut styles, mut links, mut guard) = (Vec::new(), Vec::new(), GUARD);
+    let mut styles = Vec::new();
+    let mut links = Vec::new();
+    let mut guard = GUARD;
     for event in Parser::new_ext(&source, Options::ENABLE_STRIKETHROUGH) {
         let style = styles.last().copied().unwrap_or(base);
         match event {

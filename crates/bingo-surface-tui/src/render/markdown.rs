@@ -1,8 +1,9 @@
 //! Markdown, drawn as it streams.
 //!
 //! The text is cut into pieces at places that depend only on the text, and each piece is read once.
-//! So every way of splitting a text gives the same lines, in linear time. A CommonMark parser cannot
-//! promise that, as a later line may change any earlier one, so it reads only what is inside a block.
+//! So every way of splitting a text gives the same lines, in linear time. A CommonMark parser
+//! cannot promise that, as a later line may change any earlier one. So the blocks are found here,
+//! and that parser reads only what is inside each.
 
 mod blocks;
 mod syntax;

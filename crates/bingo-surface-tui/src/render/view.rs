@@ -71,7 +71,7 @@ fn progress(label: &str, done: u64, total: Option<u64>) -> Line<'static> {
     })
 }
 
-/// Such a checklist has no more claim to the rows above the draft.
+/// A checklist whose tasks are all done is no longer shown above the draft.
 fn is_ticked_off(view: &View) -> bool {
     matches!(view, View::Text { text } if text.lines().all(|line| line.starts_with("[x] ")))
 }

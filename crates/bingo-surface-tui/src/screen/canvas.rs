@@ -1,6 +1,6 @@
 //! What the terminal shows, and the bytes that change it. No I/O.
 //!
-//! Where the live region lies on the screen is never known, so every move is relative to the cursor.
+//! The live region's place on the screen is never known, so every move is relative to the cursor.
 
 use std::fmt::Write;
 
@@ -31,8 +31,13 @@ pub(super) struct Canvas {
 
 impl Canvas {
     pub(super) fn new(reflow: Reflow) -> Self {
-        let (finished, shown) = Default::default();
-        Self { reflow, finished, shown, is_full: false, is_trusted: true }
+        Self {
+            reflow,
+            finished: String::new(),
+            shown: Picture::default(),
+            is_full: false,
+            is_trusted: true,
+        }
     }
 
     /// Starts on the cursor's row, or on the next if there is text before the cursor: only then

@@ -20,7 +20,8 @@ pub(super) struct Reader(Option<(oneshot::Sender<()>, thread::JoinHandle<()>)>);
 impl Reader {
     /// Sends `None` if the terminal goes away.
     pub(super) fn start(events: mpsc::UnboundedSender<Option<Event>>) -> io::Result<Self> {
-        let (runtime, (stop, stopped)) = (Handle::current(), oneshot::channel());
+        let runtime = Handle::current();
+        let (stop, stopped) = oneshot::channel();
         let read = async move {
             tokio::select! {
                 _ = stopped => return,

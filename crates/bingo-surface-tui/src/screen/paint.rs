@@ -56,8 +56,9 @@ impl Painter {
     pub(super) fn logical(self, lines: &[Line]) -> String {
         let mut pen = Pen::default();
         for line in lines {
-            self.pieces(line)
-                .for_each(|(text, style)| pen.write(&text.replace('\n', "\r\n"), style));
+            for (text, style) in self.pieces(line) {
+                pen.write(&text.replace('\n', "\r\n"), style);
+            }
             pen.write("\r\n", Style::new());
         }
         pen.bytes
@@ -194,7 +195,7 @@ impl Pen {
         self.bytes.push('m');
     }
 
-    /// crossterm writes the sixteen named colours in the 256-colour form, which some terminals lack.
+    /// crossterm would write the named colours in the 256-colour form, which some terminals lack.
     fn select_colour(&mut self, colour: Option<Color>, base: u8) {
         let offset = match colour {
             None | Some(Color::Reset) => return,

@@ -37,10 +37,8 @@ impl Transcript {
                     Body::Reasoning { text } => vec![render::thinking(text, width)],
                     Body::ToolCall(_) => {
                         let works_for_it = |child: &&SessionState| {
-                            child
-                                .summary
-                                .parent
-                                .is_some_and(|it| (it.session, it.item) == (session, item.id))
+                            let parent = child.summary.parent;
+                            parent.is_some_and(|it| it.session == session && it.item == item.id)
                         };
                         let children: Vec<_> = tree.working().filter(works_for_it).collect();
                         render::running(item, &children, tail_rows, width)
@@ -77,7 +75,9 @@ fn last_rows(lines: Lines, max_rows: usize, width: u16) -> Lines {
 fn first_rows(lines: Lines, max_rows: usize, width: u16) -> Lines {
     let all = lines.len();
     let mut lines = fitting(lines.into_iter(), max_rows, width);
-    if let (true, [_, _, .., last]) = (lines.len() < all, &mut *lines) {
+    if lines.len() < all
+        && let [_, _, .., last] = &mut *lines
+    {
         *last = clip(Span::styled("… more below (Ctrl-O)", FAINT).into(), width);
     }
     lines

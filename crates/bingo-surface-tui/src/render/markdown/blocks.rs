@@ -1,6 +1,6 @@
 //! Reads Markdown a line at a time, and holds back only what the next line may change.
 
-use std::mem::{replace, take};
+use std::mem::take;
 
 use pulldown_cmark::Alignment;
 use ratatui::style::Style;
@@ -229,9 +229,12 @@ impl Blocks {
     }
 
     fn emit(&mut self, line: Line<'static>) {
-        if let (Some(depth), true) = (self.gap.take(), replace(&mut self.has_begun, true)) {
+        if let Some(depth) = self.gap.take()
+            && self.has_begun
+        {
             self.lines.push(Line::from(margin(&self.containers[..depth]).trim_end().to_owned()));
         }
+        self.has_begun = true;
         self.lines.push(line);
     }
 }

@@ -115,8 +115,10 @@ pub(super) fn alignments(line: &str) -> Option<Vec<Alignment>> {
             _ => Alignment::Left,
         })
     };
-    let is_likely = line.contains('|') && line.contains('-');
-    is_likely.then(|| cells(line).iter().map(alignment).collect())?
+    if !line.contains('|') || !line.contains('-') {
+        return None;
+    }
+    cells(line).iter().map(alignment).collect()
 }
 
 /// Whether bold text or a code span is still open at the end of `source`.
