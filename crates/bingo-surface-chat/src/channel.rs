@@ -89,14 +89,17 @@ async fn serve(
     let context = Arc::new(Context { channel, host, folder, pacer, log, stop: stop.child_token() });
     let (opened, mut newly_opened) = mpsc::unbounded_channel();
     let inbox = Router::new(context.clone(), cursor, records, opened);
-    let (mut pacing, mut receiving) = (pin!(pacing), pin!(receive(&context, &inbox)));
+    let mut pacing = pin!(pacing);
+    let mut receiving = pin!(receive(&context, &inbox));
     let mut conversations = JoinSet::new();
     let result = loop {
         tokio::select! {
             () = stop.cancelled() => break Ok(()),
             () = &mut pacing => {}
             error = &mut receiving => break Err(error),
-            Some(conversation) = newly_opened.recv() => drop(conversations.spawn(converse(conversation))),
+            Some(conversation) = newly_opened.recv() => {
+                conversations.spawn(converse(conversation));
+            }
             Some(ended) = conversations.join_next() => match ended {
                 Ok(result) => break result,
                 Err(panic) => break Err(Error::new(Code::Internal, panic.to_string())),
@@ -110,8 +113,8 @@ async fn serve(
 
 async fn converse(conversation: Arc<Conversation>) -> Result<()> {
     let publisher = Publisher::new(&conversation);
-    let attending = conversation.context.stop.run_until_cancelled(Driver::new(&conversation).run());
-    tokio::try_join!(publisher.run(), async { attending.await.unwrap_or(Ok(())) }).map(drop)
+    let driving = conversation.context.stop.run_until_cancelled(Driver::new(&conversation).run());
+    tokio::try_join!(publisher.run(), async { driving.await.unwrap_or(Ok(())) }).map(drop)
 }
 
 /// Stays connected until that can no longer work.

@@ -41,18 +41,18 @@ pub(crate) fn next(
         return None;
     }
     let first = state.record.waiting.front()?;
-    let request = read(state, first, is_busy);
+    let command = read(state, first, is_busy);
     if !begun.contains(&first.id) {
-        return Some((first.clone(), request));
+        return Some((first.clone(), command));
     }
     let has_images = matches!(&first.action, Action::Wrote(message) if !message.images.is_empty());
-    if request != Command::Later && !has_images {
+    if command != Command::Later && !has_images {
         return None;
     }
     let rest = state.record.waiting.iter().filter(|arrival| !begun.contains(&arrival.id));
     rest.map(|arrival| (arrival, read(state, arrival, is_busy)))
-        .find(|(_, request)| matches!(request, Command::Urgent(_)))
-        .map(|(arrival, request)| (arrival.clone(), request))
+        .find(|(_, command)| matches!(command, Command::Urgent(_)))
+        .map(|(arrival, command)| (arrival.clone(), command))
 }
 
 fn read(state: &State, arrival: &Arrival, is_busy: bool) -> Command {

@@ -60,14 +60,16 @@ macro_rules! table {
                 cwd: &Path,
                 platform: impl FnOnce(&Self) -> Result<Arc<dyn Platform>>,
             ) -> (&'static str, Result<Channel>) {
+                let configured = self.cwd.as_ref().map(|it| folder(it, env, cwd));
                 let spec = Spec {
-                    cwd: self.cwd.as_ref().map_or_else(|| cwd.to_owned(), |it| folder(it, env, cwd)),
+                    cwd: configured.unwrap_or_else(|| cwd.to_owned()),
                     model: self.model.clone(),
                     mode: self.mode.clone(),
                     ..Spec::default()
                 };
                 let allow = self.allow.iter().map(UserId::text).collect();
-                let idle = self.idle_timeout_s.map_or(IDLE, |it| Duration::from_secs(it.get().into()));
+                let idle_seconds = self.idle_timeout_s.map(|it| u64::from(it.get()));
+                let idle = idle_seconds.map_or(IDLE, Duration::from_secs);
                 (name, platform(self).map(|platform| Channel { name, platform, allow, spec, idle }))
             }
         }

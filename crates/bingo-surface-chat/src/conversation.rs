@@ -40,7 +40,7 @@ pub(crate) struct Conversation {
     pub(crate) arrived: Notify,
     /// For the publisher: there may be something to show.
     pub(crate) changed: Notify,
-    /// For the publisher: it may be more than a draft.
+    /// For the publisher: what there is to show may be more than a draft, and should not wait.
     pub(crate) pressing: Notify,
 }
 
@@ -69,11 +69,12 @@ impl Conversation {
     pub(crate) async fn update(&self, change: impl FnOnce(&mut State)) -> Result<()> {
         change(&mut self.state());
         self.save().await?;
-        self.press();
+        self.publish_now();
         Ok(())
     }
 
-    pub(crate) fn press(&self) {
+    /// Wakes the publisher, and has it skip the wait in which it gathers drafts.
+    pub(crate) fn publish_now(&self) {
         self.changed.notify_one();
         self.pressing.notify_one();
     }

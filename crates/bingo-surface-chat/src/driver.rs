@@ -108,7 +108,11 @@ impl<'a> Driver<'a> {
         let since = self.conversation.state().timeline.seq;
         let link = self.link.insert(Link::new(attachment, since));
         let is_live = since >= link.opened_at;
-        self.conversation.update(|state| (state.record.awake, state.live) = (true, is_live)).await
+        let wake = |state: &mut State| {
+            state.record.awake = true;
+            state.live = is_live;
+        };
+        self.conversation.update(wake).await
     }
 
     /// What was begun and not acknowledged is sent again, under the same id.
@@ -121,7 +125,8 @@ impl<'a> Driver<'a> {
     }
 
     async fn fold(&mut self, frame: &Frame) -> Result<()> {
-        let (conversation, Some(link)) = (self.conversation, &mut self.link) else { return Ok(()) };
+        let conversation = self.conversation;
+        let Some(link) = &mut self.link else { return Ok(()) };
         link.apply(frame);
         match &frame.event {
             // No replay would pass this frame, so the timeline must not either.
@@ -145,7 +150,7 @@ impl<'a> Driver<'a> {
             | Event::InteractionOpened { .. }
             | Event::InteractionResolved { .. }
             | Event::InteractionCancelled { .. }
-            | Event::IntentAck { .. } => conversation.press(),
+            | Event::IntentAck { .. } => conversation.publish_now(),
             _ => conversation.changed.notify_one(),
         }
         if must_save { conversation.save().await } else { Ok(()) }
@@ -161,7 +166,7 @@ impl<'a> Driver<'a> {
             }
             is_done && !state.record.is_attached()
         };
-        self.conversation.press();
+        self.conversation.publish_now();
         let Some(link) = self.link.as_ref().filter(|link| is_idle && !link.is_busy()) else {
             return Ok(());
         };

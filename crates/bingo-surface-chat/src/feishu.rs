@@ -49,7 +49,7 @@ impl Platform for Feishu {
     }
 
     fn rates(&self, place: &Place, call: Call) -> Vec<Rate> {
-        // A chat takes five messages a second. A card takes ten calls, and an edit makes up to three.
+        // In a second, a chat takes five messages and a card ten calls. An edit makes up to three.
         let in_chat = if call == Call::Edit { 3 } else { 5 };
         let rate = |scope: &str, calls, seconds| Rate {
             bucket: format!("{call:?} {scope}"),

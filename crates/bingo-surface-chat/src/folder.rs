@@ -1,4 +1,6 @@
-//! A channel's private folder of JSON files. A write replaces a file whole, and survives a power cut.
+//! A channel's private folder of JSON files.
+//!
+//! A write replaces a file whole, and survives a power cut.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Write};

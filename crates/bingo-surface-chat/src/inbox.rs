@@ -90,11 +90,9 @@ impl Router {
         }
         if let Action::Chose { .. } = action {
             // A press may not name its thread. Only the one that shows the message acts on it.
-            let chat =
-                known.conversations.range(Place { chat: place.chat.clone(), thread: None }..);
-            let conversations = chat
-                .take_while(|(it, _)| it.chat == place.chat)
-                .map(|(_, conversation)| conversation);
+            let first = Place { chat: place.chat.clone(), thread: None };
+            let onward = known.conversations.range(first..).map(|(_, conversation)| conversation);
+            let conversations = onward.take_while(|it| it.place.chat == place.chat);
             let may_ask = |conversation: &&Arc<Conversation>| {
                 let state = conversation.state();
                 state.record.awake && (!state.live || state.questions().next().is_some())

@@ -1,4 +1,4 @@
-//! The chat surface: a conversation is a session, and a channel is one more client that folds frames.
+//! The chat surface. A conversation is a session, and a channel is a client that folds frames.
 //!
 //! This crate is internal, and any release may change it. Depend on `bingo` or `bingo-sdk`.
 

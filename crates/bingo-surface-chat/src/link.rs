@@ -57,7 +57,8 @@ pub(crate) async fn open(context: &Context, selector: Selector) -> Result<Attach
     context.host.open(selector, OpenOptions::new(origin)).await
 }
 
-/// The open of a session is interrupted when its holder stops, and the next holder takes it.
+/// Whether trying again may work. Opening a session is `interrupted` when its holder stops, and
+/// another process then takes the session over.
 pub(crate) fn is_passing(error: &Error) -> bool {
     error.is_transient() || error.code == Code::Interrupted
 }
@@ -76,7 +77,9 @@ impl Dispatch {
         let Self { session, origin, id, mut intent, images } = self;
         let selector = Selector::ById { id: session };
         let session = context.host.open(selector, OpenOptions::new(origin)).await?.session;
-        if let (Intent::Submit(input), false) = (&mut intent, images.is_empty()) {
+        if let Intent::Submit(input) = &mut intent
+            && !images.is_empty()
+        {
             let mut parts = input.to_parts();
             parts.retain(|part| *part != Part::text(""));
             for image in &images {

@@ -31,7 +31,7 @@ struct Waiter {
     grant: oneshot::Sender<Permit>,
 }
 
-/// Leave for one call. Dropping it unspent gives its place back.
+/// Permission for one call. Dropping it unspent gives its place back.
 pub(crate) struct Permit {
     pacer: mpsc::UnboundedSender<Word>,
     rates: Vec<Rate>,

@@ -1,4 +1,4 @@
-//! What a chat platform must do. Routing, pacing, splitting and delivery are written once, above it.
+//! What a chat platform must do. Routing, pacing, splitting and delivery are shared by all.
 //!
 //! An adapter makes each call once and reports how it went. It never retries or waits out a limit.
 
@@ -19,7 +19,7 @@ pub(crate) trait Platform: Send + Sync {
     fn rates(&self, place: &Place, call: Call) -> Vec<Rate>;
 
     /// Whether one message can hold `post` once it is rendered, as markup or plain, sent or edited.
-    /// It may also be true of a longer text than another of which it is false, but only slightly.
+    /// A text that does not fit may fit again once it is a little longer, but not much longer.
     fn fits(&self, post: &Post) -> bool;
 
     /// `key` is the same each time that this message is tried, also after a restart. A platform
@@ -97,7 +97,7 @@ pub(crate) enum Action {
         message: String,
         choice: usize,
     },
-    /// Sent what bingo cannot read, such as a voice note or an encrypted message. They are told `why`.
+    /// Sent what bingo cannot read, such as a voice note. The sender is told `why`.
     Unreadable {
         why: String,
         audience: Audience,

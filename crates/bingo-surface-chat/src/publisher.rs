@@ -1,5 +1,6 @@
 //! Makes a conversation's calls to the platform, one at a time, each from the latest state.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use bingo_sdk::{Backoff, Result};
@@ -34,8 +35,8 @@ impl<'a> Publisher<'a> {
         let state = conversation.state();
         let resumes = state.record.awake || !state.record.notes.is_empty();
         let pause = if resumes { AFTER_RESTART } else { Duration::ZERO };
-        let (backoff, next_draft) = (BACKOFF, Instant::now());
-        Self { conversation, backoff, pause, next_draft, in_doubt: resumes }
+        let next_draft = Instant::now();
+        Self { conversation, backoff: BACKOFF, pause, next_draft, in_doubt: resumes }
     }
 
     /// Ends when the channel stops, but never between a call and its record.
@@ -48,9 +49,8 @@ impl<'a> Publisher<'a> {
     }
 
     fn plan(&self) -> Option<Step> {
-        self.conversation
-            .state()
-            .plan(&|post| self.conversation.context.channel.platform.fits(post))
+        let platform = &self.conversation.context.channel.platform;
+        self.conversation.state().plan(&|post| platform.fits(post))
     }
 
     async fn next(&mut self) -> Option<(Step, Permit)> {
@@ -70,7 +70,7 @@ impl<'a> Publisher<'a> {
                 continue;
             }
             let rates = context.channel.platform.rates(place, step.call());
-            let mut permit = std::pin::pin!(context.pacer.permit(rates, !step.is_draft()));
+            let mut permit = pin!(context.pacer.permit(rates, !step.is_draft()));
             let permit = loop {
                 tokio::select! {
                     permit = &mut permit => break Some(permit?),
@@ -121,8 +121,8 @@ impl<'a> Publisher<'a> {
     }
 
     async fn call(&self, step: &Step) -> Result<Option<Sent>, Fault> {
-        let (platform, place) =
-            (&self.conversation.context.channel.platform, &self.conversation.place);
+        let platform = &self.conversation.context.channel.platform;
+        let place = &self.conversation.place;
         match &step.change {
             Change::Send { post, losses } => {
                 let key = digest(&(place, &step.key, step.part, losses));

@@ -4,7 +4,7 @@ use bingo_client::Choice;
 use bingo_sdk::{Answer, Interaction, Origin, Question};
 
 use crate::markup::literal;
-use crate::wording::{EXCERPT, PAGE, cut, glimpse};
+use crate::wording::{EXCERPT, PAGE, cut, glimpse, view};
 
 /// As many as a post may have buttons for.
 const BUTTONS: usize = 9;
@@ -13,7 +13,7 @@ pub(crate) fn choices(question: &Question) -> Vec<Choice> {
     if let Question::Unknown(_) = question {
         return vec![Choice { label: "Decline".into(), answer: Answer::Deny { reason: None } }];
     }
-    // People reply with a number by habit, so the one that lasts comes after the denial.
+    // People reply with a number by habit, so "always" goes last, after the denial.
     let mut choices = bingo_client::choices(question);
     choices.sort_by_key(|choice| choice.answer == Answer::AllowAlways);
     choices
@@ -31,14 +31,12 @@ pub(crate) fn read(question: &Question, reply: &str) -> Option<Answer> {
     };
     let number: String = reply.trim_end_matches(['.', ')', '。']).chars().map(digit).collect();
     let index = number.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
-    let mut choices = choices(question).into_iter().enumerate();
-    match choices
-        .find(|(at, choice)| Some(*at) == index || choice.label.eq_ignore_ascii_case(reply))
-    {
-        Some((_, choice)) => Some(choice.answer),
-        None => matches!(question, Question::Question { .. })
-            .then(|| Answer::Text { text: reply.into() }),
+    for (at, choice) in choices(question).into_iter().enumerate() {
+        if Some(at) == index || choice.label.eq_ignore_ascii_case(reply) {
+            return Some(choice.answer);
+        }
     }
+    matches!(question, Question::Question { .. }).then(|| Answer::Text { text: reply.into() })
 }
 
 /// The question, and then its choices or else its `outcome`.
@@ -51,7 +49,7 @@ pub(crate) fn text(interaction: &Interaction, outcome: Option<&str>) -> String {
             if let Some(preview) = bingo_client::preview(&interaction.question) =>
         {
             paragraphs.push(format!("**{}?**", cut(&preview.title, EXCERPT, literal)));
-            paragraphs.push(crate::wording::view(&preview.view));
+            paragraphs.push(view(&preview.view));
             paragraphs.extend(preview.notes.iter().map(|note| cut(note, EXCERPT, literal)));
             paragraphs.push(cut(reason, EXCERPT, literal));
             if outcome.is_none() && !rules.is_empty() {

@@ -138,10 +138,8 @@ impl State {
         }
         // A note is in no journal, or in that of a session that the chat has left.
         let is_note = self.record.notes.iter().any(|note| note.key == key);
-        wording::gap(
-            why,
-            self.record.position.as_ref().filter(|_| !is_note).map(|position| position.session),
-        )
+        let position = self.record.position.as_ref().filter(|_| !is_note);
+        wording::gap(why, position.map(|position| position.session))
     }
 
     fn plan_notes(&mut self, fits: &dyn Fn(&Post) -> bool) -> Option<Step> {

@@ -121,7 +121,9 @@ impl Timeline {
         let session = SessionState::new(position.map_or(0.into(), |position| position.session));
         let mut timeline = Self { ours, session, blocks: Vec::new(), seq: since, rest: since };
         if let Some(position) = position {
-            position.asked.iter().for_each(|interaction| timeline.ask(interaction));
+            for interaction in &position.asked {
+                timeline.ask(interaction);
+            }
         }
         timeline
     }
@@ -135,9 +137,11 @@ impl Timeline {
         self.seq = frame.seq;
         self.session.apply(frame);
         match &frame.event {
-            Event::TurnRetrying { dropped, .. } => replies(&mut self.blocks).for_each(|reply| {
-                reply.passages.retain(|passage| !dropped.contains(&passage.item));
-            }),
+            Event::TurnRetrying { dropped, .. } => {
+                for reply in replies(&mut self.blocks) {
+                    reply.passages.retain(|passage| !dropped.contains(&passage.item));
+                }
+            }
             Event::TurnCompleted { status, .. } => self.end_turn(frame, status),
             Event::QueuePaused { .. } => self.say(frame, wording::PAUSED.into()),
             Event::InteractionOpened { interaction } => self.ask(interaction),
@@ -150,7 +154,11 @@ impl Timeline {
             {
                 self.say(frame, wording::problem("Not done", message));
             }
-            event => event.item().into_iter().for_each(|item| self.item(frame, item)),
+            event => {
+                if let Some(item) = event.item() {
+                    self.item(frame, item);
+                }
+            }
         }
         if frame.event.is_durable() && self.blocks.iter().rev().all(Block::is_final) {
             self.rest = frame.seq;
@@ -191,7 +199,7 @@ impl Timeline {
                 self.reply(frame).interruption = Some(reason.clone());
             }
             Body::User { parts, origin: Origin::User { name, .. } } if !is_ours => {
-                replies(&mut self.blocks).for_each(|reply| reply.sealed = true);
+                self.seal_replies();
                 let text = wording::cut(&Part::plain_text(parts), wording::PAGE, literal);
                 self.say(frame, format!("**{}** wrote:\n\n{text}", wording::glimpse(name)));
             }
@@ -234,6 +242,12 @@ impl Timeline {
             .or_else(|| is_silent.then(|| "Done.".into()));
     }
 
+    fn seal_replies(&mut self) {
+        for reply in replies(&mut self.blocks) {
+            reply.sealed = true;
+        }
+    }
+
     fn finish_replies(&mut self) {
         for reply in replies(&mut self.blocks) {
             reply.sealed = true;
@@ -244,12 +258,10 @@ impl Timeline {
     }
 
     fn ask(&mut self, interaction: &Interaction) {
-        replies(&mut self.blocks).for_each(|reply| reply.sealed = true);
+        self.seal_replies();
         let key = format!("{}@{}", interaction.id, self.seq);
-        self.push(
-            key,
-            Content::Question { interaction: interaction.clone().into(), outcome: None },
-        );
+        let interaction = Box::new(interaction.clone());
+        self.push(key, Content::Question { interaction, outcome: None });
     }
 
     fn resolve(&mut self, id: InteractionId, how: &str) {

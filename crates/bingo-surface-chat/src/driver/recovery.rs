@@ -4,7 +4,6 @@ use bingo_sdk::{Error, Result, SessionId};
 use tokio::time::{sleep, timeout};
 
 use super::Driver;
-
 use crate::platform::Action;
 use crate::state::State;
 use crate::{command, wording};
@@ -16,7 +15,8 @@ impl Driver<'_> {
     /// Waits before the session is opened again.
     pub(super) async fn recover(&mut self, why: &str) -> Result<()> {
         self.unlink();
-        let (conversation, wait) = (self.conversation, self.backoff.failed());
+        let conversation = self.conversation;
+        let wait = self.backoff.failed();
         conversation.log(&format!("{why}; opening the session again"));
         if self.backoff.failures() == STALLED {
             conversation.update(|state| report(state, why)).await?;
@@ -61,7 +61,8 @@ impl Driver<'_> {
 
 fn report(state: &mut State, why: &str) {
     let Some(position) = &state.record.position else { return };
-    let (id, command) = (position.session, if position.attached { "/detach" } else { "/new" });
+    let id = position.session;
+    let command = if position.attached { "/detach" } else { "/new" };
     let problem = wording::problem(&format!("Session `{id}` cannot be reached"), why);
     let text =
         format!("{problem}\n\nMessages wait while bingo keeps trying. `{command}` leaves it.");

@@ -27,9 +27,10 @@ impl Driver<'_> {
             self.begun.retain(|id| state.record.waiting.iter().any(|arrival| arrival.id == *id));
             command::next(&state, &self.begun, is_busy)
         };
-        let Some((arrival, request)) = next else { return Ok(false) };
-        let (conversation, id) = (self.conversation, &arrival.id);
-        match request {
+        let Some((arrival, asked)) = next else { return Ok(false) };
+        let conversation = self.conversation;
+        let id = &arrival.id;
+        match asked {
             Command::Input { .. } if self.link.is_none() => self.create(id).await?,
             Command::Input { mut text, images } => {
                 if self.starts_with_path(&text).await {
@@ -79,8 +80,8 @@ impl Driver<'_> {
     async fn starts_with_path(&mut self, text: &str) -> bool {
         let word = text.split_whitespace().next().unwrap_or_default();
         let Some(name) = word.strip_prefix('/').map(str::to_lowercase) else { return false };
-        let (path, session) =
-            (Path::new(word).to_owned(), self.link.as_ref().map(|it| it.session.id()));
+        let path = Path::new(word).to_owned();
+        let session = self.link.as_ref().map(|it| it.session.id());
         blocking(move || Ok(path.exists())).await.unwrap_or_default()
             && self.conversation.context.host.catalog(session).await.is_ok_and(|catalog| {
                 catalog.commands.iter().all(|command| command.name.to_lowercase() != name)
@@ -98,19 +99,19 @@ impl Driver<'_> {
             images,
         };
         let id = arrival.id.clone();
-        self.dispatches
-            .push(dispatch.run(&self.conversation.context).map(|result| (id, result)).boxed());
+        let running = dispatch.run(&self.conversation.context);
+        self.dispatches.push(running.map(|result| (id, result)).boxed());
     }
 
-    /// The session is recorded before it is sent anything, so no restart gives the input to another.
+    /// The session is recorded before it is sent anything, so that a restart cannot give the same
+    /// input to a second one.
     async fn create(&mut self, id: &str) -> Result<()> {
         let context = &self.conversation.context;
         match link::open(context, Selector::Create { spec: context.channel.spec.clone() }).await {
             Ok(attachment) => {
-                let position = Position::own(attachment.session.id());
-                self.conversation
-                    .state()
-                    .move_to(Some(Position { since: attachment.snapshot.seq, ..position }));
+                let mut position = Position::own(attachment.session.id());
+                position.since = attachment.snapshot.seq;
+                self.conversation.state().move_to(Some(position));
                 self.follow(attachment).await
             }
             Err(error) => self.refuse(id, &error).await,

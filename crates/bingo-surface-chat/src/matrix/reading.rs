@@ -132,7 +132,8 @@ pub(super) fn choice_of(key: &str) -> Option<usize> {
     digit.parse::<usize>().ok()?.checked_sub(1)
 }
 
-/// Older clients start a reply with what it answers. A quote that names no sender is the user's own.
+/// Older clients start a reply by quoting what it answers. A quote that names no sender is the
+/// user's own, and stays.
 fn without_quote(body: &str) -> &str {
     if !body.starts_with("> <@") && !body.starts_with("> * <@") {
         return body;

@@ -174,8 +174,10 @@ impl<'a> Follower<'a> {
     async fn unseen(&self, room: &str, timeline: &Value, since: &str) -> Result<Vec<Value>, Fault> {
         let mut newest_first: Vec<_> = list(&timeline["events"]).iter().rev().cloned().collect();
         let earlier = timeline["prev_batch"].as_str().filter(|_| timeline["limited"] == true);
-        let (mut earlier, filter) = (earlier.map(str::to_owned), event_filter(PAGE).to_string());
-        let (mut join, mut searched) = (None, 0);
+        let mut earlier = earlier.map(str::to_owned);
+        let filter = event_filter(PAGE).to_string();
+        let mut join = None;
+        let mut searched = 0;
         loop {
             for (index, event) in newest_first.iter().enumerate().skip(searched) {
                 if join.is_none() && becomes(event, self.bot, "join") {
@@ -228,7 +230,10 @@ fn sync_filter(limit: usize) -> Value {
         "presence": none,
         "account_data": none,
         "room": {
-            "timeline": event_filter(limit), "state": state, "ephemeral": none, "account_data": none,
+            "timeline": event_filter(limit),
+            "state": state,
+            "ephemeral": none,
+            "account_data": none,
         },
     })
 }

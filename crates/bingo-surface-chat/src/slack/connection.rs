@@ -50,7 +50,8 @@ pub(super) async fn run(slack: &Slack, inbox: &dyn Inbox) -> Result<(), Fault> {
     inbox.connected(me["user"].as_str().unwrap_or_default());
 
     let bot = me["user_id"].as_str().unwrap_or_default();
-    let (caught_up, joined) = Default::default();
+    let caught_up = AtomicBool::new(false);
+    let joined = Mutex::default();
     let connection = Connection { slack, inbox, bot, since, caught_up, joined };
     let catching_up = async {
         connection.catch_up().await?;

@@ -31,10 +31,12 @@ pub(super) fn unmentioned(text: &str) -> String {
             let mentions = char == '@'
                 && !word[..at].ends_with(|char: char| char.is_ascii_alphanumeric())
                 && !word[at + 1..].starts_with(char::is_whitespace);
-            match mentions {
-                true if at > address => safe += "%40",
-                true => safe.extend(['@', WORD_JOINER]),
-                false => safe.push(char),
+            if !mentions {
+                safe.push(char);
+            } else if at > address {
+                safe += "%40";
+            } else {
+                safe.extend(['@', WORD_JOINER]);
             }
         }
     }

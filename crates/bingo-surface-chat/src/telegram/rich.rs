@@ -15,12 +15,18 @@ pub(super) fn text(message: &Value) -> String {
 fn write(value: &Value, out: &mut String) {
     match value {
         Value::String(text) => out.push_str(text),
-        Value::Array(parts) => parts.iter().for_each(|part| write(part, out)),
+        Value::Array(parts) => {
+            for part in parts {
+                write(part, out);
+            }
+        }
         _ => {
             for name in NESTED {
                 match (name, &value[name]) {
                     ("blocks" | "items" | "cells", Value::Array(lines)) => {
-                        lines.iter().for_each(|line| write_line(line, out))
+                        for line in lines {
+                            write_line(line, out);
+                        }
                     }
                     (_, Value::Null) => {}
                     (_, inner) => write(inner, out),
@@ -33,10 +39,12 @@ fn write(value: &Value, out: &mut String) {
 
 fn write_line(line: &Value, out: &mut String) {
     match line.as_array() {
-        Some(cells) => cells.iter().for_each(|cell| {
-            write(cell, out);
-            out.push('\t');
-        }),
+        Some(cells) => {
+            for cell in cells {
+                write(cell, out);
+                out.push('\t');
+            }
+        }
         None => write(line, out),
     }
     if !out.ends_with('\n') {
@@ -52,7 +60,8 @@ mod tests {
     fn blocks_become_lines_and_spans_run_on() {
         let paragraph = |text| json!({"type": "paragraph", "text": text});
         let link = json!({"type": "url", "text": "this", "url": "https://a.test"});
-        let list = json!({"type": "list", "items": [{"label": "1.", "blocks": [paragraph(json!("one"))]}]});
+        let item = json!({"label": "1.", "blocks": [paragraph(json!("one"))]});
+        let list = json!({"type": "list", "items": [item]});
         let message = json!({"blocks": [paragraph(json!(["fix ", link])), list]});
         assert_eq!(super::text(&message), "fix this (https://a.test)\none");
     }

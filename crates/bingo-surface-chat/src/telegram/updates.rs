@@ -147,11 +147,10 @@ impl Message {
         }
         // Telegram's Start button sends this.
         let text = if text == "/start" { "/help".into() } else { text };
-        (has_text || !images.is_empty()).then_some(Action::Wrote(platform::Message {
-            text,
-            images,
-            audience,
-        }))
+        if !has_text && images.is_empty() {
+            return None;
+        }
+        Some(Action::Wrote(platform::Message { text, images, audience }))
     }
 
     fn image(&self) -> Option<&str> {
@@ -168,7 +167,9 @@ impl Message {
     /// backticks and links into entities, so they are put back.
     fn typed(&self, handle: &str) -> (String, bool) {
         let units: Vec<_> = self.text.encode_utf16().collect();
-        let (mut text, mut done, mut is_named) = (String::new(), 0, false);
+        let mut text = String::new();
+        let mut done = 0;
+        let mut is_named = false;
         for entity in &self.entities {
             let end = entity.offset.saturating_add(entity.length);
             let (Some(before), Some(inner)) =
