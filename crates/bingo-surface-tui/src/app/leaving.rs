@@ -48,7 +48,7 @@ impl App {
         let link = self.link.take();
         let session = link.as_ref().filter(|link| !link.is_blank).map(|link| link.session.id());
         let has_schedules = link.as_ref().is_some_and(|link| link.tree.root().alarm().is_some());
-        let picked_model = link.as_ref().and_then(|link| link.picked_model.clone());
+        let picked_model = link.as_ref().and_then(|link| link.picked.model.clone());
         let released = async {
             // Other sessions close first, so that this is the latest one.
             while self.tasks.join_next().await.is_some() {}

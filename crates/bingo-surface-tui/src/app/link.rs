@@ -40,8 +40,7 @@ pub(super) struct Link {
     pub(super) news: Vec<News>,
     /// We created it, and nothing has been said in it.
     pub(super) is_blank: bool,
-    /// The model that the session has changed to while it was shown.
-    pub(super) picked_model: Option<String>,
+    pub(super) picked: PickedModel,
     /// Ctrl-C has been pressed in this turn.
     pub(super) is_stopping: bool,
     pub(super) is_lost: bool,
@@ -50,6 +49,26 @@ pub(super) struct Link {
 pub(super) struct Retry {
     pub(super) attempt: u32,
     pub(super) at: Instant,
+}
+
+/// The model that the session has changed to while it was shown.
+#[derive(Default)]
+pub(super) struct PickedModel {
+    pub(super) model: Option<String>,
+    /// The last event opened the session. Settings that follow it come from flags and defaults.
+    follows_opening: bool,
+}
+
+impl PickedModel {
+    fn apply(&mut self, event: &Event) {
+        if let Event::ConfigChanged { config } = event
+            && config.model.is_some()
+            && !self.follows_opening
+        {
+            self.model.clone_from(&config.model);
+        }
+        self.follows_opening = matches!(event, Event::SessionUpdated { opened: true, .. });
+    }
 }
 
 /// What the frames ask of the rest of the UI.
@@ -80,7 +99,7 @@ impl Link {
             answers: Vec::new(),
             retry: None,
             news: vec![News::Catalog],
-            picked_model: None,
+            picked: PickedModel::default(),
             is_blank: false,
             is_stopping: false,
             is_lost: false,
@@ -141,6 +160,7 @@ impl Link {
                 }
             }
             self.offer.apply(&frame.event, self.tree.root());
+            self.picked.apply(&frame.event);
             self.react(&frame.event);
             if let (Some(started), None) = (started, &self.root().turn)
                 && frame.ts.duration_since(started).unsigned_abs() >= LONG_TURN
@@ -184,9 +204,6 @@ impl Link {
                 _ => {}
             },
             Event::SessionUpdated { summary, .. } => self.is_blank &= summary.due.is_none(),
-            Event::ConfigChanged { config } if config.model.is_some() => {
-                self.picked_model.clone_from(&config.model)
-            }
             Event::QueuePaused { .. } => self.news.push(News::Bell("The queue is paused")),
             Event::InteractionOpened { .. } => self.news.push(News::Bell("A question waits")),
             Event::IntentAck { intent, outcome } => {
@@ -196,5 +213,27 @@ impl Link {
             Event::CatalogChanged { .. } => self.news.push(News::Catalog),
             _ => {}
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bingo_sdk::{SessionConfig, Summary};
+
+    use super::*;
+
+    #[test]
+    fn the_model_that_a_session_opens_with_was_not_picked() {
+        let change_to = |model: &str| Event::ConfigChanged {
+            config: SessionConfig { model: Some(model.into()), ..SessionConfig::default() },
+        };
+        let summary = Summary::new(SessionId::from(1_u128), "/project".into());
+        let mut picked = PickedModel::default();
+        picked.apply(&Event::SessionUpdated { summary, opened: true });
+        picked.apply(&change_to("fake/flag"));
+        assert_eq!(picked.model, None);
+
+        picked.apply(&change_to("fake/picked"));
+        assert_eq!(picked.model.as_deref(), Some("fake/picked"));
     }
 }
