@@ -72,3 +72,26 @@ impl Activity {
         self.0.swap(false, Ordering::Relaxed)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use bingo_sdk::testing::fuzz;
+    use tokio_tungstenite::tungstenite::http::HeaderValue;
+
+    use super::*;
+
+    #[test]
+    fn fuzz_any_announced_pace_is_within_bounds_and_can_be_announced_again() {
+        fuzz(&["1000", "0", "20000", "18446744073709551615"], |case| {
+            let Ok(value) = HeaderValue::from_bytes(&case.bytes) else { return };
+            let mut response = HeaderMap::new();
+            response.insert(HEADER, value);
+            let heartbeat = Heartbeat::announced(&response);
+            assert!((QUICKEST..=SLOWEST).contains(&heartbeat.ping_every), "{heartbeat:?}");
+            assert!(heartbeat.timeout > heartbeat.ping_every, "{heartbeat:?}");
+
+            heartbeat.announce(&mut response);
+            assert_eq!(Heartbeat::announced(&response), heartbeat);
+        });
+    }
+}
