@@ -64,7 +64,9 @@ JSON
     server=$!
     trap 'kill "$server"' EXIT
     read -r link <&3
-    page=$(curl --silent --fail --location --noproxy '*' --cookie-jar ../cookies "$link")
+    get=(curl --silent --fail --noproxy '*' --cookie ../cookies --cookie-jar ../cookies)
+    next=$("${get[@]}" --write-out '%{redirect_url}' "$link")
+    page=$("${get[@]}" --header "X-Bingo-Key: ${next#*key=}" "$next")
     [[ $page == *'It works.'* ]] || fail 'the web page does not show the session'
 )
 

@@ -19,8 +19,9 @@ async function load(page, name, url) {
   let bytes = 0;
   for (let sample = 0; sample < SAMPLES; sample += 1) {
     await page.goto(url);
+    await page.waitForFunction(() => performance.getEntriesByName("usable").length > 0);
     const entries = await page.evaluate(() => performance.getEntries().map((it) => it.toJSON()));
-    times.push(entries.find((it) => it.entryType === "navigation").domContentLoadedEventEnd);
+    times.push(entries.find((it) => it.name === "usable").startTime);
     bytes = entries.reduce((sum, it) => sum + (it.transferSize ?? 0), 0);
   }
   console.log(`${name}: ${Math.round(bytes / 1000)} KB, usable after ${Math.round(rank(times, 0.5))} ms`);

@@ -176,7 +176,9 @@ fn parse(head: &[u8]) -> Option<Request> {
     let address = if is_tunnel { format!("https://{target}") } else { target.to_owned() };
     let uri: Uri = address.parse().ok()?;
     // Another proxy might read a login in the address as the host.
-    uri.authority().filter(|it| !it.as_str().contains('@'))?;
+    let authority = uri.authority().filter(|it| !it.as_str().contains('@'))?;
+// A port that is no number would be judged as the default one.
+if authority.port().is_none() && authority.as_str() != authority.host() { return None; }
     if is_tunnel {
         return uri.port_u16().map(|_| Request { uri, plain: None, body_len: 0 });
     }
@@ -250,4 +252,11 @@ mod tests {
             }
         });
     }
+
+#[test]
+fn a_port_that_cannot_be_read_is_refused() {
+let head = |host: &str| format!("GET http://{host}/ HTTP/1.1\r\n\r\n");
+let hosts = ["a.test", "[::1]", "a.test:81", "a.test:99999"];
+assert_eq!(hosts.map(|host| parse(head(host).as_bytes()).is_some()), [true, true, true, false]);
+}
 }

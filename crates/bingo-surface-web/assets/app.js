@@ -3,7 +3,7 @@
 import { Composer } from "./composer.js";
 import { connect, scrollToEnd, unfold, watchTop } from "./live.js";
 import { takeComments } from "./review.js";
-import { Unreachable, keepKey, newIntent, parse, post } from "./server.js";
+import { Unreachable, newIntent, parse, post } from "./server.js";
 
 const composerForm = document.getElementById("composer");
 const composer = composerForm instanceof HTMLFormElement ? new Composer(composerForm) : null;
@@ -12,7 +12,7 @@ const title = document.title;
 /**
  * A draft is stored with the id of its intent. So if it was on its way when the page was reloaded,
  * to send it again does nothing.
- * @typedef {{intent: string, text: string}} Draft
+ * @typedef {{intent: string, fields: Record<string, string>}} Draft
  */
 
 /** @param {HTMLFormElement} form */
@@ -22,16 +22,21 @@ function draftName(form) {
 
 /** @param {HTMLFormElement} form */
 function keepDraft(form) {
-  const field = /** @type {HTMLTextAreaElement} */ (form.querySelector("textarea"));
+  /** @type {(HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement)[]} */
+  const fields = [...form.querySelectorAll(/** @type {"input"} */ ("[name]:not(button)"))];
   /** @type {Draft | null} */
   const stored = JSON.parse(localStorage.getItem(draftName(form)) ?? "null");
-  field.value = stored?.text ?? "";
+  const inAddress = new URLSearchParams(location.search);
+  for (const field of fields.filter((it) => !inAddress.has(it.name))) {
+    field.value = stored?.fields[field.name] ?? field.value;
+  }
   form.dataset.intent = stored?.intent ?? newIntent();
   form.addEventListener("input", () => {
     form.dataset.intent = newIntent();
+    const values = Object.fromEntries(fields.map((it) => [it.name, it.value]));
     /** @type {Draft} */
-    const draft = { intent: form.dataset.intent, text: field.value };
-    if (field.value) localStorage.setItem(draftName(form), JSON.stringify(draft));
+    const draft = { intent: form.dataset.intent, fields: values };
+    if (values.text) localStorage.setItem(draftName(form), JSON.stringify(draft));
     else localStorage.removeItem(draftName(form));
   });
 }
@@ -95,7 +100,8 @@ function tellOfAlerts(alerts) {
       const link = /** @type {HTMLAnchorElement} */ (alert.querySelector("a"));
       await navigator.serviceWorker.register("/worker.js");
       const worker = await navigator.serviceWorker.ready;
-      await worker.showNotification(link.title, { body: link.text, tag: alert.id, data: link.href });
+      const options = { body: link.text, tag: alert.id, data: link.href };
+      await worker.showNotification(link.title, options);
     }
   });
 }
@@ -150,7 +156,6 @@ document.addEventListener(
 // A page that comes back from the browser's history may have been left with a busy form.
 window.addEventListener("pageshow", (event) => event.persisted && location.reload());
 
-keepKey();
 for (const form of document.forms) {
   if (form.matches("[data-draft]")) keepDraft(form);
 }

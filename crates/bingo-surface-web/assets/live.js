@@ -1,11 +1,12 @@
 // Puts in place the fragments that the socket brings, and loads what is folded or earlier.
 
-import { get, parse } from "./server.js";
+import { get, parse, signedFetch, storedKey } from "./server.js";
 
 /** The server says something every five seconds. */
 const SILENCE_MS = 12_000;
 const RECONNECT_MS = 500;
-/** After questions have moved, a tap that was meant for another must not answer one. */
+const SLOWEST_RECONNECT_MS = 4000;
+/** After buttons have moved, a tap that was meant for one must not press another. */
 const SETTLE_MS = 500;
 
 /** @typedef {[id: string, html: string | null][]} Entries */
@@ -15,9 +16,11 @@ const earlier = document.getElementById("earlier");
 const transcript = document.getElementById("transcript");
 
 /** @param {string} watched */
-export function connect(watched) {
+export function connect(watched, pause = RECONNECT_MS) {
   const status = /** @type {HTMLElement} */ (document.getElementById("connection"));
-  const socket = new WebSocket(`${location.origin.replace("http", "ws")}/live?${watched}`);
+  const address = `${location.origin.replace("http", "ws")}/live?${watched}`;
+  // A subprotocol is the one header that a page can give a socket.
+  const socket = new WebSocket(address, storedKey());
   let heardAt = Date.now();
   // A socket that died in a sleep may never say so.
   const watch = setInterval(() => Date.now() - heardAt > SILENCE_MS && reconnect(), 1000);
@@ -29,15 +32,17 @@ export function connect(watched) {
     socket.close();
     status.textContent = "Reconnecting…";
     setTimeout(async () => {
-      const response = await fetch("/browsers", { method: "HEAD" }).catch(() => null);
-      if (response?.status === 401) location.reload();
-      else connect(watched);
-    }, RECONNECT_MS);
+      const response = await signedFetch(location.pathname, { method: "HEAD" }).catch(() => null);
+      // The browser was signed out, or the session was deleted.
+      if (response?.status === 401 || response?.status === 404) location.reload();
+      else connect(watched, Math.min(2 * pause, SLOWEST_RECONNECT_MS));
+    }, pause);
   }
 
   /** @param {MessageEvent<string>} message */
   function receive(message) {
     heardAt = Date.now();
+    pause = RECONNECT_MS;
     status.textContent = "";
     const follows = isAtEnd();
     /** @type {Record<string, Entries>} */
@@ -81,7 +86,8 @@ function update(list, entries) {
 
   if (list === transcript && earlier && !before && entries.length >= 10) earlier.hidden = false;
   const hasMoved = before !== [...wanted].join();
-  if (list.id === "questions" && hasMoved) settle(list);
+  const hasLostOne = [...known.keys()].some((id) => !wanted.has(id));
+  if ((list.id === "questions" && hasMoved) || (list.id === "queue" && hasLostOne)) settle(list);
   list.dispatchEvent(new Event("updated"));
 }
 

@@ -5,13 +5,18 @@ const MOST_TRIES = 60;
 
 /** @typedef {{location: string | null, html: string | null}} Done */
 
-/** The link that signs a browser in leaves a key in the address. */
-export function keepKey() {
-  const key = new URLSearchParams(location.hash.slice(1)).get("key");
-  if (key) {
-    localStorage.setItem("key", key);
-    history.replaceState(null, "", location.pathname);
-  }
+/** Only this origin can read it, while the cookie also goes to the host's other ports. */
+export function storedKey() {
+  return localStorage.getItem("key") ?? "none";
+}
+
+/**
+ * @param {string} path
+ * @param {RequestInit} request
+ * @returns {Promise<Response>}
+ */
+export function signedFetch(path, request = {}, key = storedKey()) {
+  return fetch(path, { ...request, headers: { ...request.headers, "x-bingo-key": key } });
 }
 
 /** @returns {string} */
@@ -49,7 +54,7 @@ async function checked(response) {
  * @returns {Promise<Response>}
  */
 export async function get(path) {
-  return checked(await fetch(path));
+  return checked(await signedFetch(path));
 }
 
 /**
@@ -58,11 +63,10 @@ export async function get(path) {
  * @returns {Promise<Done>}
  */
 export async function post(path, fields) {
-  const key = localStorage.getItem("key") ?? "";
-  const headers = { "content-type": "application/json", "x-bingo-key": key };
+  const headers = { "content-type": "application/json" };
   const request = { method: "POST", headers, body: JSON.stringify(fields) };
   for (let tries = 0; tries < MOST_TRIES; tries += 1) {
-    const response = await fetch(path, request).catch(() => null);
+    const response = await signedFetch(path, request).catch(() => null);
     if (response && response.status < 502) return (await checked(response)).json();
     await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
   }

@@ -70,9 +70,9 @@ enum Action {
         mode: Mode,
     },
     Rewind {
-        turn: TurnId,
-        scope: RewindScope,
-    },
+        turn: TurnId, scope: RewindScope,
+/// The latest turn that the page showed.
+last: TurnId, },
     Redo,
 }
 
@@ -166,7 +166,13 @@ impl Action {
             Self::Resume => Intent::Interrupt(Scope::Pause),
             Self::Withdraw { queued } => Intent::Withdraw(queued),
             Self::Mode { mode: wanted } => mode(wanted),
-            Self::Rewind { turn, scope } => Intent::Rewind(Rewind::new(turn, scope)),
+            Self::Rewind { turn, scope, last } => {
+if state.items.iter().any(|item| item.turn > Some(last)) {
+let error = Error::new(Code::InvalidInput, "the session has had another turn");
+return Err(error.hint("reload the page to see what a rewind would take back"));
+}
+Intent::Rewind(Rewind::new(turn, scope))
+}
             Self::Redo => Intent::Redo,
         })
     }
@@ -226,8 +232,8 @@ async fn carry_out(
         }
     };
     if site.setup.host.sharing(own) != Sharing::Guest {
-        tokio::spawn(unattended::keep_open(attachment));
-    }
+        site.keep_open(attachment).await; }
+site.board.expire().await;
     match outcome {
         Outcome::Rejected { code, message } => Err(Error::new(code, message)),
         _ => Ok(next),

@@ -18,6 +18,7 @@ use tokio::time::Instant;
 /// Only so many idle sessions are read for their goal and their last step.
 pub(crate) const IDLE_SHOWN: usize = 50;
 const LEAST_PAUSE: Duration = Duration::from_millis(40);
+const IDLE_PAUSE: Duration = Duration::from_millis(200);
 /// A large store is listed less often, so that watching takes a bounded share of a core.
 const PAUSES_PER_LISTING: u32 = 4;
 /// Idle sessions are read a few at a time, so that a page never waits long for them.
@@ -68,7 +69,9 @@ impl Board {
         if known.is_good_until.is_none_or(|until| until <= Instant::now()) {
             let started = Instant::now();
             let listings = self.host.list().await?;
-            let pause = LEAST_PAUSE.max(started.elapsed() * PAUSES_PER_LISTING);
+            let is_busy = listings.iter().any(|listing| listing.state == State::Running);
+let least = if is_busy { LEAST_PAUSE } else { IDLE_PAUSE };
+let pause = least.max(started.elapsed() * PAUSES_PER_LISTING);
             self.read_details(&mut known, &listings).await;
             known.cards = Arc::new(cards(listings, &known.details));
             known.is_good_until = Some(Instant::now() + pause);
@@ -76,7 +79,10 @@ impl Board {
         Ok(known.cards.clone())
     }
 
-    async fn read_details(&self, known: &mut Known, listings: &[Listing]) {
+    /// Something has changed, so the next caller reads afresh.
+pub(crate) async fn expire(&self) { self.known.lock().await.is_good_until = None; }
+
+async fn read_details(&self, known: &mut Known, listings: &[Listing]) {
         let roots = listings.iter().filter(|it| it.summary.parent.is_none());
         let (idle, active): (Vec<_>, Vec<_>) = roots.partition(|it| it.state == State::Idle);
         let (mut details, mut states) =

@@ -32,7 +32,7 @@ pub struct Browser {
 }
 
 /// A browser sends a host's cookies to each of its ports, and so to any server that a project runs.
-/// To act, it therefore also needs the key, which only the page's own origin can read.
+/// To read or to act, it therefore also needs the key, which only the page's origin has.
 pub(crate) struct Credentials {
     pub(crate) cookie: String,
     pub(crate) key: String,

@@ -34,12 +34,13 @@ pub use crate::site::{Projects, Setup};
 pub const SOCKET_PATH: &str = "/live";
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const ASSETS: [(&str, &str, &str); 8] = [
+const ASSETS: [(&str, &str, &str); 9] = [
     ("/app.css", "text/css; charset=utf-8", include_str!("../assets/app.css")),
     ("/icon.svg", "image/svg+xml", include_str!("../assets/icon.svg")),
     ("/app.js", SCRIPT, include_str!("../assets/app.js")),
     ("/composer.js", SCRIPT, include_str!("../assets/composer.js")),
     ("/live.js", SCRIPT, include_str!("../assets/live.js")),
+("/load.js", SCRIPT, include_str!("../assets/load.js")),
     ("/review.js", SCRIPT, include_str!("../assets/review.js")),
     ("/server.js", SCRIPT, include_str!("../assets/server.js")),
     ("/worker.js", SCRIPT, include_str!("../assets/worker.js")),

@@ -61,13 +61,15 @@ fn rewind(state: &SessionState, turns: &[TurnEntry], chosen: Option<TurnId>) -> 
     else {
         return html! {};
     };
-    let later = if place + 1 < turns.len() { " and all after it" } else { "" };
+    let [turn, last] = [place, turns.len() - 1].map(|place| turns[place].id.to_string());
+let hidden = [("action", "rewind"), ("turn", &turn), ("last", &last)];
+let later = if place + 1 < turns.len() { " and all after it" } else { "" };
     html! {
         details.menu.last {
             summary.button { "Rewind" }
             div.panel {
                 p { "Take back turn " (place + 1) (later) ". Your own edits stay, and Redo undoes this." }
-                (form(state.summary.id, &[("action", "rewind"), ("turn", &turns[place].id.to_string())], html! {
+                (form(state.summary.id, &hidden, html! {
                     button.primary name="scope" value="all" { "Files and conversation" }
                     button name="scope" value="files" { "Only the files" }
                     button name="scope" value="chat" { "Only the conversation" }

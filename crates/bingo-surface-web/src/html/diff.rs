@@ -8,6 +8,9 @@ use super::code::Highlighter;
 
 /// Highlighting is slow, so in a larger diff it is left out.
 const LARGEST_HIGHLIGHTED: usize = 100 << 10;
+/// A browser takes seconds to lay out more.
+const LINES_PER_FILE: usize = 2_000;
+const LINES_PER_DIFF: usize = 10_000;
 
 #[derive(Default)]
 struct File<'a> {
@@ -68,16 +71,30 @@ fn count_marks(added: usize, removed: usize) -> Markup {
 }
 
 pub(super) fn render(diff: &str, takes_comments: bool) -> Markup {
-    let (summary, files) = parse(diff);
-    html! {
-        @if summary.iter().any(|line| !line.is_empty()) { pre.summary { (inert(summary.join("\n").trim_end())) } }
-        @for file in &files {
-            @let count = |wanted| file.lines.iter().filter(|line| line.kind == wanted).count();
+let (summary, files) = parse(diff);
+let is_highlighted = diff.len() <= LARGEST_HIGHLIGHTED;
+let mut room = LINES_PER_DIFF;
+let mut section = |mut file: File| {
+let count = |wanted| file.lines.iter().filter(|line| line.kind == wanted).count();
+let counts = count_marks(count(Kind::Added), count(Kind::Removed));
+let shown = file.lines.len().min(LINES_PER_FILE).min(room);
+let left_out = file.lines.drain(shown..).len();
+room -= shown;
+        html! {
             details.file open data-path=(file.name) {
-                summary { code { (inert(file.name)) } (count_marks(count(Kind::Added), count(Kind::Removed))) }
-                (lines(file, takes_comments, diff.len() <= LARGEST_HIGHLIGHTED))
+                summary { code { (inert(file.name)) } (counts) }
+                (lines(&file, takes_comments, is_highlighted))
+                @if left_out > 0 {
+                    div.gap.warning { (left_out) " more lines are not shown here." }
+                }
             }
         }
+};
+    html! {
+        @if summary.iter().any(|line| !line.is_empty()) {
+            pre.summary { (inert(summary.join("\n").trim_end())) }
+        }
+        @for file in files { (section(file)) }
     }
 }
 
@@ -124,4 +141,16 @@ fn lines(file: &File, takes_comments: bool, is_highlighted: bool) -> Markup {
             }
         }
     }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+#[test]
+fn a_huge_file_is_cut_and_says_so() {
+let diff = format!("--- /dev/null\n+++ n.txt\n@@ -0,0 +1,5000 @@\n{}", "+line\n".repeat(5000));
+let page = render(&diff, true).0;
+assert_eq!(page.matches("row added").count(), LINES_PER_FILE);
+assert!(page.contains("+5000") && page.contains("3000 more lines"));
+}
 }

@@ -16,21 +16,35 @@ pub(super) enum Tab {
 }
 
 fn document(title: &str, body: Markup) -> Html<String> {
+    let viewport = "width=device-width, initial-scale=1, interactive-widget=resizes-content";
     let page = html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1, interactive-widget=resizes-content";
+                meta name="viewport" content=(viewport);
                 title { (title) " · bingo" }
                 link rel="icon" href="/icon.svg";
                 link rel="stylesheet" href="/app.css";
-                script type="module" src="/app.js" {}
             }
             (body)
         }
     };
     Html(page.0)
+}
+
+/// What an address gives without the key. Its script asks for that address again, with the key.
+pub(crate) fn loader() -> Html<String> {
+    let body = html! {
+        body {
+            noscript { "This page needs JavaScript." }
+            @for module in ["app", "composer", "live", "review", "server"] {
+                link rel="modulepreload" href={ "/" (module) ".js" };
+            }
+            script type="module" src="/load.js" {}
+        }
+    };
+    document("Loading", body)
 }
 
 /// `watched` is the query of the page's socket.

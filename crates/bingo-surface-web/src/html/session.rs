@@ -107,15 +107,14 @@ fn queue(state: &SessionState) -> List {
     if let Some(pause) = &state.paused {
         fragments.push(Fragment::new("paused", form(id, &[], html! { span.warning { "The queue is paused: " (inert(&pause.message)) } (button("resume", "Go on")) })));
     }
-    for (place, entry) in
-        state.queue.iter().filter(|it| matches!(it.origin, Origin::User { .. })).enumerate()
+    for entry in state.queue.iter().filter(|it| matches!(it.origin, Origin::User { .. }))
     {
         let content = html! {
             span.line dir="auto" { span.faint { @if entry.input.steers() { "Steers: " } @else { "Queued: " } } (glimpse(&Part::plain_text(&entry.input.to_parts()), 160)) }
             (button("withdraw", "Withdraw"))
         };
         fragments.push(Fragment::new(
-            format!("queued-{place}"),
+            format!("queued-{:.12}", BlobId::of(entry.intent.as_str().as_bytes()).as_str()),
             form(id, &[("queued", entry.intent.as_str())], content),
         ));
     }
@@ -124,14 +123,15 @@ fn queue(state: &SessionState) -> List {
 
 fn status(state: &SessionState, cards: &[Card]) -> List {
     let (summary, context) = (&state.summary, state.context);
-    let standing = if !state.interactions.is_empty() {
-        State::Waiting
-    } else if state.turn.is_some() || summary.running {
+    let card = cards.iter().find(|card| card.listing.summary.id == summary.id);
+// The journal of a session whose process has died still has its turn.
+let is_held = card.is_none_or(|card| card.listing.state != State::Idle);
+let standing = if !state.interactions.is_empty() { State::Waiting } else if is_held && (state.turn.is_some() || summary.running) {
         State::Running
     } else {
         State::Idle
     };
-    let card = cards.iter().find(|card| card.listing.summary.id == summary.id);
+    
     let facts = html! {
         span.facts {
             (overview::badge(&standing))

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { after, test } from "node:test";
 
-import { Machine, SIZES, call, flaws, launch, visit } from "./support.mjs";
+import { Machine, SIZES, call, flaws, launch, until, visit } from "./support.mjs";
 
 const browser = await launch();
 after(() => browser.close());
@@ -90,6 +90,7 @@ for (const size of Object.keys(SIZES)) {
     await sees(page, "No sessions yet");
     await inspect(page, "empty");
     await link(page, "New session").click();
+    await page.waitForURL("**/new");
     await inspect(page, "new");
 
     await start(page, "The cart total is wrong for several of one item");
@@ -114,6 +115,7 @@ for (const size of Object.keys(SIZES)) {
     await sees(page, "On cart.py, line 3");
 
     await link(page, "Timeline").click();
+    await page.waitForURL("**/timeline");
     await inspect(page, "timeline");
     await link(page, "Changes").click();
     await page.locator("summary", { hasText: "The whole session" }).click();
@@ -137,7 +139,7 @@ for (const size of Object.keys(SIZES)) {
     await inspect(page, "browsers");
   });
 
-  test(`${size}: the overview answers what a session in another process asks`, async (t) => {
+  test(`${size}: the overview answers what a terminal's session asks`, async (t) => {
     const machine = new Machine();
     machine.write("Makefile", "");
     machine.commit();
@@ -150,8 +152,7 @@ for (const size of Object.keys(SIZES)) {
       { tools: [call("ask", { question: "Which database?", choices: ["PostgreSQL", "SQLite"] })] },
       { text: "Done." },
     ]);
-    const other = machine.start("-p", "--on-question", "wait", "-m", asks, "Add a table for coupons");
-    const exit = once(other, "exit");
+    const screen = machine.terminal("--permission-mode", "ask", "-m", asks, "Add a table for coupons");
 
     for (const text of ["Waiting for you", "bash sleep 100", "Goal met: true", "main", "1 waiting"]) {
       await sees(page, text);
@@ -160,7 +161,8 @@ for (const size of Object.keys(SIZES)) {
     await inspect(page, "overview");
     await button(page, "Allow").click();
     await button(page, "SQLite").click();
-    assert.deepEqual(await exit, [0, null]);
+    await sees(page, "Done.");
+    await until(() => screen().includes("Done."));
     assert.equal(machine.read("migrations/002.sql"), "");
     await page.getByText("Waiting for you").waitFor({ state: "detached" });
   });
@@ -312,4 +314,52 @@ test("a browser that is revoked is signed out while it watches", async (t) => {
   machine.run("web", "revoke", machine.run("web", "list").split(" ")[0]);
   await sees(page, "This browser is not signed in");
   await inspect(page, "signed-out");
+});
+
+test("watching a script changes nothing: it denies its question, exits and lets go", async (t) => {
+  const replies = [
+    { text: "word ".repeat(40), chunks: 40, delay_ms: 100, tools: [call("bash", { command: "touch made" })] },
+    { text: "It was denied." },
+  ];
+  const { machine, page } = await setUp(t, "desktop", replies);
+  const exit = once(machine.start("-p", "-m", machine.model, "Make it"), "exit");
+  await page.locator("a.card").click();
+  await sees(page, "It was denied.");
+  assert.deepEqual(await exit, [0, null]);
+  await until(() => machine.run("sessions", "delete", sessionOf(page)) !== undefined);
+  await sees(page, /no session/i);
+});
+
+test("a typed redo, a stale rewind, a double tap in the queue and a forged key do no harm", async (t) => {
+  const { machine, page } = await setUp(t, "phone", [{ text: "The first answer." }]);
+  await start(page, "The first prompt", "bypass");
+  await sees(page, "The first answer.");
+  const session = page.url();
+  await say(page, "/rewind 1");
+  await page.getByText("The first answer.").waitFor({ state: "detached" });
+  await say(page, "/redo");
+  await sees(page, "The first answer.");
+
+  await link(page, "Changes").click();
+  await page.locator("summary", { hasText: "Rewind" }).click();
+  machine.run("-p", "-c", "A later prompt");
+  await button(page, "Files and conversation").click();
+  await sees(page, "has had another turn");
+
+  await page.goto(`${machine.base}/#key=forged`);
+  await page.locator("a.card").waitFor();
+  await page.goto(session);
+  await say(page, "!sleep 100");
+  for (const text of ["one", "two", "three"]) {
+    await page.waitForFunction(() => !document.querySelector("#composer textarea").value);
+    await page.getByLabel("Message").fill(text);
+    await button(page, "Queue").click();
+    await sees(page, `Queued: ${text}`);
+  }
+  const { x, y } = await button(page, "Withdraw").last().boundingBox();
+  await page.touchscreen.tap(x + 5, y + 5);
+  await page.getByText("Queued: three").waitFor({ state: "detached" });
+  await page.touchscreen.tap(x + 5, y + 5);
+  await page.waitForTimeout(700);
+  assert.equal(await button(page, "Withdraw").count(), 2);
 });

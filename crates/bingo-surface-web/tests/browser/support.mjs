@@ -8,6 +8,7 @@ import { createRequire } from "node:module";
 import os from "node:os";
 import path from "node:path";
 import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 
 const repository = fileURLToPath(new URL("../../../..", import.meta.url));
@@ -29,6 +30,15 @@ export function launch() {
 }
 
 export const call = (name, input) => ({ name, input });
+
+/** Waits until `holds` gives true, and does not throw. */
+export async function until(holds) {
+  for (let tries = 0; tries < 200; tries += 1) {
+    if (await Promise.resolve().then(holds).catch(() => false)) return;
+    await sleep(100);
+  }
+  throw new Error(`it never held: ${holds}`);
+}
 
 export class Machine {
   #children = [];
@@ -76,6 +86,17 @@ export class Machine {
     return child;
   }
 
+  /** Starts the terminal UI in tmux, and gives a function that reads its screen. */
+  terminal(...words) {
+    this.#tmux("new-session", "-d", "-x", "100", "-y", "40", program, ...words);
+    this.hasTerminal = true;
+    return () => this.#tmux("capture-pane", "-p");
+  }
+
+  #tmux(...words) {
+    return execFileSync("tmux", ["-S", `${this.root}/tmux`, ...words], this.options).toString();
+  }
+
   /** Starts the server, on the same port as before if there was one. */
   async serve(...words) {
     this.server = this.start("web", "--listen", this.base ? new URL(this.base).port : "0", ...words);
@@ -90,6 +111,7 @@ export class Machine {
   }
 
   async end() {
+    if (this.hasTerminal) this.#tmux("kill-server");
     const running = this.#children.filter((it) => it.exitCode === null && !it.signalCode);
     await Promise.all(running.map((child) => child.kill() && once(child, "exit")));
     fs.rmSync(this.root, { recursive: true, force: true, maxRetries: 5 });
@@ -108,6 +130,14 @@ export async function visit(browser, link, options) {
   page.on("request", (request) => {
     if (new URL(request.url()).origin !== new URL(link).origin) page.faults.push(request.url());
   });
+  // A page is there once its loader has fetched it.
+  for (const method of ["goto", "reload", "waitForURL"]) {
+    const navigate = page[method].bind(page);
+    page[method] = async (...given) => {
+      await navigate(...given);
+      await page.locator("header").waitFor();
+    };
+  }
   await page.goto(link);
   return page;
 }

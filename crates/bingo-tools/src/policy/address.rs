@@ -47,7 +47,7 @@ pub(super) fn reaches(pattern: &str, url: &str, side: Side) -> bool {
         // Part by part, so that a `*` in the host cannot reach into the path.
         Some(wanted) => {
             (wanted.scheme(), wanted.port()) == (url.scheme(), url.port())
-                && wildcard(wanted.host_str().unwrap_or_default(), host)
+                && wildcard(wanted.host_str().unwrap_or_default().trim_end_matches('.'), host)
                 && is_under(wanted.path(), url.path(), side)
         }
         None => wildcard(pattern, host),
@@ -119,4 +119,11 @@ mod tests {
             }
         });
     }
+
+#[test]
+fn a_final_dot_names_the_same_host_in_a_rule_and_in_an_address() {
+for url in ["https://a.test/x", "https://a.test./x"] {
+assert!(reaches(&address("https://a.test./x").unwrap(), url, Side::Deny), "{url}");
+}
+}
 }

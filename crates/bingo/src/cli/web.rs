@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bingo_sdk::SessionConfig;
 use bingo_sdk::{
     Code, Error, Host, Result, SessionId, SessionState, Store, TurnId, View, async_trait,
 };
@@ -77,6 +78,10 @@ pub(super) async fn run(
     // As flags they would also change every stored session that the page opens.
     let model = options.session.model.take().map(|model| anchor_script(model, &options.cwd));
     let mode = options.session.mode.take();
+if options.session != SessionConfig::default() {
+let error = Error::new(Code::Config, "this flag would stay with every session that the page opens");
+return Err(error.hint("put the setting in your config, or give it as --set KEY=VALUE"));
+}
     raise_open_file_limit();
     let listener = match bind(address.as_deref().unwrap_or(USUAL_PORT).trim()).await {
         Err(_) if address.is_none() => bind("0").await?,

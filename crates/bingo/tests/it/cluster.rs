@@ -4,4 +4,4 @@ mod chaos;
 mod commands;
 mod faults;
 mod joining;
-mod rig;
+pub(crate) mod rig;
