@@ -1,4 +1,6 @@
-//! What checkpoints cost in a clean git repository, packed as a clone is: `cargo bench -p bingo-workspace`.
+//! What checkpoints cost in a clean git repository, packed as a clone is.
+//!
+//! Run it with `cargo bench -p bingo-workspace`.
 
 use std::path::Path;
 use std::process::Command;

@@ -39,7 +39,7 @@ pub(crate) fn apply(project: &Project, changes: &[Change]) -> io::Result<Vec<Pat
         }
         io::Result::Ok(())
     };
-    each(&mut changes.iter(), &open_up)?;
+    each(&mut changes.iter(), &make_folder_writable)?;
     each(&mut changes.iter().rev(), &clear)?;
     each(&mut changes.iter(), &|place, change| writer.create(place, change))?;
     each(&mut changes.iter().rev(), &set_folder_mode)?;
@@ -50,7 +50,7 @@ pub(crate) fn apply(project: &Project, changes: &[Change]) -> io::Result<Vec<Pat
 }
 
 /// A folder that was made read-only must be written in before it gets its mode back.
-fn open_up(place: &Path, change: &Change) -> io::Result<bool> {
+fn make_folder_writable(place: &Path, change: &Change) -> io::Result<bool> {
     if let Some(Entry::Folder { mode }) = change.before
         && mode & 0o700 != 0o700
         && !place.is_symlink()
@@ -114,7 +114,7 @@ impl Writer<'_> {
                 let content =
                     content.ok_or_else(|| io::Error::other("its checkpoint is damaged"))?;
                 let old = fs::symlink_metadata(place).ok().filter(fs::Metadata::is_file);
-                // A rename would part it from its other names.
+                // A rename would break its hard links, so it is written in place.
                 if old.as_ref().is_some_and(|old| old.nlink() > 1) {
                     return if holds(place, before) {
                         self.write(File::create(place)?, &content, *mode).map(|()| true)

@@ -83,6 +83,10 @@ impl Change {
         self.before.iter().chain(&self.after).any(|entry| !entry.is_folder())
     }
 
+    pub(crate) fn alters_a_file(&self) -> bool {
+        self.is_of_a_file() && self.before != self.after
+    }
+
     pub(crate) fn contents(&self) -> impl Iterator<Item = Hash> {
         self.before.iter().chain(&self.after).filter_map(Entry::stored)
     }
@@ -91,7 +95,7 @@ impl Change {
 /// The project's files at one moment, as their difference from an earlier checkpoint.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Checkpoint {
-    /// What was there all along, and has only now come into view.
+    /// Paths that existed before, but that no earlier checkpoint covered. They are not changes.
     pub(crate) found: Vec<(OsString, Entry)>,
     pub(crate) changes: Vec<Change>,
     pub(crate) base: Option<Hash>,
@@ -133,7 +137,7 @@ impl Checkpoint {
     }
 }
 
-/// A path that only one of the two has in view has not changed.
+/// A path that only one of the two trees covers does not count as changed.
 pub(crate) fn changes_between(old: &Tree, new: &Tree) -> Vec<Change> {
     let is_unseen = |tree: &Tree, path: &Path| {
         !tree.contains_key(path)

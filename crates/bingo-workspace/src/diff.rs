@@ -24,7 +24,8 @@ struct FileDiff {
     text: String,
 }
 
-/// What a rewind with these outcomes would take back, each with whether others changed the file too.
+/// The changes that a rewind with these outcomes would take back. Each comes with whether somebody
+/// else changed the file too.
 pub(crate) fn taken_back(outcomes: Vec<Outcome>) -> Vec<(Change, bool)> {
     let taken_back = |Outcome { change, original, obstacle, .. }| match obstacle {
         Some(_) => (Change::new(change.path, original, change.before), true),
@@ -40,10 +41,11 @@ pub(crate) fn view(
     is_hidden: impl Fn(&Path) -> bool,
     secret: &HashSet<Hash>,
 ) -> View {
-    let changes =
-        changes.iter().filter(|(change, _)| change.is_of_a_file() && change.before != change.after);
-    let (mut summaries, mut texts, mut unlisted, mut used) = (String::new(), Vec::new(), 0, 0);
-    for (change, is_mixed) in changes {
+    let mut summaries = String::new();
+    let mut texts = Vec::new();
+    let mut unlisted = 0;
+    let mut used = 0;
+    for (change, is_mixed) in changes.iter().filter(|(change, _)| change.alters_a_file()) {
         if used > ROOM / 4 {
             unlisted += 1;
             continue;
@@ -51,10 +53,8 @@ pub(crate) fn view(
         let is_secret =
             is_hidden(&change.path) || change.contents().any(|hash| secret.contains(&hash));
         let FileDiff { summary, text } = file(store, change, &name(&change.path), is_secret);
-        let line = format!(
-            "{summary}{}\n",
-            if *is_mixed { ", with changes that are not the session's" } else { "" }
-        );
+        let note = if *is_mixed { ", with changes that are not the session's" } else { "" };
+        let line = format!("{summary}{note}\n");
         used += encoded_len(&line);
         summaries += &line;
         texts.push(text);
@@ -87,8 +87,8 @@ fn file(
     name: &str,
     is_secret: bool,
 ) -> FileDiff {
-    let (before, after) =
-        (before.as_ref().filter(|it| !it.is_folder()), after.as_ref().filter(|it| !it.is_folder()));
+    let before = before.as_ref().filter(|it| !it.is_folder());
+    let after = after.as_ref().filter(|it| !it.is_folder());
     let verb = match (before, after) {
         (None, _) => "added   ",
         (_, None) => "deleted ",

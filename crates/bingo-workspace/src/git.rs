@@ -9,7 +9,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-/// A smaller index has so few files that copying them is cheap, and a copy outlasts `rm -rf .git`.
+/// With a smaller git index, files are copied into the store instead of being left to git. That is
+/// cheap for so few, and the copies survive `rm -rf .git`.
 const LEAST_INDEX_BYTES: u64 = 200_000;
 
 #[derive(Clone)]
@@ -38,7 +39,8 @@ impl Git {
 
     fn command(&self) -> Command {
         let mut git = Command::new("git");
-        // The project must not choose the program, nor a variable the repository.
+        // The project must not supply its own `git`, and no `GIT_` variable may point git at
+        // another repository.
         let path = self.env.get("PATH").map_or("/usr/bin:/bin", String::as_str);
         let path = Vec::from_iter(bingo_sdk::shell::program_folders(path, &self.folder)).join(":");
         let env = self
@@ -96,7 +98,7 @@ impl Git {
             .collect()
     }
 
-    /// With the folders above them.
+    /// The files that git tracks although an ignore rule matches them, and the folders above them.
     pub(crate) fn tracked_though_ignored(&self) -> HashSet<PathBuf> {
         if !self.folder.join(".git").exists() {
             return HashSet::new();
@@ -159,24 +161,25 @@ fn index_entry(rest: &mut &[u8]) -> Option<(PathBuf, Tracked)> {
     let blob = str::from_utf8(&head[..tab]).ok()?.split(' ').nth(1)?.into();
     let path = OsStr::from_bytes(head.get(tab + 1..head.len() - 1)?).into();
     let mut details = String::new();
-    (0..5).try_for_each(|_| rest.read_line(&mut details).map(drop)).ok()?;
+    for _ in 0..5 {
+        rest.read_line(&mut details).ok()?;
+    }
     let field = |name| details.split_once(name)?.1.split_whitespace().next();
     let (seconds, nanos) = field("ctime:")?.split_once(':')?;
-    Some((
-        path,
-        Tracked {
-            blob,
-            changed: (seconds.parse().ok()?, nanos.parse().ok()?),
-            len: field("size:")?.parse().ok()?,
-        },
-    ))
+    let changed = (seconds.parse().ok()?, nanos.parse().ok()?);
+    let len = field("size:")?.parse().ok()?;
+    Some((path, Tracked { blob, changed, len }))
 }
 
 /// Where git keeps what belongs to this work tree alone. In a linked one, `.git` names it.
 pub(crate) fn own_folder(root: &Path) -> PathBuf {
     let git = root.join(".git");
-    let pointer = git.is_file().then(|| fs::read_to_string(&git).ok()).flatten();
-    pointer.map_or(git, |pointer| root.join(pointer.trim_start_matches("gitdir:").trim()))
+    if git.is_file()
+        && let Ok(pointer) = fs::read_to_string(&git)
+    {
+        return root.join(pointer.trim_start_matches("gitdir:").trim());
+    }
+    git
 }
 
 pub(crate) fn common_folder(root: &Path) -> PathBuf {
@@ -189,15 +192,19 @@ pub(crate) fn log_position(root: &Path) -> u64 {
     fs::metadata(own_folder(root).join("logs/HEAD")).map_or(0, |log| log.len())
 }
 
-/// The short id and the subject of each.
+/// The short id and the subject of each commit that `HEAD`'s log has after `position`.
 pub(crate) fn commits_since(root: &Path, position: u64) -> Vec<String> {
     let mut log = Vec::new();
     if let Ok(mut file) = fs::File::open(own_folder(root).join("logs/HEAD")) {
         let _ = file.seek(SeekFrom::Start(position)).and_then(|_| file.read_to_end(&mut log));
     }
+    commits_in(&String::from_utf8_lossy(&log))
+}
+
+fn commits_in(log: &str) -> Vec<String> {
     let commit = |line: &str| {
         let (_, subject) = line.split_once("\tcommit")?.1.split_once(": ")?;
         Some(format!("{:.7} {subject:.80}", line.split(' ').nth(1)?))
     };
-    String::from_utf8_lossy(&log).lines().filter_map(commit).collect()
+    log.lines().filter_map(commit).collect()
 }

@@ -5,15 +5,15 @@ use std::io;
 use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use bingo_sdk::Seq;
 use bingo_sdk::{
-    BlobId, CallKind, Effect, Event, Frame, ItemId, ItemStatus, Result, SessionId, SessionReader,
+    BlobId, CallKind, Effect, Event, Frame, ItemId, ItemStatus, Result, Seq, SessionId,
+    SessionReader,
 };
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use crate::PLUGIN;
-use crate::checkpoint::{Checkpoint, changes_between};
+use crate::checkpoint::{Change, Checkpoint, changes_between};
 use crate::plan::Step;
 use crate::project::Project;
 use crate::store::Hash;
@@ -44,9 +44,9 @@ pub(crate) struct Mark {
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Cause {
     Call,
-    /// They came between calls, while work went on in the background.
+    /// The changes came between calls, while work went on in the background.
     Background,
-    /// They are about to be made. The item's next mark says what was.
+    /// The changes are about to be made. The item's next mark says which of them were.
     Plan,
     /// A rewind or a redo.
     Undo,
@@ -85,7 +85,8 @@ pub(crate) struct History {
 
 impl History {
     pub(crate) async fn read(session: &dyn SessionReader, after: Seq) -> Result<Self> {
-        let (mut history, mut frames) = (Self::default(), session.journal(after));
+        let mut history = Self::default();
+        let mut frames = session.journal(after);
         while let Some(frame) = frames.try_next().await? {
             history.apply(&frame);
         }
@@ -95,15 +96,17 @@ impl History {
     pub(crate) fn apply(&mut self, frame: &Frame) {
         match &frame.event {
             Event::Extension { plugin, kind, payload } if plugin == PLUGIN && kind == KIND => {
-                Mark::deserialize(payload).into_iter().for_each(|mark| self.mark(mark));
+                if let Ok(mark) = Mark::deserialize(payload) {
+                    self.mark(mark);
+                }
             }
             Event::TurnStarted { .. } => self.is_marked = false,
             Event::ItemUpdated { item } if item.status == ItemStatus::Running => {
                 let Some(call) = item.call() else { return };
                 let is_delegated = call.label().kind == CallKind::Delegate;
                 if is_delegated || call.effects.iter().any(Effect::changes_something) {
-                    self.running
-                        .insert(item.id, only_writes(&call.effects).filter(|_| !is_delegated));
+                    let paths = if is_delegated { None } else { only_writes(&call.effects) };
+                    self.running.insert(item.id, paths);
                 }
             }
             Event::ItemCompleted { item } => {
@@ -132,15 +135,17 @@ impl History {
 
     fn opened(&mut self, when: SystemTime) {
         let running = std::mem::take(&mut self.running);
-        let Some(last) = self.entries.last_mut().filter(|_| !self.is_closed) else { return };
-        if last.mark.busy || self.is_marked && !running.is_empty() {
-            let only =
-                running.into_values().collect::<Option<Vec<_>>>().filter(|_| !last.mark.busy);
-            last.crash.get_or_insert(Crash {
-                when,
-                only: only.map(|all| all.concat()),
-                until: None,
-            });
+        if self.is_closed {
+            return;
+        }
+        let Some(last) = self.entries.last_mut() else { return };
+        if last.mark.busy {
+            // Background work may have changed anything.
+            last.crash.get_or_insert(Crash { when, only: None, until: None });
+        } else if self.is_marked && !running.is_empty() {
+            let paths = running.into_values().collect::<Option<Vec<_>>>();
+            let only = paths.map(|all| all.concat());
+            last.crash.get_or_insert(Crash { when, only, until: None });
         }
         // A later crash is not about this work.
         last.mark.busy = false;
@@ -165,9 +170,11 @@ pub(crate) struct Steps {
 }
 
 pub(crate) fn steps(project: &Project, entries: &[Entry]) -> io::Result<Steps> {
-    let (mut steps, mut timed, mut taken) = (Steps::default(), Vec::new(), HashSet::new());
+    let mut steps = Steps::default();
+    let mut timed = Vec::new();
+    let mut seen = HashSet::new();
     for Entry { mark, crash } in entries {
-        for id in mark.changes.iter().filter(|id| taken.insert(*id)) {
+        for id in mark.changes.iter().filter(|id| seen.insert(*id)) {
             let Some(checkpoint) = Checkpoint::load(&project.store, Hash::from_blob(id)) else {
                 steps.lost.extend_from_slice(&mark.files);
                 continue;
@@ -211,7 +218,6 @@ fn after_crash(project: &Project, before: &BlobId, crash: &Crash) -> io::Result<
         only.as_ref().is_none_or(|all| all.iter().any(|it| it.starts_with(&change.path)))
     });
     project.copy_from_git(&mut changes)?;
-    Ok(Some(
-        changes.into_iter().map(|change| Step { is_uncertain: true, ..change.into() }).collect(),
-    ))
+    let uncertain = |change: Change| Step { is_uncertain: true, ..change.into() };
+    Ok(Some(changes.into_iter().map(uncertain).collect()))
 }

@@ -29,9 +29,9 @@ pub(crate) struct Index {
 #[derive(Default)]
 pub(crate) struct Listing {
     pub(crate) entries: HashMap<OsString, Known>,
-    /// Those of the folders above it.
+    /// The ignore rules of the folders above it.
     pub(crate) inherited: Rules,
-    /// It has just come into view, so what it holds is no change.
+    /// No scan has covered it before, so its entries are not reported as changes.
     pub(crate) is_found: bool,
 }
 
@@ -62,7 +62,7 @@ impl Index {
         path.is_absolute() || self.folders.is_empty() || path.ancestors().any(is_skipped)
     }
 
-    /// In no order.
+    /// Every known path, in no particular order.
     pub(crate) fn all(&self) -> impl Iterator<Item = (PathBuf, &Known)> {
         let listed = self.folders.iter().flat_map(|(folder, listing)| {
             listing.entries.iter().map(move |(name, known)| (folder.join(name), known))

@@ -12,7 +12,8 @@ mod system {
     use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
     use rustix::io::Errno;
 
-    /// ext4, XFS, Btrfs, tmpfs, overlayfs, ZFS and F2FS. Others, such as NFS, can change unannounced.
+    /// ext4, XFS, Btrfs, tmpfs, overlayfs, ZFS and F2FS. Other file systems, such as NFS, can change
+    /// without an event.
     const LOCAL: [u32; 7] =
         [0xEF53, 0x5846_5342, 0x9123_683E, 0x0102_1994, 0x794C_7630, 0x2FC1_2FC1, 0xF2F5_2010];
 
@@ -37,14 +38,8 @@ mod system {
             let content = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE | WatchFlags::ATTRIB;
             let names = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
             let is_local = rustix::fs::statfs(folder).map(|it| LOCAL.contains(&(it.f_type as u32)));
-            match (
-                inotify::add_watch(
-                    &self.inotify,
-                    folder,
-                    content | names | WatchFlags::DONT_FOLLOW,
-                ),
-                is_local,
-            ) {
+            let flags = content | names | WatchFlags::DONT_FOLLOW;
+            match (inotify::add_watch(&self.inotify, folder, flags), is_local) {
                 (Ok(watch), Ok(true)) => {
                     self.folders.insert(watch, name.into());
                 }

@@ -55,7 +55,8 @@ pub(crate) fn paths(steps: &[Step]) -> Vec<PathBuf> {
     steps.iter().map(|step| step.change.path.clone()).collect()
 }
 
-/// By path. The last checkpoint must cover the [`paths`] of `steps`, which come oldest first.
+/// The outcome for each path, in the order of the paths. `steps` come oldest first, and the last
+/// checkpoint must cover their [`paths`].
 pub(crate) fn plan(project: &Project, steps: Vec<Step>) -> io::Result<Vec<Outcome>> {
     let mut by_path = BTreeMap::<PathBuf, Vec<Step>>::new();
     for step in steps {
@@ -123,7 +124,7 @@ fn outcome(project: &Project, path: PathBuf, steps: &[Step]) -> io::Result<Outco
     Ok(outcome)
 }
 
-/// With its content in the store, so that a redo can bring it back.
+/// What `path` holds now. Its content is put in the store, so that a redo can bring it back.
 fn present(project: &Project, path: &Path) -> io::Result<Option<Entry>> {
     let mut entry = project.entry(path);
     if let Some(Entry::File { content: content @ Content::Git(_), .. }) = &mut entry
@@ -153,7 +154,7 @@ fn take_back(
     match (held, before) {
         _ if held == before => Ok(held.clone()),
         (_, Some(Entry::Elsewhere)) => Err(Obstacle::MovedIn.into()),
-        // What tools build is theirs to clean up.
+        // An ignored folder, such as a build's output, is left as it is.
         (Some(Entry::SkippedFolder), None | Some(Entry::Folder { .. })) => Ok(held.clone()),
         _ if held.iter().chain(before).any(Entry::is_skipped) => Err(Obstacle::NotCovered.into()),
         (_, Some(file @ Entry::File { .. }))
@@ -177,8 +178,9 @@ fn merge(store: &Store, base: &Entry, ours: &Entry, theirs: &Entry) -> Result<En
         Entry::File { content: Content::Stored(hash), mode } => Ok((*hash, *mode)),
         _ => Err(Obstacle::Conflict),
     };
-    let ((base, base_mode), (ours, our_mode), (theirs, their_mode)) =
-        (parts(base)?, parts(ours)?, parts(theirs)?);
+    let (base, base_mode) = parts(base)?;
+    let (ours, our_mode) = parts(ours)?;
+    let (theirs, their_mode) = parts(theirs)?;
     let text = |hash| {
         store
             .get(hash)

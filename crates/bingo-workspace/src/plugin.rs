@@ -15,10 +15,16 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
 use crate::history::Cause;
+use crate::plan::Outcome;
 use crate::project::Projects;
-use crate::recorder::{Author, IsHidden, Recorder};
+use crate::recorder::{Author, IsHidden, Recorder, named};
 use crate::undo::{Past, report, shown};
 use crate::{PLUGIN, blocking, diff, worktree};
+
+const FILES_KEPT: &str = "The user went back in the conversation, but kept the files as later \
+    turns left them. These may not be as you remember";
+const FILES_PUT_BACK: &str = "The user put the project's files back to another point in time. \
+    These are not as the conversation says";
 
 /// Says which files' content a session must show to nobody.
 pub type Withholds = Arc<dyn Fn(&SessionInfo) -> IsHidden + Send + Sync>;
@@ -60,20 +66,21 @@ impl Workspace {
             return known.recorder.clone();
         }
         let project = self.projects.of(&session.cwd);
-        let parents = session
-            .parent
-            .and_then(|parent| open.get(&parent.session))
-            .map(|it| it.recorder.clone());
-        let recorder =
-            parents.filter(|it| Arc::ptr_eq(&it.project, &project)).unwrap_or_else(|| {
+        // A sub-agent in its parent's project shares the parent's recorder.
+        let recorder = match session.parent.and_then(|parent| open.get(&parent.session)) {
+            Some(parent) if Arc::ptr_eq(&parent.recorder.project, &project) => {
+                parent.recorder.clone()
+            }
+            _ => {
                 let shares_all_but = self.is_in_cluster.then(|| (self.withholds)(&session));
                 Arc::new(Recorder::new(project, link.clone(), shares_all_but))
-            });
+            }
+        };
         open.insert(session.id, Open { link, recorder: recorder.clone() });
         recorder
     }
 
-    /// [`Plugin::run`] starts with the session, but in a task of its own.
+    /// Waits for [`Plugin::run`] to make the recorder, since that runs in a task of its own.
     async fn recorder_of(&self, session: &SessionInfo) -> Arc<Recorder> {
         loop {
             if let Some(open) = self.open.lock().get(&session.id) {
@@ -106,32 +113,27 @@ impl Workspace {
         let steps = std::mem::take(&mut past.steps.all);
         if !undo.scope.has_files() {
             let outcomes = recorder.plan(steps).await?;
-            let changed = outcomes
-                .iter()
-                .filter(|it| it.change.is_of_a_file() && it.change.before != it.change.after);
+            let changed = outcomes.iter().filter(|it| it.change.alters_a_file());
             let changed = Vec::from_iter(changed.map(|it| name(&it.change.path)));
-            let lead = "The user went back in the conversation, but kept the files as later turns left them. These may not be as you remember";
-            tell(session, undo.item, lead, &changed).await?;
-            return Ok(Vec::from_iter(
-                (!changed.is_empty()).then(|| "The files stay as they are.".into()),
-            ));
+            if changed.is_empty() {
+                return Ok(Vec::new());
+            }
+            tell(session, undo.item, FILES_KEPT, &changed).await?;
+            return Ok(vec!["The files stay as they are.".into()]);
         }
         let author = Author { session: session.session().id, item: undo.item };
         let outcomes = recorder.take_back(steps, author, Cause::Undo).await.map_err(|error| {
             let message = format!("{}, so the conversation stays as it is", error.message);
             Error::new(error.code, message).hint("mend that, and try again")
         })?;
-        // With both halves, the model's picture is right but for the files that stayed.
-        let is_surprising = |it: &&crate::plan::Outcome| {
-            it.obstacle.is_some()
-                || !undo.scope.has_chat()
-                    && it.change.is_of_a_file()
-                    && it.change.before != it.change.after
+        // If the conversation went back too, the model is wrong only about the files that could
+        // not be restored. Otherwise it is also wrong about each file that was.
+        let is_surprising = |it: &&Outcome| {
+            it.obstacle.is_some() || !undo.scope.has_chat() && it.change.alters_a_file()
         };
         let surprising =
             Vec::from_iter(outcomes.iter().filter(is_surprising).map(|it| name(&it.change.path)));
-        let lead = "The user put the project's files back to another point in time. These are not as the conversation says";
-        tell(session, undo.item, lead, &surprising).await?;
+        tell(session, undo.item, FILES_PUT_BACK, &surprising).await?;
         Ok(report(&past, &outcomes, name, true))
     }
 }
@@ -140,15 +142,10 @@ async fn tell(session: &dyn SessionLink, item: ItemId, lead: &str, files: &[Stri
     if files.is_empty() {
         return Ok(());
     }
-    let files = crate::recorder::named(&Vec::from_iter(files.iter().map(PathBuf::from)));
+    let files = named(&Vec::from_iter(files.iter().map(PathBuf::from)));
     let text = format!("{lead}, so read them again before you rely on them: {files}");
-    session
-        .note(
-            format!("files:{item}").into(),
-            Origin::Tool { name: "rewind".into() },
-            vec![Part::text(text)],
-        )
-        .await
+    let origin = Origin::Tool { name: "rewind".into() };
+    session.note(format!("files:{item}").into(), origin, vec![Part::text(text)]).await
 }
 
 #[async_trait]
@@ -195,7 +192,8 @@ impl Plugin for Workspace {
         else {
             return Ok(None);
         };
-        let (outline, cwd) = (session.outline().await?, session.session().cwd.clone());
+        let outline = session.outline().await?;
+        let cwd = session.session().cwd.clone();
         let turn = (!argument.is_empty()).then(|| outline.find(argument));
         let since = turn.clone().and_then(Result::ok);
         let recorder = self.recorder_of(session.session()).await;
@@ -207,11 +205,9 @@ impl Plugin for Workspace {
                 project.root().join(&step.change.path).starts_with(cwd.join(argument))
             });
             if steps.all.is_empty() {
-                return Err(Error::new(
-                    no_turn.code,
-                    format!("{}, and no such file was changed", no_turn.message),
-                )
-                .hint(no_turn.hint.unwrap_or_default()));
+                let message = format!("{}, and no such file was changed", no_turn.message);
+                let hint = no_turn.hint.unwrap_or_default();
+                return Err(Error::new(no_turn.code, message).hint(hint));
             }
         }
         let outcomes = recorder.plan(steps.all).await?;
@@ -232,12 +228,8 @@ impl Plugin for Workspace {
         }
         let (recorder, mut past) = self.past(undo, session).await?;
         let outcomes = recorder.plan(std::mem::take(&mut past.steps.all)).await?;
-        let lines = report(
-            &past,
-            &outcomes,
-            |path| shown(path, recorder.project.root(), &session.session().cwd),
-            false,
-        );
+        let name = |path: &Path| shown(path, recorder.project.root(), &session.session().cwd);
+        let lines = report(&past, &outcomes, name, false);
         Ok(if lines.is_empty() { vec!["No file would change.".into()] } else { lines })
     }
 
@@ -258,8 +250,9 @@ impl Worktrees for Workspace {
         folder: Option<&Path>,
         item: ItemId,
     ) -> Result<PathBuf> {
-        let (projects, cwd, folder) =
-            (self.projects.clone(), parent.cwd.clone(), folder.map(Path::to_owned));
+        let projects = self.projects.clone();
+        let cwd = parent.cwd.clone();
+        let folder = folder.map(Path::to_owned);
         let created =
             blocking(move || worktree::for_child(&projects, &cwd, folder.as_deref(), item)).await;
         created.map_err(|error| {
@@ -276,7 +269,8 @@ impl Worktrees for Workspace {
         item: ItemId,
     ) -> Result<String> {
         let author = Author { session: parent.id, item };
-        let (recorder, is_hidden) = (self.recorder_of(parent).await, (self.withholds)(parent));
+        let recorder = self.recorder_of(parent).await;
+        let is_hidden = (self.withholds)(parent);
         worktree::finish(self.projects.of(folder), merges, &recorder, author, is_hidden).await
     }
 }
@@ -316,7 +310,7 @@ impl Observer for Turns {
         }
     }
 
-    /// The process may end with the turn.
+    /// Records background work before a turn ends, since the process may end with it.
     async fn react(&self, moment: Moment, _: &SessionInfo) -> Vec<Reaction> {
         if moment == Moment::BeforeEnd
             && let Some(Open { link, recorder }) = self.open()

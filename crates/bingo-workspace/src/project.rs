@@ -21,7 +21,8 @@ use crate::store::{Hash, Store};
 /// Up to so many entries, looking at each is about as quick as asking the kernel.
 const SMALL_PROJECT: usize = 300;
 
-/// More paths than a call names are those of a rewind, whose folders the scan will list.
+/// The most paths that are followed one by one. Only a rewind names more, and the scan lists the
+/// folders of those anyway.
 const MOST_NAMED: usize = 16;
 
 /// The projects that are in use.
@@ -89,7 +90,7 @@ struct State {
     findings: Findings,
     /// The latest checkpoint.
     head: Option<Hash>,
-    /// The store's count when `head` was known to be whole.
+    /// The store's count of evictions when all of `head` was last known to be stored.
     evictions: u64,
     watches: Vec<Weak<Watch>>,
 }
@@ -140,7 +141,8 @@ impl Project {
         self.update(&mut self.state.lock(), named)
     }
 
-    /// Like [`Self::head`], and watches from there on: only `named`, or with `is_command` everything.
+    /// Like [`Self::head`], and also watches for later changes: to `named` alone or, with
+    /// `is_command`, to any path.
     pub(crate) fn watch(
         &self,
         named: &[PathBuf],
@@ -148,7 +150,7 @@ impl Project {
     ) -> io::Result<(Hash, Arc<Watch>)> {
         let mut state = self.state.lock();
         let head = self.update(&mut state, named)?;
-        // A file's other names change with it, and they may be anywhere.
+        // A file's hard links change with it, and they may be anywhere.
         let is_linked = |path: &PathBuf| {
             self.root().join(path).symlink_metadata().is_ok_and(|it| it.is_file() && it.nlink() > 1)
         };
@@ -218,7 +220,8 @@ impl Project {
         }
     }
 
-    /// Makes them the newest in the store. One that is gone from there is read again.
+    /// Marks the content of the present files as just used, so that it is evicted last. A file
+    /// whose content is gone already will be read again.
     fn keep_present_files(&self, state: &mut State) {
         for known in state.index.all_mut() {
             known.is_in_doubt |= known.entry.stored().is_some_and(|hash| !self.store.keep(hash));
@@ -239,7 +242,8 @@ impl Project {
             *notifier = Notifier::new();
             *is_current = false;
         }
-        let (was_current, started) = (take(is_current), SystemTime::now());
+        let was_current = take(is_current);
+        let started = SystemTime::now();
         let changed = notifier.as_mut().and_then(Notifier::changed).filter(|_| was_current);
         let mut scan = Scan {
             root: self.root(),
@@ -272,7 +276,7 @@ impl Project {
         Ok(())
     }
 
-    /// Stores the findings, apart by whose they are.
+    /// Stores the findings: a checkpoint for each watch on named paths, then one for the rest.
     fn save(&self, state: &mut State) -> io::Result<Hash> {
         self.copy_from_git(&mut state.findings.changes)?;
         let watches = Vec::from_iter(state.watches.iter().filter_map(Weak::upgrade));
@@ -290,10 +294,10 @@ impl Project {
             Some(head) if state.findings.found.is_empty() => return Ok(head),
             Some(_) => checkpoint.found.clone_from(&state.findings.found),
             None => {
-                checkpoint
-                    .found
-                    .extend(state.index.all().map(|(path, it)| (path.into(), it.entry.clone())));
-                // In order, it shares its chunks with the one that the last process stored.
+                for (path, known) in state.index.all() {
+                    checkpoint.found.push((path.into(), known.entry.clone()));
+                }
+                // Sorted, it shares most of its chunks with the list that the last process stored.
                 checkpoint.found.sort_unstable_by(|one, other| one.0.cmp(&other.0));
             }
         }

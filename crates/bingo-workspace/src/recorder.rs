@@ -35,7 +35,7 @@ pub(crate) struct Recorder {
     pub(crate) journal: Arc<dyn SessionLink>,
     /// In a cluster, changes also go to the sessions' store, where the other nodes find them.
     shares_all_but: Option<IsHidden>,
-    /// The contents that have been kept from there.
+    /// The contents of hidden files, which must never go to the sessions' store.
     secret: Mutex<HashSet<Hash>>,
     /// The checkpoint in this turn's last mark.
     marked: Mutex<Option<Hash>>,
@@ -81,7 +81,14 @@ impl Recorder {
         *self.marked.lock() = None;
     }
 
-    /// Returns once whatever `call` changes can be taken back. What it gives records the changes.
+    /// Takes a checkpoint, and gives its id.
+    async fn checkpoint(&self) -> Result<Hash> {
+        let project = self.project.clone();
+        blocking(move || project.head(&[])).await
+    }
+
+    /// Returns once whatever `call` changes can be taken back. Await the future that it gives after
+    /// the call, to record the changes.
     pub(crate) async fn before(
         self: Arc<Self>,
         call: &Proposal,
@@ -91,7 +98,8 @@ impl Recorder {
             Effect::Write { path } => Some(self.project.relative(path)),
             _ => None,
         });
-        let (named, project) = (Vec::from_iter(written), self.project.clone());
+        let named = Vec::from_iter(written);
+        let project = self.project.clone();
         let is_command = call.label.command().is_some() || only_writes(&call.effects).is_none();
         let (head, watch) = blocking(move || project.watch(&named, is_command)).await?;
         let author = Author { session: call.session.id, item: call.item };
@@ -116,12 +124,12 @@ impl Recorder {
     ) -> Result<Changes> {
         // Asked first, so that nothing falls between the work's end and the checkpoint.
         let signals = if is_command { work_in_progress(&**link).await } else { BTreeSet::new() };
-        let project = self.project.clone();
-        let head = blocking(move || project.head(&[])).await;
+        let head = self.checkpoint().await;
         // If the changes cannot be stored now, they are still this call's when they can.
-        let is_new =
-            (!signals.is_empty() || head.is_err()) && self.go_on(author, &watch, signals, link);
-        let (head, seen) = (head?, watch.take());
+        let goes_on = !signals.is_empty() || head.is_err();
+        let is_new = goes_on && self.watch_in_background(author, &watch, signals, link);
+        let head = head?;
+        let seen = watch.take();
         let files =
             seen.files.iter().take(MOST_REPORTED).map(|path| self.project.root().join(path));
         let files = Vec::from_iter(files.filter(|_| is_command));
@@ -137,8 +145,9 @@ impl Recorder {
         Ok(changes)
     }
 
-    /// Keeps watching while the session has work in the background. Says whether that is news.
-    fn go_on(
+    /// Keeps watching while the session has work in the background. Returns false if it was being
+    /// watched already.
+    fn watch_in_background(
         self: &Arc<Self>,
         author: Author,
         watch: &Arc<Watch>,
@@ -154,7 +163,8 @@ impl Recorder {
             return false;
         }
         all.insert(author.session, Background { watch: watch.clone(), item: author.item, signals });
-        let (recorder, session) = (self.clone(), link.clone());
+        let recorder = self.clone();
+        let session = link.clone();
         self.journal.beside(Box::pin(async move {
             while recorder.background.lock().contains_key(&author.session) {
                 tokio::time::sleep(BACKGROUND_PERIOD).await;
@@ -167,27 +177,28 @@ impl Recorder {
 
     /// Records what the session's background work has changed, and whether it has ended.
     pub(crate) async fn catch_up(&self, session: &dyn SessionLink) -> Result<()> {
-        let (id, _alone) = (session.session().id, self.catching_up.lock().await);
+        let id = session.session().id;
+        let _alone = self.catching_up.lock().await;
         if !self.background.lock().contains_key(&id) {
             return Ok(());
         }
         let has_ended = work_in_progress(session).await.is_empty();
-        let project = self.project.clone();
-        let head = blocking(move || project.head(&[])).await?;
-        let ended = has_ended.then(|| self.background.lock().remove(&id)).flatten();
+        let head = self.checkpoint().await?;
+        let ended = if has_ended { self.background.lock().remove(&id) } else { None };
         if let Some(Background { watch, item, .. }) = ended {
             self.mark(Cause::Background, Author { session: id, item }, head, watch.take()).await?;
         }
         self.mark_background(head).await
     }
 
-    /// The marks that [`Self::catch_up`] would make. Nothing can be journaled while input is expanded.
+    /// The marks that [`Self::catch_up`] would make. It is for commands such as `/diff`, since
+    /// nothing can be journaled while input is expanded.
     pub(crate) async fn pending(&self) -> Result<Vec<Mark>> {
-        let (all, project) = (self.background.lock().clone(), self.project.clone());
+        let all = self.background.lock().clone();
         if all.is_empty() {
             return Ok(Vec::new());
         }
-        let head = blocking(move || project.head(&[])).await?;
+        let head = self.checkpoint().await?;
         let mark = |(session, Background { watch, item, .. })| {
             self.new_mark(Cause::Background, Author { session, item }, head, watch.peek())
         };
@@ -284,9 +295,9 @@ impl Recorder {
 pub(crate) fn named(paths: &[PathBuf]) -> String {
     let mut names =
         Vec::from_iter(paths.iter().take(MOST_NAMED).map(|it| it.display().to_string()));
-    names.extend(
-        (paths.len() > MOST_NAMED).then(|| format!("and {} more", paths.len() - MOST_NAMED)),
-    );
+    if paths.len() > MOST_NAMED {
+        names.push(format!("and {} more", paths.len() - MOST_NAMED));
+    }
     names.join(", ")
 }
 

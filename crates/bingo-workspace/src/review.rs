@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use bingo_sdk::limits::PLUGIN_PAYLOAD;
 use bingo_sdk::{Event, Frame, Result, TurnId, View};
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
@@ -11,6 +12,7 @@ use crate::blocking;
 use crate::checkpoint::Change;
 use crate::diff;
 use crate::history::{self, Cause, History};
+use crate::plan::Step;
 use crate::project::Projects;
 use crate::recorder::IsHidden;
 use crate::undo::shown;
@@ -22,7 +24,9 @@ pub async fn review(
     only: Option<TurnId>,
     is_hidden: IsHidden,
 ) -> Result<View> {
-    let (mut history, mut range, mut is_wanted) = (History::default(), 0..0, only.is_none());
+    let mut history = History::default();
+    let mut range = 0..0;
+    let mut is_wanted = only.is_none();
     let mut diffs_of_calls = String::new();
     while let Some(frame) = frames.try_next().await? {
         history.apply(&frame);
@@ -33,9 +37,7 @@ pub async fn review(
                     range.start = history.entries.len();
                 }
             }
-            Event::ItemCompleted { item }
-                if is_wanted && diffs_of_calls.len() < bingo_sdk::limits::PLUGIN_PAYLOAD =>
-            {
+            Event::ItemCompleted { item } if is_wanted && diffs_of_calls.len() < PLUGIN_PAYLOAD => {
                 if let Some(View::Diff { text }) =
                     item.call().and_then(|call| call.output.as_ref()?.view.as_ref())
                 {
@@ -48,25 +50,41 @@ pub async fn review(
             range.end = history.entries.len();
         }
     }
-    let (project, cwd) = (projects.of(cwd), cwd.to_owned());
+    let project = projects.of(cwd);
+    let cwd = cwd.to_owned();
     blocking(move || {
-        let entries = &history.entries[range];
+        let mut entries = &history.entries[range];
         // A rewind after a turn is no part of it.
-        let own = entries.iter().take_while(|it| only.is_none() || !matches!(it.mark.cause, Cause::Plan | Cause::Undo)).count();
-        let steps = history::steps(&project, &entries[..own])?;
+        let is_rewind = |it: &history::Entry| matches!(it.mark.cause, Cause::Plan | Cause::Undo);
+        if only.is_some()
+            && let Some(rewind) = entries.iter().position(is_rewind)
+        {
+            entries = &entries[..rewind];
+        }
+        let steps = history::steps(&project, entries)?;
         if !steps.lost.is_empty() {
-            let text = format!("Some checkpoints are not on this machine, so these are the model's own edits, one by one.\n{diffs_of_calls}");
+            let text = format!(
+                "Some checkpoints are not on this machine, so these are the model's own edits, \
+                 one by one.\n{diffs_of_calls}"
+            );
             return Ok(View::Diff { text });
         }
-        let mut net = BTreeMap::new();
-        for Change { path, before, after, .. } in steps.all.into_iter().map(|step| step.change) {
-            let (_, latest) = net.entry(path).or_insert((before, None));
-            *latest = after;
-        }
-        let changes = Vec::from_iter(net.into_iter().map(|(path, (before, after))| (Change::new(path, before, after), false)));
+        let changes = Vec::from_iter(net_changes(steps.all).map(|change| (change, false)));
         let is_hidden = |path: &Path| is_hidden(&project.root().join(path));
         let whole = history::steps(&project, &history.entries)?.all;
         let secret = project.secret_contents(whole.iter().map(|it| &it.change), &is_hidden);
-        Ok(diff::view(&project.store, &changes, |path| shown(path, project.root(), &cwd), is_hidden, &secret))
-    }).await
+        let name = |path: &Path| shown(path, project.root(), &cwd);
+        Ok(diff::view(&project.store, &changes, name, is_hidden, &secret))
+    })
+    .await
+}
+
+/// One change for each path, from before its first step to after its last.
+fn net_changes(steps: Vec<Step>) -> impl Iterator<Item = Change> {
+    let mut net = BTreeMap::new();
+    for Change { path, before, after, .. } in steps.into_iter().map(|step| step.change) {
+        let (_, latest) = net.entry(path).or_insert((before, None));
+        *latest = after;
+    }
+    net.into_iter().map(|(path, (before, after))| Change::new(path, before, after))
 }

@@ -89,10 +89,12 @@ impl Scan<'_> {
         let Ok(names) = fs::read_dir(&place) else { return Ok(Vec::new()) };
         rules.extend(self.ignores.load(&place, &place.join(".gitignore")));
 
-        let (mut entries, now) = (HashMap::with_capacity(listing.entries.len()), SystemTime::now());
+        let mut entries = HashMap::with_capacity(listing.entries.len());
+        let now = SystemTime::now();
         self.unlisted_bytes = 0;
         for file in names.flatten() {
-            let (name, Ok(found)) = (file.file_name(), file.metadata()) else { continue };
+            let Ok(found) = file.metadata() else { continue };
+            let name = file.file_name();
             let old = self.index.folders[folder].entries.get(&name);
             let known = match old {
                 Some(old)
@@ -158,12 +160,13 @@ impl Scan<'_> {
 
     fn is_ignored(&self, path: &Path, is_folder: bool, rules: &Rules) -> bool {
         let is_tracked = |path: &Path| self.index.tracked_though_ignored.contains(path);
-        let is_there_for_others = |folder: &Path| {
+        // Such a folder is ignored, and is scanned only for the tracked files in it.
+        let is_only_for_tracked = |folder: &Path| {
             is_tracked(folder) && self.index.get(folder).is_some_and(|it| it.is_ignored)
         };
         (is_folder || !is_tracked(path))
             && (is_ignored(rules, &self.root.join(path), is_folder)
-                || path.parent().is_some_and(is_there_for_others))
+                || path.parent().is_some_and(is_only_for_tracked))
     }
 
     fn subfolder(
@@ -174,7 +177,8 @@ impl Scan<'_> {
         is_ignored: bool,
     ) -> Entry {
         let old = old.map(|old| &old.entry);
-        // One that is in view stays so. Otherwise a command could hide what it changes.
+        // A folder that is covered stays covered. Otherwise a command could hide what it changes
+        // by adding an ignore rule.
         if !matches!(old, Some(Entry::Folder { .. })) {
             let is_own = self.store.folder.parent() == Some(&self.root.join(path));
             let is_ignored = is_ignored && !self.index.tracked_though_ignored.contains(path);
@@ -182,9 +186,9 @@ impl Scan<'_> {
                 return Entry::SkippedFolder;
             }
             if self.index.entries > MOST_ENTRIES {
-                self.findings
-                    .too_large
-                    .extend((old != Some(&Entry::SkippedFolder)).then(|| path.into()));
+                if old != Some(&Entry::SkippedFolder) {
+                    self.findings.too_large.push(path.into());
+                }
                 return Entry::SkippedFolder;
             }
         }
@@ -212,9 +216,8 @@ impl Scan<'_> {
         let added = on_disk(found.len()).saturating_sub(old.map_or(0, Known::stored_bytes));
         let has_room = added == 0
             || self.index.stored_bytes + self.unlisted_bytes + added <= self.store.cap / 2;
-        let Some(content) =
-            (found.len() <= limit && has_room).then(|| read(&place, limit)).flatten()
-        else {
+        let content = if found.len() <= limit && has_room { read(&place, limit) } else { None };
+        let Some(content) = content else {
             return Ok(Some(Entry::SkippedFile {
                 len: found.len(),
                 modified: (found.mtime(), found.mtime_nsec()),
@@ -293,11 +296,14 @@ impl Scan<'_> {
             self.index.entries + usize::from(new.is_some()) - usize::from(old.is_some());
         self.index.stored_bytes += new.map_or(0, Known::stored_bytes);
         self.index.stored_bytes -= old.as_ref().map_or(0, Known::stored_bytes);
-        self.findings
-            .departed
-            .extend(old.iter().filter(|it| !it.entry.is_skipped()).map(|it| it.stamp.inode));
+        if let Some(old) = &old
+            && !old.entry.is_skipped()
+        {
+            self.findings.departed.insert(old.stamp.inode);
+        }
         let is_ignored = new.or(old.as_ref()).is_some_and(|known| known.is_ignored);
-        let (before, after) = (old.map(|old| old.entry), new.map(|new| new.entry.clone()));
+        let before = old.map(|old| old.entry);
+        let after = new.map(|new| new.entry.clone());
         if came_into_view {
             self.findings.found.extend(after.map(|entry| (path.into(), entry)));
         } else if before != after {
@@ -307,7 +313,8 @@ impl Scan<'_> {
 
     /// Looks at one file by its name, from now on at each scan.
     pub(crate) fn named(&mut self, path: &Path) -> io::Result<()> {
-        let (place, now) = (self.root.join(path), SystemTime::now());
+        let place = self.root.join(path);
+        let now = SystemTime::now();
         let old = self.index.named.get(path).cloned();
         let is_new = old.is_none();
         let old = old.flatten();
@@ -358,7 +365,7 @@ fn mode(found: &Metadata) -> u32 {
     found.mode() & 0o7777
 }
 
-/// Anything may have taken the file's place since it was listed.
+/// Follows no link and waits for no pipe, since either may have replaced the file after the listing.
 pub(crate) fn open(place: &Path) -> Option<File> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     rustix::fs::open(place, flags, Mode::empty()).ok().map(File::from)

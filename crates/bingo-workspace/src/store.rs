@@ -1,7 +1,7 @@
 //! Content by its hash, compressed, in one folder that all projects and processes share.
 //!
-//! Long content is cut into chunks where its own bytes say, so that versions of a file share most of
-//! theirs. An object's time is that of its last use, and past the cap the oldest go first.
+//! Long content is cut into content-defined chunks, so that versions of a file share most of them.
+//! An object's modification time is that of its last use. Past the cap, the oldest are evicted.
 
 use std::fmt;
 use std::fs::{self, DirBuilder, File};
@@ -62,7 +62,7 @@ struct Usage {
 }
 
 impl Store {
-    /// Touches nothing.
+    /// Creates no file or folder.
     pub(crate) fn new(folder: PathBuf, cap: u64, sync: bool) -> Self {
         Self { folder, cap, sync, unflushed: Mutex::default() }
     }
@@ -95,11 +95,9 @@ impl Store {
 
     /// Marks content as used, and says whether it is there.
     pub(crate) fn keep(&self, hash: Hash) -> bool {
+        let keep_chunks = |chunks: Vec<Hash>| chunks.into_iter().all(|it| touch(&self.path(it)));
         touch(&self.path(hash))
-            || touch(&self.list_path(hash))
-                && self
-                    .chunks(hash)
-                    .is_some_and(|all| all.into_iter().all(|it| touch(&self.path(it))))
+            || touch(&self.list_path(hash)) && self.chunks(hash).is_some_and(keep_chunks)
     }
 
     /// Makes what was put durable, and says whether the store is now past its cap.
@@ -224,7 +222,8 @@ pub(crate) fn sync_file_system(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// An empty object is what a power cut leaves of one that was never flushed.
+/// Sets an object's time to now, and says whether it exists. An empty one counts as missing: a
+/// power cut leaves that of an object that was never flushed.
 fn touch(path: &Path) -> bool {
     let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
     let times = Timestamps { last_access: now, last_modification: now };
@@ -232,7 +231,7 @@ fn touch(path: &Path) -> bool {
         && utimensat(CWD, path, &times, AtFlags::empty()).is_ok()
 }
 
-/// With the block size of most file systems.
+/// Rounds up to the block size of most file systems.
 pub(crate) fn on_disk(bytes: u64) -> u64 {
     bytes.next_multiple_of(4096)
 }

@@ -1,6 +1,7 @@
 //! The file side of a rewind and of a redo, and the words for what it does.
 
 use std::collections::HashSet;
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -41,11 +42,12 @@ impl Recorder {
         let mut past = self
             .past(session, turn, |mark| turn.is_none_or(|turn| mark.item.follows(turn)))
             .await?;
-        let known =
-            past.steps.all.iter().filter_map(|it| {
-                Some((it.change.path.clone(), it.change.after.as_ref()?.stored()?))
-            });
-        let known = HashSet::<_>::from_iter(known);
+        let mut known = HashSet::new();
+        for Step { change, .. } in &past.steps.all {
+            if let Some(hash) = change.after.as_ref().and_then(Entry::stored) {
+                known.insert((change.path.clone(), hash));
+            }
+        }
         let mut earlier = Vec::new();
         for write in writes {
             let path = self.project.relative(&write.path);
@@ -159,13 +161,12 @@ impl Recorder {
         if steps.is_empty() {
             return Ok(Vec::new());
         }
-        let (recorder, runtime) = (self.clone(), Handle::current());
+        let recorder = self.clone();
+        let runtime = Handle::current();
         blocking(move || {
             let project = &recorder.project;
             let mark = |cause, head, seen| {
-                runtime
-                    .block_on(recorder.mark(cause, author, head, seen))
-                    .map_err(std::io::Error::other)
+                runtime.block_on(recorder.mark(cause, author, head, seen)).map_err(io::Error::other)
             };
             let _alone = project.restoring.lock();
             let (head, watch) = project.watch(&plan::paths(&steps), false)?;
@@ -198,14 +199,14 @@ impl Recorder {
         if past.unmarked.is_empty() {
             return Ok(());
         }
-        let (project, changes) = (self.project.clone(), std::mem::take(&mut past.unmarked));
+        let project = self.project.clone();
+        let changes = std::mem::take(&mut past.unmarked);
         // A ULID starts with its time in milliseconds, in 48 bits.
         let taken = UNIX_EPOCH + Duration::from_millis((u128::from(turn) >> 80) as u64);
         let saved = blocking(move || {
-            Ok((
-                Checkpoint { taken, ..Checkpoint::new(None, changes) }.save(&project.store)?,
-                project.head(&[])?,
-            ))
+            let checkpoint = Checkpoint { taken, ..Checkpoint::new(None, changes) };
+            let id = checkpoint.save(&project.store)?;
+            Ok((id, project.head(&[])?))
         });
         let (id, head) = saved.await?;
         let author = Author { session: session.session().id, item: (u128::from(turn) + 1).into() };
@@ -232,20 +233,44 @@ pub(crate) fn report(
     } else {
         ["would keep", "Would restore", "Would delete", "Would merge"]
     };
-    let (mut lines, mut plain, mut uncertain) = (Vec::new(), Vec::new(), Vec::new());
+    let mut lines = Vec::new();
+    let mut plain = Vec::new();
+    let mut uncertain = Vec::new();
     for Outcome { change, obstacle, is_merged, is_uncertain, .. } in outcomes {
-        let (name, stays) = (name(&change.path), change.before == change.after);
+        let name = name(&change.path);
+        let stays = change.before == change.after;
         match obstacle {
-            Some(Obstacle::Conflict) if stays => lines.push(format!("Conflict: {kept} {name} as it is: it has changed since the session wrote it.")),
-            Some(Obstacle::Conflict) => lines.push(format!("Conflict: {} {name} only in part: something else changed it between two of the session's writes, and that is kept.", restored.to_lowercase())),
-            Some(Obstacle::NotCovered) => lines.push(format!("Cannot restore {name}: it is ignored, too large or unreadable, so it has no checkpoint.")),
-            Some(Obstacle::MovedIn) => lines.push(format!("Cannot move {name} back, so it stays: its old place is taken, or has no checkpoints.")),
-            Some(Obstacle::Evicted) => lines.push(format!("Cannot restore {name}: its checkpoint is gone, or is on another machine.")),
-            None if stays || !change.is_of_a_file() => continue,
-            None if *is_merged => lines.push(format!("{merged} {name}, keeping what else changed in it.")),
-            None => plain.push(format!("{} {name}.", if change.after.is_some() { restored } else { deleted })),
+            Some(Obstacle::Conflict) if stays => lines.push(format!(
+                "Conflict: {kept} {name} as it is: it has changed since the session wrote it."
+            )),
+            Some(Obstacle::Conflict) => lines.push(format!(
+                "Conflict: {} {name} only in part: something else changed it between two of the \
+                 session's writes, and that is kept.",
+                restored.to_lowercase()
+            )),
+            Some(Obstacle::NotCovered) => lines.push(format!(
+                "Cannot restore {name}: it is ignored, too large or unreadable, so it has no \
+                 checkpoint."
+            )),
+            Some(Obstacle::MovedIn) => lines.push(format!(
+                "Cannot move {name} back, so it stays: its old place is taken, or has no \
+                 checkpoints."
+            )),
+            Some(Obstacle::Evicted) => lines.push(format!(
+                "Cannot restore {name}: its checkpoint is gone, or is on another machine."
+            )),
+            None if !change.alters_a_file() => continue,
+            None if *is_merged => {
+                lines.push(format!("{merged} {name}, keeping what else changed in it."));
+            }
+            None => {
+                let verb = if change.after.is_some() { restored } else { deleted };
+                plain.push(format!("{verb} {name}."));
+            }
         }
-        uncertain.extend((*is_uncertain && !stays).then_some(name));
+        if *is_uncertain && !stays {
+            uncertain.push(name);
+        }
     }
     if !past.steps.lost.is_empty() {
         lines.push(format!(
@@ -256,7 +281,8 @@ pub(crate) fn report(
     if !uncertain.is_empty() {
         uncertain.truncate(MOST_LISTED);
         lines.push(format!(
-            "These changed between calls, by background work or perhaps by your hand, and /redo brings them back: {}.",
+            "These changed between calls, by background work or perhaps by your hand, and /redo \
+             brings them back: {}.",
             uncertain.join(", ")
         ));
     }
@@ -265,6 +291,8 @@ pub(crate) fn report(
     }
     let unlisted = plain.len().saturating_sub(MOST_LISTED);
     lines.extend(plain.into_iter().take(MOST_LISTED));
-    lines.extend((unlisted > 0).then(|| format!("And so with {unlisted} more files.")));
+    if unlisted > 0 {
+        lines.push(format!("And so with {unlisted} more files."));
+    }
     lines
 }

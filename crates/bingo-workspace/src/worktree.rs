@@ -36,7 +36,7 @@ pub fn open(projects: &Projects, cwd: &Path, name: &str) -> Result<PathBuf> {
     let project = projects.of(cwd);
     let opened = || {
         let root = place(&project, name)?;
-        // Git holds this lock until the checkout is whole, so a kill has cut that short.
+        // Git removes this lock once the checkout is whole. If it is there, git was killed.
         if fs::read(git::own_folder(&root).join("locked"))
             .is_ok_and(|why| why.starts_with(b"initializing"))
         {
@@ -53,14 +53,15 @@ pub fn open(projects: &Projects, cwd: &Path, name: &str) -> Result<PathBuf> {
     })
 }
 
-/// Makes the worktree that held `cwd` again, if it was removed for being clean.
+/// Makes the worktree that held `cwd` again, if it was removed for being clean. If that fails, the
+/// caller finds the folder missing.
 pub fn reopen(projects: &Projects, cwd: &Path) {
     if let Some((main, root)) = containing(cwd)
         && !root.exists()
         && let Some(name) = root.file_name().and_then(|name| name.to_str())
+        && open(projects, main, name).is_ok()
     {
-        // If it cannot be made, the caller finds the folder missing.
-        let _ = open(projects, main, name).map(|_| fs::create_dir_all(cwd));
+        let _ = fs::create_dir_all(cwd);
     }
 }
 
@@ -114,19 +115,23 @@ pub(crate) fn for_child(
 
 fn copy_files(from: &Project, to: &Path) -> io::Result<()> {
     for (path, entry) in from.unignored().into_iter().filter(|(path, _)| !path.ends_with(".git")) {
-        let (source, target) = (from.root().join(&path), to.join(&path));
+        let source = from.root().join(&path);
+        let target = to.join(&path);
         // A tracked file may lie in an ignored folder.
-        target.parent().map_or(Ok(()), fs::create_dir_all)?;
+        if let Some(folder) = target.parent() {
+            fs::create_dir_all(folder)?;
+        }
         let copied = match entry {
             Entry::Folder { .. } => fs::create_dir_all(target),
             Entry::Link { target: link } => symlink(link, target),
             Entry::File { .. } | Entry::SkippedFile { .. } => fs::copy(source, target).map(drop),
             Entry::SkippedFolder | Entry::Elsewhere => Ok(()),
         };
-        // It may have been deleted since the checkpoint.
-        copied.or_else(|error| {
-            if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) }
-        })?;
+        match copied {
+            // It was deleted since the checkpoint.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            copied => copied?,
+        }
     }
     Ok(())
 }
@@ -175,7 +180,8 @@ pub(crate) async fn finish(
     }
     let has_commits = blocking(move || {
         let has_commits = has_commits(&child.git);
-        // Otherwise the files that are removed before a kill would count as the sub-agent's deletions.
+        // The base goes first. Otherwise, after a kill, the files that were removed so far would
+        // count as the sub-agent's deletions.
         fs::remove_file(git::own_folder(child.root()).join(BASE))?;
         remove(&main, child.root(), !has_commits).map(|()| has_commits)
     });
@@ -288,13 +294,16 @@ fn commit(worktree: &Git, files: &[PathBuf]) -> io::Result<()> {
     for file in files {
         worktree.run(&[&"update-index", &"--add", &"--remove", &"--replace", &"--", file])?;
     }
-    let identity =
-        ["-c", "user.name=bingo", "-c", "user.email=bingo@localhost", "-c", "commit.gpgsign=false"];
-    let mut arguments = Vec::from_iter(identity.iter().map(|it| it as _));
-    arguments.extend::<[&dyn AsRef<std::ffi::OsStr>; 3]>([
+    worktree.run(&[
+        &"-c",
+        &"user.name=bingo",
+        &"-c",
+        &"user.email=bingo@localhost",
+        &"-c",
+        &"commit.gpgsign=false",
         &"commit",
         &"--message",
         &"Work of a sub-agent, not merged",
-    ]);
-    worktree.run(&arguments).map(drop)
+    ])?;
+    Ok(())
 }
