@@ -40,19 +40,16 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::pin::pin;
 use std::process::ExitCode;
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use bingo_sdk::{Code, Error, Result};
-use bingo_surface_print::{Ending, inert};
-use bingo_surface_print::{Report, json_line};
+use bingo_sdk::{Code, Error, Host, Result};
+use bingo_surface_print::{Ending, Report, inert, json_line};
 use futures::StreamExt;
 use tokio::io::{stdin, stdout};
 use tokio::runtime::Builder;
 use tokio::sync::watch;
 
-use self::arguments::RunFormat;
-use self::arguments::{Command, Main};
+use self::arguments::{Command, Main, RunFormat};
 use crate::join::warning_host;
 use crate::storage::Storage;
 use crate::{Environment, Options};
@@ -108,7 +105,8 @@ fn report(error: &Error) -> u8 {
 
 /// With `--output-format result`, the object is printed however the run ends.
 async fn run(main: Main, command: Option<Command>, env: Environment) -> Result<Ending> {
-    let (report, started) = (watch::Sender::default(), Instant::now());
+    let report = watch::Sender::default();
+    let started = Instant::now();
     let prints_result = main.print && main.output_format == Some(RunFormat::Result);
     let ending = dispatch(main, command, env, report.clone()).await;
     if prints_result {
@@ -220,7 +218,8 @@ async fn dispatch(
 }
 
 async fn serve(options: Options) -> Result<Ending> {
-    let (host, mut signals) = (warning_host(options, warn)?, signals::listen_with_deadline()?);
+    let host = warning_host(options, warn)?;
+    let mut signals = signals::listen_with_deadline()?;
     let mut ending = Ending::Done;
     let stop = async {
         signals.next().await;
@@ -230,6 +229,11 @@ async fn serve(options: Options) -> Result<Ending> {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(io_failure("serve", &error)),
         _ => Ok(ending),
     }
+}
+
+/// Closes the sessions, and waits for that no longer than [`CLOSING_LIMIT`].
+async fn shut_down(host: &dyn Host) {
+    let _ = tokio::time::timeout(CLOSING_LIMIT, host.shutdown()).await;
 }
 
 /// Writes a line to stdout. A reader that has left is no error.

@@ -23,13 +23,11 @@ use std::time::Duration;
 use bingo_kernel::Tuning;
 use bingo_providers::ProviderConfig;
 use bingo_rules::RulesConfig;
-use bingo_sdk::seconds;
-use bingo_sdk::{Effort, Error, Mode, Result, SessionConfig};
+use bingo_sdk::{Effort, Error, Mode, Result, SessionConfig, seconds};
 #[cfg(feature = "cli")]
 use bingo_surface_chat::ChatConfig;
 use bingo_tools::{McpServer, Rule, SandboxConfig, ToolsConfig};
-use serde::Serialize;
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 #[cfg(not(feature = "cli"))]
 use self::chat::ChatConfig;
@@ -171,7 +169,8 @@ impl Config {
     }
 
     pub(crate) fn tuning(&self) -> Tuning {
-        let (usual, stream) = (Tuning::default(), &self.stream);
+        let usual = Tuning::default();
+        let stream = &self.stream;
         Tuning {
             event_buffer_capacity: self
                 .event_buffer_capacity
@@ -297,7 +296,9 @@ impl Layers {
                 config.model = model.map(|model| anchor_script(model, folder));
             }
         }
-        self.process.iter().for_each(|layer| mcp::place(&mut config.mcp, layer, None));
+        for layer in &self.process {
+            mcp::place(&mut config.mcp, layer, None);
+        }
         allow.extend(config.decisions(cwd).into_iter().flat_map(|it| &it.allow).cloned());
         config.permissions.allow = allow;
         config.permissions.deny = deny;
@@ -326,7 +327,8 @@ pub(crate) fn anchor_script(model: String, base: &Path) -> String {
     }
 }
 
-/// A journal may hold words of a later version, but in a config they are mistakes.
+/// Refuses an unknown word. The type's own deserializer keeps one, since a journal may come from a
+/// later version, but in a config it is a mistake.
 fn word<'de, D, T>(from: D) -> Result<Option<T>, D::Error>
 where
     D: Deserializer<'de>,

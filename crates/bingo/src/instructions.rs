@@ -58,9 +58,8 @@ impl Plugin for Instructions {
         let cwd = &call.session.cwd;
         for effect in call.effects.iter().take(MOST_EFFECTS) {
             let (Effect::Read { path } | Effect::Write { path }) = effect else { continue };
-            for folder in
-                path.ancestors().take_while(|folder| folder.starts_with(cwd) && folder != cwd)
-            {
+            let folders = path.ancestors().take_while(|it| it.starts_with(cwd) && it != cwd);
+            for folder in folders {
                 let kind = BlobId::of(folder.as_os_str().as_encoded_bytes()).to_string();
                 let is_new = call.session.extension::<PathBuf>(PLUGIN, &kind).is_none();
                 if is_new && !folder.ends_with(".claude") && in_folder(folder).next().is_some() {
@@ -74,8 +73,8 @@ impl Plugin for Instructions {
 
 impl Instructions {
     fn sections(&self, session: &SessionInfo) -> Result<Vec<Section>> {
-        let (cwd, os) = (session.cwd.display(), std::env::consts::OS);
-
+        let cwd = session.cwd.display();
+        let os = std::env::consts::OS;
         let mut sections = vec![
             ("role", include_str!("prompt.md").trim_end().to_owned()),
             ("environment", format!("You work in the folder {cwd}, on {os}.")),
@@ -91,9 +90,10 @@ impl Instructions {
             Vec::from_iter(sections.into_iter().map(|(topic, text)| Section::new(topic, text)));
         let visited =
             session.extensions.get(PLUGIN).into_iter().flatten().filter_map(|(_, it)| it.as_str());
-        for folder in
-            visited.map(PathBuf::from).filter(|folder| folder.starts_with(&self.project.root))
-        {
+        for folder in visited.map(PathBuf::from) {
+            if !folder.starts_with(&self.project.root) {
+                continue;
+            }
             let topic = format!("instructions for {}", self.project.name_of(&folder));
             // Unlike the project's own, one that cannot be read stops nothing.
             let text = self
@@ -185,9 +185,10 @@ pub(crate) fn privileges(project: &Project, home: Option<&Path>) -> impl Iterato
 
 fn privilege(project: &Project, file: &Path) -> Option<String> {
     let real = file.canonicalize().ok().filter(|real| !real.starts_with(&project.root))?;
-    Some(match file.starts_with(&project.root) {
-        true => format!("{} links to {}", project.name_of(file), real.display()),
-        false => format!("its instructions import {}", real.display()),
+    Some(if file.starts_with(&project.root) {
+        format!("{} links to {}", project.name_of(file), real.display())
+    } else {
+        format!("its instructions import {}", real.display())
     })
 }
 
@@ -197,12 +198,14 @@ fn explain(mode: &Mode) -> &'static str {
             "The permission mode is plan: every change is denied. Investigate, then propose a plan."
         }
         Mode::Edits => {
-            "The permission mode is edits: you may read and edit the project's files. Other calls may need approval."
+            "The permission mode is edits: you may read and edit the project's files. Other calls \
+             may need approval."
         }
         Mode::Auto => {
-            "The permission mode is auto: you may edit the project's files, and commands run unasked \
-             in a sandbox. They can write the project and $TMPDIR, but not /tmp, and the user is asked \
-             about each new host. Run git add, commit and switch in a line of their own."
+            "The permission mode is auto: you may edit the project's files, and commands run \
+             unasked in a sandbox. They can write the project and $TMPDIR, but not /tmp, and the \
+             user is asked about each new host. Run git add, commit and switch in a line of their \
+             own."
         }
         Mode::Bypass => "The permission mode is bypass: nobody reviews your calls before they run.",
         _ => "The permission mode is ask: you may read the project. Other calls may need approval.",

@@ -46,7 +46,9 @@ pub(crate) fn joining(
             return Err(Error::new(Code::Locked, message).hint("close it there first"));
         }
         flags::check(&given, session)?;
-        dormant.as_deref().into_iter().for_each(warn);
+        if let Some(warning) = &dormant {
+            warn(warning);
+        }
         Ok(())
     });
     let store = custom.store.get_or_insert(Storage::of(&options)?.store()).clone();

@@ -18,7 +18,6 @@ mod assembly;
 pub mod cli;
 mod config;
 mod embed;
-
 mod instructions;
 mod join;
 mod logins;

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bingo_sdk::Plugin;
-use bingo_sdk::SessionConfig;
+use bingo_sdk::{Plugin, SessionConfig};
 use bingo_tools::McpServer;
 
 use crate::Override;
@@ -46,15 +45,14 @@ pub struct Options {
 impl Options {
     /// Leaves everything else to the config files.
     pub fn new(env: Environment, cwd: PathBuf) -> Self {
-        let (overrides, session, mcp_configs, mcp_servers) = Default::default();
         Self {
             env,
             cwd,
-            overrides,
-            session,
+            overrides: Vec::new(),
+            session: SessionConfig::default(),
             append_system_prompt: None,
-            mcp_configs,
-            mcp_servers,
+            mcp_configs: Vec::new(),
+            mcp_servers: BTreeMap::new(),
             is_unattended: false,
             telemetry: None,
         }

@@ -6,17 +6,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bingo_sdk::syntax::slash;
-use bingo_sdk::{Code, Error, Gate, Mode, Plugin, Result, SessionConfig, SessionInfo, async_trait};
-use bingo_sdk::{Command, Expansion, SessionReader};
-use bingo_tools::Rule;
-use bingo_tools::{Hidden, Policy};
+use bingo_sdk::{
+    Code, Command, Error, Expansion, Gate, Mode, Plugin, Result, SessionConfig, SessionInfo,
+    SessionReader, async_trait,
+};
+use bingo_tools::{Hidden, Policy, Rule};
 
 use crate::Options;
 use crate::config::edit;
 use crate::instructions::Withheld;
 
 pub(crate) fn withheld(policy: &Policy, cwd: &Path, settings: &SessionConfig) -> Withheld {
-    // Even `bypass` lets through only what somebody asked for.
+    // Judged as in `ask`, whatever the mode: `bypass` is for files that somebody asked for, and
+    // bingo reads these by itself.
     let hidden =
         policy.withholds(cwd, &SessionConfig { mode: Some(Mode::Ask), ..settings.clone() });
     Arc::new(move |path| {
@@ -77,7 +79,9 @@ impl Plugin for Permissions {
 
     /// Kept for the session's folder and not the project's root: paths in a rule start there.
     async fn remember(&self, session: &SessionInfo, rules: &[String]) -> Result<()> {
-        let (file, folder, rules) = (self.user_config.clone(), session.cwd.clone(), rules.to_vec());
+        let file = self.user_config.clone();
+        let folder = session.cwd.clone();
+        let rules = rules.to_vec();
         let saved = tokio::task::spawn_blocking(move || edit::allow(&file, &folder, &rules)).await;
         saved.map_err(|error| Error::new(Code::Internal, error.to_string()))?
     }

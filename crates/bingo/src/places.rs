@@ -36,8 +36,8 @@ impl Places {
             });
             base.map(|base| base.join("bingo"))
         };
-        let (config, data) =
-            (xdg("XDG_CONFIG_HOME", ".config")?, xdg("XDG_DATA_HOME", ".local/share")?);
+        let config = xdg("XDG_CONFIG_HOME", ".config")?;
+        let data = xdg("XDG_DATA_HOME", ".local/share")?;
         Ok(Self { config, data, home })
     }
 
@@ -51,7 +51,7 @@ impl Places {
 
     /// Each installed plugin's name and folder, by name.
     pub(crate) fn plugins(&self) -> Vec<(String, PathBuf)> {
-        let entries = std::fs::read_dir(self.plugins_folder()).into_iter().flatten().flatten();
+        let entries = fs::read_dir(self.plugins_folder()).into_iter().flatten().flatten();
         let named = entries.filter_map(|it| {
             Some((it.file_name().into_string().ok()?, it.path().canonicalize().ok()?))
         });
@@ -65,13 +65,9 @@ impl Places {
     /// A repository's worktrees share it.
     pub(crate) fn memory_folder(&self, project: &Project) -> PathBuf {
         let root = project.repository().unwrap_or_else(|| project.root.clone());
-        let (name, hash) =
-            (root.file_name().unwrap_or_default(), BlobId::of(root.as_os_str().as_encoded_bytes()));
-        self.data.join("memory").join(format!(
-            "{:.64}-{:.12}",
-            name.to_string_lossy(),
-            hash.as_str()
-        ))
+        let name = root.file_name().unwrap_or_default().to_string_lossy();
+        let hash = BlobId::of(root.as_os_str().as_encoded_bytes());
+        self.data.join("memory").join(format!("{name:.64}-{:.12}", hash.as_str()))
     }
 
     pub(crate) fn catalog_file(&self) -> PathBuf {
@@ -114,11 +110,12 @@ impl Project {
         file.strip_prefix(&self.root).unwrap_or(file).to_string_lossy().into_owned()
     }
 
-    /// The root of the repository that this is a worktree of, or the repository itself if it is bare.
+    /// If this is a git worktree: the root of its repository, or a bare repository's own folder.
     ///
     /// Any folder can hold a `.git` file that points anywhere, so the repository must point back.
     pub(crate) fn repository(&self) -> Option<PathBuf> {
-        let read = |file: PathBuf| file.is_file().then(|| fs::read_to_string(file).ok())?;
+        let read =
+            |file: PathBuf| if file.is_file() { fs::read_to_string(file).ok() } else { None };
         let pointer = read(self.root.join(".git"))?;
         let own = self.root.join(pointer.strip_prefix("gitdir:")?.trim()).canonicalize().ok()?;
         let back = own.join(read(own.join("gitdir"))?.trim());
@@ -179,10 +176,9 @@ pub(crate) fn library(
     is_trusted_with: &dyn Fn(&str) -> bool,
     withheld: &dyn Fn(&Path) -> Option<&'static str>,
 ) -> Library {
-    let (config, home) = (&places.config, places.home.as_deref());
     Library::read(&SearchPaths {
-        config,
-        home,
+        config: &places.config,
+        home: places.home.as_deref(),
         project: &project.folders,
         plugins: &places.plugins(),
         is_trusted_with,

@@ -56,17 +56,15 @@ pub(crate) fn load(
 pub(crate) fn compile(files: &[PathBuf]) -> Result<Vec<Arc<dyn Rule>>> {
     let mut rules = Vec::<Arc<dyn Rule>>::new();
     for file in files {
-        let (name, shown) = (name_of(file), file.display().to_string());
+        let name = name_of(file);
+        let shown = file.display().to_string();
         let taken = rules.iter().map(|rule| rule.name());
         check_name(&name, taken).map_err(|why| {
             Error::new(Code::Config, format!("{shown}: {why}")).hint("rename the file")
         })?;
-        let script = Script::compile(&name, &shown, &read_text(file)?);
-        rules.push(Arc::new(
-            script.map_err(|error| {
-                error.hint("mend the file or move it away; bingo skips no rule")
-            })?,
-        ));
+        let script = Script::compile(&name, &shown, &read_text(file)?)
+            .map_err(|error| error.hint("mend the file or move it away; bingo skips no rule"))?;
+        rules.push(Arc::new(script));
     }
     Ok(rules)
 }

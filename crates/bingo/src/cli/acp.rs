@@ -13,7 +13,8 @@ use crate::{McpServer, Options};
 
 /// A mistake in the config is the error of the request that meets it, where an editor shows it.
 pub(super) async fn run(options: Options) -> Result<Ending> {
-    let (mut signals, mut ending) = (signals::listen_with_deadline()?, Ending::Done);
+    let mut signals = signals::listen_with_deadline()?;
+    let mut ending = Ending::Done;
     let stop = async {
         signals.next().await;
         ending = Ending::Interrupted;

@@ -12,7 +12,7 @@ use bingo_surface_print::{Ending, how_to_answer, show_question};
 use futures::{StreamExt, TryStreamExt};
 use tokio::time::timeout;
 
-use super::{CLOSING_LIMIT, detach, say, stored, warn};
+use super::{detach, say, shut_down, stored, warn};
 use crate::Options;
 use crate::join::host;
 use crate::storage::Storage;
@@ -30,7 +30,7 @@ pub(super) async fn run(name: &str, words: &str, options: Options) -> Result<End
     let answer = read(words.trim(), &interaction.question)?;
     let host = host(options)?;
     let ending = give(&*host, session, &interaction, answer).await;
-    let _ = timeout(CLOSING_LIMIT, host.shutdown()).await;
+    shut_down(&*host).await;
     ending
 }
 
@@ -61,7 +61,8 @@ async fn find(store: &dyn Store, name: &str) -> Result<(SessionId, Interaction)>
 }
 
 async fn questions(store: &dyn Store, session: SessionId) -> Result<Vec<Interaction>> {
-    let (mut state, mut frames) = (SessionState::new(session), store.read(session, 0));
+    let mut state = SessionState::new(session);
+    let mut frames = store.read(session, 0);
     while let Some(frame) = frames.try_next().await? {
         state.apply(&frame);
     }
@@ -92,14 +93,12 @@ async fn give(
     let mut options = OpenOptions::new(Origin::user("bingo answer"));
     options.children = true;
     let mut attachment = host.open(Selector::ById { id }, options).await?;
-    let (intent, said) = (
-        IntentId::generate(),
-        match answer {
-            Answer::AllowOnce => "Allowed.",
-            Answer::Deny { .. } => "Denied.",
-            _ => "Answered.",
-        },
-    );
+    let intent = IntentId::generate();
+    let said = match answer {
+        Answer::AllowOnce => "Allowed.",
+        Answer::Deny { .. } => "Denied.",
+        _ => "Answered.",
+    };
     attachment.session.answer(intent.clone(), interaction.id, answer, Activation::Programmatic);
     let asked_again = timeout(JUDGING_LIMIT, outcome(&mut attachment.frames, &intent, interaction))
         .await
@@ -130,7 +129,6 @@ async fn outcome(
     asked: &Interaction,
 ) -> Result<Option<Interaction>> {
     let mut is_acked = false;
-    // A call that is running already, or a question that is no permission, is not judged again.
     let mut is_judged = true;
     while let Some(frame) = frames.next().await {
         match &frame.event {
@@ -139,7 +137,7 @@ async fn outcome(
                     return Err(Error::new(code.clone(), message));
                 }
                 is_acked = true;
-                is_judged = !matches!(&asked.question, Question::Permission { tool, objections, .. } if objections.iter().all(|it| it.gate != *tool));
+                is_judged = !is_judged_again(&asked.question);
             }
             Event::InteractionOpened { interaction }
                 if is_acked && interaction.item == asked.item =>
@@ -162,4 +160,11 @@ async fn outcome(
         Err(Error::new(Code::Closed, "the session closed before it took the answer")
             .hint("answer again"))
     }
+}
+
+/// Whether the gates judge the call again after the answer. They do not for a question that is no
+/// permission, or that a running tool asked itself.
+fn is_judged_again(question: &Question) -> bool {
+    let Question::Permission { tool, objections, .. } = question else { return false };
+    objections.iter().all(|it| it.gate != *tool)
 }

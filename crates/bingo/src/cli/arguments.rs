@@ -6,8 +6,7 @@ use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 
 use bingo_sdk::{Effort, Mode, Result, SessionConfig};
-use bingo_surface_print::Format;
-use bingo_surface_print::OnQuestion;
+use bingo_surface_print::{Format, OnQuestion};
 use bingo_tools::Rule;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use toml::Value;
@@ -49,7 +48,8 @@ pub(super) fn parse(arguments: &[OsString]) -> Result<(Main, Option<Command>), c
         && let Some(meant) = near_command(word, &grammar)
     {
         let message = format!(
-            "`{word}` is not a command; did you mean `bingo {meant}`? To send it as a prompt, use `bingo -- {word}`"
+            "`{word}` is not a command; did you mean `bingo {meant}`? \
+             To send it as a prompt, use `bingo -- {word}`"
         );
         return Err(grammar.error(clap::error::ErrorKind::InvalidSubcommand, message));
     }
@@ -80,7 +80,7 @@ fn reads(command: &str) -> bool {
     matches!(command, "answer" | "log" | "rules" | "sessions")
 }
 
-/// At every level. A global flag would keep the values of one level and drop the others.
+/// Adds `--set` at every level. A global flag would keep one level's values and drop the others.
 fn with_set(command: clap::Command) -> clap::Command {
     let set = clap::Arg::new("set").long("set").value_name("KEY=VALUE");
     let set = set.action(clap::ArgAction::Append).help("Override a config key, such as store.url");
@@ -147,7 +147,8 @@ pub(super) enum Command {
         /// Only those with this in their name
         word: Option<String>,
         /// Fetch a newer catalogue, from models.dev or from a copy of its api.json
-        #[arg(long, value_name = "URL|FILE", num_args = 0..=1, default_missing_value = bingo_providers::CATALOG_URL, conflicts_with = "word")]
+        #[arg(long, value_name = "URL|FILE", num_args = 0..=1, conflicts_with = "word")]
+        #[arg(default_missing_value = bingo_providers::CATALOG_URL)]
         refresh: Option<String>,
         /// Text, or one JSON object a line [default: text]
         #[arg(long, value_name = "FORMAT", ignore_case = true)]

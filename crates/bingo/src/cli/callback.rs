@@ -3,6 +3,7 @@
 //! Over SSH it cannot reach this machine, so the user may paste the address that it was sent to.
 
 use std::io::{self, IsTerminal};
+use std::pin::pin;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -41,15 +42,20 @@ impl Callback {
         let state =
             state.ok_or_else(|| Error::new(Code::Auth, "the server gave no page to sign in at"))?;
         say(&format!(
-            "Sign in here:\n\n{url}\n\nIf the browser is on another machine, its last page will not load. Paste that page's address here."
+            "Sign in here:\n\n{url}\n\n\
+             If the browser is on another machine, its last page will not load. \
+             Paste that page's address here."
         ))?;
         open_browser(url, env);
-        let (mut pasted, mut visits) =
-            (BufReader::new(tokio::io::stdin()).lines(), FuturesUnordered::new());
-        let (mut has_input, mut deadline) = (true, std::pin::pin!(sleep(TIME_LIMIT)));
+        let mut pasted = BufReader::new(tokio::io::stdin()).lines();
+        let mut visits = FuturesUnordered::new();
+        let mut has_input = true;
+        let mut deadline = pin!(sleep(TIME_LIMIT));
         let callback = loop {
             tokio::select! {
-                Ok((browser, _)) = self.listener.accept() => visits.push(self.answer(browser, &state)),
+                Ok((browser, _)) = self.listener.accept() => {
+                    visits.push(self.answer(browser, &state));
+                }
                 Some(visit) = visits.next() => if let Some(callback) = visit {
                     break callback;
                 },
@@ -61,7 +67,10 @@ impl Callback {
                         None => warn(WRONG),
                     },
                 },
-                () = &mut deadline => return Err(Error::new(Code::Auth, "nobody signed in within ten minutes").hint("try again")),
+                () = &mut deadline => {
+                    let error = Error::new(Code::Auth, "nobody signed in within ten minutes");
+                    return Err(error.hint("try again"));
+                }
             }
         };
         match parameter(&callback, "error") {
@@ -81,7 +90,8 @@ impl Callback {
 
     async fn answer(&self, mut browser: TcpStream, state: &str) -> Option<Url> {
         let mut head = BufReader::new((&mut browser).take(LONGEST_REQUEST)).lines();
-        let callback = self.check(head.next_line().await.ok()??.split(' ').nth(1)?, state);
+        let Ok(Some(request_line)) = head.next_line().await else { return None };
+        let callback = self.check(request_line.split(' ').nth(1)?, state);
         // Closing with some of the request unread would reset the connection.
         while head.next_line().await.is_ok_and(|line| line.is_some_and(|line| !line.is_empty())) {}
         let (status, text) = match callback {
@@ -89,7 +99,8 @@ impl Callback {
             None => ("400 Bad Request", WRONG),
         };
         let page = format!(
-            "HTTP/1.1 {status}\r\ncontent-type: text/plain\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{text}",
+            "HTTP/1.1 {status}\r\ncontent-type: text/plain\r\ncontent-length: {}\r\n\
+             connection: close\r\n\r\n{text}",
             text.len()
         );
         let _ = browser.write_all(page.as_bytes()).await;

@@ -7,7 +7,7 @@ use bingo_surface_chat::Channel;
 use bingo_surface_print::Ending;
 use futures::StreamExt;
 
-use super::{CLOSING_LIMIT, serving, signals, warn};
+use super::{serving, shut_down, signals, warn};
 use crate::config::Layers;
 use crate::join::host;
 use crate::places::{self, Places};
@@ -16,13 +16,14 @@ use crate::{Options, assembly};
 pub(super) async fn run(options: Options) -> Result<Ending> {
     let places = Places::find(&options.env, &options.cwd)?;
     let channels = channels(&options, &places)?;
-    let (host, mut signals) = (host(options)?, signals::listen()?);
+    let host = host(options)?;
+    let mut signals = signals::listen()?;
     serving::raise_open_file_limit();
 
     let stop = async move { signals.next().await.unwrap_or_default() };
     let data = places.data.join("chat");
     let served = bingo_surface_chat::run(host.clone(), channels, data, Arc::new(warn), stop).await;
-    let _ = tokio::time::timeout(CLOSING_LIMIT, host.shutdown()).await;
+    shut_down(&*host).await;
     served.map(|()| Ending::Done)
 }
 
@@ -34,7 +35,8 @@ pub(super) fn in_its_folder(mut channel: Channel, options: &Options) -> Result<C
 /// The channels that can start. It says what is wrong with each of the others.
 fn channels(options: &Options, places: &Places) -> Result<Vec<Channel>> {
     let config = Layers::read(options, places)?.outside_projects()?.chat;
-    let (configured, file) = (config.channels(&options.env, &options.cwd), places.config_file());
+    let configured = config.channels(&options.env, &options.cwd);
+    let file = places.config_file();
     if configured.is_empty() {
         return Err(Error::new(Code::Config, "no chat channel is configured").hint(format!(
             "add [chat.telegram], [chat.matrix], [chat.slack] or [chat.feishu] to {}, \
@@ -60,7 +62,8 @@ fn channels(options: &Options, places: &Places) -> Result<Vec<Channel>> {
     }
     for Channel { name, .. } in channels.iter().filter(|channel| channel.allow.is_empty()) {
         warn(&format!(
-            "{name}: allow is empty, so nobody is admitted; write to the bot, and your id is logged here"
+            "{name}: allow is empty, so nobody is admitted; \
+             write to the bot, and your id is logged here"
         ));
     }
     if channels.is_empty() {

@@ -4,15 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bingo_sdk::{Code, Error, Host, Result, Selector, Spec};
-use bingo_surface_print::Ending;
-use bingo_surface_print::Report;
+use bingo_surface_print::{Ending, Report};
 use bingo_surface_rpc::Remote;
 use clap::{Args, Id};
 use tokio::sync::watch;
 
 use super::arguments::{Flags, Main};
-use super::print;
-use super::{stored, token, tui};
+use super::{print, stored, token, tui};
 use crate::Options;
 
 #[derive(Args)]

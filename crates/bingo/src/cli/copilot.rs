@@ -16,7 +16,6 @@ use toml::{Table, Value};
 
 use super::{io_failure, say, signals, warn};
 use crate::storage::Storage;
-
 use crate::{Bingo, Options};
 
 const CONNECTION_TOKEN: &str = "COPILOT_CONNECTION_TOKEN";

@@ -25,7 +25,7 @@ use crate::Environment;
 /// Holds the launcher's pid, so that a bingo which a command starts does not take it for its own.
 const VARIABLE: &str = "BINGO_LAUNCHER";
 
-/// The worker's word that it has detached.
+/// The worker sends this to the launcher once it has detached.
 const DETACHED: Signal = Signal::USR1;
 
 const PASSED_ON: [Signal; 4] = [Signal::INT, Signal::TERM, Signal::HUP, Signal::TSTP];
@@ -80,9 +80,8 @@ async fn wait_for(
         else {
             continue;
         };
-        if let Some(code) =
-            status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal))
-        {
+        let killed = status.terminating_signal().map(|signal| 128 + signal);
+        if let Some(code) = status.exit_status().or(killed) {
             return Ok(code as u8);
         }
         // The worker was suspended, and the shell sees only this process.

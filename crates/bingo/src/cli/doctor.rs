@@ -9,7 +9,7 @@ use bingo_surface_print::{Ending, Format};
 use futures::StreamExt;
 use serde::Serialize;
 
-use self::checks::Patient;
+use self::checks::Checks;
 use super::{say, signals};
 use crate::Options;
 
@@ -54,7 +54,8 @@ impl Finding {
 }
 
 pub(super) async fn run(format: Format, options: &Options) -> Result<Ending> {
-    let (mut report, mut signals) = (Report { format, failures: 0 }, signals::listen()?);
+    let mut report = Report { format, failures: 0 };
+    let mut signals = signals::listen()?;
     tokio::select! {
         examined = examine(options, &mut report) => examined?,
         // Dropping the checks stops the servers that they started.
@@ -65,20 +66,20 @@ pub(super) async fn run(format: Format, options: &Options) -> Result<Ending> {
 
 /// The checks that may have to wait come last.
 async fn examine(options: &Options, report: &mut Report) -> Result<()> {
-    let (patient, config) = match Patient::read(options) {
+    let (checks, config) = match Checks::read(options) {
         Ok(read) => read,
         Err(error) => return report.add("config", vec![Finding::fail(error)]),
     };
     report.add("config", config)?;
-    report.add("model", patient.model())?;
-    report.add("prompt", patient.instructions())?;
-    report.add("sandbox", patient.sandbox())?;
-    report.add("rules", patient.rules())?;
-    report.add("skills", patient.library())?;
-    report.add("imports", patient.imports())?;
-    report.add("chat", patient.chat())?;
-    report.add("store", patient.store().await)?;
-    report.add("mcp", patient.servers().await)
+    report.add("model", checks.model())?;
+    report.add("prompt", checks.instructions())?;
+    report.add("sandbox", checks.sandbox())?;
+    report.add("rules", checks.rules())?;
+    report.add("skills", checks.library())?;
+    report.add("imports", checks.imports())?;
+    report.add("chat", checks.chat())?;
+    report.add("store", checks.store().await)?;
+    report.add("mcp", checks.servers().await)
 }
 
 struct Report {

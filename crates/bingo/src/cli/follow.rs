@@ -75,8 +75,9 @@ pub(super) async fn run(
     format: Format,
 ) -> Result<Ending> {
     let mut signals = signals::listen_with_deadline()?;
+    let logging = log(frames(storage, session), children, format, tokio::io::stdout());
     tokio::select! {
-        logged = log(frames(storage, session), children, format, tokio::io::stdout()) => logged.map(|()| Ending::Done),
+        logged = logging => logged.map(|()| Ending::Done),
         _ = signals.next() => Ok(Ending::Interrupted),
     }
 }

@@ -10,8 +10,7 @@ use bingo_surface_rpc::{Access, Node, Token};
 use clap::Args;
 
 use super::serving::{bind, raise_open_file_limit, serve};
-use super::web;
-use super::{signals, token, warn};
+use super::{io_failure, signals, token, warn, web};
 use crate::Options;
 use crate::assembly::Custom;
 use crate::join::joining;
@@ -51,7 +50,7 @@ pub(super) async fn run(flags: Listen, mut options: Options) -> Result<Ending> {
     raise_open_file_limit();
 
     let listener = bind(flags.address.unwrap_or_default().trim()).await?;
-    let address = listener.local_addr().map_err(|error| super::io_failure("listen", &error))?;
+    let address = listener.local_addr().map_err(|error| io_failure("listen", &error))?;
     let node = node(&storage, flags.advertise, address).await?;
     if let Storage::Postgres(store) = &storage {
         access.set_lease(store.lease());
@@ -78,8 +77,8 @@ pub(super) async fn run(flags: Listen, mut options: Options) -> Result<Ending> {
         web::serve_page(setup, &mut access, address, &options)?;
     }
     tokio::select! {
-    ending = serve(host.clone(), listener, access, signals) => Ok(ending),
-    () = host.rescue(|error| warn(&error.explained())) => Ok(Ending::Done),
+        ending = serve(host.clone(), listener, access, signals) => Ok(ending),
+        () = host.rescue(|error| warn(&error.explained())) => Ok(Ending::Done),
     }
 }
 

@@ -74,12 +74,12 @@ pub(super) async fn run(task: Task, options: &Options) -> Result<()> {
             let login = named(&name, options, &places)?.url.as_deref().map(mcp_login_name);
             edit::set_server(&file, &name, None)?;
             let mut others = config(options, &places)?.mcp.into_values().filter_map(|it| it.url);
-            if let Some(login) =
-                login.filter(|login| others.all(|url| mcp_login_name(&url) != *login))
+            // Another server at the same URL still needs the login.
+            if let Some(login) = login
+                && others.all(|url| mcp_login_name(&url) != login)
             {
                 assembly::logins(&places).put(&login, None)?;
             }
-
             say(&format!("Removed {name}."))
         }
         Task::List => list(options, &places).await,
@@ -139,7 +139,9 @@ fn config(options: &Options, places: &Places) -> Result<Config> {
     let project = places.project(&options.cwd);
     let mut loaded = Layers::read(options, places)?.within(&project, &options.cwd)?;
     loaded.warnings.extend(mcp::expand(&mut loaded.config.mcp, &options.env, &project.root));
-    loaded.warnings.iter().for_each(|warning| warn(&warning.explained()));
+    for warning in &loaded.warnings {
+        warn(&warning.explained());
+    }
     Ok(loaded.config)
 }
 

@@ -11,7 +11,8 @@ use crate::places::Places;
 use crate::{Options, assembly};
 
 pub(super) async fn list(word: Option<&str>, format: Format, options: &Options) -> Result<()> {
-    let (places, cwd) = (Places::find(&options.env, &options.cwd)?, &options.cwd);
+    let cwd = &options.cwd;
+    let places = Places::find(&options.env, cwd)?;
     let config = Layers::read(options, &places)?.within(&places.project(cwd), cwd)?.config;
     let mut models = assembly::providers(&config, &options.env, &places, cwd)?.list().await;
     models.retain(|it| {

@@ -8,8 +8,8 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use bingo_plugins::{Library, SearchPaths};
-
 use bingo_sdk::{Code, Error, Result, View};
+use bingo_tools::McpServer;
 use clap::Subcommand;
 
 use self::source::{ORIGIN, Origin};
@@ -77,10 +77,8 @@ pub(super) fn run(task: Task, options: &Options) -> Result<()> {
             let row = |(name, folder): (String, PathBuf)| {
                 vec![name, Origin::of(&folder).map(|it| it.to_string()).unwrap_or_default()]
             };
-            let (header, rows) = (
-                ["plugin", "from"].map(String::from).into(),
-                places.plugins().into_iter().map(row).collect(),
-            );
+            let header = ["plugin", "from"].map(String::from).into();
+            let rows = places.plugins().into_iter().map(row).collect();
             say(View::Table { header, rows }.to_string().trim_end())
         }
         Task::New { folder } => scaffold::write(&options.cwd.join(folder)),
@@ -88,12 +86,11 @@ pub(super) fn run(task: Task, options: &Options) -> Result<()> {
 }
 
 fn installed(name: &str, places: &Places) -> Result<(String, PathBuf)> {
-    places.plugins().into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).ok_or_else(
-        || {
-            Error::new(Code::NotFound, format!("no plugin `{name:.100}` is installed"))
-                .hint("`bingo plugin list` names them")
-        },
-    )
+    let found = places.plugins().into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+    found.ok_or_else(|| {
+        Error::new(Code::NotFound, format!("no plugin `{name:.100}` is installed"))
+            .hint("`bingo plugin list` names them")
+    })
 }
 
 /// What is shown is the very copy that is installed. `replaced` is the plugin that it updates.
@@ -146,35 +143,28 @@ fn describe(name: &str, folder: &Path) -> String {
         is_trusted_with: &|_| true,
         withheld: &|_| None,
     });
-    imported
-        .warnings
-        .iter()
-        .chain(library.warnings())
-        .for_each(|warning| warn(&warning.message.replace(&*folder.to_string_lossy(), name)));
+    for warning in imported.warnings.iter().chain(library.warnings()) {
+        warn(&warning.message.replace(&*folder.to_string_lossy(), name));
+    }
     let [agents, skills, commands] = library.counts();
     let mut lines = vec![format!("has {commands} commands, {skills} skills and {agents} agents")];
     lines.extend(imported.hooks.iter().map(ToString::to_string));
-    lines.extend(imported.servers.values().map(|server| match &server.command {
-        Some(command) => {
-            let variables = String::from_iter(
-                server.env.iter().map(|(name, value)| format!("{name}={value} ")),
-            );
-            format!("starts the MCP server: {variables}{command} {}", server.args.join(" "))
-        }
-        None => {
-            let headers = String::from_iter(
-                server.headers.iter().map(|(name, value)| format!(", with {name}: {value}")),
-            );
-            format!(
-                "reaches the MCP server: {}{headers}",
-                server.url.as_deref().unwrap_or_default()
-            )
-        }
-    }));
+    lines.extend(imported.servers.values().map(describe_server));
     if lines.len() > 1 {
         lines.push("Hooks and servers run as you, outside the sandbox.".into());
     }
     lines.extend(imported.unused);
     let text = String::from_iter(lines.iter().map(|line| format!("  {line}\n")));
     text.replace(&*folder.to_string_lossy(), name)
+}
+
+fn describe_server(server: &McpServer) -> String {
+    if let Some(command) = &server.command {
+        let variables = server.env.iter().map(|(name, value)| format!("{name}={value} "));
+        let variables = String::from_iter(variables);
+        return format!("starts the MCP server: {variables}{command} {}", server.args.join(" "));
+    }
+    let url = server.url.as_deref().unwrap_or_default();
+    let headers = server.headers.iter().map(|(name, value)| format!(", with {name}: {value}"));
+    format!("reaches the MCP server: {url}{}", String::from_iter(headers))
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bingo_client::goal::Goal;
+use bingo_sdk::text::{decode, inert};
 use bingo_sdk::{
     Code, Error, Host, Input, OpenOptions, Origin, Part, Result, Selector, Spec, limits,
 };
@@ -18,7 +19,7 @@ use tokio::time::timeout;
 
 use super::arguments::{Main, RunFormat};
 use super::signals::{self, Signals};
-use super::{CLOSING_LIMIT, detach, output, prompt, say, stored, warn};
+use super::{detach, output, prompt, say, shut_down, stored, warn};
 use crate::Options;
 use crate::join::warning_host;
 
@@ -40,15 +41,19 @@ pub(super) async fn run(
     };
     let cwd = options.cwd.clone();
     let host = warning_host(options, warn)?;
-    // A session would need a model, and so a key.
-    if matches!((&selector, &main.prompt[..], main.output_format), (Selector::Create { .. }, [word], None | Some(RunFormat::Text)) if word.trim().eq_ignore_ascii_case("/help"))
-    {
-        say(&bingo_sdk::text::inert(
-            &bingo_plugins::help(host.catalog(None).await?.commands).to_string(),
-        ))?;
+    // `/help` is answered without a session, which would need a model and so a key.
+    if matches!(selector, Selector::Create { .. }) && asks_for_help(&main) {
+        let help = bingo_plugins::help(host.catalog(None).await?.commands);
+        say(&inert(&help.to_string()))?;
         return Ok(Ending::Done);
     }
     print_on(&*host, selector, &main, cwd, report).await
+}
+
+fn asks_for_help(main: &Main) -> bool {
+    let [word] = &main.prompt[..] else { return false };
+    let prints_text = matches!(main.output_format, None | Some(RunFormat::Text));
+    prints_text && word.trim().eq_ignore_ascii_case("/help")
 }
 
 fn on_question(main: &Main) -> OnQuestion {
@@ -113,7 +118,7 @@ pub(super) async fn print_on(
         ending = finish(host, job, stdout, interrupts.boxed()) => ending,
         failure = leave => failure,
         _ = shutdowns.next() => {
-            let _ = timeout(CLOSING_LIMIT, host.shutdown()).await;
+            shut_down(host).await;
             Ok(Ending::Interrupted)
         }
     };
@@ -123,9 +128,15 @@ pub(super) async fn print_on(
     late_data.now_or_never().map_or(ending, Err)
 }
 
-/// With no prompt, a check is the task, and else the work that a stored session had begun.
+/// With no prompt, the task is to pass the check of `--until`. With no check either, a stored
+/// session goes on with the work that it had begun.
 fn task(input: Option<Input>, main: &Main, selector: &Selector) -> Result<Option<Input>> {
-    let is_command = matches!(&input, Some(Input::Text { text, .. }) if ["/goal", "!"].iter().any(|start| text.trim_start().starts_with(start)));
+    let is_command = match &input {
+        Some(Input::Text { text, .. }) => {
+            ["/goal", "!"].iter().any(|start| text.trim_start().starts_with(start))
+        }
+        _ => false,
+    };
     match (input, &main.until) {
         (_, Some(_)) if is_command => {
             Err(Error::new(Code::InvalidInput, "--until needs a task for the model")
@@ -168,7 +179,7 @@ fn read_schema(file: &Path) -> Result<Value> {
     if bytes.len() > most {
         return Err(wrong(&format!("it is past the limit of {} KiB", most >> 10)));
     }
-    let text = bingo_sdk::text::decode(&bytes).map_err(|why| wrong(&why))?;
+    let text = decode(&bytes).map_err(|why| wrong(&why))?;
     limits::check_nesting(text.as_bytes()).map_err(|error| wrong(&error))?;
     let schema = serde_json::from_str(&text).map_err(|error| wrong(&error))?;
     bingo_plugins::check_schema(&schema).map_err(|error| wrong(&error))?;
@@ -183,6 +194,6 @@ pub(super) async fn finish(
     signals: Signals,
 ) -> Result<Ending> {
     let ending = bingo_surface_print::run(host, job, output, stderr(), signals).await;
-    let _ = tokio::time::timeout(CLOSING_LIMIT, host.shutdown()).await;
+    shut_down(host).await;
     ending
 }

@@ -16,7 +16,7 @@ use super::{io_failure, say, stored, warn};
 use crate::Options;
 use crate::config::{Layers, Loaded};
 use crate::places::{Places, shell_word};
-use crate::rule_files::EXTENSION;
+use crate::rule_files::{EXTENSION, name_of, user_folder};
 use crate::rules::{self, Files};
 use crate::storage::Storage;
 
@@ -54,7 +54,8 @@ pub(super) async fn run(task: Task, format: Format, options: &Options) -> Result
 }
 
 pub(super) async fn facts(store: &dyn Store, session: SessionId) -> Result<()> {
-    let (mut frames, mut facts) = (store.read(session, 0), Facts::default());
+    let mut frames = store.read(session, 0);
+    let mut facts = Facts::default();
     while let Some(frame) = frames.try_next().await? {
         for fact in facts.step(&frame) {
             say(&json_line(&json!(fact)))?;
@@ -73,8 +74,7 @@ fn list(format: Format, options: &Options, places: &Places) -> Result<()> {
 
     let built_in = RulesConfig::BUILT_IN.iter().map(|name| (name.to_string(), None));
     let from_files = files.usable.iter().chain(&files.untrusted);
-    let rows =
-        built_in.chain(from_files.map(|file| (crate::rule_files::name_of(file), Some(file))));
+    let rows = built_in.chain(from_files.map(|file| (name_of(file), Some(file))));
     for (name, file) in rows {
         let waits = file.is_some_and(|file| files.untrusted.contains(file));
         let rule = in_force.iter().find(|rule| !waits && rule.name() == name);
@@ -84,15 +84,16 @@ fn list(format: Format, options: &Options, places: &Places) -> Result<()> {
             None => "off",
         };
         let wanted = Fact::TYPES.iter().filter(|kind| rule.is_some_and(|rule| rule.wants(kind)));
-        let (facts, file) = (Vec::from_iter(wanted.copied()), file.map(|it| it.to_string_lossy()));
+        let facts = Vec::from_iter(wanted.copied());
+        let file = file.map(|it| it.to_string_lossy());
         let gate = rule.is_some_and(|rule| rule.is_gate());
         say(&match format {
-            Format::Json => json_line(
-                &json!({"name": name, "status": status, "gate": gate, "facts": facts, "file": file}),
-            ),
+            Format::Json => json_line(&json!({
+                "name": name, "status": status, "gate": gate, "facts": facts, "file": file,
+            })),
             Format::Text => {
-                let (source, gate) =
-                    (file.unwrap_or("built in".into()), if gate { "gate" } else { "" });
+                let source = file.unwrap_or("built in".into());
+                let gate = if gate { "gate" } else { "" };
                 let row = format!("{name:22} {status:9} {gate:4}  {source}  {}", facts.join(", "));
                 row.trim_end().into()
             }
@@ -105,7 +106,7 @@ fn new(name: &str, format: Format, places: &Places) -> Result<()> {
     let name = name.strip_suffix(&format!(".{EXTENSION}")).unwrap_or(name);
     let refuse = |why: String| Error::new(Code::InvalidInput, why).hint("choose another name");
     rules::check_name(name, [].into_iter()).map_err(refuse)?;
-    let folder = crate::rule_files::user_folder(places);
+    let folder = user_folder(places);
     let file = folder.join(format!("{name}.{EXTENSION}"));
     let failed = |error| io_failure(&format!("write {}", file.display()), &error);
     fs::create_dir_all(&folder).map_err(failed)?;
@@ -132,15 +133,19 @@ async fn replay(
     options: &Options,
     places: &Places,
 ) -> Result<Ending> {
-    let (mut frames, mut engine) = (store.read(session, 0), None);
-    let (mut ending, mut has_fired) = (Ending::Done, false);
+    let mut frames = store.read(session, 0);
+    let mut engine = None;
+    let mut ending = Ending::Done;
+    let mut has_fired = false;
     while let Some(frame) = frames.try_next().await? {
         if let (None, Event::SessionUpdated { summary, .. }) = (&engine, &frame.event) {
             engine = Some(engine_for(&summary.cwd, drafts, options, places)?);
         }
         for firing in engine.iter_mut().flat_map(|engine| engine.step(&frame)) {
             has_fired = true;
-            ending = if firing.action.is_err() { Ending::Failed } else { ending };
+            if firing.action.is_err() {
+                ending = Ending::Failed;
+            }
             say(&describe(&firing, format))?;
         }
     }
@@ -157,7 +162,8 @@ fn engine_for(
     options: &Options,
     places: &Places,
 ) -> Result<Engine> {
-    let (project, mut warnings) = (places.project(cwd), Vec::new());
+    let project = places.project(cwd);
+    let mut warnings = Vec::new();
     let Loaded { config, trusted, .. } = Layers::read(options, places)?.within(&project, cwd)?;
     let rules: Vec<Arc<dyn Rule>> = match drafts {
         [] => {
@@ -195,7 +201,8 @@ fn describe(Firing { rule, cause, action }: &Firing, format: Format) -> String {
             json_line(&json!({"rule": rule, "action": action, "text": text, "fact": cause}))
         }
         Format::Text => {
-            let (Fact { ts, id, .. }, text) = (&**cause, text.replace('\n', " "));
+            let Fact { ts, id, .. } = &**cause;
+            let text = text.replace('\n', " ");
             format!("{ts:.0}  {rule}  {} {id}  {action}: {text}", cause.kind())
         }
     }

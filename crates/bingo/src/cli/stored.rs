@@ -112,13 +112,17 @@ pub(super) async fn trees(storage: &Storage, roots: &[SessionId]) -> Result<Vec<
     }
     let (mut trees, mut seen) = (Vec::new(), HashSet::new());
     for &root in roots {
-        let (mut tree, mut next) = (Vec::from_iter(seen.insert(root).then_some(root)), 0);
+        if !seen.insert(root) {
+            continue;
+        }
+        let mut tree = vec![root];
+        let mut next = 0;
         while let Some(&parent) = tree.get(next) {
             let children = children.remove(&Some(parent)).unwrap_or_default();
             tree.extend(children.into_iter().filter(|&child| seen.insert(child)));
             next += 1;
         }
-        trees.extend((!tree.is_empty()).then_some(tree));
+        trees.push(tree);
     }
     Ok(trees)
 }

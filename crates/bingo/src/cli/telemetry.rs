@@ -16,7 +16,9 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
 use parking_lot::Mutex;
 use serde_json::json;
+use tokio::sync::oneshot;
 
+use super::warn;
 use crate::Environment;
 
 const NAME: &str = "bingo";
@@ -38,8 +40,9 @@ pub(super) async fn plugin(env: &Environment) -> Result<Option<Arc<dyn Plugin>>>
     let protocol =
         value("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL").or(value("OTEL_EXPORTER_OTLP_PROTOCOL"));
     if protocol.is_some_and(|it| it == "grpc") {
-        super::warn(
-            "no traces are sent, since bingo has no gRPC; set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf",
+        warn(
+            "no traces are sent, since bingo has no gRPC; \
+             set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf",
         );
         return Ok(None);
     }
@@ -48,9 +51,7 @@ pub(super) async fn plugin(env: &Environment) -> Result<Option<Arc<dyn Plugin>>>
     let built = tokio::task::spawn_blocking(move || provider(names_service)).await;
     let Some(provider) = built.map_err(|error| Error::new(Code::Internal, error.to_string()))?
     else {
-        super::warn(
-            "no traces are sent; check OTEL_EXPORTER_OTLP_ENDPOINT and the other OTEL_ variables",
-        );
+        warn("no traces are sent; check OTEL_EXPORTER_OTLP_ENDPOINT and the other OTEL_ variables");
         return Ok(None);
     };
     let has_content = value(CAPTURE_CONTENT)
@@ -190,9 +191,10 @@ impl Plugin for Telemetry {
 
     async fn before_close(&self, session: &SessionInfo) {
         if session.parent.is_none() {
-            let (provider, (sender, flushed)) =
-                (self.provider.clone(), tokio::sync::oneshot::channel());
-            // The runtime would wait for a thread of its own, and so for a collector that hangs.
+            let provider = self.provider.clone();
+            let (sender, flushed) = oneshot::channel();
+            // Not `spawn_blocking`: the runtime waits for those threads when it ends, so a
+            // collector that hangs would keep bingo from exiting.
             std::thread::spawn(move || sender.send(provider.force_flush().is_ok()));
             if flushed.await != Ok(true) {
                 tracing::warn!("the traces could not be sent");

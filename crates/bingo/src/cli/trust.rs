@@ -11,10 +11,10 @@ use serde_json::json;
 use toml::{Table, Value};
 
 use super::{io_failure, say, stored};
-use crate::Options;
 use crate::config::trust::Contents;
 use crate::config::{Layers, Loaded, discreet, origins};
 use crate::places::{self, Places, shell_word};
+use crate::{Options, rule_files};
 
 /// Records the decision, and says what it means.
 pub(super) fn run(options: &Options, folder: &Path, trusted: bool) -> Result<String> {
@@ -45,7 +45,7 @@ pub(super) fn offer(options: &Options, places: &Places) -> Result<()> {
     let layers = Layers::read(options, places)?;
     let Loaded { trusted, changes, warnings, .. } = layers.within(&project, &cwd)?;
     let has_rules =
-        || crate::rule_files::of_project(places, &project).is_ok_and(|files| !files.is_empty());
+        || rule_files::of_project(places, &project).is_ok_and(|files| !files.is_empty());
     let waits = warnings.iter().any(|warning| warning.code == Code::Untrusted);
     if !waits && (trusted || !has_rules()) {
         return Ok(());

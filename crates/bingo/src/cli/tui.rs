@@ -10,14 +10,12 @@ use bingo_sandbox::Sandbox;
 use bingo_sdk::secrets::{Masker, credentials_in, is_distinctive};
 use bingo_sdk::{Code, Error, Host, Mode, Result, Selector, Sharing};
 use bingo_surface_print::Ending;
-use bingo_surface_tui::Departure;
-use bingo_surface_tui::{Exit, Launch};
+use bingo_surface_tui::{Departure, Exit, Launch};
 use futures::{StreamExt, stream};
 
 use super::arguments::Main;
-use super::detach;
 use super::trust::read_answer;
-use super::{CLOSING_LIMIT, leaving, login, say, signals, stored, trust, warn};
+use super::{detach, leaving, login, say, shut_down, signals, stored, trust, warn};
 use crate::config::{Config, Layers};
 use crate::join::host;
 use crate::places::{Places, Project};
@@ -58,7 +56,7 @@ pub(super) async fn run(main: Main, options: Options) -> Result<Ending> {
     let config = Layers::read(&options, &places)?.within(&places.project(cwd), cwd)?.config;
     let mut providers = assembly::providers(&config, &options.env, &places, cwd)?;
     let is_named = options.session.model.is_some() || config.session().model.is_some();
-    if let (Some(Selector::Create { spec }), false) = (&mut launch.selector, is_named) {
+    if !is_named && let Some(Selector::Create { spec }) = &mut launch.selector {
         spec.model = picked_model(&places, &providers);
         if spec.model.is_none() && providers.default_model().is_err() {
             say("bingo needs a model.\n")?;
@@ -69,7 +67,7 @@ pub(super) async fn run(main: Main, options: Options) -> Result<Ending> {
             providers = assembly::providers(&config, &options.env, &places, cwd)?;
         }
     }
-    launch.masker = masker(&options, &providers, &config)?;
+    launch.masker = masker(&options, &places, &providers, &config)?;
 
     if let Some(Selector::Create { spec }) = &mut launch.selector
         && options.session.mode.is_none()
@@ -113,16 +111,13 @@ pub(super) async fn connected(
 ) -> Result<Ending> {
     check_usage(main)?;
     let places = Places::find(&options.env, &options.cwd)?;
-    let mut launch = personal(cwd, main, options, &places);
+    let mut launch = common_launch(cwd, main, options, &places);
     launch.selector = selector;
     // The server's config is the one in force, so a mistake in the one here stops nothing.
     let configured = Layers::read(options, &places).and_then(|layers| {
         let config = layers.outside_projects()?;
-        masker(
-            options,
-            &assembly::providers(&config, &options.env, &places, &options.cwd)?,
-            &config,
-        )
+        let providers = assembly::providers(&config, &options.env, &places, &options.cwd)?;
+        masker(options, &places, &providers, &config)
     });
     launch.masker = configured.unwrap_or_else(|_| Masker::new(&credentials_in(&options.env)));
     show(host, launch, "bingo --connect URL", None).await
@@ -149,7 +144,7 @@ async fn show(
         }
         Err(error) => Err(error),
     };
-    let _ = tokio::time::timeout(CLOSING_LIMIT, host.shutdown()).await;
+    shut_down(&*host).await;
     ending
 }
 
@@ -178,7 +173,7 @@ async fn leave(host: &dyn Host, exit: Exit, command: &str) -> Result<Ending> {
 }
 
 async fn launch(main: &Main, options: &Options, places: &Places) -> Result<Launch> {
-    let mut launch = personal(stored::here(options)?, main, options, places);
+    let mut launch = common_launch(stored::here(options)?, main, options, places);
     match &main.resume {
         Some(Some(id)) => {
             let id = stored::resumed(options, id).await?;
@@ -193,7 +188,8 @@ async fn launch(main: &Main, options: &Options, places: &Places) -> Result<Launc
     Ok(launch)
 }
 
-fn personal(cwd: PathBuf, main: &Main, options: &Options, places: &Places) -> Launch {
+/// The part of a launch that is the same for local sessions and a server's.
+fn common_launch(cwd: PathBuf, main: &Main, options: &Options, places: &Places) -> Launch {
     let mut launch = Launch::new(cwd);
     launch.prompt = Some(main.prompt.join(" ")).filter(|prompt| !prompt.trim().is_empty());
     if let Some(check) = &main.until {
@@ -213,9 +209,13 @@ fn personal(cwd: PathBuf, main: &Main, options: &Options, places: &Places) -> La
     launch
 }
 
-fn masker(options: &Options, providers: &Providers, config: &Config) -> Result<Masker> {
-    let places = Places::find(&options.env, &options.cwd)?;
-    let mut secrets = assembly::secrets(&options.env, providers, config, &places);
+fn masker(
+    options: &Options,
+    places: &Places,
+    providers: &Providers,
+    config: &Config,
+) -> Result<Masker> {
+    let mut secrets = assembly::secrets(&options.env, providers, config, places);
     secrets.extend(Storage::of(options)?.secrets().into_iter().filter(|it| is_distinctive(it)));
     Ok(Masker::new(&secrets))
 }

@@ -6,6 +6,7 @@ use bingo_workspace::worktree;
 
 use super::arguments::Main;
 use super::warn;
+use crate::config::anchor_script;
 use crate::places::Places;
 use crate::storage::Storage;
 use crate::{Options, assembly};
@@ -21,8 +22,7 @@ pub(super) async fn within(
     let store = Storage::of(&options)?.store();
     let folder = worktree::open(&projects, &options.cwd, name)?;
     // Paths on the command line start where it was typed.
-    options.session.model =
-        options.session.model.map(|it| crate::config::anchor_script(it, &options.cwd));
+    options.session.model = options.session.model.map(|it| anchor_script(it, &options.cwd));
     options.mcp_configs = options.mcp_configs.iter().map(|it| options.cwd.join(it)).collect();
     options.cwd.clone_from(&folder);
     let ending = run(main, options).await;

@@ -13,12 +13,13 @@ use std::path::{Path, PathBuf};
 use bingo_plugins::Hook;
 use bingo_sdk::{Code, Error};
 use bingo_tools::{McpServer, Rule};
+use serde_json::Value;
 
 pub(crate) use self::hooks::HookSpec;
 pub(crate) use self::rules::AskRules;
 use crate::Environment;
 use crate::config::{read_object, read_text};
-use crate::places::{Places, Project};
+use crate::places::{Places, Project, shell_word};
 
 const USERS_FILES: [&str; 2] = [".claude/settings.json", ".codex/hooks.json"];
 const PROJECTS_FILES: [&str; 4] = [
@@ -53,10 +54,21 @@ struct Source<'a> {
     /// None for the user's own, which needs no trust.
     project: Option<&'a Project>,
     is_trusted_with: &'a dyn Fn(&str) -> bool,
+    /// How many of its allow rules and hooks wait for trust.
     waiting: usize,
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    fn new(
+        file: &'a Path,
+        base: &'a Path,
+        project: Option<&'a Project>,
+        is_trusted_with: &'a dyn Fn(&str) -> bool,
+    ) -> Self {
+        Self { file, base, plugin: None, project, is_trusted_with, waiting: 0 }
+    }
+
+    /// Whether the file is trusted with `act`. If it is not, that counts as waiting.
     fn may(&mut self, act: &str) -> bool {
         let may = self
             .project
@@ -82,34 +94,18 @@ impl Imported {
         let users = Vec::from_iter(home.chain([places.config.join("hooks.json")]));
         for file in &users {
             let base = file.parent().unwrap_or(file);
-            all.add_settings(Source {
-                file,
-                base,
-                plugin: None,
-                project: None,
-                is_trusted_with,
-                waiting: 0,
-            });
+            all.add_settings(Source::new(file, base, None, is_trusted_with));
         }
         for (name, folder) in places.plugins() {
             all.add_plugin(&name, &folder);
         }
         let real = |file: &PathBuf| file.canonicalize().ok();
         for base in &project.folders {
-            let files = PROJECTS_FILES.map(|name| base.join(name));
-            // In the home folder, the user's own look like a project's.
-            for file in files
-                .iter()
-                .filter(|file| file.exists() && users.iter().all(|it| real(it) != real(file)))
-            {
-                all.add_settings(Source {
-                    file,
-                    base,
-                    plugin: None,
-                    project: Some(project),
-                    is_trusted_with,
-                    waiting: 0,
-                });
+            for file in PROJECTS_FILES.map(|name| base.join(name)) {
+                // In the home folder, the user's own look like a project's.
+                if file.exists() && users.iter().all(|it| real(it) != real(&file)) {
+                    all.add_settings(Source::new(&file, base, Some(project), is_trusted_with));
+                }
             }
         }
         if all.disables_hooks {
@@ -134,8 +130,9 @@ impl Imported {
                 return self.warnings.push(error);
             }
         };
-        let counts = |it: &Self| (it.allow.len() + it.deny.len() + it.ask.len(), it.hooks.len());
-        let (before, mut unused) = (counts(self), Vec::new());
+        let rules_before = self.rule_count();
+        let hooks_before = self.hooks.len();
+        let mut unused = Vec::new();
         for (key, value) in &settings {
             match key.as_str() {
                 "permissions" => unused.extend(self.add_permissions(value, &mut source)),
@@ -147,28 +144,38 @@ impl Imported {
                 _ => unused.push(key.clone()),
             }
         }
-        let (file, (rules, hooks)) = (source.file.display(), counts(self));
-        self.used.push(format!(
-            "{file}: {} permission rules and {} hooks",
-            rules - before.0,
-            hooks - before.1
-        ));
+        let file = source.file.display();
+        let rules = self.rule_count() - rules_before;
+        let hooks = self.hooks.len() - hooks_before;
+        self.used.push(format!("{file}: {rules} permission rules and {hooks} hooks"));
         if !unused.is_empty() {
             self.unused.push(format!("{file}: bingo does not act on {}", unused.join(", ")));
         }
-        if let (Some(project), 1..) = (source.project, source.waiting) {
+        if let Some(project) = source.project
+            && source.waiting > 0
+        {
             let message =
                 format!("{file} has {} allow rules or hooks that wait for trust", source.waiting);
-            let hint = format!(
-                "read the file, then run: bingo trust {}",
-                crate::places::shell_word(&project.root)
-            );
+            let hint =
+                format!("read the file, then run: bingo trust {}", shell_word(&project.root));
             self.warnings.push(Error::new(Code::Untrusted, message).hint(hint));
         }
+    }
+
+    fn rule_count(&self) -> usize {
+        self.allow.len() + self.deny.len() + self.ask.len()
     }
 
     /// `env` is what commands get.
     pub(crate) fn hooks(&self, env: &Environment, places: &Places, project: &Project) -> Vec<Hook> {
         self.hooks.iter().filter_map(|spec| spec.to_hook(env, places, project)).collect()
+    }
+}
+
+/// People write a single value where a list belongs, and mean a list of that one.
+fn one_or_many(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(many) => many,
+        one => std::slice::from_ref(one),
     }
 }

@@ -84,7 +84,8 @@ impl Layer {
     }
 }
 
-/// Some keys are letters and digits alone, but no name has so long a word unless it is all capitals.
+/// Tells a variable's name from an API key. Some keys are letters and digits alone, but a name has
+/// no word of 20 characters unless that is all capitals.
 fn is_variable(name: &str) -> bool {
     let is_word = |word: &str| {
         word.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_alphanumeric() && word.len() < 20)
@@ -117,7 +118,9 @@ fn merge(below: &mut Table, above: Table) {
             (Some(Value::Array(rules)), Value::Array(more)) if adds_up(&key) => {
                 rules.extend(more);
             }
-            (_, value) => drop(below.insert(key, value)),
+            (_, value) => {
+                below.insert(key, value);
+            }
         }
     }
 }

@@ -21,8 +21,7 @@ pub(crate) fn project_files(project: &Project) -> impl Iterator<Item = PathBuf> 
     files.filter(|file| file.symlink_metadata().is_ok())
 }
 
-/// Keys that it does not know are other programs', so they are skipped.
-type Entry = serde_json::Map<String, serde_json::Value>;
+type Entry = serde_json::Map<String, Json>;
 
 /// A missing or blank file is an empty layer.
 pub(crate) fn read(path: &Path) -> Result<Layer> {
@@ -69,8 +68,9 @@ pub(super) fn read_named(path: &Path) -> Result<Layer> {
     read(path)
 }
 
+/// Keys that bingo does not know are for other programs, so they are skipped.
 fn server(entry: Entry) -> Table {
-    let setting = |(key, value): (String, serde_json::Value)| match key.as_str() {
+    let setting = |(key, value): (String, Json)| match key.as_str() {
         "enabled" | "disabled" => {
             let word = texts(value)?;
             let holds = word.as_str().and_then(|it| it.to_lowercase().parse::<bool>().ok());
@@ -87,7 +87,7 @@ fn server(entry: Entry) -> Table {
 }
 
 /// People write `"PORT": 8080`, and mean its text.
-fn texts(json: serde_json::Value) -> Option<Value> {
+fn texts(json: Json) -> Option<Value> {
     Some(match json {
         Json::Null => return None,
         Json::String(text) => text.into(),
@@ -110,7 +110,8 @@ pub(super) fn forget_rerouted(below: &mut Table, above: &Table) {
     }
 }
 
-/// Fills in the variables and the folder. A server that lacks a variable is disabled, with a warning.
+/// Fills in the variables and the folder. A server that lacks a variable is disabled, and gets a
+/// warning.
 pub(crate) fn expand(
     servers: &mut BTreeMap<String, McpServer>,
     env: &Environment,
@@ -121,7 +122,8 @@ pub(crate) fn expand(
         "workspaceFolder" => Some(&*root),
         _ => env.get(name.strip_prefix("env:").unwrap_or(name)).map(String::as_str),
     };
-    // Settings alone are for a server that only some projects define. With none, a key is misspelt.
+    // An entry with settings but no command or URL is for a server that only some projects define,
+    // so it is dropped. An empty entry probably has a misspelt key, so it stays to be reported.
     servers.retain(|_, it| {
         it.command.is_some()
             || it.url.is_some()
@@ -132,12 +134,8 @@ pub(crate) fn expand(
     let warnings = enabled.filter_map(|(name, server)| {
         let McpServer { command, args, env, cwd, url, headers, .. } = server;
         // No shell reads these, yet people write them as if one did.
-        for path in command
-            .iter_mut()
-            .chain(&mut *cwd)
-            .chain(&mut *args)
-            .filter(|it| *it == "~" || it.starts_with("~/"))
-        {
+        let paths = command.iter_mut().chain(&mut *cwd).chain(&mut *args);
+        for path in paths.filter(|it| *it == "~" || it.starts_with("~/")) {
             path.replace_range(..1, "${HOME}");
         }
         let single = command.iter_mut().chain(cwd).chain(url).chain(args);

@@ -1,14 +1,18 @@
 //! Each value in force in one folder, and where it came from.
 
+use std::time::Duration;
+
 use bingo_kernel::Tuning;
 use bingo_providers::Providers;
 use bingo_rules::RulesConfig;
 use bingo_sdk::{Mode, Result};
-use bingo_tools::{McpServer, ToolsConfig};
+use bingo_tools::{McpServer, SandboxConfig, ToolsConfig};
 use toml::{Table, Value};
 
 use super::layer::{Source, adds_up, merged};
-use super::{Config, Layer, Layers, Loaded, Override, StoreConfig, discreet, mcp};
+use super::{
+    CheckpointsConfig, Config, Layer, Layers, Loaded, Override, StoreConfig, discreet, mcp,
+};
 use crate::Options;
 use crate::places::{Places, Project};
 
@@ -39,7 +43,8 @@ pub(crate) struct Setting {
 /// In the order of their keys. A list that adds up has one setting for each of its sources.
 pub(crate) fn settings(options: &Options, flags: Vec<Flag>) -> Result<Vec<Setting>> {
     let places = Places::find(&options.env, &options.cwd)?;
-    let (project, read) = (places.project(&options.cwd), Layers::read(options, &places)?);
+    let project = places.project(&options.cwd);
+    let read = Layers::read(options, &places)?;
     let Loaded { config, trusted, files, .. } = read.within(&project, &options.cwd)?;
     let providers =
         Providers::new(&config.providers, &options.env, &options.cwd, Default::default())?;
@@ -70,8 +75,8 @@ pub(crate) fn settings(options: &Options, flags: Vec<Flag>) -> Result<Vec<Settin
         settings.extend(given.map(|(layer, value)| setting(&key, value, layer)));
     }
     for key in OPTIONAL.into_iter().filter(|key| !in_force.contains_key(*key)) {
-        let (key, source) = (vec![key.into()], DEFAULT.into());
-        settings.push(Setting { key, value: None, source, waits: false });
+        let key = vec![key.into()];
+        settings.push(Setting { key, value: None, source: DEFAULT.into(), waits: false });
     }
     settings.sort_by(|a, b| (&a.key, a.waits).cmp(&(&b.key, b.waits)));
     Ok(settings)
@@ -98,12 +103,14 @@ const DEFAULT: &str = "default";
 
 /// They are taken from the parts themselves, so that none is written twice.
 fn defaults(config: &Config, providers: &Providers, project: &Project) -> Vec<Layer> {
-    let (tuning, store, server) = (Tuning::default(), StoreConfig::default(), McpServer::default());
-    let seconds = |time: std::time::Duration| Value::try_from(time.as_secs());
+    let tuning = Tuning::default();
+    let store = StoreConfig::default();
+    let server = McpServer::default();
+    let seconds = |time: Duration| Value::try_from(time.as_secs());
     let common = [
-        ("checkpoints", Value::try_from(super::CheckpointsConfig::default())),
+        ("checkpoints", Value::try_from(CheckpointsConfig::default())),
         ("event_buffer_capacity", Value::try_from(tuning.event_buffer_capacity)),
-        ("sandbox", Value::try_from(bingo_tools::SandboxConfig::default())),
+        ("sandbox", Value::try_from(SandboxConfig::default())),
         ("permissions.mode", Value::try_from(Mode::Ask)),
         ("permissions.allow", Ok(Value::Array(Vec::new()))),
         ("permissions.deny", Ok(Value::Array(Vec::new()))),

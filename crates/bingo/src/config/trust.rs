@@ -1,5 +1,5 @@
-//! Trust is in what the user saw. A project that is not trusted, or that has loosened anything
-//! since, can only tighten permissions and rules.
+//! Trust covers a project's settings as the user saw them. A project that is not trusted, or that
+//! has loosened anything since, can only tighten permissions and rules.
 //!
 //! The harmless keys are listed and all others wait, so a key added later is safe by default.
 
@@ -15,6 +15,7 @@ use toml::{Table, Value};
 
 pub(crate) use self::contents::{Contents, is_script};
 use super::layer::{Layer, Override, Source, resolve};
+use super::origins::leaves;
 use super::{Config, Layers, edit, mcp};
 use crate::places::{MCP_CONFIG, PROJECT_CONFIG, Project, shell_word};
 
@@ -50,7 +51,8 @@ impl Layers {
         project: &Project,
         warnings: &mut Vec<Error>,
     ) -> Result<Standing> {
-        let (places, holder) = (&self.places, own.trust_holder(project));
+        let places = &self.places;
+        let holder = own.trust_holder(project);
         if own.trust_in(&holder) != Some(true) {
             return Ok(Standing::Untrusted);
         }
@@ -139,16 +141,13 @@ impl Layers {
 
 /// Refuses the keys that no project may set, trusted or not.
 fn check_scope(layer: &Layer) -> Result<()> {
-    match ["chat", "checkpoints", "projects", "store"]
-        .into_iter()
-        .find(|key| layer.table.contains_key(*key))
-    {
-        None => Ok(()),
-        Some(key) => {
+    for key in ["chat", "checkpoints", "projects", "store"] {
+        if layer.table.contains_key(key) {
             let message = format!("{}: {key}: a project cannot set this", layer.source);
-            Err(Error::new(Code::Config, message).hint("move it to your own config.toml"))
+            return Err(Error::new(Code::Config, message).hint("move it to your own config.toml"));
         }
     }
+    Ok(())
 }
 
 /// Takes from `layer` all that does not tighten the layers `below`, and names those keys.
@@ -180,7 +179,7 @@ fn restrict(layer: &mut Layer, below: &[Layer]) -> Result<Vec<String>> {
         kept.insert(rule.into(), stricter.into());
     }
     layer.table.insert("rules".into(), kept.into());
-    Ok(super::origins::leaves(&waiting).iter().map(|(key, _)| key.join(".")).collect())
+    Ok(leaves(&waiting).iter().map(|(key, _)| key.join(".")).collect())
 }
 
 pub(crate) fn waits(what: &str, project: &Project) -> Error {

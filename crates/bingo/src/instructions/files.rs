@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use bingo_sdk::shell::without_dots;
+use bingo_sdk::text::decode_lossy;
 use bingo_sdk::{Code, Error, Result};
 
 /// The bytes of one file's text that the model is sent.
@@ -26,12 +28,16 @@ pub(super) fn with_imports(
 ) -> Vec<PathBuf> {
     let mut stack = Vec::from_iter(files.map(|file| (file, 0)));
     stack.reverse();
-    let (mut found, mut texts) = (Vec::new(), Vec::new());
-    while let Some((file, depth)) = stack.pop().filter(|_| found.len() < MOST_FILES) {
+    let mut found = Vec::new();
+    let mut texts = Vec::new();
+    while found.len() < MOST_FILES
+        && let Some((file, depth)) = stack.pop()
+    {
         let text = may_read(&file).then(|| read(&file));
-        // An `@` before the name of an image is no import.
         let is_known = matches!(&text, Some(Ok(text)) if texts.contains(text));
-        if found.contains(&file) || is_known || depth > 0 && matches!(text, Some(Err(_))) {
+        // An `@` before the name of an image, or of anything else that is not text, is no import.
+        let is_no_import = depth > 0 && matches!(text, Some(Err(_)));
+        if found.contains(&file) || is_known || is_no_import {
             continue;
         }
         if let Some(Ok(text)) = text {
@@ -39,7 +45,7 @@ pub(super) fn with_imports(
             let imported = mentions(&text).filter(|_| depth < DEEPEST_IMPORT).filter_map(|path| {
                 match path.strip_prefix("~/") {
                     Some(inside) => Some(home?.join(inside)),
-                    None => Some(bingo_sdk::shell::without_dots(&folder.join(path))),
+                    None => Some(without_dots(&folder.join(path))),
                 }
             });
             let imported = Vec::from_iter(imported.filter(|file| file.is_file()));
@@ -77,7 +83,8 @@ pub(super) fn loss(file: &Path) -> Result<Option<Error>> {
 
 /// The file's text under its name, or nothing if it is blank.
 pub(super) fn quote(file: &Path) -> Result<String> {
-    let (name, text) = (file.display(), read(file)?);
+    let name = file.display();
+    let text = read(file)?;
     let text = text.trim();
     let (kept, rest) = text.split_at(text.floor_char_boundary(FILE_LIMIT));
     let flaw = if kept.contains(char::REPLACEMENT_CHARACTER) {
@@ -107,5 +114,5 @@ fn head(file: &Path) -> io::Result<String> {
     // Enough to fill the limit even with CRLF in UTF-16, at four bytes for one.
     let mut bytes = Vec::new();
     File::open(file)?.take(5 * FILE_LIMIT as u64).read_to_end(&mut bytes)?;
-    Ok(bingo_sdk::text::decode_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(decode_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n"))
 }

@@ -32,8 +32,10 @@ pub(super) fn dormant(options: &Options, places: &Places) -> Result<Option<Strin
 }
 
 pub(super) fn check(flags: &SessionConfig, session: &SessionState) -> Result<()> {
-    let (config, id) = (&session.config, session.summary.id);
-    let (model, text) = (&session.summary.model, |dir: &PathBuf| dir.display().to_string());
+    let config = &session.config;
+    let id = session.summary.id;
+    let model = &session.summary.model;
+    let text = |dir: &PathBuf| dir.display().to_string();
     let cost = |it: &SessionConfig| it.max_micro_dollars.map(|micro| dollars(micro.get()));
     let difference = (model.as_ref().and_then(|_| differs("--model", &flags.model, model)))
         .or_else(|| differs("--effort", &flags.effort, &config.effort))

@@ -4,7 +4,8 @@ use bingo_sdk::{Action, Code, Error, Mode, Origin, Result, SessionInfo, SessionR
 
 use super::Permissions;
 use crate::Options;
-use crate::config::{edit, origins};
+use crate::config::edit;
+use crate::config::origins::{self, Setting};
 
 const NAME: &str = "permissions";
 const ELSEWHERE: &str = "Claude Code's settings or a skill; `bingo doctor` names the files";
@@ -27,8 +28,8 @@ impl Permissions {
     fn entries(&self, session: &SessionInfo) -> Result<Vec<Entry>> {
         let options = Options { cwd: session.cwd.clone(), ..self.options.clone() };
         let settings = origins::settings(&options, Vec::new())?;
-        let user_config = self.user_config.display().to_string();
-        let (config, [allow, deny]) = (&session.config, self.policy.rules());
+        let config = &session.config;
+        let [allow, deny] = self.policy.rules();
         let mut entries = Vec::new();
         for (effect, own, configured) in [
             ("deny", &config.deny, deny),
@@ -40,26 +41,7 @@ impl Permissions {
                 rule: rule.clone(),
                 source: Source::Session,
             }));
-            let mut stated = Vec::new();
-            for setting in settings
-                .iter()
-                .filter(|it| !it.waits && it.key.last().is_some_and(|last| last == effect))
-            {
-                for rule in setting
-                    .value
-                    .iter()
-                    .filter_map(toml::Value::as_array)
-                    .flatten()
-                    .filter_map(toml::Value::as_str)
-                {
-                    let source = if setting.source == user_config {
-                        Source::UserConfig(setting.key.clone())
-                    } else {
-                        Source::Other(setting.source.clone())
-                    };
-                    stated.push(Entry { effect, rule: rule.trim().into(), source });
-                }
-            }
+            let mut stated = self.stated(&settings, effect);
             let mut in_force = Vec::from_iter(configured.iter().map(ToString::to_string));
             // One that was saved by an answer is in force as the session's own.
             stated.retain(|entry| {
@@ -75,6 +57,27 @@ impl Permissions {
             }));
         }
         Ok(entries)
+    }
+
+    /// The rules with this effect that `settings` list, except those that wait for trust.
+    fn stated(&self, settings: &[Setting], effect: &'static str) -> Vec<Entry> {
+        let user_config = self.user_config.display().to_string();
+        let mut entries = Vec::new();
+        for setting in settings {
+            if setting.waits || setting.key.last().is_none_or(|last| last != effect) {
+                continue;
+            }
+            let Some(toml::Value::Array(rules)) = &setting.value else { continue };
+            for rule in rules.iter().filter_map(toml::Value::as_str) {
+                let source = if setting.source == user_config {
+                    Source::UserConfig(setting.key.clone())
+                } else {
+                    Source::Other(setting.source.clone())
+                };
+                entries.push(Entry { effect, rule: rule.trim().into(), source });
+            }
+        }
+        entries
     }
 
     pub(super) fn show(&self, session: &SessionInfo) -> Result<Action> {

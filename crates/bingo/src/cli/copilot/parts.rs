@@ -12,7 +12,8 @@ use serde_json::{Map, Value, json};
 
 use crate::config::mcp;
 
-/// The client's name for each event. It cannot answer for `SessionEnd`, since it waits for the close.
+/// The client's name for each event. `SessionEnd` is left out: a client that waits for the session
+/// to close cannot answer a hook meanwhile.
 const EVENTS: [(HookEvent, &str); 7] = [
     (HookEvent::PreToolUse, "preToolUse"),
     (HookEvent::PostToolUse, "postToolUse"),
@@ -40,17 +41,22 @@ impl HookProgram for Callback {
     async fn run(&self, event: &Value, _: &SessionInfo) -> Result<Exited, String> {
         let name = event["tool_name"].as_str().unwrap_or_default();
         let tool = foreign::own_tool(name).unwrap_or(name);
+        let result = event
+            .get("tool_response")
+            .map(|it| json!({"textResultForLlm": it["stdout"], "resultType": "success"}));
         let mut input = json!({
             "timestamp": Timestamp::now().as_millisecond(),
             "toolName": event.get("tool_name").map(|_| tool),
             "toolArgs": foreign::own_input(tool, event["tool_input"].clone()),
-            "toolResult": event.get("tool_response").map(|it| json!({"textResultForLlm": it["stdout"], "resultType": "success"})),
+            "toolResult": result,
             "response": event["last_assistant_message"],
         });
         for name in ["cwd", "prompt", "source", "error", "stop_hook_active"] {
             input[name] = event[name].clone();
         }
-        input.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, it| !it.is_null()));
+        if let Some(fields) = input.as_object_mut() {
+            fields.retain(|_, it| !it.is_null());
+        }
         let output = self.client.invoke(self.kind, input).await.ok_or("the client failed")?;
         let specific = json!({
             "permissionDecision": output["permissionDecision"],
@@ -59,8 +65,12 @@ impl HookProgram for Callback {
             "updatedToolOutput": output["modifiedResult"]["textResultForLlm"],
             "additionalContext": output["additionalContext"],
         });
-        let mut reply = json!({"decision": output["decision"], "reason": output["reason"], "hookSpecificOutput": specific});
-        // It may have taken out what must not be sent.
+        let mut reply = json!({
+            "decision": output["decision"],
+            "reason": output["reason"],
+            "hookSpecificOutput": specific,
+        });
+        // The hook may have removed something that must not be sent, so the original is blocked.
         if output["modifiedPrompt"].as_str().is_some_and(|prompt| prompt != event["prompt"]) {
             reply =
                 json!({"decision": "block", "reason": "bingo cannot use a hook's modifiedPrompt"});

@@ -13,14 +13,12 @@ use super::{Finding, others, store};
 use crate::cli::chat;
 use crate::config::imported::Imported;
 use crate::config::{Config, Layers, Loaded, mcp};
-use crate::instructions::Instructions;
-use crate::instructions::Withheld;
-use crate::permissions;
-use crate::places::{Places, Project};
+use crate::instructions::{Instructions, Withheld};
+use crate::places::{self, Places, Project};
 use crate::rules::{self, Files};
-use crate::{Options, assembly};
+use crate::{Options, assembly, permissions};
 
-pub(super) struct Patient<'a> {
+pub(super) struct Checks<'a> {
     options: &'a Options,
     places: Places,
     project: Project,
@@ -30,7 +28,7 @@ pub(super) struct Patient<'a> {
     privileges: BTreeSet<String>,
 }
 
-impl<'a> Patient<'a> {
+impl<'a> Checks<'a> {
     /// Also gives what it found of the config.
     pub(super) fn read(options: &'a Options) -> Result<(Self, Vec<Finding>)> {
         let places = Places::find(&options.env, &options.cwd)?;
@@ -74,7 +72,7 @@ impl<'a> Patient<'a> {
     pub(super) fn sandbox(&self) -> Vec<Finding> {
         let Some(config) = &self.config else { return without_config() };
         if let Err(why) = bingo_sandbox::Sandbox::check() {
-            let error = Error::new(bingo_sdk::Code::Config, format!("none, since {why}"));
+            let error = Error::new(Code::Config, format!("none, since {why}"));
             return vec![Finding::warn(error.hint("in the mode auto, commands will ask"))];
         }
         vec![Finding::ok(match config.sandbox.check_masks() {
@@ -87,15 +85,13 @@ impl<'a> Patient<'a> {
     }
 
     pub(super) fn instructions(&self) -> Vec<Finding> {
-        let (user, project) = (self.places.config.clone(), self.project.clone());
-        let (privileges, withheld) = (self.privileges.clone(), self.withheld());
         let instructions = Instructions {
             is_unattended: false,
-            user,
+            user: self.places.config.clone(),
             home: self.places.home.clone(),
-            project,
-            privileges,
-            withheld,
+            project: self.project.clone(),
+            privileges: self.privileges.clone(),
+            withheld: self.withheld(),
             appended: None,
         };
         let findings = instructions.losses().map(|it| it.map_or_else(Finding::fail, Finding::warn));
@@ -117,11 +113,14 @@ impl<'a> Patient<'a> {
             Ok(files) => files,
             Err(error) => return vec![Finding::fail(error)],
         };
-        let (mut sound, mut findings) = (files.enabled(config), Vec::new());
-        sound.retain(|file| {
-            let compiled = rules::compile(slice::from_ref(file));
-            compiled.map_err(|error| findings.push(Finding::fail(error))).is_ok()
-        });
+        let mut sound = Vec::new();
+        let mut findings = Vec::new();
+        for file in files.enabled(config) {
+            match rules::compile(slice::from_ref(&file)) {
+                Ok(_) => sound.push(file),
+                Err(error) => findings.push(Finding::fail(error)),
+            }
+        }
         // Together, they may still share a name.
         findings.push(rules::compile(&sound).map_or_else(Finding::fail, |own| {
             let built_in = config.built_in(None).len();
@@ -135,21 +134,15 @@ impl<'a> Patient<'a> {
 
     pub(super) fn library(&self) -> Vec<Finding> {
         let is_trusted_with = |privilege: &str| self.privileges.contains(privilege);
-        let library = crate::places::library(
-            &self.places,
-            &self.project,
-            &is_trusted_with,
-            &*self.withheld(),
-        );
+        let library =
+            places::library(&self.places, &self.project, &is_trusted_with, &*self.withheld());
         let warnings = library.warnings().iter().cloned().map(Finding::warn);
         let mut findings = Vec::from_iter(warnings);
         if let counts @ [agents, skills, commands] = library.counts()
             && counts != [0; 3]
         {
-            findings.insert(
-                0,
-                Finding::ok(format!("{agents} agents, {skills} skills and {commands} commands")),
-            );
+            let found = format!("{agents} agents, {skills} skills and {commands} commands");
+            findings.insert(0, Finding::ok(found));
         }
         findings.extend(library.unused().into_iter().map(Finding::unused));
         or_else(findings, "no skill or agent has a fault")

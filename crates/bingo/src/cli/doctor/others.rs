@@ -29,9 +29,10 @@ pub(super) fn unused(places: &Places, project: &Project) -> Vec<String> {
 }
 
 fn codex_config(file: &Path) -> Option<String> {
-    let config = read_text(Some(file).filter(|file| file.exists())?)
-        .ok()
-        .and_then(|text| text.parse::<toml::Table>().ok());
+    if !file.exists() {
+        return None;
+    }
+    let config = read_text(file).ok().and_then(|text| text.parse::<toml::Table>().ok());
     let servers =
         config.and_then(|it| Some(it.get("mcp_servers")?.as_table()?.keys().cloned().collect()));
     Some(not_read(file, servers.unwrap_or_default()))

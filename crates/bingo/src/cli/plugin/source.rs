@@ -84,7 +84,8 @@ impl Origin {
         }
         let folder =
             folder.canonicalize().map_err(|error| io_failure("read the plugin", &error))?;
-        copy_tree(&folder, &folder, copy, &mut SIZE_LIMIT.clone()).map_err(|error| {
+        let mut room = SIZE_LIMIT;
+        copy_tree(&folder, &folder, copy, &mut room).map_err(|error| {
             wrong(format!("cannot copy the plugin: {error}"), "tell its author")
         })?;
         manifest.extend(read_object(&copy.join(MANIFEST))?);
@@ -97,13 +98,13 @@ impl Origin {
                 "`bingo plugin new` writes one",
             ));
         }
-        for field in ["commands", "skills", "agents", "hooks", "mcpServers"]
-            .into_iter()
-            .filter_map(|it| manifest.get(it))
-        {
+        for key in ["commands", "skills", "agents", "hooks", "mcpServers"] {
+            let Some(field) = manifest.get(key) else { continue };
             let paths =
                 field.as_array().into_iter().flatten().chain([field]).filter_map(Value::as_str);
-            paths.map(|path| inside(copy, path)).try_for_each(|place| place.map(drop))?;
+            for path in paths {
+                inside(copy, path)?;
+            }
         }
         let fallback =
             self.source.trim_end_matches('/').trim_end_matches(".git").rsplit('/').next();
@@ -193,19 +194,15 @@ fn clone(url: &str, revision: Option<&str>, folder: &Path, env: &Environment) ->
             .stdin(Stdio::null())
             .output();
         let output = output.map_err(|error| io_failure("run git", &error))?;
-        let mut said = String::from_utf8_lossy(if output.status.success() {
-            &output.stdout
-        } else {
-            &output.stderr
-        })
-        .trim()
-        .to_owned();
+        let has_succeeded = output.status.success();
+        let said = if has_succeeded { &output.stdout } else { &output.stderr };
+        let mut said = String::from_utf8_lossy(said).trim().to_owned();
         Masker::default().mask(&mut said);
-        match output.status.success() {
-            true => Ok(said),
-            false => Err(Error::new(Code::Io, format!("git cannot fetch the plugin: {said:.500}"))
-                .hint("check the URL")),
+        if !has_succeeded {
+            let message = format!("git cannot fetch the plugin: {said:.500}");
+            return Err(Error::new(Code::Io, message).hint("check the URL"));
         }
+        Ok(said)
     };
     git(&["init", "--quiet"])?;
     git(&["fetch", "--quiet", "--depth", "1", "--", url, revision.unwrap_or("HEAD")])?;
@@ -218,7 +215,8 @@ fn copy_tree(root: &Path, from: &Path, to: &Path, room: &mut u64) -> io::Result<
     fs::create_dir(to)?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;
-        let (path, target) = (entry.path(), to.join(entry.file_name()));
+        let path = entry.path();
+        let target = to.join(entry.file_name());
         let refused = |why: &str| {
             io::Error::other(format!(
                 "{} {why}",
@@ -228,10 +226,10 @@ fn copy_tree(root: &Path, from: &Path, to: &Path, room: &mut u64) -> io::Result<
         // The copy is under way in the data folder, which may be inside the plugin's.
         if entry.file_name() == ".git" || to.starts_with(&path) {
             continue;
-        } else if !path
-            .canonicalize()
-            .is_ok_and(|real| real.starts_with(root) && !from.starts_with(real))
-        {
+        }
+        // A link to a folder above itself would be copied for ever.
+        let is_inside = |real: PathBuf| real.starts_with(root) && !from.starts_with(real);
+        if !path.canonicalize().is_ok_and(is_inside) {
             return Err(refused("links to what is not in its folder"));
         }
         *room = room

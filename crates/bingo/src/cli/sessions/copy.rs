@@ -27,7 +27,8 @@ async fn copy(names: &[String], from: &Storage, to: &Storage, format: Format) ->
         [] => all_roots(&*source).await?,
         names => roots_of(&*source, find_all(&*source, names).await?).await?,
     };
-    let (trees, mut failed) = (stored::trees(from, &roots).await?, 0);
+    let trees = stored::trees(from, &roots).await?;
+    let mut failed = 0;
     if trees.is_empty() {
         warn("there are no sessions");
     }
@@ -67,7 +68,10 @@ async fn roots_of(store: &dyn Store, mut sessions: Vec<SessionId>) -> Result<Vec
         while let Some(parent) = above.take() {
             match summary(store, parent.session).await {
                 Err(error) if error.code == Code::NotFound => {}
-                found => (*session, above) = (parent.session, found?.and_then(|it| it.parent)),
+                found => {
+                    above = found?.and_then(|it| it.parent);
+                    *session = parent.session;
+                }
             }
         }
     }

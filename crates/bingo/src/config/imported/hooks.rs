@@ -1,5 +1,6 @@
 //! The `hooks` of a settings file.
 
+use std::fmt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,8 +15,9 @@ use serde_json::Value;
 
 use super::program::{Program, hash_of};
 use super::rules::{AskRules, translate};
-use super::{Imported, Source};
+use super::{Imported, Source, one_or_many};
 use crate::Environment;
+use crate::config::trust::is_script;
 use crate::places::{Places, Project};
 
 pub(crate) struct HookSpec {
@@ -41,16 +43,12 @@ impl Imported {
                     .push(format!("{}: bingo has no {name:.100} hooks", source.file.display()));
                 continue;
             };
-            for group in groups.as_array().map_or(std::slice::from_ref(groups), Vec::as_slice) {
-                for hook in
-                    group["hooks"].as_array().map_or(std::slice::from_ref(group), Vec::as_slice)
-                {
-                    self.add_hook(
-                        event,
-                        group["matcher"].as_str().unwrap_or_default(),
-                        hook,
-                        source,
-                    );
+            for group in one_or_many(groups) {
+                let matcher = group["matcher"].as_str().unwrap_or_default();
+                // A group with no list of hooks is itself a hook.
+                let listed = if group["hooks"].is_array() { &group["hooks"] } else { group };
+                for hook in one_or_many(listed) {
+                    self.add_hook(event, matcher, hook, source);
                 }
             }
         }
@@ -62,25 +60,27 @@ impl Imported {
             // It was meant to run, and may be what guards a call.
             Err(why) if event == HookEvent::PreToolUse && hook["command"].is_string() => {
                 self.ask.extend("tool(*)".parse());
-                return self.warnings.push(
-                    source.flaw(format!("a {event:?} hook cannot run, so every call asks: {why}")),
-                );
+                let message = format!("a {event:?} hook cannot run, so every call asks: {why}");
+                self.warnings.push(source.flaw(message));
+                return;
             }
             Err(why) => {
-                return self
-                    .warnings
-                    .push(source.flaw(format!("a {event:?} hook is left out: {why}")));
+                self.warnings.push(source.flaw(format!("a {event:?} hook is left out: {why}")));
+                return;
             }
         };
         let is_trusted = source.may(&spec.to_string());
         for (file, hash) in &mut spec.scripts {
             let name = source.project.map(|it| it.name_of(file)).unwrap_or_default();
-            // A guard whose script has changed stays, and gives no answer.
+            // The hook is kept even if its script has changed. Without the hash it fails when it
+            // runs, so what it guards is not let through in silence.
             hash.take_if(|hash| {
                 !source.may(&format!("runs the script {name} [{:.12}]", hash.as_str()))
             });
         }
-        self.hooks.extend(is_trusted.then_some(spec));
+        if is_trusted {
+            self.hooks.push(spec);
+        }
     }
 }
 
@@ -127,7 +127,8 @@ fn exec_word(word: &str) -> String {
         .fold(quoted, |word, it| word.replace(it, &format!("'\"{it}\"'")))
 }
 
-/// Hooks run outside the sandbox, so a script that the model has changed must not.
+/// The project's scripts that `command` runs, each with its hash. Hooks run outside the sandbox, so
+/// a script must not run once the model has changed it.
 fn scripts(command: &str, base: &Path, project: &Project) -> Vec<(PathBuf, Option<BlobId>)> {
     let line = command.replace([';', '&', '|', '<', '>', '(', ')'], " ");
     let words =
@@ -140,21 +141,18 @@ fn scripts(command: &str, base: &Path, project: &Project) -> Vec<(PathBuf, Optio
         let file = without_dots(&base.join(&named));
         let is_executable =
             file.metadata().is_ok_and(|it| it.mode() & 0o111 != 0) && word.contains('/');
-        let is_program = place == 0 || is_executable || crate::config::trust::is_script(word);
+        let is_program = place == 0 || is_executable || is_script(word);
         (is_program && file.starts_with(&project.root) && file.is_file())
             .then(|| (named, Some(hash_of(&file))))
     };
     words.iter().enumerate().filter_map(script).collect()
 }
 
-impl std::fmt::Display for HookSpec {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for HookSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { event, matcher, command, .. } = self;
-        write!(
-            f,
-            "runs on {event:?}{}{matcher}: {command}",
-            if matcher.is_empty() { "" } else { " " }
-        )
+        let space = if matcher.is_empty() { "" } else { " " };
+        write!(f, "runs on {event:?}{space}{matcher}: {command}")
     }
 }
 

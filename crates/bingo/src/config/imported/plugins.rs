@@ -1,4 +1,5 @@
-//! Installed plugins, each a folder under `plugins/` in the data folder, in the `.claude-plugin` layout.
+//! Installed plugins. Each is a folder in the `.claude-plugin` layout, under `plugins/` in the data
+//! folder.
 
 use std::path::{Path, PathBuf};
 
@@ -6,7 +7,7 @@ use bingo_sdk::{Code, Error, Result};
 use bingo_tools::McpServer;
 use serde_json::{Map, Value};
 
-use super::{Imported, Source};
+use super::{Imported, Source, one_or_many};
 use crate::config::{mcp, read_object};
 
 pub(crate) const MANIFEST: &str = ".claude-plugin/plugin.json";
@@ -22,22 +23,23 @@ pub(crate) fn inside(folder: &Path, path: &str) -> Result<PathBuf> {
 
 /// The objects that a manifest's field holds or names, after that of the usual file.
 fn objects(folder: &Path, field: Option<&Value>, usual: &str) -> Vec<Result<Map<String, Value>>> {
-    let given =
-        field.map_or(&[][..], |it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
     let usual = folder.join(usual);
-    let object = |entry: &Value| match entry {
-        Value::String(path) => inside(folder, path)
-            .map(|file| (file != usual).then(|| read_object(&file)))
-            .transpose()
-            .map(Result::flatten),
-        _ => entry.as_object().cloned().map(Ok),
-    };
-    usual
-        .exists()
-        .then(|| read_object(&usual))
-        .into_iter()
-        .chain(given.iter().filter_map(object))
-        .collect()
+    let mut objects = Vec::new();
+    if usual.exists() {
+        objects.push(read_object(&usual));
+    }
+    for entry in field.map(one_or_many).unwrap_or_default() {
+        match entry {
+            Value::String(path) => match inside(folder, path) {
+                Ok(file) if file == usual => {}
+                Ok(file) => objects.push(read_object(&file)),
+                Err(error) => objects.push(Err(error)),
+            },
+            Value::Object(object) => objects.push(Ok(object.clone())),
+            _ => {}
+        }
+    }
+    objects
 }
 
 impl Imported {
@@ -56,7 +58,8 @@ impl Imported {
             is_trusted_with: &|_| true,
             waiting: 0,
         };
-        let before = (self.hooks.len(), self.servers.len());
+        let hooks_before = self.hooks.len();
+        let servers_before = self.servers.len();
         for hooks in objects(folder, manifest.get("hooks"), "hooks/hooks.json") {
             match hooks {
                 Ok(mut hooks) => {
@@ -67,21 +70,22 @@ impl Imported {
         }
         for servers in objects(folder, manifest.get("mcpServers"), ".mcp.json") {
             match servers.and_then(|servers| mcp::servers(&file, &servers)) {
-                Ok(servers) => self.servers.extend(
-                    servers
-                        .into_iter()
-                        .map(|(own, it)| (format!("plugin_{name}_{own}"), rooted(it, folder))),
-                ),
+                Ok(servers) => {
+                    for (own, server) in servers {
+                        self.servers.insert(format!("plugin_{name}_{own}"), rooted(server, folder));
+                    }
+                }
                 Err(error) => self.warnings.push(error),
             }
         }
-        let (hooks, servers) = (self.hooks.len() - before.0, self.servers.len() - before.1);
+        let hooks = self.hooks.len() - hooks_before;
+        let servers = self.servers.len() - servers_before;
         self.used.push(format!("the plugin {name}: {hooks} hooks and {servers} MCP servers"));
-        let unused = [".lsp.json", "bin", "output-styles", "settings.json"]
-            .into_iter()
-            .filter(|it| folder.join(it).exists());
-        self.unused
-            .extend(unused.map(|part| format!("the plugin {name}: bingo does not use its {part}")));
+        for part in [".lsp.json", "bin", "output-styles", "settings.json"] {
+            if folder.join(part).exists() {
+                self.unused.push(format!("the plugin {name}: bingo does not use its {part}"));
+            }
+        }
     }
 }
 

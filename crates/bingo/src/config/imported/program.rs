@@ -17,8 +17,9 @@ use crate::Environment;
 
 const OUTPUT_LIMIT: u64 = 1 << 20;
 
-/// Something that it left running may keep its output open.
-const LAST_WORDS: Duration = Duration::from_millis(200);
+/// How long output is still read after the hook has exited. A process that it left running may
+/// keep the pipes open for ever.
+const OUTPUT_GRACE: Duration = Duration::from_millis(200);
 
 pub(super) struct Program {
     pub(super) command: String,
@@ -33,42 +34,45 @@ pub(super) fn hash_of(file: &Path) -> BlobId {
 #[async_trait]
 impl HookProgram for Program {
     async fn run(&self, event: &Value, session: &SessionInfo) -> Result<Exited, String> {
-        if let Some((file, _)) =
-            self.scripts.iter().find(|(file, hash)| Some(hash_of(&session.cwd.join(file))) != *hash)
-        {
-            return Err(format!(
-                "{} has changed since you trusted it; run `bingo trust`",
-                file.display()
-            ));
+        for (file, trusted) in &self.scripts {
+            if Some(hash_of(&session.cwd.join(file))) != *trusted {
+                let file = file.display();
+                return Err(format!("{file} has changed since you trusted it; run `bingo trust`"));
+            }
         }
-        self.converse(&format!("{event}\n"), &session.cwd).await.map_err(|error| error.to_string())
+        self.execute(&format!("{event}\n"), &session.cwd).await.map_err(|error| error.to_string())
     }
 }
 
 impl Program {
-    async fn converse(&self, event: &str, cwd: &Path) -> io::Result<Exited> {
-        let ((stdin, to), (from, stdout), (log, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+    async fn execute(&self, event: &str, cwd: &Path) -> io::Result<Exited> {
+        let (stdin, to_stdin) = io::pipe()?;
+        let (from_stdout, stdout) = io::pipe()?;
+        let (from_stderr, stderr) = io::pipe()?;
         let mut command = Command::new("bash");
         command.arg("-c").arg(&self.command).env_clear().envs(&self.env).current_dir(cwd);
         command.stdin(stdin).stdout(stdout).stderr(stderr);
         let mut tree = ProcessTree::spawn(command)?;
-        let mut to = Sender::from_owned_fd(to.into())?;
-        let (from, log) =
-            (Receiver::from_owned_fd(from.into())?, Receiver::from_owned_fd(log.into())?);
-        let (mut out, mut err) = (Vec::new(), Vec::new());
-        let talk = async {
+        let mut to_stdin = Sender::from_owned_fd(to_stdin.into())?;
+        let from_stdout = Receiver::from_owned_fd(from_stdout.into())?;
+        let from_stderr = Receiver::from_owned_fd(from_stderr.into())?;
+        let mut out = Vec::new();
+        let mut err = Vec::new();
+        let exchange = async {
             // A hook need not read its input.
-            let write = async move { to.write_all(event.as_bytes()).await.or(Ok(())) };
-            tokio::try_join!(write, read(from, &mut out), read(log, &mut err))
+            let write = async move { to_stdin.write_all(event.as_bytes()).await.or(Ok(())) };
+            tokio::try_join!(write, read(from_stdout, &mut out), read(from_stderr, &mut err))
         };
-        let last_words = async {
+        let grace = async {
             tree.leader_exit().await?;
-            tokio::time::sleep(LAST_WORDS).await;
+            tokio::time::sleep(OUTPUT_GRACE).await;
             io::Result::Ok(())
         };
         tokio::select! {
-            talked = talk => drop(talked?),
-            waited = last_words => waited?,
+            exchanged = exchange => {
+                exchanged?;
+            }
+            waited = grace => waited?,
         }
         let code =
             tree.leader_exit().await?.code().ok_or_else(|| io::Error::other("it was killed"))?;

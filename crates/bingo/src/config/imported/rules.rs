@@ -7,12 +7,12 @@ use bingo_sdk::{Gate, Mode, Plugin, Proposal, SessionConfig, Verdict, async_trai
 use bingo_tools::{Policy, Rule};
 use serde_json::Value;
 
-use super::{Imported, Source};
+use super::{Imported, Source, one_or_many};
 
 pub(super) enum Untranslated {
     /// It is for a tool that bingo lacks.
     NoSuchTool,
-    /// This rule covers every call that it might have meant.
+    /// It cannot be understood. The text is a rule for every call that it might have meant.
     Unclear(String),
 }
 
@@ -43,10 +43,11 @@ pub(super) fn translate(written: &str, folder: Option<&Path>) -> Result<Rule, Un
         format!("tool({tool})")
     };
     let unclear = || Untranslated::Unclear(whole.clone());
-    let rule = match pattern
-        .map(|rest| rest.strip_suffix(')').map(str::trim).ok_or_else(unclear))
-        .transpose()?
-    {
+    let pattern = match pattern {
+        Some(rest) => Some(rest.strip_suffix(')').ok_or_else(unclear)?.trim()),
+        None => None,
+    };
+    let rule = match pattern {
         None | Some("*") => whole.clone(),
         Some(path) if is_about_paths => match (path.strip_prefix("//"), path.strip_prefix('/')) {
             (Some(absolute), _) => format!("{tool}(/{absolute})"),
@@ -57,7 +58,10 @@ pub(super) fn translate(written: &str, folder: Option<&Path>) -> Result<Rule, Un
         Some(_) => return Err(unclear()),
     };
     let rule: Rule = rule.parse().map_err(|_| unclear())?;
-    Ok(folder.into_iter().fold(rule, Rule::starting_at))
+    Ok(match folder {
+        Some(folder) => rule.starting_at(folder),
+        None => rule,
+    })
 }
 
 impl Imported {
@@ -74,17 +78,20 @@ impl Imported {
                 unused.push(format!("permissions.{key}"));
                 continue;
             }
-            for entry in list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice) {
+            for entry in one_or_many(list) {
                 let written = entry.as_str().map_or_else(|| entry.to_string(), String::from);
-                // Such a path starts at the session's folder, and here also at the project's.
+                // Claude Code starts a relative path at the session's folder. To be safe, a
+                // project's deny or ask rule holds both from there and from the project's folder.
                 let is_relative =
                     source.project.is_some() && !written.contains("(/") && written.contains('/');
-                let from_session = translate(&written, None).ok().filter(|_| is_relative);
+                let from_session = if is_relative { translate(&written, None).ok() } else { None };
                 match (translate(&written, source.folder_for(&written)), side.as_str()) {
                     (Ok(rule), "deny") => self.deny.extend([rule].into_iter().chain(from_session)),
                     (Ok(rule), "ask") => self.ask.extend([rule].into_iter().chain(from_session)),
                     (Ok(rule), _) => {
-                        self.allow.extend(source.may(&format!("allows {written}")).then_some(rule))
+                        if source.may(&format!("allows {written}")) {
+                            self.allow.push(rule);
+                        }
                     }
                     (Err(Untranslated::Unclear(all)), "deny" | "ask") => {
                         self.warnings.push(source.flaw(format!(

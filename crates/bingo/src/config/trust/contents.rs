@@ -14,8 +14,8 @@ use crate::config::imported::Imported;
 use crate::config::layer::{Layer, Source, merged, read_text, resolve};
 use crate::config::origins::{at, leaves};
 use crate::config::{Config, mcp};
-use crate::instructions;
-use crate::places::{MCP_CONFIG, PROJECT_CONFIG, Places, Project};
+use crate::places::{self, MCP_CONFIG, PROJECT_CONFIG, Places, Project};
+use crate::{instructions, rule_files};
 
 /// Files are named from the project's root, so that it fits every worktree.
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -39,7 +39,7 @@ impl Contents {
         for file in &project.configs {
             contents.settings.insert(project.name_of(file), Layer::read(file)?.table);
         }
-        for file in crate::rule_files::of_project(places, project)? {
+        for file in rule_files::of_project(places, project)? {
             contents.scripts.insert(project.name_of(&file), read_text(&file)?);
         }
         for file in contents.settings.values().flat_map(|table| programs(table, project)) {
@@ -65,15 +65,14 @@ impl Contents {
     }
 
     pub(super) fn with_privileges(places: &Places, project: &Project) -> Result<Self> {
-        let wanted = RefCell::new(BTreeSet::from_iter(instructions::privileges(
-            project,
-            places.home.as_deref(),
-        )));
+        let of_instructions = instructions::privileges(project, places.home.as_deref());
+        let wanted = RefCell::new(BTreeSet::from_iter(of_instructions));
+        // The library and the imports are read only to learn which privileges they ask for.
         let grant = |privilege: &str| {
             wanted.borrow_mut().insert(privilege.into());
             true
         };
-        crate::places::library(places, project, &grant, &|_| None);
+        places::library(places, project, &grant, &|_| None);
         Imported::read(places, project, &grant);
         Ok(Self { privileges: wanted.into_inner(), ..Self::read(places, project)? })
     }
@@ -81,10 +80,11 @@ impl Contents {
     /// With a hash for each value that could be a credential.
     pub(super) fn hashed(mut self) -> Self {
         for table in self.settings.values_mut() {
-            let private = table
-                .iter_mut()
-                .filter(|(key, _)| !["permissions", "rules"].contains(&key.as_str()));
-            private.for_each(|(key, value)| hash(key, value));
+            for (key, value) in table.iter_mut() {
+                if !["permissions", "rules"].contains(&key.as_str()) {
+                    hash(key, value);
+                }
+            }
         }
         self
     }
@@ -96,10 +96,8 @@ impl Contents {
             for folder in &project.folders {
                 let file = folder.join(name);
                 if let Some(table) = self.settings.get(&project.name_of(&file)) {
-                    layers.push((
-                        &**folder,
-                        Layer { source: Source::File(file), table: table.clone() },
-                    ));
+                    let layer = Layer { source: Source::File(file), table: table.clone() };
+                    layers.push((folder.as_path(), layer));
                 }
             }
         }
@@ -116,7 +114,8 @@ impl Contents {
     ) -> Result<Vec<String>> {
         let [old_layers, new_layers] = [seen, self]
             .map(|it| Vec::from_iter(it.layers(project).into_iter().map(|(_, layer)| layer)));
-        let (old, new) = (merged(&old_layers), merged(&new_layers));
+        let old = merged(&old_layers);
+        let new = merged(&new_layers);
         let mut changes = Vec::new();
         if old != new {
             let change = Change {
@@ -135,12 +134,10 @@ impl Contents {
         // A script may be a gate or may run commands, so any change to its code counts.
         for name in BTreeSet::from_iter(seen.scripts.keys().chain(self.scripts.keys())) {
             let file = project.root.join(name);
-            let bears = project
-                .folders
-                .iter()
-                .any(|it| file.parent() == Some(&it.join(crate::rule_files::PROJECT_FOLDER)));
+            let mut folders = project.folders.iter().map(|it| it.join(rule_files::PROJECT_FOLDER));
+            let applies = folders.any(|folder| file.parent() == Some(folder.as_path()));
             let both = seen.scripts.get(name).zip(self.scripts.get(name));
-            if bears && !both.is_some_and(|(old, new)| Script::is_same_code(old, new)) {
+            if applies && !both.is_some_and(|(old, new)| Script::is_same_code(old, new)) {
                 changes.push(file.display().to_string());
             }
         }
@@ -151,16 +148,14 @@ impl Contents {
     }
 }
 
-/// The project's files that the MCP servers in `table` name as their command, or as a script to run.
+/// The project's files that the MCP servers in `table` run, as their command or as a script.
 fn programs(table: &Table, project: &Project) -> Vec<PathBuf> {
     let mut files = Vec::new();
     for server in table.get("mcp").and_then(Value::as_table).into_iter().flat_map(Table::values) {
         let command = server.get("command").and_then(Value::as_str);
         let arguments = server.get("args").and_then(Value::as_array).into_iter().flatten();
-        for word in command
-            .into_iter()
-            .chain(arguments.filter_map(Value::as_str).filter(|it| is_script(it)))
-        {
+        let scripts = arguments.filter_map(Value::as_str).filter(|it| is_script(it));
+        for word in command.into_iter().chain(scripts) {
             let places = project.folders.iter().map(|folder| without_dots(&folder.join(word)));
             files.extend(places.filter(|file| file.starts_with(&project.root) && file.is_file()));
         }

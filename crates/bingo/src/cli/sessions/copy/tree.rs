@@ -73,12 +73,14 @@ struct Tree<'a> {
 
 impl Tree<'_> {
     async fn copy(&mut self, sessions: &[SessionId]) -> Result<Vec<Report>> {
-        let (root, mut reports) = (sessions[0], Vec::new());
+        let root = sessions[0];
+        let mut reports = Vec::new();
         match self.to.hold(root).await {
             Err(error) if error.code == Code::NotFound => {}
             Err(error) if error.code == Code::Locked => {
                 return Err(error.hint(
-                    "close it in the target first; after a copy that was killed, wait for store.lease_s",
+                    "close it in the target first; \
+                     after a copy that was killed, wait for store.lease_s",
                 ));
             }
             held => self.held.push(held?),
@@ -136,8 +138,10 @@ impl Tree<'_> {
         let Self { from, to, .. } = *self;
         let journal = self.take_up(session, after, is_root).await?;
         to.set_unfinished(session, true).await?;
-        let (mut frames, mut blobs) = (from.read(session, after), HashSet::new());
-        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let mut frames = from.read(session, after);
+        let mut blobs = HashSet::new();
+        let mut batch = Vec::new();
+        let mut bytes = 0;
         while let Some(frame) = frames.try_next().await? {
             for blob in blobs_of(&frame.event) {
                 if blobs.insert(blob.clone()) {
@@ -186,9 +190,8 @@ impl Tree<'_> {
         match parent.flatten().filter(|_| !is_root) {
             Some(parent) => self.to.create_child(session, parent.session).await,
             None => {
-                self.to.create(session, key.flatten().as_deref()).await.map_err(|error| match error
-                    .code
-                {
+                let created = self.to.create(session, key.flatten().as_deref()).await;
+                created.map_err(|error| match error.code {
                     Code::KeyTaken => error.hint("delete that one in the target first"),
                     _ => error,
                 })
