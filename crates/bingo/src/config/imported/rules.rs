@@ -42,7 +42,11 @@ pub(super) fn translate(written: &str, folder: Option<&Path>) -> Result<Rule, Un
     } else {
         format!("tool({tool})")
     };
-    let unclear = || Untranslated::Unclear(whole.clone());
+    // An MCP tool's name may itself be what is wrong, and then `whole` is no rule either.
+    let unclear = || match whole.parse::<Rule>() {
+        Ok(_) => Untranslated::Unclear(whole.clone()),
+        Err(_) => Untranslated::Unclear("tool(mcp__*)".into()),
+    };
     let pattern = match pattern {
         Some(rest) => Some(rest.strip_suffix(')').ok_or_else(unclear)?.trim()),
         None => None,
@@ -146,5 +150,57 @@ impl Plugin for AskRules {
 
     fn gates(&self) -> Vec<Arc<dyn Gate>> {
         vec![Arc::new(self.clone())]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::places::Project;
+
+    /// As from a project that is not trusted. Also gives what was of no use.
+    fn import(permissions: &Value) -> (Imported, Vec<String>) {
+        let root = Path::new("/no-such-project");
+        let project = Project { root: root.into(), folders: Vec::new(), configs: Vec::new() };
+        let file = root.join(".claude/settings.json");
+        let mut imported = Imported::default();
+        let unused = imported.add_permissions(
+            permissions,
+            &mut Source::new(&file, root, Some(&project), &|_| false),
+        );
+        (imported, unused)
+    }
+
+    #[test]
+    fn a_deny_with_a_misspelt_mcp_name_makes_every_mcp_call_ask() {
+        for written in ["mcp__my server__drop", "mcp__db__", "mcp__"] {
+            let (imported, _) = import(&json!({"deny": [written]}));
+            let asks = Vec::from_iter(imported.ask.iter().map(ToString::to_string));
+            assert_eq!(asks, ["tool(mcp__*)"], "{written}");
+        }
+    }
+
+    #[test]
+    fn fuzz_imported_rules() {
+        let corpus = [
+            "Bash(git push:*)",
+            "Read(./secrets/**)",
+            "Edit(//etc/*.conf)",
+            "WebFetch(domain:example.com)",
+            "mcp__db.local__drop_table",
+            "Agent(Explore)",
+        ];
+        bingo_sdk::testing::fuzz(&corpus, |case| {
+            let written = case.text().into_owned();
+            let (imported, unused) = import(&json!({"allow": [written], "deny": [written]}));
+            assert!(imported.allow.is_empty(), "an allow must wait for trust");
+            // A deny holds or asks, unless it is for a tool that bingo lacks.
+            let is_in_force = !imported.deny.is_empty() || !imported.ask.is_empty();
+            let has_no_tool = matches!(translate(&written, None), Err(Untranslated::NoSuchTool));
+            assert_eq!(is_in_force, !has_no_tool);
+            assert!(is_in_force || !unused.is_empty());
+        });
     }
 }
