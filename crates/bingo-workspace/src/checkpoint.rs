@@ -171,3 +171,51 @@ mod any_path {
         OsString::deserialize(from).map(Into::into)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::UNIX_EPOCH;
+
+    use super::*;
+
+    fn file(content: &str) -> Entry {
+        Entry::File { content: Content::Stored(Hash::of(content.as_bytes())), mode: 0o644 }
+    }
+
+    #[test]
+    fn fuzz_checkpoint_trees() {
+        let scratch = tempfile::tempdir().unwrap();
+        let store = Store::new(scratch.path().into(), u64::MAX, false);
+        let first = Checkpoint {
+            found: vec![
+                ("src".into(), Entry::Folder { mode: 0o755 }),
+                ("src/a.rs".into(), file("a")),
+                ("b".into(), Entry::File { content: Content::Git("e69de29".into()), mode: 0o755 }),
+                ("target".into(), Entry::SkippedFolder),
+            ],
+            changes: Vec::new(),
+            base: None,
+            taken: UNIX_EPOCH,
+        };
+        let base = first.save(&store).unwrap();
+        let second = Checkpoint {
+            found: vec![("/etc/big".into(), Entry::SkippedFile { len: 1 << 30, modified: (1, 2) })],
+            changes: vec![
+                Change::new("src/a.rs".into(), Some(file("a")), None),
+                Change::new("link".into(), None, Some(Entry::Link { target: "b".into() })),
+            ],
+            base: Some(base),
+            taken: UNIX_EPOCH,
+        };
+        let old = Checkpoint::tree(&store, base).unwrap();
+        let corpus = [first, second].map(|it| postcard::to_stdvec(&it).unwrap());
+        bingo_sdk::testing::fuzz(&corpus, |case| {
+            let id = store.put(&case.bytes).unwrap();
+            let Some(new) = Checkpoint::tree(&store, id) else { return };
+            let saved_again = Checkpoint::load(&store, id).unwrap().save(&store).unwrap();
+            assert_eq!(Checkpoint::tree(&store, saved_again).as_ref(), Some(&new));
+            let back = changes_between(&new, &old).into_iter().map(Change::reversed);
+            assert_eq!(changes_between(&old, &new), Vec::from_iter(back));
+        });
+    }
+}

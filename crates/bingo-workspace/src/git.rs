@@ -208,3 +208,52 @@ fn commits_in(log: &str) -> Vec<String> {
     };
     log.lines().filter_map(commit).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use bingo_sdk::testing::fuzz;
+
+    use super::*;
+
+    /// One entry of `git ls-files --stage --debug -z`.
+    fn listed(path: &str) -> String {
+        format!(
+            "100644 e69de29 0\t{path}\0  ctime: 17:5\n  mtime: 17:4\n  dev: 1\tino: 2\n  \
+             uid: 0\tgid: 0\n  size: 9\tflags: 0\n"
+        )
+    }
+
+    #[test]
+    fn fuzz_the_index_listing() {
+        let corpus = [listed("src/main.rs") + &listed("a\tb\nsize: 1"), listed("日本.md")];
+        fuzz(&corpus, |case| {
+            // Any name that git can list is read back whole, whatever follows its entry.
+            let name = case.text().replace('\0', "");
+            let listing = [listed(&name).as_bytes(), case.bytes.as_slice()].concat();
+            let mut rest = listing.as_slice();
+            let (path, file) = index_entry(&mut rest).unwrap();
+            assert_eq!(path.as_os_str(), name.as_str());
+            assert_eq!((&*file.blob, file.changed, file.len), ("e69de29", (17, 5), 9));
+            assert_eq!(rest, case.bytes.as_slice());
+            while let Some((path, _)) = index_entry(&mut rest) {
+                assert!(!path.as_os_str().as_bytes().contains(&0));
+            }
+        });
+    }
+
+    #[test]
+    fn fuzz_the_log_of_head() {
+        let corpus = [
+            "00000000 4b825dc6 A <a@b> 17 +0000\tcommit (initial): Begin\n\
+             4b825dc6 e69de29b A <a@b> 18 +0000\tcommit: Mend: the café\n",
+            "e69de29b 4b825dc6 A <a@b> 19 +0000\treset: moving to HEAD~\n",
+        ];
+        assert_eq!(commits_in(&corpus.concat()), ["4b825dc Begin", "e69de29 Mend: the café"]);
+        fuzz(&corpus, |case| {
+            let log = case.text();
+            let commits = commits_in(&log);
+            assert!(commits.len() <= log.matches("\tcommit").count());
+            assert!(commits.iter().all(|it| it.chars().count() <= 88 && !it.contains('\n')));
+        });
+    }
+}

@@ -235,3 +235,23 @@ fn touch(path: &Path) -> bool {
 pub(crate) fn on_disk(bytes: u64) -> u64 {
     bytes.next_multiple_of(4096)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_a_damaged_object_never_gives_other_content() {
+        let scratch = tempfile::tempdir().unwrap();
+        let store = Store::new(scratch.path().into(), u64::MAX, false);
+        let contents = ["fn main() {}\n".repeat(40), "another file\n".to_owned()];
+        let hashes = contents.each_ref().map(|content| store.put(content.as_bytes()).unwrap());
+        let corpus = hashes.map(|hash| fs::read(store.path(hash)).unwrap());
+        bingo_sdk::testing::fuzz(&corpus, |case| {
+            fs::write(store.path(hashes[0]), &case.bytes).unwrap();
+            if let Some(content) = store.get(hashes[0]) {
+                assert_eq!(content, contents[0].as_bytes());
+            }
+        });
+    }
+}

@@ -116,3 +116,52 @@ fn head(file: &Path) -> io::Result<String> {
     File::open(file)?.take(5 * FILE_LIMIT as u64).read_to_end(&mut bytes)?;
     Ok(decode_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n"))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+    use std::fs;
+
+    use bingo_sdk::testing::fuzz;
+
+    use super::*;
+
+    const CORPUS: [&str; 3] = [
+        "See @style.md, and (@./private.md).\nWrite to a@example.com, or run `cat @style.md`.",
+        "**@~/style.md**\r\n```\r\n@private.md\r\n```\r\n@docs/../AGENTS.md @logo.png",
+        "请看 @style.md。\n@private.md",
+    ];
+
+    #[test]
+    fn fuzz_mentions() {
+        fuzz(&CORPUS, |case| {
+            let text = case.text();
+            for path in mentions(&text) {
+                assert!(text.contains(&format!("@{path}")));
+                assert!(!path.contains(|c: char| c.is_whitespace() || c == '`'));
+            }
+            let fenced = format!("```\n{}\n```", text.replace('`', ""));
+            assert_eq!(mentions(&fenced).count(), 0);
+        });
+    }
+
+    #[test]
+    fn fuzz_imports() {
+        let scratch = tempfile::tempdir().unwrap();
+        let folder = scratch.path();
+        fs::write(folder.join("style.md"), "Back to @AGENTS.md").unwrap();
+        fs::write(folder.join("private.md"), "@beyond.md").unwrap();
+        fs::write(folder.join("beyond.md"), "Only a refused file imports this.").unwrap();
+        fs::write(folder.join("logo.png"), "\0").unwrap();
+        let first = folder.join("AGENTS.md");
+        let may_read = |file: &Path| file.starts_with(folder) && !file.ends_with("private.md");
+        fuzz(&CORPUS, |case| {
+            fs::write(&first, &case.bytes).unwrap();
+            let found = with_imports([first.clone()].into_iter(), Some(folder), &may_read);
+            assert_eq!(found.first(), Some(&first));
+            assert_eq!(found.iter().collect::<HashSet<_>>().len(), found.len());
+            assert!(!found.contains(&folder.join("beyond.md")));
+            assert!(!found.contains(&folder.join("logo.png")));
+        });
+    }
+}

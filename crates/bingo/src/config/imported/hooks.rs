@@ -186,3 +186,51 @@ impl HookSpec {
         Some(hook)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Also gives how many hooks wait for trust.
+    fn import(hooks: &Value, is_trusted: bool) -> (Imported, usize) {
+        let root = Path::new("/no-such-project");
+        let project = Project { root: root.into(), folders: Vec::new(), configs: Vec::new() };
+        let file = root.join(".claude/settings.json");
+        let is_trusted_with = |_: &str| is_trusted;
+        let mut source = Source::new(&file, root, Some(&project), &is_trusted_with);
+        let mut imported = Imported::default();
+        imported.add_hooks(hooks, &mut source);
+        (imported, source.waiting)
+    }
+
+    #[test]
+    fn fuzz_imported_hooks() {
+        let guard = json!({"type": "command", "command": "./guard.sh", "if": "Bash(git *)"});
+        let corpus = [
+            json!({"PreToolUse": [{"matcher": "Bash", "hooks": [guard]}]}),
+            json!({"PostToolUse": [{"command": "fmt", "args": ["it's"], "async": true}]}),
+            json!({"Stop": {"command": "sh \"$CLAUDE_PROJECT_DIR/a.sh\" | tee", "timeout": 30}}),
+            json!({"SessionStart": [{"hooks": [{"type": "prompt"}]}], "Setup": []}),
+        ];
+        bingo_sdk::testing::fuzz(&corpus.map(|hooks| hooks.to_string()), |case| {
+            let Ok(hooks) = serde_json::from_slice::<Value>(&case.bytes) else { return };
+            let (trusted, _) = import(&hooks, true);
+            let (untrusted, waiting) = import(&hooks, false);
+            assert!(untrusted.hooks.is_empty());
+            assert_eq!(waiting, trusted.hooks.len());
+            // A broken guard makes calls ask, with or without trust.
+            assert_eq!(untrusted.ask, trusted.ask);
+        });
+    }
+
+    #[test]
+    fn fuzz_a_hooks_argument_stays_one_word() {
+        let corpus = ["it's $(date); \"a b\"", "--root=${CLAUDE_PROJECT_DIR}/a\\b"];
+        bingo_sdk::testing::fuzz(&corpus, |case| {
+            let word = case.text().into_owned();
+            assert_eq!(shlex::split(&exec_word(&word)), Some(vec![word]));
+        });
+    }
+}
