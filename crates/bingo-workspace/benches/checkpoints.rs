@@ -23,7 +23,8 @@ fn main() -> io::Result<()> {
         }
         shell(
             &root,
-            "git init -q; git add .; git -c gc.auto=0 -c user.name=a -c user.email=a@a commit -qm a; git gc -q; sync",
+            "git init -q; git add .; \
+             git -c gc.auto=0 -c user.name=a -c user.email=a@a commit -qm a; git gc -q; sync",
         )?;
 
         let projects = Projects::new(&data, 2 << 30, true, [].into());
@@ -41,7 +42,8 @@ fn main() -> io::Result<()> {
             project.checkpoint()
         })?;
         println!(
-            "{files} files: first {first:.1?} and {} KiB; no change {idle:.1?}; one change {edit:.1?}",
+            "{files} files: first {first:.1?} and {} KiB; \
+             no change {idle:.1?}; one change {edit:.1?}",
             disk.trim()
         );
     }

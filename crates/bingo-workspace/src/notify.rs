@@ -12,8 +12,8 @@ mod system {
     use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
     use rustix::io::Errno;
 
-    /// ext4, XFS, Btrfs, tmpfs, overlayfs, ZFS and F2FS. Other file systems, such as NFS, can change
-    /// without an event.
+    /// ext4, XFS, Btrfs, tmpfs, overlayfs, ZFS and F2FS. Other file systems, such as NFS, can
+    /// change without an event.
     const LOCAL: [u32; 7] =
         [0xEF53, 0x5846_5342, 0x9123_683E, 0x0102_1994, 0x794C_7630, 0x2FC1_2FC1, 0xF2F5_2010];
 

@@ -365,7 +365,7 @@ fn mode(found: &Metadata) -> u32 {
     found.mode() & 0o7777
 }
 
-/// Follows no link and waits for no pipe, since either may have replaced the file after the listing.
+/// Follows no link and waits for no pipe: either may have replaced the file since it was listed.
 pub(crate) fn open(place: &Path) -> Option<File> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     rustix::fs::open(place, flags, Mode::empty()).ok().map(File::from)
