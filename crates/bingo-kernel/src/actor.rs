@@ -30,7 +30,6 @@ pub(crate) struct Actor {
     answerers: Answerers,
     last_client: ClientId,
     end_guard: EndGuard,
-
     guests: Guests,
     /// The weight of the frames since the last snapshot.
     unsaved: usize,
@@ -54,7 +53,6 @@ impl Actor {
         machine: Machine,
         journal: Box<dyn Journal>,
         services: Arc<Services>,
-
         guests: Guests,
         unsaved: usize,
     ) -> Self {
@@ -190,7 +188,10 @@ impl Actor {
     }
 
     fn answerers_notice(&mut self) -> Option<Arc<Frame>> {
-        let notice = self.has_question().then(|| self.answerers.notice())??;
+        if !self.has_question() {
+            return None;
+        }
+        let notice = self.answerers.notice()?;
         Some(self.machine.aside(notice))
     }
 
@@ -207,8 +208,9 @@ impl Actor {
 
     pub(crate) fn attach(&mut self, applicant: Applicant) -> Attachment {
         self.last_client += 1;
-        let (id, snapshot, services) =
-            (self.last_client, self.machine.state().clone(), &self.services);
+        let id = self.last_client;
+        let snapshot = self.machine.state().clone();
+        let services = &self.services;
         self.subscribers.attach(id);
         let follower = applicant.options.children.then(|| {
             Follower::new(
@@ -270,7 +272,9 @@ impl Actor {
         }) {
             self.tell_of_answerers();
         }
-        jobs.into_iter().for_each(|job| self.jobs.start(job));
+        for job in jobs {
+            self.jobs.start(job);
+        }
         self.unsaved += durable.iter().map(|frame| weight(frame)).sum::<usize>();
         if self.unsaved >= self.services.kit.tuning.snapshot_bytes
             && let Some(record) = self.machine.stored_record()

@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bingo_sdk::Seq;
-use bingo_sdk::TurnId;
 use bingo_sdk::limits::{SNAPSHOT_ITEMS, encoded_len};
-use bingo_sdk::{Event, History, Item, ItemId, Result, SessionId, Store};
+use bingo_sdk::{Event, History, Item, ItemId, Result, Seq, SessionId, Store};
 use futures::TryStreamExt;
 
-use crate::snapshot::{self, Rest};
+use crate::machine::Index;
+use crate::snapshot::{self, StoredFrames};
 
-/// With an index, a page starts so many marks before its end.
+/// With an index, a page starts this many marks before its end.
 const MARKS_PER_PAGE: usize = 4;
 
 pub(crate) async fn page(
@@ -19,34 +18,43 @@ pub(crate) async fn page(
     session: SessionId,
     mut until: Option<ItemId>,
 ) -> Result<History> {
-    let (index, indexed) = snapshot::index(store, session).await.unwrap_or_default();
+    let (index, last_indexed) = snapshot::index(store, session).await.unwrap_or_default();
     loop {
-        let last =
-            index.marks.partition_point(|mark| until.is_none_or(|until| mark.newest_item < until));
-        let start = last.checked_sub(MARKS_PER_PAGE + 1).map(|first| index.marks[first]);
-        let end = index.marks.get(last).map_or(Seq::MAX, |mark| mark.seq);
-        let mut page =
-            Page { until, earlier: start.map(|mark| mark.newest_item), ..Page::default() };
-        page.read(store.read(session, start.map_or(0, |mark| mark.seq)), end).await?;
-        if end < Seq::MAX {
-            // Past the end, only a rewind or a redo bears on these items.
-            let bears = |&&(seq, turn): &&(Seq, TurnId)| {
-                seq > end && until.is_none_or(|until| until.follows(turn))
-            };
-            for &(seq, _) in index.rewinds.iter().filter(bears) {
-                page.read(store.read(session, seq - 1), seq).await?;
-            }
-            page.read(store.read(session, indexed), Seq::MAX).await?;
-        }
+        let page = read_page(store, session, &index, last_indexed, until).await?;
+        // A rewind may have dropped every item between two marks.
         if page.items.is_empty() && page.earlier.is_some() {
             until = page.earlier;
             continue;
         }
-        return Ok(History::new(
-            page.items.into_values().map(|(item, _)| item).collect(),
-            page.earlier,
-        ));
+        let items = page.items.into_values().map(|(item, _)| item).collect();
+        return Ok(History::new(items, page.earlier));
     }
+}
+
+async fn read_page(
+    store: &dyn Store,
+    session: SessionId,
+    index: &Index,
+    last_indexed: Seq,
+    until: Option<ItemId>,
+) -> Result<Page> {
+    let marks = &index.marks;
+    let last = marks.partition_point(|mark| until.is_none_or(|until| mark.newest_item < until));
+    let start = last.checked_sub(MARKS_PER_PAGE + 1).map(|first| marks[first]);
+    let end = marks.get(last).map_or(Seq::MAX, |mark| mark.seq);
+    let mut page = Page { until, earlier: start.map(|mark| mark.newest_item), ..Page::default() };
+    page.read(store.read(session, start.map_or(0, |mark| mark.seq)), end).await?;
+    if end == Seq::MAX {
+        return Ok(page);
+    }
+    // Of the indexed frames after the end, only a rewind or a redo can change these items.
+    for &(seq, turn) in &index.rewinds {
+        if seq > end && until.is_none_or(|until| until.follows(turn)) {
+            page.read(store.read(session, seq - 1), seq).await?;
+        }
+    }
+    page.read(store.read(session, last_indexed), Seq::MAX).await?;
+    Ok(page)
 }
 
 #[derive(Default)]
@@ -58,14 +66,18 @@ struct Page {
 }
 
 impl Page {
-    async fn read(&mut self, mut frames: Rest, end: Seq) -> Result<()> {
+    async fn read(&mut self, mut frames: StoredFrames, end: Seq) -> Result<()> {
         while let Some(frame) = frames.try_next().await?
             && frame.seq <= end
         {
-            frame.event.item().into_iter().for_each(|item| self.put(item));
+            if let Some(item) = frame.event.item() {
+                self.put(item);
+            }
             match frame.event {
                 Event::TurnRetrying { dropped, .. } | Event::Rewound { dropped, .. } => {
-                    dropped.into_iter().for_each(|id| self.remove(id));
+                    for id in dropped {
+                        self.remove(id);
+                    }
                 }
                 Event::Redone { items, .. } => items.iter().for_each(|item| self.put(item)),
                 Event::TextStored { item, kind, offset, data } => {

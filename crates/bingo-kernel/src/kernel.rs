@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use bingo_sdk::SessionState;
 use bingo_sdk::{
     Attachment, BlobId, Catalog, Child, Code, Error, History, Host, ItemId, Listing, LocalHost,
-    OpenOptions, Result, Selector, SessionId, SessionInfo, Store, TurnId, async_trait,
+    OpenOptions, Result, Selector, SessionId, SessionInfo, SessionState, Store, TurnId,
+    async_trait,
 };
 use futures::future::join_all;
 use parking_lot::{Mutex, MutexGuard};
@@ -20,11 +20,11 @@ use tokio::sync::{mpsc, oneshot};
 use self::opening::{Launch, Opened, Resume, Start};
 use crate::answerers::Applicant;
 use crate::guests::Guests;
-use crate::history;
 use crate::kit::{Assembly, Opening};
 use crate::mail::{Address, Inbound, Mail, closed};
 use crate::services::{Services, Sessions};
 use crate::world::{RealWorld, World, ulid};
+use crate::{history, snapshot};
 
 /// Clones share their sessions.
 #[derive(Clone)]
@@ -221,7 +221,7 @@ impl Host for Kernel {
     }
 
     async fn peek(&self, session: SessionId) -> Result<SessionState> {
-        crate::snapshot::state(&*self.store, session).await
+        snapshot::state(&*self.store, session).await
     }
 
     async fn fork(&self, session: SessionId, turn: Option<TurnId>) -> Result<SessionId> {

@@ -5,12 +5,11 @@
 //! the journal, publishes them to the `subscribers`, and only then starts the `jobs`, whose results
 //! come back as further messages.
 //!
-//! The modules are listed by floor, from the top. Each uses only those below it.
+//! The modules are listed in layers, from the top. Each uses only those below it.
 //!
 //! This crate is internal, and any release may change it. Depend on `bingo` or `bingo-sdk`.
 
 mod kernel;
-mod snapshot;
 
 mod actor;
 
@@ -20,7 +19,10 @@ mod jobs;
 mod link;
 mod rewind;
 
+mod history;
 mod services;
+
+mod snapshot;
 
 mod handle;
 mod observers;
@@ -36,7 +38,6 @@ mod subscribers;
 mod answerers;
 mod contain;
 mod guests;
-mod history;
 mod kit;
 mod lease;
 mod secrets;

@@ -1,18 +1,17 @@
 //! A plugin's end of a session: what it may find out, and what it may do.
 
 use std::collections::BTreeMap;
+use std::pin::Pin;
 use std::sync::Arc;
 
-use bingo_sdk::TurnId;
 use bingo_sdk::{
     Attachment, BlobId, Catalog, Child, Code, ContextView, Error, Event, Frame, Host, Input,
     IntentId, Level, ModelInfo, OpenOptions, Origin, Outcome, Outline, Part, Result, Seq,
-    SessionInfo, SessionLink, SessionReader, SessionState, Summary, async_trait,
+    SessionInfo, SessionLink, SessionReader, SessionState, Summary, Timestamp, TurnId, async_trait,
 };
-use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
-use futures::{FutureExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use serde_json::Value;
 
 use crate::contain::guarded;
@@ -43,26 +42,38 @@ impl PluginLink {
         }
     }
 
-    /// The journal's events, with each sub-agent's writes put in at the time when they were made.
+    /// The events past `after`, with each sub-agent's writes put in at the time they were made.
     /// `see` is also told whether an event is the session's own.
     pub(crate) async fn events(&self, after: Seq, mut see: impl FnMut(&Event, bool)) -> Result<()> {
-        let (mut calls, mut frames) = (BTreeMap::new(), self.journal(after).peekable());
-        let since = std::pin::Pin::new(&mut frames)
-            .peek()
-            .await
-            .and_then(|first| Some(first.as_ref().ok()?.ts))
-            .filter(|_| after > 0);
+        let mut frames = self.journal(after).peekable();
+        let since = match Pin::new(&mut frames).peek().await {
+            Some(Ok(first)) if after > 0 => Some(first.ts),
+            _ => None,
+        };
+        let writes = self.descendants_writes(since).await?;
+        let mut writes = writes.iter().peekable();
+        while let Some(frame) = frames.try_next().await? {
+            while let Some(write) = writes.next_if(|write| write.ts < frame.ts) {
+                see(&write.event, false);
+            }
+            see(&frame.event, true);
+        }
+        for write in writes {
+            see(&write.event, false);
+        }
+        Ok(())
+    }
+
+    /// The sub-agents' calls that wrote a file, oldest first. It does not read the journal of a
+    /// sub-agent that had finished before `since`.
+    async fn descendants_writes(&self, since: Option<Timestamp>) -> Result<Vec<Frame>> {
+        let mut calls = BTreeMap::new();
         for Summary { id, running, .. } in self.descendants().await? {
-            if !running
-                && since.is_some()
-                && self
-                    .services
-                    .store
-                    .last_update(id)
-                    .await?
-                    .is_some_and(|last| Some(last.ts) < since)
-            {
-                continue;
+            if !running && let Some(since) = since {
+                let last_update = self.services.store.last_update(id).await?;
+                if last_update.is_some_and(|last| last.ts < since) {
+                    continue;
+                }
             }
             let mut frames = self.services.store.read(id, 0);
             while let Some(frame) = frames.try_next().await? {
@@ -74,17 +85,9 @@ impl PluginLink {
                 }
             }
         }
-        let mut writes: Vec<_> = calls.into_values().collect();
+        let mut writes: Vec<Frame> = calls.into_values().collect();
         writes.sort_by_key(|frame| frame.ts);
-        let mut writes = writes.iter().peekable();
-        while let Some(frame) = frames.try_next().await? {
-            while let Some(write) = writes.next_if(|write| write.ts < frame.ts) {
-                see(&write.event, false);
-            }
-            see(&frame.event, true);
-        }
-        writes.for_each(|write| see(&write.event, false));
-        Ok(())
+        Ok(writes)
     }
 }
 

@@ -1,8 +1,8 @@
-//! A session's observers. The actor only queues frames for them; a job that needs their word
+//! A session's observers. The actor only queues frames for them; a job that needs their answer
 //! first has them read up to the present.
 
-use std::collections::BTreeMap;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::mem;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
@@ -34,11 +34,11 @@ struct Reading {
     recalled: VecDeque<Frame>,
 }
 
-/// What they knew when a snapshot was taken.
+/// What the observers knew when a snapshot was taken.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct SavedObservers {
     seen: Seq,
-    /// By name, in base64.
+    /// Each observer's own bytes in base64, by its name.
     states: BTreeMap<String, String>,
 }
 
@@ -54,9 +54,9 @@ pub(crate) struct Recalled {
     pub(crate) observers: SavedObservers,
     /// The snapshot's last frame.
     pub(crate) after: Seq,
-    /// All those after it, or none.
+    /// Every frame after the snapshot, or none if they were too costly to keep.
     pub(crate) frames: Vec<Frame>,
-    /// The weight of all those after it.
+    /// The weight of the frames after the snapshot, kept or not.
     pub(crate) bytes: usize,
 }
 
@@ -64,11 +64,29 @@ pub(crate) struct Slot {
     pub(crate) observer: Arc<dyn Observer>,
     /// It has panicked over a frame, so what it knows is wrong until the session opens again.
     failure: OnceLock<Error>,
-    /// It is not shown the frames up to this one, which it knows.
-    knows: AtomicU64,
+    /// It knows the frames up to this one already, and is not shown them again.
+    skips_through: AtomicU64,
 }
 
 impl Slot {
+    fn restored(observer: Arc<dyn Observer>, saved: &SavedObservers) -> Self {
+        let encoded = saved.states.get(observer.name());
+        let state = encoded.and_then(|text| BASE64_STANDARD.decode(text).ok());
+        let is_restored = state.is_some_and(|state| observer.restore(&state));
+        let skips_through = AtomicU64::new(if is_restored { saved.seen } else { 0 });
+        Self { observer, failure: OnceLock::new(), skips_through }
+    }
+
+    /// Whether it has to be shown the frame `seq`.
+    fn needs(&self, seq: Seq) -> bool {
+        self.failure.get().is_none() && self.skips_through.load(Relaxed) < seq
+    }
+
+    /// Whether it knows exactly the frames up to `seen`, given that it has been offered them all.
+    fn is_at(&self, seen: Seq) -> bool {
+        self.failure.get().is_none() && self.skips_through.load(Relaxed) <= seen
+    }
+
     pub(crate) fn who(&self) -> String {
         format!("the observer `{}`", self.observer.name())
     }
@@ -94,20 +112,10 @@ impl Observers {
         last_stored: Seq,
         recalled: Recalled,
     ) -> Self {
-        let saved = &recalled.observers;
-        let slot = |observer: Arc<dyn Observer>| {
-            let state = saved
-                .states
-                .get(observer.name())
-                .and_then(|text| BASE64_STANDARD.decode(text).ok());
-            let knows =
-                if state.is_some_and(|state| observer.restore(&state)) { saved.seen } else { 0 };
-            Slot { observer, failure: OnceLock::new(), knows: knows.into() }
-        };
-        let all = Vec::from_iter(
-            kit.plugins.iter().filter_map(|plugin| plugin.observer(session)).map(slot),
-        );
-        let seen = all.iter().map(|slot| slot.knows.load(Relaxed)).min().unwrap_or(0);
+        let observers = kit.plugins.iter().filter_map(|plugin| plugin.observer(session));
+        let all: Vec<Slot> =
+            observers.map(|observer| Slot::restored(observer, &recalled.observers)).collect();
+        let seen = all.iter().map(|slot| slot.skips_through.load(Relaxed)).min().unwrap_or(0);
         let recalled = if all.is_empty() || seen < recalled.after {
             VecDeque::new()
         } else {
@@ -124,28 +132,29 @@ impl Observers {
         let is_up_to_date = self.update(session, store).await.is_ok();
         let reading = self.reading.lock().await;
         let mut states = BTreeMap::new();
-        for slot in self.all.iter().filter(|slot| {
-            is_up_to_date && slot.check().is_ok() && slot.knows.load(Relaxed) <= reading.seen
-        }) {
-            let state = guarded(&slot.who(), async { slot.observer.save() }).await.ok().flatten();
-            states.extend(
-                state.map(|state| (slot.observer.name().to_owned(), BASE64_STANDARD.encode(state))),
-            );
+        for slot in &self.all {
+            if !is_up_to_date || !slot.is_at(reading.seen) {
+                continue;
+            }
+            if let Ok(Some(state)) = guarded(&slot.who(), async { slot.observer.save() }).await {
+                states.insert(slot.observer.name().to_owned(), BASE64_STANDARD.encode(state));
+            }
         }
         SavedObservers { seen: reading.seen, states }
     }
 
-    /// Arranges that those who start over are shown the journal again, and says whether any does.
+    /// If any observer asks to start over, sets `seen` back to the start and gives `true`.
+    /// The other observers then skip the frames that they know.
     fn start_over(&self, seen: &mut Seq) -> bool {
         let starts_over = Vec::from_iter(self.all.iter().map(|slot| slot.observer.starts_over()));
         if !starts_over.contains(&true) {
             return false;
         }
         for (slot, starts_over) in self.all.iter().zip(starts_over) {
-            slot.knows.store(if starts_over { 0 } else { *seen }, Relaxed);
+            slot.skips_through.store(if starts_over { 0 } else { *seen }, Relaxed);
         }
         let mut unread = self.unread.lock();
-        unread.after = unread.after.max(std::mem::take(seen));
+        unread.after = unread.after.max(mem::take(seen));
         true
     }
 
@@ -170,17 +179,16 @@ impl Observers {
             return Err(unread.after);
         }
         unread.weight = 0;
-        Ok(std::mem::take(&mut unread.frames))
+        Ok(mem::take(&mut unread.frames))
     }
 
     /// It never waits, so a job that is cancelled leaves no frame half seen.
     async fn see(&self, frame: &Frame) -> Seq {
-        for Slot { observer, failure, .. } in self
-            .all
-            .iter()
-            .filter(|it| it.failure.get().is_none() && it.knows.load(Relaxed) < frame.seq)
-        {
-            if let Err(panic) = guarded(observer.name(), async { observer.see(frame) }).await {
+        for slot in &self.all {
+            let Slot { observer, failure, .. } = slot;
+            if slot.needs(frame.seq)
+                && let Err(panic) = guarded(observer.name(), async { observer.see(frame) }).await
+            {
                 failure.get_or_init(|| panic);
             }
         }

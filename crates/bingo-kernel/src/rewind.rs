@@ -3,16 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bingo_sdk::Summary;
 use bingo_sdk::{
     Body, Code, ContextView, Error, Event, Item, ItemId, ItemStatus, Outline, Restored, Result,
-    Rewind, RewindScope, SessionReader, TurnId, Undo, View,
+    Rewind, RewindScope, SessionReader, Summary, TurnId, Undo, View,
 };
 use futures::TryStreamExt;
 
 use crate::contain::guarded;
 use crate::link::PluginLink;
-use crate::machine::Machine;
 
 pub(crate) struct Planned {
     pub(crate) undo: Undo,
@@ -25,7 +23,6 @@ pub(crate) struct Planned {
 #[derive(Default)]
 struct SinceTurn {
     outline: Outline,
-
     has_started: bool,
     is_shortened: bool,
     items: BTreeMap<ItemId, Arc<Item>>,
@@ -63,13 +60,12 @@ fn whole(context: &ContextView) -> Box<Restored> {
 /// `item` is the rewind's own, which stays.
 pub(crate) async fn back(link: &PluginLink, rewind: &Rewind, item: ItemId) -> Result<Planned> {
     let to_turn = rewind.turn;
-    let (mut since, all) = (SinceTurn::default(), link.turns().await?);
-    let place =
-        link.services.mailbox().look(move |machine| machine.index().cwd_at(to_turn)).await?;
-    since.outline.apply(&Event::SessionUpdated {
-        summary: Summary::new(link.session().id, place),
-        opened: false,
-    });
+    let all = link.turns().await?;
+    let cwd = link.services.mailbox().look(move |machine| machine.index().cwd_at(to_turn)).await?;
+    // The outline starts in the middle of the journal, so it is told the folder of that time.
+    let mut since = SinceTurn::default();
+    let summary = Summary::new(link.session().id, cwd);
+    since.outline.apply(&Event::SessionUpdated { summary, opened: false });
     link.events(link.before(to_turn).await?, |event, is_own| {
         if is_own { since.apply(event, to_turn) } else { since.outline.apply(event) }
     })
@@ -100,10 +96,10 @@ pub(crate) async fn back(link: &PluginLink, rewind: &Rewind, item: ItemId) -> Re
 }
 
 async fn context_before(link: &PluginLink, turn: TurnId) -> Result<ContextView> {
-    let places =
-        move |machine: &Machine| (machine.index().context_from(turn), machine.index().before(turn));
-    let (from, to) = link.services.mailbox().look(places).await?;
-    let (mut context, mut frames) = (ContextView::default(), link.journal(from));
+    let from = link.services.mailbox().look(move |it| it.index().context_from(turn)).await?;
+    let to = link.before(turn).await?;
+    let mut context = ContextView::default();
+    let mut frames = link.journal(from);
     while let Some(frame) = frames.try_next().await?
         && frame.seq <= to
     {
@@ -139,9 +135,10 @@ pub(crate) struct Redoable {
     is_finished: bool,
 }
 
-/// The latest.
+/// The latest rewind that a redo would undo.
 pub(crate) async fn redoable(link: &PluginLink) -> Result<Redoable> {
-    let (mut stack, mut frames) = (Vec::<Redoable>::new(), link.journal(0));
+    let mut stack = Vec::<Redoable>::new();
+    let mut frames = link.journal(0);
     while let Some(frame) = frames.try_next().await? {
         match &frame.event {
             // The conversation has gone another way, but files can always be merged.
@@ -152,10 +149,8 @@ pub(crate) async fn redoable(link: &PluginLink) -> Result<Redoable> {
             Event::ItemCompleted { item }
                 if let Body::Rewind { to_turn, scope, redo, .. } = &item.body =>
             {
-                let (is_finished, scope) = (
-                    item.status == ItemStatus::Completed,
-                    scope.clone().unwrap_or(RewindScope::All),
-                );
+                let is_finished = item.status == ItemStatus::Completed;
+                let scope = scope.clone().unwrap_or(RewindScope::All);
                 if *redo {
                     stack.pop_if(|_| is_finished);
                 } else if is_finished || scope.has_files() {
@@ -180,8 +175,9 @@ pub(crate) async fn redoable(link: &PluginLink) -> Result<Redoable> {
 pub(crate) async fn forward(link: &PluginLink, item: ItemId) -> Result<Planned> {
     let Redoable { rewind: Rewind { turn: to_turn, scope, .. }, first, last, .. } =
         redoable(link).await?;
-    let (mut since, mut context, mut frames) =
-        (SinceTurn::default(), ContextView::default(), link.journal(0));
+    let mut since = SinceTurn::default();
+    let mut context = ContextView::default();
+    let mut frames = link.journal(0);
     while let Some(frame) = frames.try_next().await?
         && frame.event.item().is_none_or(|it| it.id != last)
     {

@@ -13,6 +13,7 @@ use crate::machine::SessionRecord;
 use crate::mail::Mailbox;
 use crate::observers::Observers;
 use crate::secrets::Secrets;
+use crate::snapshot;
 use crate::tree::Node;
 use crate::world::World;
 
@@ -36,6 +37,17 @@ impl Services {
     pub(crate) fn secrets(&self) -> &Secrets {
         &self.node.mailbox.secrets
     }
+
+    pub(crate) async fn take_snapshot(&self, record: SessionRecord) {
+        let session = record.state.summary.id;
+        let observers = self.observers.save(session, &*self.store).await;
+        // The observers may have seen frames after the record's last. Opening checks only for that
+        // last one, so the later ones must be on disk before the snapshot is.
+        if observers.is_past(record.last_stored) && self.store.sync(session).await.is_err() {
+            return;
+        }
+        snapshot::save(&*self.store, record, observers).await;
+    }
 }
 
 /// What a session asks of the kernel, to reach other sessions or to make them.
@@ -50,16 +62,4 @@ pub(crate) trait Sessions: Host {
 
     /// A new session with the same settings, except what was allowed "for this session".
     async fn successor(&self, of: &SessionInfo) -> Result<SessionId>;
-}
-
-impl Services {
-    pub(crate) async fn take_snapshot(&self, record: SessionRecord) {
-        let observers = self.observers.save(record.state.summary.id, &*self.store).await;
-        // They may have seen later frames by now, which a power cut must not take from under them.
-        if !observers.is_past(record.last_stored)
-            || self.store.sync(record.state.summary.id).await.is_ok()
-        {
-            crate::snapshot::save(&*self.store, record, observers).await;
-        }
-    }
 }

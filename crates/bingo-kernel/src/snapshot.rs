@@ -1,7 +1,8 @@
 //! Snapshots, from which a long session opens without reading its whole journal.
 //!
-//! A snapshot is a cache in four parts. Each names the frame that it was taken at, and counts only
-//! if the journal has that frame. One that is missing, stale or damaged costs time and nothing else.
+//! A snapshot is a cache in four parts. Each names the frame that it was taken at, and is used only
+//! if the journal has that frame. If a part is missing, stale or damaged, the journal is read from
+//! its start instead.
 
 use bingo_sdk::{Code, Error, Frame, Result, Seq, SessionId, SessionState, Store, Timestamp};
 use futures::stream::BoxStream;
@@ -18,21 +19,40 @@ const STATE: &str = "state";
 const INDEX: &str = "index";
 const RECORD: &str = "record";
 const OBSERVERS: &str = "observers";
+/// A larger part is parsed off the runtime's threads.
+const MOST_PARSED_INLINE: usize = 256 << 10;
 
-/// The frame that a part was taken at. Its time tells it from one that took its `seq` after a power cut.
+/// The frame that a part was taken at.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct Place {
+struct Position {
     seq: Seq,
+    /// After a power cut another frame may get the same `seq`, but not the same time.
     time: Timestamp,
 }
 
-pub(crate) type Rest = BoxStream<'static, Result<Frame>>;
+/// Every part starts with its format, its session and its position.
+type Header = (String, SessionId, Position);
+
+struct SavedPart<T> {
+    position: Position,
+    value: T,
+}
+
+pub(crate) type StoredFrames = BoxStream<'static, Result<Frame>>;
+
+/// A session as of its snapshot, or as it was before its first frame if it has none.
+pub(crate) struct Snapshot {
+    pub(crate) record: SessionRecord,
+    pub(crate) observers: SavedObservers,
+    /// The rest of the journal, which `record` has not been given yet.
+    pub(crate) later_frames: StoredFrames,
+}
 
 pub(crate) async fn save(store: &dyn Store, record: SessionRecord, observers: SavedObservers) {
-    let (session, place) =
-        (record.state.summary.id, Place { seq: record.last_stored, time: record.last_stored_at });
+    let session = record.state.summary.id;
+    let position = Position { seq: record.last_stored, time: record.last_stored_at };
+    let header = (FORMAT, session, position);
     let (record, state, index) = SavedRecord::split(record);
-    let header = (FORMAT, session, place);
     let parts = [
         (STATE, serde_json::to_vec(&(header, state))),
         (INDEX, serde_json::to_vec(&(header, index))),
@@ -46,87 +66,95 @@ pub(crate) async fn save(store: &dyn Store, record: SessionRecord, observers: Sa
     }
 }
 
-async fn part<T: DeserializeOwned + Send + 'static>(
+async fn read_part<T: DeserializeOwned + Send + 'static>(
     store: &dyn Store,
     session: SessionId,
     name: &'static str,
-) -> Option<(Place, T)> {
-    const SMALL: usize = 256 << 10;
+) -> Option<SavedPart<T>> {
     let bytes = store.cache(session, name).await?;
-    let is_small = bytes.len() < SMALL;
-    let parse = move || serde_json::from_slice::<((String, SessionId, Place), T)>(&bytes).ok();
-    let ((format, owner, place), value) =
-        if is_small { parse()? } else { tokio::task::spawn_blocking(parse).await.ok()?? };
-    (format == FORMAT && owner == session).then_some((place, value))
+    let is_small = bytes.len() < MOST_PARSED_INLINE;
+    let parse = move || serde_json::from_slice::<(Header, T)>(&bytes).ok();
+    let parsed = if is_small { parse() } else { tokio::task::spawn_blocking(parse).await.ok()? };
+    let ((format, owner, position), value) = parsed?;
+    (format == FORMAT && owner == session).then_some(SavedPart { position, value })
 }
 
-/// The frames after `place`, if the journal has the one there.
-async fn rest(store: &dyn Store, session: SessionId, place: Place) -> Option<Rest> {
-    let mut frames = store.read(session, place.seq.checked_sub(1)?);
-    let Frame { seq, ts: time, .. } = frames.next().await?.ok()?;
-    (Place { seq, time } == place).then_some(frames)
-}
-
-/// A record, what its observers knew, and the frames that it lacks.
-pub(crate) async fn load(
+/// Gives `None` if the journal does not have the frame at `position`.
+async fn frames_after(
     store: &dyn Store,
     session: SessionId,
-) -> (SessionRecord, SavedObservers, Rest) {
-    let loaded = async {
-        let (place, observers) = part(store, session, OBSERVERS).await?;
-        let (state, index, record) = tokio::join!(
-            part(store, session, STATE),
-            part(store, session, INDEX),
-            part::<SavedRecord>(store, session, RECORD)
-        );
-        let (state, index, record) = (state?, index?, record?);
-        let record = ([state.0, index.0, record.0] == [place; 3])
-            .then(|| record.1.join(state.1, index.1))??;
-        Some((record, observers, rest(store, session, place).await?))
-    };
-    loaded.await.unwrap_or_else(|| {
-        (SessionRecord::new(session), SavedObservers::default(), store.read(session, 0))
+    position: Position,
+) -> Option<StoredFrames> {
+    let mut frames = store.read(session, position.seq.checked_sub(1)?);
+    let Frame { seq, ts: time, .. } = frames.next().await?.ok()?;
+    (Position { seq, time } == position).then_some(frames)
+}
+
+pub(crate) async fn load(store: &dyn Store, session: SessionId) -> Snapshot {
+    load_saved(store, session).await.unwrap_or_else(|| Snapshot {
+        record: SessionRecord::new(session),
+        observers: SavedObservers::default(),
+        later_frames: store.read(session, 0),
     })
 }
 
+async fn load_saved(store: &dyn Store, session: SessionId) -> Option<Snapshot> {
+    let SavedPart { position, value: observers } =
+        read_part::<SavedObservers>(store, session, OBSERVERS).await?;
+    let (state, index, record) = tokio::join!(
+        read_part::<SessionState>(store, session, STATE),
+        read_part::<Index>(store, session, INDEX),
+        read_part::<SavedRecord>(store, session, RECORD)
+    );
+    let (state, index, record) = (state?, index?, record?);
+    // The parts are written one by one, so a crash can leave some from an earlier snapshot.
+    if [state.position, index.position, record.position] != [position; 3] {
+        return None;
+    }
+    let record = record.value.join(state.value, index.value)?;
+    let later_frames = frames_after(store, session, position).await?;
+    Some(Snapshot { record, observers, later_frames })
+}
+
+/// The state as of the journal's last frame.
 pub(crate) async fn state(store: &dyn Store, session: SessionId) -> Result<SessionState> {
-    let loaded = async {
-        let (place, state) = part(store, session, STATE).await?;
-        Some((state, rest(store, session, place).await?))
+    let saved = async {
+        let SavedPart { position, value } =
+            read_part::<SessionState>(store, session, STATE).await?;
+        Some((value, frames_after(store, session, position).await?))
     };
     let (mut state, mut frames) =
-        loaded.await.unwrap_or_else(|| (SessionState::new(session), store.read(session, 0)));
+        saved.await.unwrap_or_else(|| (SessionState::new(session), store.read(session, 0)));
     while let Some(frame) = frames.try_next().await? {
         state.apply(&frame);
     }
     Ok(state)
 }
 
-/// With the last frame that it knows of.
+/// The saved index, and the `seq` of the last frame that it covers.
 pub(crate) async fn index(store: &dyn Store, session: SessionId) -> Option<(Index, Seq)> {
-    let (place, index) = part(store, session, INDEX).await?;
-    rest(store, session, place).await.map(|_| (index, place.seq))
+    let SavedPart { position, value } = read_part::<Index>(store, session, INDEX).await?;
+    let is_in_journal = frames_after(store, session, position).await.is_some();
+    is_in_journal.then_some((value, position.seq))
 }
 
-/// Checks that opening from the snapshot gives what the whole journal does. Says whether there is one.
+/// Checks that opening from the snapshot gives the same as folding the whole journal.
+/// Gives `false` if the session has no usable snapshot.
 #[doc(hidden)]
 pub async fn check_snapshot(store: &dyn Store, session: SessionId) -> Result<bool> {
-    let (mut resumed, _, mut frames) = load(store, session).await;
-    if resumed.last_stored == 0 {
+    let Some(Snapshot { record, later_frames, .. }) = load_saved(store, session).await else {
         return Ok(false);
-    }
+    };
+    let resumed = fold(record, later_frames).await?;
+    let folded = fold(SessionRecord::new(session), store.read(session, 0)).await?;
+    let Some(part) = folded.difference(&resumed) else { return Ok(true) };
+    let message = format!("the snapshot of {session} differs from its journal in {part}");
+    Err(Error::new(Code::Damaged, message))
+}
+
+async fn fold(mut record: SessionRecord, mut frames: StoredFrames) -> Result<SessionRecord> {
     while let Some(frame) = frames.try_next().await? {
-        resumed.apply(&frame);
+        record.apply(&frame);
     }
-    let (mut folded, mut frames) = (SessionRecord::new(session), store.read(session, 0));
-    while let Some(frame) = frames.try_next().await? {
-        folded.apply(&frame);
-    }
-    match folded.difference(&resumed) {
-        None => Ok(true),
-        Some(part) => Err(Error::new(
-            Code::Damaged,
-            format!("the snapshot of {session} differs from its journal in {part}"),
-        )),
-    }
+    Ok(record)
 }

@@ -1,6 +1,7 @@
 //! The rules as a plugin: an engine for each session.
 
 use std::collections::BTreeSet;
+use std::mem;
 use std::sync::Arc;
 
 use bingo_sdk::{
@@ -8,17 +9,18 @@ use bingo_sdk::{
     SessionInfo, Verdict, async_trait,
 };
 use parking_lot::Mutex;
+use serde_json::json;
 
+use crate::engine;
 use crate::fact::TOOL_BEFORE;
-
-use crate::{Action, Engine, Firing, Rule};
+use crate::{Action, Engine, Firing, Rule, RulesConfig};
 
 const NAME: &str = "rules";
 
 pub struct Rules {
     rules: Arc<[Arc<dyn Rule>]>,
     cap: u32,
-    /// What is saved under one fingerprint is of no use under another.
+    /// Names the rules and their settings. A state that other rules have saved is not restored.
     fingerprint: String,
 }
 
@@ -32,8 +34,8 @@ impl Rules {
 
     /// Names the settings that the rules were made with.
     #[must_use]
-    pub fn with_settings(mut self, settings: &crate::RulesConfig) -> Self {
-        self.fingerprint += &serde_json::json!(settings).to_string();
+    pub fn with_settings(mut self, settings: &RulesConfig) -> Self {
+        self.fingerprint += &json!(settings).to_string();
         self
     }
 }
@@ -99,10 +101,13 @@ impl Observer for Session {
     }
 
     fn restore(&self, saved: &[u8]) -> bool {
-        let saved = serde_json::from_slice::<(String, _)>(saved)
-            .ok()
-            .filter(|(fingerprint, _)| *fingerprint == self.fingerprint);
-        saved.map(|(_, memory)| self.memory.lock().engine.restore(memory)).is_some()
+        match serde_json::from_slice::<(String, engine::Memory)>(saved) {
+            Ok((fingerprint, memory)) if fingerprint == self.fingerprint => {
+                self.memory.lock().engine.restore(memory);
+                true
+            }
+            _ => false,
+        }
     }
 
     fn starts_over(&self) -> bool {
@@ -110,7 +115,7 @@ impl Observer for Session {
         if memory.has_lost_track {
             memory.engine.forget();
         }
-        std::mem::take(&mut memory.has_lost_track)
+        mem::take(&mut memory.has_lost_track)
     }
 
     fn gates(&self) -> Vec<Arc<dyn Gate>> {

@@ -9,7 +9,7 @@ mod sandbox;
 
 use std::collections::BTreeSet;
 
-use bingo_sdk::{Code, Error, Result};
+use bingo_sdk::{BlobId, Code, Error, Result};
 use rhai::{AST, Dynamic, EvalAltResult, Position};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -27,7 +27,7 @@ pub struct Script {
     name: String,
     file: String,
     ast: AST,
-    source_hash: bingo_sdk::BlobId,
+    source_hash: BlobId,
     wanted: BTreeSet<&'static str>,
     is_gate: bool,
     /// It is the one part of the state that grows, so only a rule that names it pays for it.
@@ -41,7 +41,7 @@ impl Script {
         let ast = sandbox::compile(&source.replace("\r\n", "\n")).map_err(refuse)?;
         let (wanted, is_gate) = check(&ast).map_err(refuse)?;
         let reads_changed_files = source.contains(record::CHANGED_FILES);
-        let source_hash = bingo_sdk::BlobId::of(source.as_bytes());
+        let source_hash = BlobId::of(source.as_bytes());
         Ok(Self {
             name: name.into(),
             file: file.into(),
@@ -112,10 +112,11 @@ impl Rule for Script {
     }
 
     fn act(&self, seen: Seen<'_>) -> Result<Option<Action>, String> {
-        let order = match seen.fact.is_proactive() {
+        let order = if seen.fact.is_proactive() {
             // A gate judges another rule's command, but does not fold it.
-            true => self.run(seen)?.1,
-            false => Option::deserialize(&seen.own["order"]).map_err(|error| error.to_string())?,
+            self.run(seen)?.1
+        } else {
+            Option::deserialize(&seen.own["order"]).map_err(|error| error.to_string())?
         };
         Ok(order.map(Action::from))
     }

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bingo_sdk::TurnId;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::fact::{Fact, Finished, Payload};
@@ -139,7 +138,9 @@ impl Latest {
         match (failed, self.failures.get(&call.tool).copied()) {
             _ if call.by_user => {}
             (false, None) => {}
-            (false, Some(_)) => drop(Arc::make_mut(&mut self.failures).remove(&call.tool)),
+            (false, Some(_)) => {
+                Arc::make_mut(&mut self.failures).remove(&call.tool);
+            }
             (true, None) if self.failures.len() == MOST_TOOLS => {}
             (true, before) => {
                 let count = before.unwrap_or(0).saturating_add(1);

@@ -163,7 +163,8 @@ pub trait SessionReader: Send + Sync {
         self.outline().await
     }
 
-    /// A place in the [journal](Self::journal) that lies before this turn, and all that came after it.
+    /// A `seq` to give to [`Self::journal`], to read this turn and all after it. Some earlier
+    /// frames may come too.
     async fn before(&self, _turn: TurnId) -> Result<Seq> {
         Ok(0)
     }

@@ -11,12 +11,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Code;
-use crate::Error;
 use crate::{
-    Activation, Answer, BlobId, Command, Cursors, Event, Frame, Input, Intent, IntentId,
-    InteractionId, Item, ItemId, Listing, Mode, Origin, Part, Result, Scope, Seq, SessionId,
-    SessionState, ToolDefinition, TurnId,
+    Activation, Answer, BlobId, Code, Command, Cursors, Error, Event, Frame, Input, Intent,
+    IntentId, InteractionId, Item, ItemId, Listing, Mode, Origin, Part, Result, Scope, Seq,
+    SessionId, SessionState, ToolDefinition, TurnId,
 };
 
 /// A subscription. It ends after `lagged`, after its attachment closes, and with its session.

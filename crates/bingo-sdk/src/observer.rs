@@ -17,19 +17,20 @@ pub trait Observer: Send + Sync {
     /// the observer or one of its gates is next asked. It must be quick.
     fn see(&self, frame: &Frame);
 
-    /// What it knows, for [`Self::restore`]. Without this, it is shown the whole journal at each opening.
+    /// Its state, for a snapshot. The bytes are stored as they are, with no masking.
+    /// An observer that gives none is shown the whole journal each time the session opens.
     fn save(&self) -> Option<Vec<u8>> {
         None
     }
 
-    /// Takes up what it had saved, before it has seen any frame, and says whether it could. If so, it
-    /// is shown only the frames that came after.
+    /// Called before any frame, with what [`Self::save`] gave. If it returns `true`, the observer
+    /// is shown only the frames that came after the saving.
     fn restore(&self, _saved: &[u8]) -> bool {
         false
     }
 
-    /// Asked once it is up to date. If it has met a frame for which it had saved too little, it forgets
-    /// everything and says so, and is then shown the journal from the first frame.
+    /// Asked whenever it is up to date. If a frame needed more than it had restored, it resets
+    /// itself and returns `true`. It is then shown the journal again from the first frame.
     fn starts_over(&self) -> bool {
         false
     }

@@ -176,12 +176,11 @@ impl Store for FileStore {
     }
 
     async fn put_cache(&self, session: SessionId, name: &'static str, bytes: Vec<u8>) {
-        let _ = self
-            .run(move |store| {
-                caches::write(store, &caches::path(store, session, name), bytes);
-                Ok(())
-            })
-            .await;
+        let write = move |store: &Self| {
+            caches::write(store, &caches::path(store, session, name), bytes);
+            Ok(())
+        };
+        let _ = self.run(write).await;
     }
 
     async fn last_update(&self, session: SessionId) -> Result<Option<Frame>> {

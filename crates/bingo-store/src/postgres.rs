@@ -32,9 +32,8 @@ use futures::{StreamExt, TryFutureExt};
 use self::address::Address;
 use self::commit::Committer;
 use self::database::Database;
-use crate::CopyTarget;
-
 use self::leases::Leases;
+use crate::{CopyTarget, checksum};
 
 /// Keeps sessions in the `bingo_*` tables of a database. A clone shares its leases and connections;
 /// a second `new` is another node.
@@ -144,18 +143,17 @@ impl Store for PgStore {
 
     async fn cache(&self, session: SessionId, name: &'static str) -> Option<Vec<u8>> {
         let sql = "SELECT bytes FROM bingo_caches WHERE session = $1 AND name = $2";
-        crate::checksum::opened(
-            self.database.row(sql, &[&session.to_string(), &name]).await.ok()??.get(0),
-        )
+        let row = self.database.row(sql, &[&session.to_string(), &name]).await.ok().flatten()?;
+        checksum::strip(row.get(0))
     }
 
     async fn put_cache(&self, session: SessionId, name: &'static str, bytes: Vec<u8>) {
-        let sql = "INSERT INTO bingo_caches VALUES ($1, $2, $3) ON CONFLICT (session, name) DO UPDATE SET bytes = excluded.bytes";
+        let sql = "
+            INSERT INTO bingo_caches VALUES ($1, $2, $3)
+            ON CONFLICT (session, name) DO UPDATE SET bytes = excluded.bytes";
+        let bytes = checksum::append(bytes);
         // It is a cache, so failing to write it fails nothing.
-        let _ = self
-            .database
-            .query(sql, &[&session.to_string(), &name, &crate::checksum::sealed(bytes)])
-            .await;
+        let _ = self.database.query(sql, &[&session.to_string(), &name, &bytes]).await;
     }
 
     async fn last_update(&self, session: SessionId) -> Result<Option<Frame>> {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use bingo_sdk::{CloseReason, Code, Error, Event, Frame, Journal, Level, Seq};
 use futures::FutureExt;
 use futures::future::join_all;
+use tokio::time::timeout;
 
 use super::Actor;
 use crate::contain::guarded;
@@ -16,9 +17,10 @@ use crate::services::Services;
 use crate::subscribers::Subscribers;
 
 /// Less than a process waits for its sessions to close.
-const FAREWELL: Duration = Duration::from_millis(1500);
+const CLOSING_STEP_LIMIT: Duration = Duration::from_millis(1500);
 
-/// A snapshot at the end is sure to be of use, so less is needed for one.
+/// The next opening is sure to use a snapshot taken at closing, so this many times fewer new bytes
+/// are enough for one.
 const SOONER_AT_CLOSE: usize = 16;
 
 impl Actor {
@@ -32,17 +34,13 @@ impl Actor {
     pub(super) async fn close(mut self) {
         self.jobs.finish().await;
         let session = self.machine.state().info();
-        let farewells = self
-            .services
-            .kit
-            .plugins
-            .iter()
-            .map(|it| guarded(it.name(), it.before_close(&session)));
-        let _ = tokio::time::timeout(FAREWELL, join_all(farewells)).await;
+        let plugins = self.services.kit.plugins.iter();
+        let closings = plugins.map(|it| guarded(it.name(), it.before_close(&session)));
+        let _ = timeout(CLOSING_STEP_LIMIT, join_all(closings)).await;
         if self.unsaved >= self.services.kit.tuning.snapshot_bytes / SOONER_AT_CLOSE
             && let Some(record) = self.machine.stored_record()
         {
-            let _ = tokio::time::timeout(FAREWELL, self.services.take_snapshot(record)).await;
+            let _ = timeout(CLOSING_STEP_LIMIT, self.services.take_snapshot(record)).await;
         }
         let stopped = self.machine.is_stopping();
         let reason = if stopped { CloseReason::Shutdown } else { CloseReason::Detached };

@@ -14,12 +14,10 @@ use std::sync::Arc;
 
 use bingo_sdk::{Code, Error, SessionId};
 use tokio::task::JoinSet;
-use tokio_util::sync::CancellationToken;
-use tokio_util::sync::DropGuard;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::link::PluginLink;
-use crate::machine::SessionRecord;
-use crate::machine::{Control, Job, Limit, Message};
+use crate::machine::{Control, Job, Limit, Message, SessionRecord};
 use crate::mail::{Address, Mail};
 use crate::services::Services;
 
@@ -132,7 +130,6 @@ impl Jobs {
         }
     }
 
-    /// `record` is as of now.
     pub(crate) fn take_snapshot(&mut self, record: SessionRecord) {
         let services = self.services.clone();
         self.tasks.spawn(async move { services.take_snapshot(record).await });

@@ -11,27 +11,28 @@ const BYTES_PER_MARK: usize = 256 << 10;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Index {
-    /// With no writes.
+    /// It has the turns alone, and no writes.
     pub(crate) outline: Outline,
     /// Every turn, rewound or not.
     starts: Vec<TurnStart>,
     pub(crate) marks: Vec<Mark>,
-    /// The frame of each rewind and redo, with the first turn that it bears on.
+    /// The frame of each rewind and redo, with the first turn that it drops or brings back.
     pub(crate) rewinds: Vec<(Seq, TurnId)>,
     /// Each folder that the session has had, from that frame on.
     folders: Vec<(Seq, PathBuf)>,
     bytes_since_mark: usize,
     newest_item: Option<ItemId>,
-    /// The frames that last set the context's summary, and how far it is elided.
+    /// The frame that last set the context's summary.
     summary_set: Option<Seq>,
+    /// The frame that last set how far the context is elided.
     elision_set: Option<Seq>,
 }
 
-/// A turn, the place just before it, and a place from which its context can be folded.
+/// A turn, the `seq` just before it, and the `seq` after which its context can be folded.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct TurnStart(TurnId, Seq, Seq);
 
-/// A place at which no item is open.
+/// A frame after which no item is open, so that a page of history can start or end there.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Mark {
     pub(crate) seq: Seq,
@@ -46,12 +47,9 @@ impl Index {
         self.newest_item = self.newest_item.max(frame.event.item().map(|item| item.id));
         match &frame.event {
             Event::TurnStarted { turn, .. } => {
-                let oldest =
-                    context.items().next().map(|item| self.before(u128::from(item.id).into()));
-                let settings =
-                    [self.summary_set, self.elision_set].into_iter().flatten().map(|seq| seq - 1);
-                let context_from = settings.chain(oldest).fold(frame.seq - 1, Seq::min);
-                self.starts.push(TurnStart(*turn, frame.seq - 1, context_from));
+                let before = frame.seq - 1;
+                let context_from = self.context_start(context).unwrap_or(before).min(before);
+                self.starts.push(TurnStart(*turn, before, context_from));
             }
             Event::SessionUpdated { summary, .. }
                 if self.folders.last().is_none_or(|(_, cwd)| *cwd != summary.cwd) =>
@@ -70,33 +68,43 @@ impl Index {
             _ => {}
         }
         self.bytes_since_mark += weight(frame);
-        if let Some(newest_item) =
-            self.newest_item.filter(|_| self.bytes_since_mark >= BYTES_PER_MARK && !has_open_items)
+        if self.bytes_since_mark >= BYTES_PER_MARK
+            && !has_open_items
+            && let Some(newest_item) = self.newest_item
         {
             self.marks.push(Mark { seq: frame.seq, newest_item });
             self.bytes_since_mark = 0;
         }
     }
 
-    /// A session's ids rise across all kinds, so `turn` may stand for an item too.
-    fn start_of(&self, turn: TurnId) -> Option<&TurnStart> {
-        self.starts[..self.starts.partition_point(|start| start.0 <= turn)].last()
+    /// The `seq` before the oldest frame that still has a part in `context`.
+    fn context_start(&self, context: &ContextView) -> Option<Seq> {
+        let oldest_item = context.items().next().map(|item| u128::from(item.id));
+        let before_items = oldest_item.map(|id| self.before(id.into()));
+        let before_summary = self.summary_set.map(|seq| seq - 1);
+        let before_elision = self.elision_set.map(|seq| seq - 1);
+        [before_items, before_summary, before_elision].into_iter().flatten().min()
     }
 
+    /// A session's ids rise across all kinds, so an item's id finds the last turn before the item.
+    fn start_of(&self, turn: TurnId) -> Option<TurnStart> {
+        let count = self.starts.partition_point(|TurnStart(id, ..)| *id <= turn);
+        self.starts[..count].last().copied()
+    }
+
+    /// The `seq` just before the turn's first frame.
     pub(crate) fn before(&self, turn: TurnId) -> Seq {
-        self.start_of(turn).map_or(0, |start| start.1)
+        self.start_of(turn).map_or(0, |TurnStart(_, before, _)| before)
     }
 
     pub(crate) fn cwd_at(&self, turn: TurnId) -> PathBuf {
-        self.folders
-            .iter()
-            .rfind(|(seq, _)| *seq <= self.before(turn))
-            .map(|(_, cwd)| cwd.clone())
-            .unwrap_or_default()
+        let before = self.before(turn);
+        let folder = self.folders.iter().rfind(|(seq, _)| *seq <= before);
+        folder.map(|(_, cwd)| cwd.clone()).unwrap_or_default()
     }
 
     /// The frames after this, up to the turn's start, fold to the history that the model then had.
     pub(crate) fn context_from(&self, turn: TurnId) -> Seq {
-        self.start_of(turn).map_or(0, |start| start.2)
+        self.start_of(turn).map_or(0, |TurnStart(_, _, from)| from)
     }
 }

@@ -1,6 +1,7 @@
 //! All that the machine knows of the past. It is a fold of the frames, live or from the journal.
 
 use std::collections::{BTreeSet, HashMap};
+use std::mem;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use bingo_sdk::{
     Origin, Seq, SessionConfig, SessionId, SessionState, Timestamp, TurnStatus,
 };
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::Index;
 use super::budget::Spent;
@@ -26,7 +28,7 @@ pub(crate) struct SessionRecord {
     /// When the last stored frame was made.
     pub(crate) last_stored_at: Timestamp,
     pub(super) ledger: Ledger,
-    /// What the model knew of a file after each call that changed that. A rewind goes back in these.
+    /// What the model knew of each file after each call. The older entries are kept for a rewind.
     pub(super) seen: HashMap<PathBuf, Vec<(ItemId, FileRecord)>>,
     /// The open compaction or rewind has had its event, and lacks only its `itemCompleted`.
     pub(super) chore_took_effect: bool,
@@ -39,7 +41,7 @@ pub(crate) struct SessionRecord {
     open: BTreeSet<ItemId>,
     /// What this session's own frames say has been spent.
     pub(crate) spent: Spent,
-    /// These two spare each step a look at every extension.
+    /// This and `alarm` are derived from the extensions, so that no step need search them all.
     pub(super) is_unfinished: bool,
     pub(super) alarm: Option<Timestamp>,
     pub(super) idle_cause: IdleCause,
@@ -100,7 +102,10 @@ impl SessionRecord {
             Event::TurnUsage { context, .. } => {
                 self.uncounted = context.used.saturating_sub(self.context.tokens());
             }
-            Event::Compacted { .. } => (self.chore_took_effect, self.uncounted) = (true, 0),
+            Event::Compacted { .. } => {
+                self.chore_took_effect = true;
+                self.uncounted = 0;
+            }
             Event::Elided { .. } => self.uncounted = 0,
             Event::Rewound { to_turn, .. } => {
                 self.chore_took_effect = true;
@@ -128,7 +133,7 @@ impl SessionRecord {
         match &frame.event {
             Event::Extension { .. } => {
                 let was_unfinished =
-                    std::mem::replace(&mut self.is_unfinished, self.state.has_unfinished_work());
+                    mem::replace(&mut self.is_unfinished, self.state.has_unfinished_work());
                 if !was_unfinished {
                     self.idle_cause = IdleCause::Completed;
                 }
@@ -161,30 +166,31 @@ impl SessionRecord {
         }
     }
 
-    /// The first part in which `other` is not the same.
+    /// The name of the first field in which `other` differs.
     pub(crate) fn difference(&self, other: &Self) -> Option<String> {
-        let parts = |record: &Self| {
-            let mut parts =
-                serde_json::json!(Self { newest_id: 0, provider_wait: None, ..record.clone() });
-            parts["state"] = serde_json::json!(record.state);
-            parts["index"] = serde_json::json!(record.index);
-            parts["context"] = serde_json::json!((
-                record.context.messages(),
-                record.context.system(),
-                record.context.tools(),
-                record.context.tokens(),
-                record.context.elided_through()
-            ));
-            parts
-        };
+        let (ours, theirs) = (self.comparable(), other.comparable());
+        for (name, field) in ours.as_object()? {
+            if theirs[name.as_str()] != *field {
+                return Some(name.clone());
+            }
+        }
+        (other.newest_id < self.newest_id).then(|| "newest_id".into())
+    }
+
+    fn comparable(&self) -> Value {
         // A holder mints some ids that it never stores, and forgets a wait that it has finished.
-        let (ours, theirs) = (parts(self), parts(other));
-        let differs = ours
-            .as_object()?
-            .iter()
-            .find(|(name, part)| theirs[name.as_str()] != **part)
-            .map(|(name, _)| name.clone());
-        differs.or_else(|| (other.newest_id < self.newest_id).then(|| "newest_id".into()))
+        let mut fields = json!(Self { newest_id: 0, provider_wait: None, ..self.clone() });
+        fields["state"] = json!(self.state);
+        fields["index"] = json!(self.index);
+        let context = &self.context;
+        fields["context"] = json!((
+            context.messages(),
+            context.system(),
+            context.tools(),
+            context.tokens(),
+            context.elided_through()
+        ));
+        fields
     }
 
     /// Whether the last prompt's work may go on, on what is left of its budget.

@@ -9,6 +9,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use bingo_sdk::{Result, SessionId, Summary};
+use rustix::fs::{AtFlags, statat};
 use serde::{Deserialize, Serialize};
 
 use super::{FileStore, caches, listing};
@@ -24,8 +25,19 @@ pub(super) struct Entry {
     pub(super) cwd: u64,
     /// The time of its last frame, in milliseconds.
     pub(super) updated: i64,
-    /// The journal's size and time of modification, before it was read.
-    stamp: (i64, i64),
+    /// Taken before the journal was read, so that a write during the reading shows later.
+    stamp: Stamp,
+}
+
+/// A journal's size, and its time of modification in nanoseconds.
+type Stamp = (i64, i64);
+
+/// Whether a saved entry is compared with its journal before it is used.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Check {
+    Stamp,
+    /// Enough for whoever needs only the parent, which never changes.
+    Nothing,
 }
 
 fn path(store: &FileStore) -> PathBuf {
@@ -47,44 +59,40 @@ fn format() -> u64 {
     hash("/format/1".as_ref())
 }
 
-/// Those of `ids` that have a summary. A parent never changes, so whoever wants only that need not `check`.
-pub(super) fn entries(store: &FileStore, ids: &[SessionId], check: bool) -> Vec<Entry> {
-    let saved = caches::read(&path(store))
-        .and_then(|bytes| postcard::from_bytes::<(u64, Vec<Entry>)>(&bytes).ok());
-    let saved =
-        saved.filter(|(own, _)| *own == format()).map(|(_, entries)| entries).unwrap_or_default();
-    let known: HashMap<u128, Entry> = saved.into_iter().map(|entry| (entry.id, entry)).collect();
-    let Ok(folder) = File::open(store.sessions()) else { return Vec::new() };
-    let stamp = |id: SessionId| {
-        let file = rustix::fs::statat(
-            &folder,
-            format!("{id}/journal.jsonl"),
-            rustix::fs::AtFlags::empty(),
-        )
-        .ok()?;
-        Some((
-            file.st_size,
-            file.st_mtime
-                .wrapping_mul(1_000_000_000)
-                .wrapping_add(file.st_mtime_nsec.try_into().ok()?),
-        ))
-    };
-    let found = listing::in_parallel(ids, |id| match known.get(&id.into()) {
-        Some(entry) if !check || Some(entry.stamp) == stamp(id) => Some((*entry, false)),
-        _ => {
-            let (stamp, listing) = (stamp(id)?, listing::of(store, id)?);
-            let parent = listing.summary.parent.map(|parent| parent.session.into());
-            Some((
-                Entry {
-                    id: id.into(),
-                    parent,
-                    cwd: hash(&listing.summary.cwd),
-                    updated: listing.updated_at.as_millisecond(),
-                    stamp,
-                },
-                true,
-            ))
+fn load(store: &FileStore) -> Option<HashMap<u128, Entry>> {
+    let bytes = caches::read(&path(store))?;
+    let (saved_format, entries) = postcard::from_bytes::<(u64, Vec<Entry>)>(&bytes).ok()?;
+    (saved_format == format()).then(|| entries.into_iter().map(|entry| (entry.id, entry)).collect())
+}
+
+/// `sessions` is the open folder of all sessions, which spares resolving its path for each.
+fn stamp_of(sessions: &File, id: SessionId) -> Option<Stamp> {
+    let file = statat(sessions, format!("{id}/journal.jsonl"), AtFlags::empty()).ok()?;
+    let nanoseconds: i64 = file.st_mtime_nsec.try_into().ok()?;
+    Some((file.st_size, file.st_mtime.wrapping_mul(1_000_000_000).wrapping_add(nanoseconds)))
+}
+
+fn read_entry(store: &FileStore, sessions: &File, id: SessionId) -> Option<Entry> {
+    let stamp = stamp_of(sessions, id)?;
+    let listing = listing::of(store, id)?;
+    Some(Entry {
+        id: id.into(),
+        parent: listing.summary.parent.map(|parent| parent.session.into()),
+        cwd: hash(&listing.summary.cwd),
+        updated: listing.updated_at.as_millisecond(),
+        stamp,
+    })
+}
+
+/// An entry for each of `ids` that has a summary.
+pub(super) fn entries(store: &FileStore, ids: &[SessionId], check: Check) -> Vec<Entry> {
+    let saved = load(store).unwrap_or_default();
+    let Ok(sessions) = File::open(store.sessions()) else { return Vec::new() };
+    let found = listing::in_parallel(ids, |id| match saved.get(&u128::from(id)) {
+        Some(entry) if check == Check::Nothing || Some(entry.stamp) == stamp_of(&sessions, id) => {
+            Some((*entry, false))
         }
+        _ => Some((read_entry(store, &sessions, id)?, true)),
     });
     let stale = found.iter().filter(|(_, is_stale)| *is_stale).count();
     let entries = Vec::from_iter(found.into_iter().map(|(entry, _)| entry));
@@ -98,21 +106,18 @@ pub(super) fn entries(store: &FileStore, ids: &[SessionId], check: bool) -> Vec<
 
 pub(super) fn descendants(store: &FileStore, root: SessionId) -> Result<Vec<Summary>> {
     let mut children = HashMap::<u128, Vec<u128>>::new();
-    for entry in entries(store, &store.session_ids()?, false) {
-        entry
-            .parent
-            .into_iter()
-            .for_each(|parent| children.entry(parent).or_default().push(entry.id));
+    for entry in entries(store, &store.session_ids()?, Check::Nothing) {
+        if let Some(parent) = entry.parent {
+            children.entry(parent).or_default().push(entry.id);
+        }
     }
-    let (mut found, mut parents) = (Vec::new(), vec![root.into()]);
+    let mut found = Vec::new();
+    let mut parents = vec![u128::from(root)];
     while let Some(parent) = parents.pop() {
-        let own = children.remove(&parent).unwrap_or_default();
-        found.extend(
-            own.iter()
-                .filter_map(|&id| listing::of(store, id.into()))
-                .map(|listing| listing.summary),
-        );
-        parents.extend(own);
+        for child in children.remove(&parent).unwrap_or_default() {
+            found.extend(listing::of(store, child.into()).map(|listing| listing.summary));
+            parents.push(child);
+        }
     }
     Ok(bingo_sdk::descendants(root, found))
 }

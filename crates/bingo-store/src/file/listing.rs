@@ -17,7 +17,7 @@ use bingo_sdk::{Code, Error, Event, Frame, Listing, Result, Seq, SessionId, Summ
 use serde::{Deserialize, Serialize};
 
 use super::disk::Context;
-use super::index;
+use super::index::{self, Check};
 use super::lines::Backward;
 use super::reader::Extent;
 use super::{FileStore, disk};
@@ -48,7 +48,8 @@ fn is_held(store: &FileStore, session: SessionId) -> bool {
 /// written since: the next prompt may be meant for that one.
 pub(super) fn latest(store: &FileStore, cwd: &Path) -> Result<Option<SessionId>> {
     let ids = store.session_ids()?;
-    let (entries, folder) = (index::entries(store, &ids, true), index::hash(cwd));
+    let entries = index::entries(store, &ids, Check::Stamp);
+    let folder = index::hash(cwd);
     let own = entries.iter().filter(|entry| entry.cwd == folder && entry.parent.is_none());
     let latest =
         own.max_by_key(|entry| (entry.updated, entry.id)).map(|entry| SessionId::from(entry.id));

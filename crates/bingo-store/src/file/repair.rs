@@ -20,7 +20,7 @@ use serde_json::{Map, Value};
 use super::disk::Context;
 use super::reader::{Extent, header};
 use super::salvage::Salvage;
-use super::{FileStore, drafts, writer};
+use super::{FileStore, caches, drafts, index, writer};
 use crate::line;
 
 /// What a repair found and did.
@@ -63,7 +63,8 @@ pub(super) fn run(store: &FileStore, session: SessionId, fallback_cwd: PathBuf) 
     frames.iter().try_for_each(|&(_, bytes)| new.keep(bytes)).at("repair", &path)?;
     new.finish(fallback_cwd, &copy, now).at("repair", &path)?;
     save(store, &copy, &old).at("write", &copy)?;
-    super::caches::remove_all(store, session);
+    caches::remove_all(store, session);
+    index::remove(store);
     save(store, &path, &new.bytes).at("write", &path)?;
     repair.copy = Some(copy);
     Ok(repair)
@@ -125,7 +126,11 @@ impl Rewrite {
             Event::IntentAck { intent, outcome } if outcome != Outcome::Queued => {
                 self.doubtful.remove(&intent);
             }
-            event => event.item().into_iter().for_each(|item| self.saw_id(item.id)),
+            event => {
+                if let Some(item) = event.item() {
+                    self.saw_id(item.id);
+                }
+            }
         }
         Ok(())
     }
@@ -134,7 +139,8 @@ impl Rewrite {
         self.newest_id = self.newest_id.max(id.into());
     }
 
-    /// Recovery takes a journal for a prefix of the truth. This adds what makes that safe to assume.
+    /// Recovery assumes that only the end of a journal can be lost. Here any frame may be, so this
+    /// adds the frames that make recovery safe all the same.
     fn finish(&mut self, fallback_cwd: PathBuf, copy: &Path, now: Timestamp) -> io::Result<()> {
         let Self { state, .. } = self;
         let mut events = Vec::new();
@@ -169,8 +175,8 @@ impl Rewrite {
         let item = Arc::new(notice(self.newest_id.saturating_add(1), text, now));
         events.push(Event::ItemCompleted { item });
 
-        let (first, session) =
-            ((self.last_seq / EPOCH + 1).saturating_mul(EPOCH), state.summary.id);
+        let first = (self.last_seq / EPOCH + 1).saturating_mul(EPOCH);
+        let session = state.summary.id;
         for (event, seq) in events.into_iter().zip(first..=Seq::MAX) {
             let frame = Frame { seq, ts: now, session, cause: None, event };
             line::write(&mut self.bytes, &frame, self.last_seq)?;

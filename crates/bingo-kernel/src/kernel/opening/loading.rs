@@ -13,12 +13,11 @@ use futures::future::{BoxFuture, OptionFuture};
 
 use super::{Launch, Resume, Start};
 use crate::kit::{Kit, Opening};
-use crate::machine::SessionRecord;
-use crate::machine::Spent;
+use crate::machine::{SessionRecord, Spent};
 use crate::mail::closed;
 use crate::observers::Recalled;
 use crate::services::Services;
-use crate::snapshot;
+use crate::snapshot::{self, Snapshot};
 use crate::tree::ParentHold;
 use crate::weight::weight;
 
@@ -95,7 +94,9 @@ impl Launch {
             None => parent.cwd,
         };
         services.secrets().mask(&mut name);
-        config.role.iter_mut().for_each(|role| services.secrets().mask(role));
+        if let Some(role) = &mut config.role {
+            services.secrets().mask(role);
+        }
         let mut record = SessionRecord::new(self.id);
         let kit = usable(Kit { config, warnings: Vec::new(), ..services.kit.clone() }, &record)?;
         services.node.limits.spent().add_agent(&kit.tuning)?;
@@ -129,13 +130,8 @@ impl Launch {
     }
 
     async fn usual_model(&self, cwd: &Path) -> Result<Option<String>> {
-        Ok(self
-            .kernel
-            .assembly
-            .kit(cwd, Opening::New { model: None, mode: None })
-            .await?
-            .config
-            .model)
+        let kit = self.kernel.assembly.kit(cwd, Opening::New { model: None, mode: None }).await?;
+        Ok(kit.config.model)
     }
 
     /// A sub-agent has its permissions and its budget from its parent, so that is opened first.
@@ -187,35 +183,43 @@ impl Launch {
         Ok(Loaded { record, recalled, spent, journal, cwd, kit, parent })
     }
 
-    /// Until a compaction or a rewind, the context holds the bulk of every frame anyway. So keeping
-    /// the frames costs little, and spares the observers from parsing them again.
-    /// It does not hold the earlier versions of an item, so only so much of those is kept.
+    /// Folds the frames after the snapshot, and keeps them for the observers while that is cheap.
+    ///
+    /// Until a compaction, an elision or a rewind, the context shares the bulk of every frame. It
+    /// does not share the earlier versions of an item, so only `BACKLOG` bytes of those are kept.
     async fn recall(&self) -> Result<(SessionRecord, Recalled)> {
-        let (mut record, observers, mut frames) =
+        let Snapshot { mut record, observers, mut later_frames } =
             snapshot::load(&*self.kernel.store, self.id).await;
-        let (after, mut kept, mut bytes) = (record.last_stored, Some(Vec::new()), 0);
+        let after = record.last_stored;
+        let mut kept = Some(Vec::new());
+        let mut bytes = 0;
         let mut superseded = 0;
-        while let Some(frame) = frames.try_next().await? {
+        while let Some(frame) = later_frames.try_next().await? {
             record.apply(&frame);
-            bytes += weight(&frame);
-            if let Event::ItemStarted { .. }
-            | Event::ItemUpdated { .. }
-            | Event::TextStored { .. } = frame.event
-            {
-                superseded += weight(&frame);
+            let size = weight(&frame);
+            bytes += size;
+            match frame.event {
+                Event::ItemStarted { .. }
+                | Event::ItemUpdated { .. }
+                | Event::TextStored { .. } => {
+                    superseded += size;
+                }
+                Event::Compacted { .. } | Event::Elided { .. } | Event::Rewound { .. } => {
+                    kept = None;
+                }
+                _ => {}
             }
-            match (&mut kept, &frame.event) {
-                _ if superseded > BACKLOG => kept = None,
-                (_, Event::Compacted { .. } | Event::Elided { .. } | Event::Rewound { .. })
-                | (None, _) => kept = None,
-                (Some(kept), _) => kept.push(frame),
+            if superseded > BACKLOG {
+                kept = None;
+            }
+            if let Some(kept) = &mut kept {
+                kept.push(frame);
             }
         }
         if record.state.seq == 0 {
             let message = format!("session {} was cut off before its first frame", self.id);
             return Err(Error::new(Code::NotFound, message).hint("delete it, and start a new one"));
         }
-
         Ok((record, Recalled { observers, after, frames: kept.unwrap_or_default(), bytes }))
     }
 
@@ -237,7 +241,8 @@ impl Launch {
         record: &mut SessionRecord,
         resume: Resume,
     ) -> Result<(PathBuf, Kit, Option<ParentHold>)> {
-        let (assembly, summary) = (&self.kernel.assembly, &record.state.summary);
+        let assembly = &self.kernel.assembly;
+        let summary = &record.state.summary;
         let (cwd, moved) = match (assembly.folder(&summary.cwd), &resume.fallback_cwd) {
             (Ok(cwd), _) => (cwd, false),
             (Err(_), Some(fallback)) => (assembly.folder(fallback)?, true),
