@@ -44,7 +44,11 @@ impl Index {
     /// `context` and `has_open_items` are as the frame has left them.
     pub(super) fn apply(&mut self, frame: &Frame, context: &ContextView, has_open_items: bool) {
         self.outline.apply_to_turns(&frame.event);
-        self.newest_item = self.newest_item.max(frame.event.item().map(|item| item.id));
+        if let Some(item) = frame.event.item() {
+            self.newest_item = self.newest_item.max(Some(item.id));
+            // A call gets its id when its input begins, but has no frame until that is whole.
+            self.drop_marks_since(item.id);
+        }
         match &frame.event {
             Event::TurnStarted { turn, .. } => {
                 let before = frame.seq - 1;
@@ -55,6 +59,11 @@ impl Index {
                 if self.folders.last().is_none_or(|(_, cwd)| *cwd != summary.cwd) =>
             {
                 self.folders.push((frame.seq, summary.cwd.clone()))
+            }
+            Event::TurnRetrying { dropped, .. } => {
+                for &item in dropped {
+                    self.drop_marks_since(item);
+                }
             }
             Event::Compacted { .. } => self.summary_set = Some(frame.seq),
             Event::Elided { .. } => self.elision_set = Some(frame.seq),
@@ -75,6 +84,12 @@ impl Index {
             self.marks.push(Mark { seq: frame.seq, newest_item });
             self.bytes_since_mark = 0;
         }
+    }
+
+    /// A frame has changed `item`. A page that ended at a mark past the item would miss that.
+    fn drop_marks_since(&mut self, item: ItemId) {
+        let kept = self.marks.partition_point(|mark| mark.newest_item < item);
+        self.marks.truncate(kept);
     }
 
     /// The `seq` before the oldest frame that still has a part in `context`.

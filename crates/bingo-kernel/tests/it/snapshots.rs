@@ -7,7 +7,7 @@ use bingo_kernel::check_snapshot;
 use bingo_sdk::*;
 use serde_json::json;
 
-use crate::doubles::Reply;
+use crate::doubles::{Read, Reply};
 use crate::rig::Rig;
 
 const PARTS: [&str; 4] = ["state", "index", "record", "observers"];
@@ -16,13 +16,15 @@ async fn session() -> Rig {
     Rig::with([], |script| script.tuning.snapshot_bytes = 100_000).await
 }
 
-/// Every item that the journal has and no rewind has dropped.
+/// Every item that the journal has and no rewind or retry has dropped.
 fn all_items(journal: &[Frame]) -> Vec<Arc<Item>> {
     let mut all = BTreeMap::new();
     for Frame { event, .. } in journal {
         all.extend(event.item().map(|item| (item.id, item.clone())));
         match event {
-            Event::Rewound { dropped, .. } => all.retain(|id, _| !dropped.contains(id)),
+            Event::Rewound { dropped, .. } | Event::TurnRetrying { dropped, .. } => {
+                all.retain(|id, _| !dropped.contains(id))
+            }
             Event::Redone { items, .. } => all.extend(items.iter().map(|it| (it.id, it.clone()))),
             _ => {}
         }
@@ -149,4 +151,39 @@ async fn a_snapshot_of_frames_that_a_power_cut_took_is_not_used() {
     let rig = rig.crash().await;
     assert!(!rig.transcript().contains("lost"));
     check_snapshot(&rig.store, rig.id()).await.unwrap();
+}
+
+/// Runs a turn that starts with `reply`, and checks the page that ends at each of its items.
+async fn check_pages_after(reply: Reply) {
+    let mut rig = session().await;
+    // The second reply is long enough for another snapshot.
+    rig.script().replies = [reply, Reply::says(&"word ".repeat(30_000))].into();
+    rig.script().window = Some(10_000_000);
+    rig.run("go").await;
+    assert_eq!(check_snapshot(&rig.store, rig.id()).await, Ok(true));
+
+    let journal = rig.journal();
+    let all = Vec::from_iter(all_items(&journal).iter().map(|item| item.id));
+    for until in journal.iter().filter_map(|frame| frame.event.item()).map(|item| item.id) {
+        let page = rig.kernel.history(rig.id(), Some(until)).await.unwrap();
+        let paged = Vec::from_iter(page.items.iter().map(|item| item.id));
+        assert_eq!(paged, Vec::from_iter(all.iter().copied().filter(|id| *id <= until)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_page_leaves_out_a_finished_text_that_a_retry_dropped() {
+    let text = Reply::default().block(BlockKind::Text, &"word ".repeat(60_000));
+    check_pages_after(text.then(Read::Fail(ModelError::transient("cut")))).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_page_has_a_call_that_was_stored_after_a_later_item() {
+    let kind = BlockKind::ToolInput { call_id: String::new(), name: "change".into() };
+    let call = Read::Events(vec![
+        ModelEvent::Start { block: 0, kind },
+        ModelEvent::Delta { block: 0, data: json!({"write": "a"}).to_string() },
+    ]);
+    let reply = Reply(vec![call]).block(BlockKind::Text, &"word ".repeat(60_000));
+    check_pages_after(reply.finish(FinishReason::ToolCalls)).await;
 }
