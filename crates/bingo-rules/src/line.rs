@@ -30,7 +30,8 @@ impl Check<'_> {
 
 /// The steps that may change or check something.
 fn steps(effects: &[Effect]) -> Vec<Step<'_>> {
-    let (mut steps, mut is_redirected) = (Vec::new(), false);
+    let mut steps = Vec::new();
+    let mut is_redirected = false;
     let mut latest: &[String] = &[];
     for effect in effects {
         match effect {
@@ -51,7 +52,9 @@ fn steps(effects: &[Effect]) -> Vec<Step<'_>> {
             _ => {}
         }
     }
-    steps.extend(is_redirected.then_some(Step { argv: &[], purpose: Purpose::Edit }));
+    if is_redirected {
+        steps.push(Step { argv: &[], purpose: Purpose::Edit });
+    }
     steps.retain(|step| step.purpose != Purpose::Bystander);
     steps
 }
@@ -108,4 +111,73 @@ pub(crate) fn waits(call: &Finished) -> bool {
     let is_sleep = |argv: &[String]| argv.first().is_some_and(|it| program_name(it) == "sleep");
     let sleeps = |effect: &Effect| matches!(effect, Effect::Run { argv, .. } if is_sleep(argv));
     call.effects.iter().any(sleeps) || call.label.kind == CallKind::Wait
+}
+
+#[cfg(test)]
+mod tests {
+    use bingo_sdk::testing::{FuzzCase, fuzz};
+    use bingo_sdk::{Exit, Label};
+    use serde_json::json;
+
+    use super::*;
+
+    fn run(command: &str, read_only: bool) -> Effect {
+        let argv = command.split_whitespace().map(String::from).collect();
+        Effect::Run { argv, read_only, folders: Vec::new() }
+    }
+
+    /// A call with one effect for each line of the case, and with random statuses.
+    fn finished(case: &mut FuzzCase) -> Finished {
+        let text = case.text().into_owned();
+        let mut effects = Vec::new();
+        let mut exits = Vec::new();
+        for line in text.lines() {
+            let effect = match line.strip_prefix("> ") {
+                Some(path) => Effect::Write { path: path.into() },
+                None => run(line, case.pick(0..4) == 0),
+            };
+            if let Effect::Run { argv, .. } = &effect
+                && case.pick(0..2) == 0
+            {
+                exits.push(Exit::new(argv.clone(), [0, 0, 1, NOT_FOUND][case.pick(0..4)]));
+            }
+            effects.push(effect);
+        }
+        Finished {
+            tool: "bash".into(),
+            input: json!({"command": text}),
+            label: Label::new(CallKind::Execute, text),
+            effects,
+            result: String::new(),
+            failed: case.pick(0..2) == 0,
+            exits,
+            ran: true,
+            interrupted: false,
+            by_user: false,
+        }
+    }
+
+    #[test]
+    fn fuzz_checks() {
+        let corpus = [
+            "cd crates\ntimeout 60 cargo test -p a\ncargo test -p a\ntail -5",
+            "> a.py\ncat\npython3 a.py\nsleep 2\nmake lint",
+            "sed -i s/a/b/ a.rs\nsh -c pytest | head\n./run_checks.sh --version\ngit commit -m x",
+        ];
+        fuzz(&corpus, |case| {
+            let mut call = finished(case);
+            // A check passes only by its own status, or if nothing in the line has failed.
+            let is_all_well = !call.failed && call.exits.iter().all(|exit| exit.code == 0);
+            for check in checks(&call).iter().filter(|check| check.passed) {
+                let has_passed = |exit: &Exit| exit.argv == check.argv && exit.code == 0;
+                assert!(is_all_well || call.exits.iter().any(has_passed), "{:?}", check.argv);
+            }
+
+            // Whatever came before, a last edit is unchecked until tests follow it.
+            call.effects.push(run("sed -i s/a/b/ a.rs", false));
+            assert!(ends_with_edit(&call.effects));
+            call.effects.push(run("cargo test", false));
+            assert!(!ends_with_edit(&call.effects));
+        });
+    }
 }

@@ -56,7 +56,9 @@ fn with_own_names(given: Map<String, Value>, schema: &Value) -> Map<String, Valu
         match known.iter().find(|(own, _)| is_meant(own) && is_free(own)) {
             Some((own, schema)) => {
                 let value = corrected(value.clone(), schema);
-                fields.insert(own.clone(), in_seconds(&bare, &value).unwrap_or(value));
+                // A tool's own `timeout` or `timeout_ms` is in that tool's unit already.
+                let seconds = in_seconds(&bare, &value).filter(|_| own == "timeout_s");
+                fields.insert(own.clone(), seconds.unwrap_or(value));
             }
             // It only tells a person what the call is for.
             None if name == "description" => {}
@@ -76,4 +78,51 @@ fn in_seconds(name: &str, value: &Value) -> Option<Value> {
     let amount = value.as_u64()?;
     let is_milliseconds = name == "timeoutms" || name == "timeout" && amount > LONGEST_IN_SECONDS;
     is_milliseconds.then(|| amount.div_ceil(1000).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_field_in_seconds_is_converted_from_milliseconds() {
+        let schema =
+            |name: &str| json!({"type": "object", "properties": {name: {"type": "integer"}}});
+        let given = json!({"timeout_ms": "5000"});
+        assert_eq!(corrected(given.clone(), &schema("timeout_s")), json!({"timeout_s": 5}));
+        assert_eq!(corrected(given, &schema("timeout_ms")), json!({"timeout_ms": 5000}));
+    }
+
+    #[test]
+    fn fuzz_correcting() {
+        let text = json!({"type": "string"});
+        let edit =
+            json!({"type": "object", "properties": {"old_string": text, "new_string": text}});
+        let schema = json!({"type": "object", "properties": {
+            "path": text,
+            "command": text,
+            "timeout_s": {"type": "integer"},
+            "background": {"type": "boolean"},
+            "edits": {"type": "array", "items": edit},
+        }});
+        let corpus = [
+            r#"{"file_path":"a.rs","edits":[{"oldText":"a","new_str":"b"}],"description":"x"}"#,
+            r#"{"path":"a.rs","file":"b.rs","edits":"[{\"old_string\":\"a\"}]"}"#,
+            r#"{"cmd":"ls","timeout":120000,"run_in_background":"true"}"#,
+            r#"{"command":"42","timeout_s":"30.0","timeout_ms":5000}"#,
+        ];
+        crate::testing::fuzz(&corpus, |case| {
+            let Ok(given) = serde_json::from_slice::<Value>(&case.bytes) else { return };
+            let once = corrected(given.clone(), &schema);
+            // A text that has its right name is neither changed nor replaced by an alias.
+            for name in ["path", "command"] {
+                if let Some(value) = given.get(name) {
+                    assert_eq!(once.get(name), Some(value));
+                }
+            }
+            assert_eq!(corrected(once.clone(), &schema), once);
+        });
+    }
 }
