@@ -10,8 +10,7 @@ use bingo_sdk::{
 use futures::future::ready;
 use futures::{StreamExt, stream};
 use serde_json::Value;
-use tokio::sync::oneshot::{self};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::answerers::{Applicant, ClientId};
 use crate::guests::Guest;
@@ -97,8 +96,9 @@ impl Session for Handle {
         }
         let (reply, resubscribed) = oneshot::channel();
         self.client.address.send(Mail::Resubscribe(self.client.id, reply));
-        let (store, session, member) =
-            (self.store.clone(), self.session, self.client.member.clone());
+        let store = self.store.clone();
+        let session = self.session;
+        let member = self.client.member.clone();
         let frames = async move {
             let ended = |_| (member.ended(), stream::empty().boxed());
             let (CatchUp { last_stored, unstored }, live) =

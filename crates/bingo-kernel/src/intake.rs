@@ -10,8 +10,7 @@ use bingo_sdk::{
 };
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use crate::contain::guarded;
-use crate::contain::in_time;
+use crate::contain::{guarded, in_time};
 use crate::link::PluginLink;
 use crate::machine::{CheckedIntent, Direction, Message};
 use crate::mail::Inbound;
@@ -37,7 +36,7 @@ impl Intake<'_> {
                 }
                 Inbound::News { id, origin, input, wakes } => {
                     let mut intent = self.check(&id, Intent::Submit(input), &origin).await;
-                    if let (Ok(CheckedIntent::Submit { work, .. }), false) = (&mut intent, wakes) {
+                    if !wakes && let Ok(CheckedIntent::Submit { work, .. }) = &mut intent {
                         *work = Some(Work::Note);
                     }
                     self.services.mailbox().report(Message::Intent { id, intent, origin });
@@ -176,14 +175,17 @@ impl Intake<'_> {
         })
     }
 
+    fn link_for(&self, sender: &Origin, session: SessionInfo) -> PluginLink {
+        PluginLink { sender: Some(sender.clone()), ..PluginLink::new(self.services, session) }
+    }
+
     async fn admit(
         &self,
         prompt: &Input,
         session: SessionInfo,
         sender: &Origin,
     ) -> Result<Vec<Part>> {
-        let link =
-            PluginLink { sender: Some(sender.clone()), ..PluginLink::new(self.services, session) };
+        let link = self.link_for(sender, session);
         let mut added = Vec::new();
         for plugin in &self.services.kit.plugins {
             added.extend(guarded(plugin.name(), plugin.admit(prompt, &link)).await??);
@@ -197,8 +199,7 @@ impl Intake<'_> {
         session: SessionInfo,
         sender: &Origin,
     ) -> Result<Option<Expansion>> {
-        let reader =
-            PluginLink { sender: Some(sender.clone()), ..PluginLink::new(self.services, session) };
+        let reader = self.link_for(sender, session);
         for plugin in &self.services.kit.plugins {
             let who = format!("the plugin `{}`", plugin.name());
             let Some(mut expansion) = in_time(&who, plugin.expand(text, &reader)).await?? else {

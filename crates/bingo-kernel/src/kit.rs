@@ -71,7 +71,8 @@ impl Kit {
             let id = provider.id();
             let message = format!("the cost cannot be limited, since {id}/{name} has no price");
             let hint = format!(
-                "set providers.{id}.models.{name:?}.price, or use --max-tokens in place of --max-cost"
+                "set providers.{id}.models.{name:?}.price, or use --max-tokens in place of \
+                 --max-cost"
             );
             return Err(Error::new(Code::Config, message).hint(hint));
         }

@@ -139,7 +139,8 @@ impl Mailbox {
         answer.await.map_err(|_| closed())?
     }
 
-    /// Returns once all that was reported before has been journaled, and synced if it asked for that.
+    /// Returns once all that was reported before has been journaled, and synced if it asked for
+    /// that.
     pub(crate) async fn wait_until_journaled(&self) -> Result<()> {
         self.look(|_| ()).await
     }

@@ -36,7 +36,9 @@ pub(crate) trait Mask {
 impl Mask for Error {
     fn mask(&mut self, secrets: &Secrets) {
         secrets.mask(&mut self.message);
-        self.hint.iter_mut().for_each(|hint| secrets.mask(hint));
+        if let Some(hint) = &mut self.hint {
+            secrets.mask(hint);
+        }
     }
 }
 
@@ -137,7 +139,8 @@ impl Secrets {
             return Ok(bytes);
         }
         let mut missing = starts.iter().map(|&at| seal_at(at)).collect::<Result<HashSet<_>>>()?;
-        let (masker, mut secrets) = (self.masker(), HashMap::new());
+        let masker = self.masker();
+        let mut secrets = HashMap::new();
         for candidate in masker.secrets().iter().map(String::as_bytes).chain(values_in(present)) {
             if let Some(seal) = missing.take(&*seal_of(candidate)) {
                 secrets.insert(seal, candidate);

@@ -20,7 +20,9 @@ enum Says {
 }
 
 pub(crate) fn claims_done(text: &str) -> bool {
-    let (prose, mut words, mut claims) = (prose(text), Vec::new(), false);
+    let prose = prose(text);
+    let mut words = Vec::new();
+    let mut claims = false;
     for sentence in prose.split_inclusive(['.', '!', '?', '\n', '。', '！', '？']) {
         let mut clauses = sentence.split([',', ';', ':', '—', '，', '；', '：']).peekable();
         while let Some(clause) = clauses.next() {
@@ -47,7 +49,8 @@ pub(crate) fn claims_done(text: &str) -> bool {
 
 /// The writer's own words in lower case, with an `x` for each piece of inline code or quotation.
 fn prose(text: &str) -> String {
-    let (mut prose, mut fence) = (String::with_capacity(text.len() + 1), None);
+    let mut prose = String::with_capacity(text.len() + 1);
+    let mut fence = None;
     for line in text.lines().map(str::trim) {
         let mark = ["```", "~~~"].into_iter().find(|mark| line.starts_with(mark));
         match (fence, mark) {

@@ -41,7 +41,10 @@ pub(crate) fn danger_offline(
     home: Option<&Path>,
 ) -> Option<String> {
     let mut risks = risks(effects, cwd, home).into_iter();
-    let is_clear = |(_, risk): &(String, Risk)| !matches!(risk, Risk::IfUncommitted(discard) if discard.may_name_a_branch);
+    let is_clear = |(_, risk): &(String, Risk)| match risk {
+        Risk::Certain(_) => true,
+        Risk::IfUncommitted(discard) => !discard.may_name_a_branch,
+    };
     risks.find(is_clear).map(|(command, risk)| reason(&command, &risk))
 }
 
@@ -53,7 +56,8 @@ fn reason(command: &str, risk: &Risk) -> String {
 }
 
 fn risks(effects: &[Effect], cwd: &Path, home: Option<&Path>) -> Vec<(String, Risk)> {
-    let (mut shell, mut risks) = (Shell::new(cwd, home), Vec::new());
+    let mut shell = Shell::new(cwd, home);
+    let mut risks = Vec::new();
     let (mut before, mut latest): (&[String], &[String]) = (&[], &[]);
     let mut is_stashed = false;
     for effect in effects {

@@ -162,8 +162,9 @@ impl Serialize for Fact {
                 "proactive"
             }
         };
-        let (id, ts, kind, session) =
-            (&self.id, format!("{:.3}", self.ts), self.kind(), self.session);
+        let Self { id, session, .. } = self;
+        let ts = format!("{:.3}", self.ts);
+        let kind = self.kind();
         let mut fact =
             json!({"id": id, "ts": ts, "type": kind, "origin": origin, "session": session});
         fact["payload"] = payload;

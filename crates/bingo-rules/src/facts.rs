@@ -69,7 +69,8 @@ impl Facts {
     }
 
     fn call(&mut self, item: &Item, call: &ToolCall, drafts: &mut Vec<Draft>) {
-        let (id, asker) = (item.id, call.origin.as_ref().map_or(Source::Agent, Source::from));
+        let id = item.id;
+        let asker = call.origin.as_ref().map_or(Source::Agent, Source::from);
         let is_judged = item.status != ItemStatus::Pending || !call.objections.is_empty();
         if is_judged && self.announced.insert(id) {
             let (tool, input, effects) =

@@ -22,7 +22,8 @@ pub trait Rule: Send + Sync {
     /// Whether it wants the facts of this type.
     fn wants(&self, kind: &str) -> bool;
 
-    /// A gate is asked about each `tool.before` before the tool runs, and asks the user if it fails.
+    /// A gate is asked about each `tool.before` before the tool runs, and asks the user if it
+    /// fails.
     fn is_gate(&self) -> bool {
         false
     }

@@ -272,7 +272,8 @@ impl SessionInfo {
     }
 }
 
-/// A `Duration`, or an `Option` of one, from a number of seconds. More than a year counts as a year.
+/// A `Duration`, or an `Option` of one, from a number of seconds. More than a year counts as a
+/// year.
 pub fn seconds<'de, D: Deserializer<'de>, T: From<Duration>>(from: D) -> Result<T, D::Error> {
     const YEAR: f64 = 365.0 * 24.0 * 3600.0;
 

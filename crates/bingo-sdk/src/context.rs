@@ -70,7 +70,6 @@ impl ContextView {
                 });
                 self.summary = Some(summary.clone());
             }
-
             Event::Elided { through, .. } => {
                 self.elided_through = Some(*through);
                 self.retain(|_| true);
@@ -195,9 +194,7 @@ impl ContextView {
         if let Body::User { origin: Origin::System { name }, .. } = &item.body {
             self.notes.insert(name.clone(), item.id);
         }
-        let stubbed = Some(item)
-            .filter(|item| Some(item.id) <= self.elided_through)
-            .and_then(|item| item.elided());
+        let stubbed = if Some(item.id) <= self.elided_through { item.elided() } else { None };
         let item = stubbed.map_or_else(|| item.clone(), Arc::new);
         self.item_tokens += item.tokens();
         self.items.insert(item.id, item);

@@ -99,7 +99,7 @@ words! {
         SchemaMismatch = "schemaMismatch",
         /// A rule has something to tell the user.
         Rule = "rule",
-                /// A hook has something to tell the user, or has failed.
+        /// A hook has something to tell the user, or has failed.
         Hook = "hook",
         /// A rule or a hook ended the turn.
         Stopped = "stopped",
@@ -117,7 +117,7 @@ words! {
         Untrusted = "untrusted",
         /// The server counted far fewer tokens than it was sent.
         Truncated = "truncated",
-                /// A service refused something in a request, so bingo has changed its requests.
+        /// A service refused something in a request, so bingo has changed its requests.
         Adapted = "adapted",
         /// The model or the vendor's filter declined to answer.
         Refused = "refused",

@@ -54,7 +54,13 @@ tagged! {
         /// `inputs` are the intents that it runs.
         TurnStarted { turn: TurnId, inputs: Vec<IntentId>, origin: Origin },
         /// A request failed and will be sent again. The items that it began are dropped.
-        TurnRetrying { turn: TurnId, attempt: u32, delay_ms: u64, dropped: Vec<ItemId>, reason: String },
+        TurnRetrying {
+            turn: TurnId,
+            attempt: u32,
+            delay_ms: u64,
+            dropped: Vec<ItemId>,
+            reason: String,
+        },
         /// What one request took.
         TurnUsage {
             turn: TurnId,
@@ -111,8 +117,8 @@ tagged! {
             usage: Usage,
         },
         /// For the model, the long results of the calls up to `through` are now stubs.
-Elided { through: ItemId, tokens_before: u64, tokens_after: u64 },
-/// `to_turn` and all that came after it have left the view and the context.
+        Elided { through: ItemId, tokens_before: u64, tokens_after: u64 },
+        /// `to_turn` and all that came after it have left the view and the context.
         Rewound {
             to_turn: TurnId,
             dropped: Vec<ItemId>,

@@ -19,7 +19,8 @@ pub trait Gate: Send + Sync {
     /// A gate with no opinion allows.
     async fn judge(&self, call: &Proposal) -> Verdict;
 
-    /// Asked once it has objected: what else than its verdict's rules would get such a call past it.
+    /// Asked once it has objected: what else than its verdict's rules would get such a call past
+    /// it.
     async fn remedies(&self, _call: &Proposal) -> Vec<Remedy> {
         Vec::new()
     }

@@ -33,7 +33,8 @@ pub trait Host: Send + Sync {
     /// The newest items up to `until`, or up to the end. It opens nothing.
     async fn history(&self, session: SessionId, until: Option<ItemId>) -> Result<History>;
 
-    /// The state as of the last stored frame. It opens nothing, and only a host with a store has it.
+    /// The state as of the last stored frame. It opens nothing, and only a host with a store has
+    /// it.
     async fn peek(&self, _session: SessionId) -> Result<SessionState> {
         Err(Error::new(Code::Internal, "this host cannot read a session that it has not opened"))
     }
@@ -213,8 +214,8 @@ pub struct OpenOptions {
     /// Somebody is there to answer questions. While a client without it is attached, a notice with
     /// the code `attended` or `unattended` says whether another can answer the open ones.
     pub answers: bool,
-    /// This client starts no unfinished work and no alarm by opening the session, as when it has only a
-    /// command to run. They wait for a prompt, an answer or another client.
+    /// This client starts no unfinished work and no alarm by opening the session, as when it has
+    /// only a command to run. They wait for a prompt, an answer or another client.
     pub dormant: bool,
 }
 

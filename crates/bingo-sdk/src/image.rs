@@ -32,7 +32,8 @@ pub fn check(bytes: &[u8]) -> Result<&'static str> {
         .ok_or_else(|| invalid("the image is damaged or cut off").hint("save it again"))?;
     if bytes.len() > MAX_BYTES || size.width.max(size.height) > MAX_SIDE {
         let message = format!(
-            "the image ({} bytes, {}x{}) is past the limit of {MAX_BYTES} bytes and {MAX_SIDE} pixels a side",
+            "the image ({} bytes, {}x{}) is past the limit of {MAX_BYTES} bytes and \
+             {MAX_SIDE} pixels a side",
             bytes.len(),
             size.width,
             size.height

@@ -40,8 +40,8 @@ tagged! {
             input: Value,
             effects: Vec<Effect>,
             /// The reasons of the objections, as one text.
-reason: String,
-/// The allow rules that `allowSession` and `allowAlways` would add. When there are
+            reason: String,
+            /// The allow rules that `allowSession` and `allowAlways` would add. When there are
             /// none, those answers allow this call alone.
             rules: Vec<String>,
             /// Those of every gate that asks.

@@ -2,7 +2,8 @@
 //!
 //! A session is one ordered stream of [`Frame`]s. [`SessionState`] folds it into what a client
 //! shows, and [`ContextView`] into what a model is sent. Clients talk to a [`Host`]; the kernel
-//! talks to a [`Store`], [`Provider`]s, [`Tool`]s, [`Gate`]s and [`Plugin`]s. Nothing here does I/O.
+//! talks to a [`Store`], [`Provider`]s, [`Tool`]s, [`Gate`]s and [`Plugin`]s. Nothing here does
+//! I/O.
 //!
 //! # Compatibility
 //!
@@ -11,10 +12,10 @@
 //!
 //! - **Open types** are `#[non_exhaustive]`, and gain cases and fields in any release. Build them
 //!   with their constructors. Traits likewise gain methods that have a default.
-//! - **Records** are the other structs with public fields, such as [`Frame`], [`Item`] and [`Spec`],
-//!   and the fields of an enum's case. They gain a field only in a release that Cargo counts as
-//!   breaking. Match them with `..`, and build them from a constructor or `Default` where there is
-//!   one: such code then compiles unchanged.
+//! - **Records** are the other structs with public fields, such as [`Frame`], [`Item`] and
+//!   [`Spec`], and the fields of an enum's case. They gain a field only in a release that Cargo
+//!   counts as breaking. Match them with `..`, and build them from a constructor or `Default` where
+//!   there is one: such code then compiles unchanged.
 //! - **Closed enums** are [`Message`], [`Block`] and [`Verdict`]. To skip a new case would lose
 //!   history or a gate's word, so one is a breaking release, and the compiler points to it.
 //!

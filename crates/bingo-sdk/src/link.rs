@@ -13,7 +13,8 @@ use crate::{
 };
 
 /// It does not keep the session open, and fails with `Closed` afterwards. Keep it in the work that
-/// needs it: a plugin that stored it would never be dropped. Secrets are masked in all that it takes.
+/// needs it: a plugin that stored it would never be dropped. Secrets are masked in all that it
+/// takes.
 #[async_trait]
 pub trait SessionLink: SessionReader {
     /// Tells the model something at its next round, and starts a turn if none runs. It returns
@@ -37,8 +38,8 @@ pub trait SessionLink: SessionReader {
     /// See [`Session::signal`](crate::Session::signal).
     async fn signal(&self, plugin: &str, kind: &str, payload: Value) -> Result<()>;
 
-    /// Keeps bytes for as long as the session, with no secret in them. [`SessionReader::checkpoint`]
-    /// reads them.
+    /// Keeps bytes for as long as the session, with no secret in them.
+    /// [`SessionReader::checkpoint`] reads them.
     async fn store(&self, _bytes: Vec<u8>) -> Result<BlobId> {
         Err(Error::new(Code::Internal, "this session cannot store blobs"))
     }

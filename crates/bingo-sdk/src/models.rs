@@ -20,7 +20,9 @@ pub fn find(typed: &str, known: &[String]) -> Result<String> {
         let words = known.iter().flat_map(|model| name(model).split('-').chain([name(model)]));
         let hint = match nearest(&word, words) {
             Some(near) => format!("did you mean {near}?"),
-            None => "name it as PROVIDER/NAME; `bingo models` lists those that you have a key for, and `bingo login` adds one".into(),
+            None => "name it as PROVIDER/NAME; `bingo models` lists those that you have a key \
+                     for, and `bingo login` adds one"
+                .into(),
         };
         Error::new(Code::Config, format!("`{typed:.100}` is not a model")).hint(hint)
     })

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 
-use crate::Frame;
 use crate::{
-    Changes, Command, Expansion, Gate, IdleCause, Input, Interception, Item, Observer, Part,
+    Changes, Command, Expansion, Frame, Gate, IdleCause, Input, Interception, Item, Observer, Part,
     Proposal, Result, Review, Section, SessionInfo, SessionLink, SessionReader, Stage, Timestamp,
     Tool, ToolResult, Undo,
 };
@@ -32,8 +31,8 @@ pub trait Plugin: Send + Sync {
         Vec::new()
     }
 
-    /// Takes each frame once it is journaled, but none from before the session was opened. The session
-    /// waits for this, so it must be quick.
+    /// Takes each frame once it is journaled, but none from before the session was opened. The
+    /// session waits for this, so it must be quick.
     fn stored(&self, _frame: &Frame) {}
 
     /// Asked once each time that a session opens.
@@ -41,8 +40,8 @@ pub trait Plugin: Send + Sync {
         None
     }
 
-    /// May change, approve or oppose a call. It is asked once at each stage, and may take as long as
-    /// it needs. The gates then judge what it has made of the call.
+    /// May change, approve or oppose a call. It is asked once at each stage, and may take as long
+    /// as it needs. The gates then judge what it has made of the call.
     async fn intercept(
         &self,
         _call: &Proposal,
@@ -52,7 +51,8 @@ pub trait Plugin: Send + Sync {
         None
     }
 
-    /// A call has run, and this may add to its result. What it changes in files counts as the call's.
+    /// A call has run, and this may add to its result. What it changes in files counts as the
+    /// call's.
     async fn after_call(
         &self,
         _call: &Proposal,
@@ -113,7 +113,8 @@ pub trait Plugin: Send + Sync {
     }
 
     /// Undo what the turns that a rewind drops have done, and say what happened, a line each.
-    /// After a crash it may be asked to undo the same ones again, as after an error, which keeps the turns.
+    /// After a crash it may be asked to undo the same ones again, as after an error, which keeps
+    /// the turns.
     async fn undo(&self, _undo: &Undo, _session: &dyn SessionLink) -> Result<Vec<String>> {
         Ok(Vec::new())
     }

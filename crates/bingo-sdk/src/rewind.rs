@@ -76,7 +76,8 @@ pub struct Undo {
 }
 
 impl Undo {
-    /// Of both halves. It is for testing a [`Plugin::undo`](crate::Plugin::undo) without the kernel.
+    /// Of both halves. It is for testing a [`Plugin::undo`](crate::Plugin::undo) without the
+    /// kernel.
     pub fn new(turn: TurnId, writes: Vec<FileRecord>) -> Self {
         Self { turn, writes, scope: RewindScope::All, item: 0.into(), redoes: None }
     }

@@ -16,14 +16,17 @@ pub fn without_dots(path: &Path) -> PathBuf {
     let mut reached = PathBuf::new();
     for component in path.components() {
         match component {
-            Component::ParentDir => drop(reached.pop()),
+            Component::ParentDir => {
+                reached.pop();
+            }
             name => reached.push(name),
         }
     }
     reached
 }
 
-/// The folders of a `PATH` from which bingo takes a program for itself. A project must not supply it.
+/// The folders of a `PATH` from which bingo takes a program for itself. A project must not supply
+/// it.
 pub fn program_folders<'a>(path: &'a str, project: &'a Path) -> impl Iterator<Item = &'a str> {
     let project = crate::worktree::containing(project).map_or(project, |(main, _)| main);
     let is_inside =

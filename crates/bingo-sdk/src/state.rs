@@ -9,11 +9,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::TurnStatus;
 use crate::{
     Body, Code, ContextUsage, DeltaKind, Error, Event, Frame, IntentId, Interaction, Item, ItemId,
     Origin, QueueEntry, Seq, SessionConfig, SessionId, SessionInfo, Summary, Transcript, TurnId,
-    Usage,
+    TurnStatus, Usage,
 };
 
 /// Payloads by plugin, then by kind.

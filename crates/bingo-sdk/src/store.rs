@@ -82,8 +82,8 @@ pub trait Store: Blobs {
         None
     }
 
-    /// Keeps bytes that can be made again from the journal, for no longer than the session. A store may
-    /// drop them at any time, and must when it changes a journal other than at its end.
+    /// Keeps bytes that can be made again from the journal, for no longer than the session. A store
+    /// may drop them at any time, and must when it changes a journal other than at its end.
     async fn put_cache(&self, _session: SessionId, _name: &'static str, _bytes: Vec<u8>) {}
 
     /// Only a store whose sessions are held by leases has one.

@@ -1,4 +1,5 @@
-//! `/name`, `!command` and `@path`, as both the plugins that expand them and the surfaces read them.
+//! `/name`, `!command` and `@path`, as both the plugins that expand them and the surfaces read
+//! them.
 
 /// The two halves of `/name argument`.
 pub fn slash(text: &str) -> Option<(&str, &str)> {

@@ -53,7 +53,8 @@ pub fn acts(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// `text` with every character that a terminal would obey spelled out, but for line breaks and tabs.
+/// `text` with every character that a terminal would obey spelled out, but for line breaks and
+/// tabs.
 pub fn inert(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     let mut chars = text.chars().peekable();

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::open::tagged;
 use crate::{
-    Answer, BlobId, FileRecord, ItemId, Label, LineRange, Preview, Result, SessionInfo,
+    Answer, BlobId, FileRecord, ItemId, Label, LineRange, Preview, Proposal, Result, SessionInfo,
     SessionLink, ToolDefinition, ToolOutput, Usage,
 };
 
@@ -30,8 +30,8 @@ pub trait Tool: Send + Sync {
         true
     }
 
-    /// The input that the model must have meant, if it made a slip that has one meaning. That is then
-    /// what plugins and gates see, and what runs.
+    /// The input that the model must have meant, if it made a slip that has one meaning. That is
+    /// then what plugins and gates see, and what runs.
     fn corrected(&self, _input: &Value) -> Option<Value> {
         None
     }
@@ -66,7 +66,7 @@ tagged! {
         Read { path: PathBuf },
         Write { path: PathBuf },
         Fetch { url: String },
-                /// Has the model's provider search the web.
+        /// Has the model's provider search the web.
         Search { query: String },
         /// Runs one simple command of a shell line.
         Run {
@@ -112,7 +112,7 @@ pub trait ToolContext: Send + Sync {
     fn item(&self) -> ItemId;
 
     /// The call as the gates judged it.
-    fn proposal(&self) -> Option<&crate::Proposal> {
+    fn proposal(&self) -> Option<&Proposal> {
         None
     }
 

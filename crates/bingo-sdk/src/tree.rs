@@ -37,7 +37,9 @@ impl TreeState {
         let state = self.descendants.entry(id).or_insert_with(|| SessionState::new(id));
         match frame.event {
             _ if frame.seq <= state.seq => {}
-            Event::TurnStarted { .. } => drop(self.working.insert(id)),
+            Event::TurnStarted { .. } => {
+                self.working.insert(id);
+            }
             Event::SessionClosed { .. } | Event::Notice { code: Code::SessionLost, .. } => {
                 self.working.remove(&id);
             }

@@ -12,7 +12,8 @@ use crate::{
     Effect, Label, Preview, SessionInfo, Tool, ToolContext, ToolDefinition, ToolOutput, ToolResult,
 };
 
-/// Each is a [`Tool`]. An error is the call's whole result, so it tells the model what to do instead.
+/// Each is a [`Tool`]. An error is the call's whole result, so it tells the model what to do
+/// instead.
 pub trait TypedTool: Send + Sync {
     /// What the model calls it by.
     const NAME: &str;

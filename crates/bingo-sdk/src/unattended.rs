@@ -76,7 +76,8 @@ impl SessionState {
         payloads(&self.extensions).filter_map(|payload| payload[ALARM].as_str()?.parse().ok()).min()
     }
 
-    /// Whether a signal shows progress, as that of a background command does. Closing ends such work.
+    /// Whether a signal shows progress, as that of a background command does. Closing ends such
+    /// work.
     pub fn has_background_work(&self) -> bool {
         payloads(&self.signals).any(|payload| payload["kind"] == "progress")
     }

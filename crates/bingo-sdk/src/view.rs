@@ -13,8 +13,8 @@ tagged! {
         Text { text: String },
         Markdown { text: String },
         /// Source code or a command. The language is a name such as `bash`, or empty.
-Code { language: String, text: String },
-/// A unified diff.
+        Code { language: String, text: String },
+        /// A unified diff.
         Diff { text: String },
         Table { header: Vec<String>, rows: Vec<Vec<String>> },
         Progress {

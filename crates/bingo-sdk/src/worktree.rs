@@ -25,7 +25,8 @@ pub fn original(path: &Path) -> PathBuf {
 /// Gives sub-agents folders of their own. `item` is the parent's call.
 #[async_trait]
 pub trait Worktrees: Send + Sync {
-    /// A folder with the parent's present files. `earlier` is the one that the sub-agent had before.
+    /// A folder with the parent's present files. `earlier` is the one that the sub-agent had
+    /// before.
     async fn create(
         &self,
         parent: &SessionInfo,

@@ -60,7 +60,8 @@ impl FileStore {
     }
 
     /// Rewrites a damaged journal from its sound frames, and keeps a copy of the old one beside it.
-    /// Fails with `Locked` if the session is held. One with no summary left goes on in `fallback_cwd`.
+    /// Fails with `Locked` if the session is held. One with no summary left goes on in
+    /// `fallback_cwd`.
     pub async fn repair(&self, session: SessionId, fallback_cwd: PathBuf) -> Result<Repair> {
         self.run(move |store| repair::run(store, session, fallback_cwd)).await
     }

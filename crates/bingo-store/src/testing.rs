@@ -1,6 +1,7 @@
 //! A real PostgreSQL for tests, and a faulty network or a pooler in front of it.
 //!
-//! They block, so they serve plain and async tests alike, and they panic if they cannot do their job.
+//! They block, so they serve plain and async tests alike, and they panic if they cannot do their
+//! job.
 
 mod pooler;
 mod proxy;

@@ -1,4 +1,5 @@
-//! Judging a call, and asking a person about it. A gate that fails counts as asking, so none fails open.
+//! Judging a call, and asking a person about it. A gate that fails counts as asking, so none fails
+//! open.
 
 use std::sync::Arc;
 
@@ -16,7 +17,8 @@ use crate::machine::{Judgement, Message, Ruling};
 use crate::services::Services;
 
 pub(super) async fn judge(services: &Arc<Services>, call: Proposal, turn: CancellationToken) {
-    let (item, who) = (call.item, format!("the tool `{:.100}`", call.tool));
+    let item = call.item;
+    let who = format!("the tool `{:.100}`", call.tool);
     let mut judgement = Judgement {
         intercepted: None,
         label: None,
@@ -74,7 +76,8 @@ async fn weigh(
         Remedy::Allow { rules } => rules.clone(),
         _ => Vec::new(),
     });
-    let (rules, label) = (rules.collect(), judgement.label.clone());
+    let rules = rules.collect();
+    let label = judgement.label.clone();
     let Proposal { tool, input, effects, .. } = call;
     Ok(Ruling::Ask(Box::new(Question::Permission {
         tool,
@@ -102,7 +105,7 @@ async fn all_objections(
     objections
 }
 
-/// Lets each plugin have its say, and says whether any had one.
+/// Offers the call to each plugin, and says whether any intercepted it.
 async fn intercept(
     services: &Arc<Services>,
     call: &mut Proposal,
@@ -110,7 +113,8 @@ async fn intercept(
     stage: Stage,
     judgement: &mut Judgement,
 ) -> Result<bool, String> {
-    let (link, mut has_any) = (PluginLink::new(services, call.session.clone()), false);
+    let link = PluginLink::new(services, call.session.clone());
+    let mut has_any = false;
     for plugin in &services.kit.plugins {
         let Some(new) = plugin.intercept(call, stage, &link).await else { continue };
         let mut all = call.interception.take().unwrap_or_default();
@@ -122,7 +126,8 @@ async fn intercept(
         all.objections.extend(new.objections);
         all.approves |= new.approves;
         judgement.intercepted = Some((call.input.clone(), all.clone()));
-        (call.interception, has_any) = (Some(all), true);
+        call.interception = Some(all);
+        has_any = true;
         describe(call, tool)?;
     }
     Ok(has_any)
@@ -160,7 +165,8 @@ async fn preview(
     Ok(preview.filter(|preview| encoded_len(preview) <= PLUGIN_PAYLOAD))
 }
 
-/// Whether a call that is running may go on as `next`. A gate that asks about both has had its answer.
+/// Whether a call that is running may go on as `next`. A gate that asks about both has had its
+/// answer.
 pub(super) async fn may_continue(services: &Services, call: &Proposal, next: &Proposal) -> bool {
     let all = async |call| {
         [plugins_objections(services, call).await, observers_objections(services, call).await]

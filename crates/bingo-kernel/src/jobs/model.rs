@@ -13,8 +13,7 @@ use tokio::time::{Instant, timeout};
 use super::timer;
 use crate::contain::guarded;
 use crate::link::PluginLink;
-use crate::machine::{Briefing, Message, Ticket};
-use crate::machine::{Machine, adaptation};
+use crate::machine::{Briefing, Machine, Message, Ticket, adaptation};
 use crate::secrets::ReplyMasker;
 use crate::services::Services;
 use crate::weight::event_weight;
@@ -30,13 +29,12 @@ const MOST_UNREAD: usize = 1 << 20;
 
 pub(super) async fn brief(services: &Arc<Services>, ticket: Ticket, session: SessionInfo) {
     let briefing = guarded("a plugin", briefing(services, &session)).await.flatten();
-
     services.mailbox().report(Message::Briefed { ticket, briefing });
 }
 
 async fn briefing(services: &Arc<Services>, session: &SessionInfo) -> Result<Briefing> {
-    let (config, session) =
-        (session.config.clone(), &services.node.confine(session.clone()).await?);
+    let config = session.config.clone();
+    let session = &services.node.confine(session.clone()).await?;
     let window = window(services, session).await?;
     let mut sections = Vec::new();
     let look = |machine: &Machine| {
@@ -91,7 +89,6 @@ pub(super) async fn request(
     if let Err(error) = streamed.map_err(ModelError::from).flatten() {
         let (code, status) = (&error.error.code, error.http_status);
         tracing::warn!(session = %id, %code, status, "request failed");
-
         services.mailbox().report(Message::RequestFailed { ticket, error });
     }
 }

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use bingo_sdk::{IdleCause, Item, Moment, Result, Review, SessionInfo, SessionLink, Timestamp};
 
-use crate::contain::guarded;
-use crate::contain::in_time;
+use crate::contain::{guarded, in_time};
 use crate::link::PluginLink;
 use crate::machine::{Message, Ticket};
 use crate::mail::Mail;

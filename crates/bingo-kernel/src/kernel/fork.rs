@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bingo_sdk::{
     ALARM, BlobId, CloseReason, Code, Error, Event, Frame, InterruptReason, Item, Journal, Result,
-    Seq, SessionConfig, SessionId, SessionInfo, SessionState, Store, Summary, TurnId, UNFINISHED,
+    SessionConfig, SessionId, SessionInfo, SessionState, Store, Summary, TurnId, UNFINISHED,
 };
 use futures::TryStreamExt;
 use jiff::Timestamp;
@@ -23,7 +23,8 @@ impl Kernel {
 
     /// Takes the settings alone. What was allowed "for this session" stays behind.
     pub(super) async fn fork_empty(&self, from: &SessionInfo) -> Result<SessionId> {
-        let (mut copy, now) = (self.begin_copy().await?, self.world.now());
+        let mut copy = self.begin_copy().await?;
+        let now = self.world.now();
         let config = SessionConfig { allow: None, ..from.config.settings() };
         let summary = Summary::new(copy.state.summary.id, from.cwd.clone());
         let summary = Summary { model: config.model.clone(), ..summary };
@@ -65,7 +66,8 @@ impl Copy<'_> {
         until: Option<TurnId>,
         now: Timestamp,
     ) -> Result<()> {
-        let (mut frames, mut settings) = (self.store.read(from, 0), SessionConfig::default());
+        let mut frames = self.store.read(from, 0);
+        let mut settings = SessionConfig::default();
         let (mut has_started, mut has_ended) = (false, false);
         while let Some(Frame { ts, event, .. }) = frames.try_next().await? {
             if let Event::ConfigChanged { config } = &event {
@@ -147,7 +149,8 @@ impl Copy<'_> {
     }
 
     fn push(&mut self, ts: Timestamp, event: Event) {
-        let (seq, session): (Seq, _) = (self.state.seq + 1, self.state.summary.id);
+        let seq = self.state.seq + 1;
+        let session = self.state.summary.id;
         let frame = Frame { seq, ts, session, cause: None, event };
         self.state.apply(&frame);
         self.unwritten.push(Arc::new(frame));

@@ -152,7 +152,9 @@ impl Accumulator {
         self.flush(machine);
         let Some(Block { id, kind, unsent, .. }) = self.open.remove(&block) else { return };
         match (kind, machine.open_item(id)) {
-            (_, Some(item)) => drop(machine.complete(Item { meta, ..item }, ItemStatus::Completed)),
+            (_, Some(item)) => {
+                machine.complete(Item { meta, ..item }, ItemStatus::Completed);
+            }
             (BlockKind::ToolInput { call_id, name }, None) => {
                 let call_id = if call_id.is_empty() { format!("call_{id}") } else { call_id };
                 let input = parse_input(&unsent).map_or(Value::String(unsent), Value::Object);

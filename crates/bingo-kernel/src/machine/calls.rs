@@ -14,7 +14,6 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::accumulator::parse_input;
-
 use super::turn::Phase;
 use super::{Job, Judgement, Machine, Ruling};
 
@@ -144,11 +143,10 @@ impl Machine {
                 (ruling, _) => ruling,
             };
         let is_first = self.answer_about(id).is_none();
-        if (matches!(ruling, Ruling::Ask(_))
+        let has_news = matches!(ruling, Ruling::Ask(_))
             || is_first && !judgement.objections.is_empty()
-            || judgement.intercepted.is_some())
-            && let Some(item) = self.edit_call(id, |call| judgement.record_in(call))
-        {
+            || judgement.intercepted.is_some();
+        if has_news && let Some(item) = self.edit_call(id, |call| judgement.record_in(call)) {
             self.emit(Event::ItemUpdated { item: Arc::new(item) });
         }
         match ruling {
@@ -318,7 +316,8 @@ impl Machine {
 impl Judgement {
     fn record_in(&self, call: &mut ToolCall) {
         if let Some((input, interception)) = self.intercepted.clone() {
-            (call.input, call.interception) = (input, Some(interception));
+            call.input = input;
+            call.interception = Some(interception);
         }
         call.label.clone_from(&self.label);
         call.effects.clone_from(&self.effects);
@@ -326,7 +325,8 @@ impl Judgement {
     }
 }
 
-/// Whether a yes to `approved` is a yes to `question`: the call does what was shown, and no other gate asks.
+/// Whether a yes to `approved` is a yes to `question`: the call does what was shown, and no other
+/// gate asks.
 fn covers(approved: &Question, question: &Question) -> bool {
     let (
         Question::Permission { effects, preview, objections, .. },

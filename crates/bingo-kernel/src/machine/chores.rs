@@ -57,7 +57,8 @@ impl Machine {
             let error = Error::new(Code::Busy, "the session cannot be rewound during a turn");
             return Err(error.hint("interrupt the turn, or wait for its end"));
         }
-        let (id, ticket) = (self.mint(), self.ticket());
+        let id = self.mint();
+        let ticket = self.ticket();
         let text = "The rewind was cut short, perhaps after restoring some files. Run it again.";
         let (Direction::Back(rewind) | Direction::Forward(rewind)) = &direction;
         let body = Body::Rewind {

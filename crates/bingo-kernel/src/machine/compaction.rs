@@ -1,6 +1,7 @@
 //! Making room: the model sums the history up, and a recent tail stays as it is.
 //!
-//! Nothing changes until the one `compacted` frame, so a failure or a crash leaves the history whole.
+//! Nothing changes until the one `compacted` frame, so a failure or a crash leaves the history
+//! whole.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -74,7 +75,6 @@ impl Machine {
             // The real window may be smaller than the one that is on record.
             room = room.min(self.record.context.tokens() * 3 / 5);
         }
-        let (text_blocks, summary) = Default::default();
         let has_room_for_a_summary =
             self.record.expected_tokens() < threshold(window).midpoint(window);
         let shares_prefix = has_room_for_a_summary && !matches!(need, Need::Overflow { .. });
@@ -87,8 +87,8 @@ impl Machine {
             room,
             shares_prefix,
             spent: Usage::default(),
-            text_blocks,
-            summary,
+            text_blocks: Vec::new(),
+            summary: String::new(),
         };
         self.ask_for_summary(compaction, Duration::ZERO);
     }
@@ -102,8 +102,13 @@ impl Machine {
         });
         let begins_compaction =
             (compaction.ticket == 0).then_some(compaction.need == Need::Command);
-        let (ticket, (text_blocks, summary)) = (self.ticket(), Default::default());
-        self.enter(Phase::Compacting(Compaction { ticket, text_blocks, summary, ..compaction }));
+        let ticket = self.ticket();
+        self.enter(Phase::Compacting(Compaction {
+            ticket,
+            text_blocks: Vec::new(),
+            summary: String::new(),
+            ..compaction
+        }));
         self.step.jobs.push(Job::Request {
             ticket,
             delay,
@@ -201,7 +206,8 @@ impl Machine {
             ..Usage::default()
         });
         usage += spent;
-        let (boundary, tokens_before) = (boundary.unwrap_or(item), self.record.expected_tokens());
+        let boundary = boundary.unwrap_or(item);
+        let tokens_before = self.record.expected_tokens();
         let mut event =
             Event::Compacted { boundary, kept, summary, tokens_before, tokens_after: 0, usage };
         let after = self.record.tokens_after(&event);
@@ -241,7 +247,8 @@ impl Machine {
         }
     }
 
-    /// One that did not help is not tried again in this turn, unless the provider refuses a request.
+    /// One that did not help is not tried again in this turn, unless the provider refuses a
+    /// request.
     fn go_on_after_compaction(&mut self, helped: bool) {
         match (&self.record.state.turn, &mut self.activity) {
             (Some(_), Some(activity)) => {

@@ -53,7 +53,8 @@ impl Batch {
 
 impl Machine {
     pub(super) fn elide_if_worthwhile(&mut self, window: u64) {
-        let (context, tokens_before) = (&self.record.context, self.record.expected_tokens());
+        let context = &self.record.context;
+        let tokens_before = self.record.expected_tokens();
         let left = |batch: &Batch| tokens_before.saturating_sub(batch.tokens);
         let batch = if tokens_before > threshold(window) {
             // With less room than this, the next few rounds would each need another batch.

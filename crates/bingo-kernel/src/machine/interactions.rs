@@ -5,9 +5,8 @@ use bingo_sdk::{
     InterruptReason, ItemId, Origin, Outcome, Question, Receipt, Result, SessionConfig,
 };
 
-use super::Life;
 use super::turn::Phase;
-use super::{AskId, Job, Machine};
+use super::{AskId, Job, Life, Machine};
 
 impl Machine {
     pub(super) fn asked(

@@ -111,7 +111,8 @@ impl Mask for Question {
                 objections.iter_mut().for_each(|it| secrets.fit_text(&mut it.reason));
                 let subjects = label.iter_mut().filter(|label| label.command().is_none());
                 subjects.for_each(|label| secrets.mask(&mut label.subject));
-                // What only repeats the input hides nothing, and a mask could hide part of a command.
+                // What only repeats the input hides nothing, and a mask could hide part of a
+                // command.
                 let repeats_input = |it: &Preview| {
                     let shown = it.view.to_string();
                     input.as_object().into_iter().flatten().any(|(_, given)| *given == shown)

@@ -42,9 +42,8 @@ use bingo_sdk::{
 };
 use jiff::Timestamp;
 
-pub(crate) use self::budget::{Limit, Spent};
-
 use self::alarms::Alarms;
+pub(crate) use self::budget::{Limit, Spent};
 pub(crate) use self::index::Index;
 pub(crate) use self::record::SessionRecord;
 pub(crate) use self::snapshot::SavedRecord;
@@ -302,19 +301,16 @@ impl Machine {
         self.alarms.expect_idle();
     }
 
-    /// Whether it is running, whether it is asking, and when it is due: what a list of sessions reads.
+    /// Whether it is running, whether it is asking, and when it is due: what a list of sessions
+    /// reads.
     fn standing(&self) -> (bool, bool, Option<Timestamp>) {
         let state = self.state();
         let has_turn = state.turn.is_some() && self.activity.is_some();
         let asking = !state.interactions.is_empty();
-
         let due =
             if self.record.is_unfinished { Some(Timestamp::UNIX_EPOCH) } else { self.next_alarm() };
-        (
-            has_turn || self.has_children || state.has_background_work(),
-            asking,
-            due.filter(|_| !self.can_wait_for_answer()),
-        )
+        let running = has_turn || self.has_children || state.has_background_work();
+        (running, asking, due.filter(|_| !self.can_wait_for_answer()))
     }
 
     fn is_summary_stale(&self) -> bool {

@@ -128,8 +128,9 @@ impl Machine {
 
     pub(super) fn tell_of_retry(&mut self, wait: Duration, dropped: Vec<ItemId>, reason: String) {
         let Some(turn) = &self.state().turn else { return };
-        let (turn, attempt, delay_ms) =
-            (turn.id, turn.retries.saturating_add(1), wait.as_millis() as u64);
+        let attempt = turn.retries.saturating_add(1);
+        let delay_ms = wait.as_millis() as u64;
+        let turn = turn.id;
         self.emit(Event::TurnRetrying { turn, attempt, delay_ms, dropped, reason });
     }
 
@@ -165,11 +166,9 @@ impl Machine {
     pub(super) fn forget_outage(&mut self) {
         let Some(activity) = &mut self.activity else { return };
         activity.outage.model = 0;
-        activity
-            .outage
-            .failed
-            .values_mut()
-            .for_each(|it| *it = Failures { count: 0, ready_at: Some(Duration::ZERO) });
+        for failures in activity.outage.failed.values_mut() {
+            *failures = Failures { count: 0, ready_at: Some(Duration::ZERO) };
+        }
         if let Phase::Waiting(_) = activity.phase {
             self.brief();
         }

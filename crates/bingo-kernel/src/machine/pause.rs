@@ -36,7 +36,8 @@ impl Machine {
         }
     }
 
-    /// A prompt has joined the queue. If the pause stays, its sender must hear so, or it would wait.
+    /// A prompt has joined the queue. If the pause stays, its sender must hear so, or it would
+    /// wait.
     pub(super) fn resume_for_prompt(&mut self) {
         let Some(pause) = self.state().paused.clone() else { return };
         if self.paused_at.is_some_and(|at| self.now.duration_since(at).abs() < IN_FLIGHT) {

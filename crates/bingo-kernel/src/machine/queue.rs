@@ -87,7 +87,9 @@ impl Machine {
         self.cause = Some(entry.intent.clone());
         match entry.work {
             Some(Work::Compact { focus }) => self.start_compact_command(entry.intent, focus),
-            Some(Work::Note) => drop(self.take(entry, Outcome::Applied)),
+            Some(Work::Note) => {
+                self.take(entry, Outcome::Applied);
+            }
             _ => self.start_turn(entry),
         }
     }
@@ -114,7 +116,9 @@ impl Machine {
             Some(Work::Prompt { more, calls }) => (Some(more), calls),
             _ => (Some(Vec::new()), Vec::new()),
         };
-        let (mut unclaimed, mut headline) = (Some(intent.clone()), None);
+        // Only the first item names the intent.
+        let mut unclaimed = Some(intent.clone());
+        let mut headline = None;
         if let Some(more) = more {
             let parts = [input.to_parts(), more].concat();
             let prompt = self.add(Body::User { parts, origin: origin.clone() }, unclaimed.take());
@@ -122,7 +126,9 @@ impl Machine {
             if self.state().summary.is_room() {
                 self.step.jobs.push(Job::Posted { session: self.state().info(), post: prompt });
             }
-            self.activity.iter_mut().for_each(|activity| activity.task = Task::Reply);
+            if let Some(activity) = &mut self.activity {
+                activity.task = Task::Reply;
+            }
         }
         for call in calls {
             self.add_call(call, origin.clone(), unclaimed.take());
@@ -134,9 +140,11 @@ impl Machine {
 
     /// Leaves a call pending that is not the model's.
     pub(super) fn add_call(&mut self, call: CallRequest, by: Origin, intent: Option<IntentId>) {
-        let (id, CallRequest { name, input, plugin, .. }): (ItemId, _) = (self.mint(), call);
+        let id: ItemId = self.mint();
+        let CallRequest { name, input, plugin, .. } = call;
         let by = plugin.map_or(by, |name| Origin::Plugin { name, approved: false });
-        let (call_id, origin) = (format!("call_{id}"), Some(by));
+        let call_id = format!("call_{id}");
+        let origin = Some(by);
         let call = Box::new(ToolCall { call_id, name, input, origin, ..ToolCall::default() });
         let item = self.draft(id, ItemStatus::Pending, Body::ToolCall(call));
         self.emit(Event::ItemStarted { item: Arc::new(Item { intent, ..item }) });

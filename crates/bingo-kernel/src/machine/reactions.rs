@@ -27,8 +27,12 @@ impl Machine {
             };
             let note = |text| Body::User { parts: vec![Part::text(text)], origin: origin.clone() };
             match act {
-                Act::Tell(level, text) => drop(self.add(notice(level, Code::Rule, text), None)),
-                Act::Note(text) => drop(self.add(note(text), None)),
+                Act::Tell(level, text) => {
+                    self.add(notice(level, Code::Rule, text), None);
+                }
+                Act::Note(text) => {
+                    self.add(note(text), None);
+                }
                 Act::Call(call) => self.add_call(call, origin, None),
                 Act::SendBack(mut text) => {
                     // A blank note is in no request, and providers refuse one that ends in a reply.

@@ -16,7 +16,9 @@ impl Machine {
         let summary = Summary { cwd, model: config.model.clone().or(stored.model), ..stored };
         self.emit(Event::SessionUpdated { summary, opened: true });
         self.configure(config);
-        warnings.into_iter().for_each(|warning| self.warn(warning));
+        for warning in warnings {
+            self.warn(warning);
+        }
         self.recover();
     }
 

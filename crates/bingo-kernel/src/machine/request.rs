@@ -39,8 +39,9 @@ impl Machine {
             activity.is_compacted = false;
             activity.is_consulted = false;
         }
-        let (ticket, context, session) =
-            (self.ticket(), self.record.context.clone(), self.info_for_request());
+        let ticket = self.ticket();
+        let context = self.record.context.clone();
+        let session = self.info_for_request();
         self.enter(Phase::Requesting(SentRequest {
             ticket,
             sent_at: self.now,
@@ -132,7 +133,9 @@ impl Machine {
             _ => Stop::End,
         };
         self.cut_items_short(&ItemStatus::Failed);
-        self.activity.iter_mut().for_each(|activity| activity.ending = Some(stop.clone()));
+        if let Some(activity) = &mut self.activity {
+            activity.ending = Some(stop);
+        }
         self.next_round();
     }
 
@@ -173,15 +176,14 @@ impl Machine {
         let Some(turn) = self.state().turn.as_ref().map(|turn| turn.id) else { return };
         let context = ContextUsage { used: self.record.expected_tokens(), ..self.state().context };
         let model = self.state().config.model.clone().unwrap_or_default();
-        let (request_id, estimated) = (None, false);
         self.spent.add_round();
         self.emit(Event::TurnUsage {
             turn,
             model,
             duration_ms,
-            request_id,
+            request_id: None,
             usage,
-            estimated,
+            estimated: false,
             context,
         });
     }
@@ -197,7 +199,9 @@ impl Machine {
             if !dropped.is_empty() {
                 self.tell_of_retry(Duration::ZERO, dropped, failure.error.message);
             }
-            self.activity.iter_mut().for_each(|activity| activity.outage.begin());
+            if let Some(activity) = &mut self.activity {
+                activity.outage.begin();
+            }
             return self.brief();
         }
         if let Some(delay) = self.plan_retry(&failure, dropped) {
@@ -222,7 +226,9 @@ impl Machine {
             failure.error.hint = Some(hint.into());
             return self.fail_turn(failure);
         }
-        self.activity.iter_mut().for_each(|activity| activity.overflows += 1);
+        if let Some(activity) = &mut self.activity {
+            activity.overflows += 1;
+        }
         // The round is asked for again, so what came of its reply must not stay in the history.
         let attempt = self.state().turn.as_ref().map_or(0, |turn| turn.retries) + 1;
         let dropped = request.reply.into_items();

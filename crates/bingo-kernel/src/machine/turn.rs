@@ -1,13 +1,13 @@
 //! A turn, from its input to the model's last word: brief, request, calls, and round again.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::sync::Arc;
 
-use bingo_sdk::Receipt;
 use bingo_sdk::{
     Answer, Body, Code, Error, Event, InterruptReason, Item, ItemId, ItemStatus, ModelError,
-    Moment, Origin, Outcome, Part, Question, QueueEntry, Result, Section, SessionConfig, Stop,
-    Summary, ToolOutput, TurnStatus, View,
+    Moment, Origin, Outcome, Part, Question, QueueEntry, Receipt, Result, Section, SessionConfig,
+    Stop, Summary, ToolOutput, TurnStatus, View,
 };
 
 use super::calls::Calls;
@@ -95,7 +95,7 @@ impl Machine {
 
     /// Gives the phase before.
     pub(super) fn enter(&mut self, phase: Phase) -> Phase {
-        self.phase().map_or(Phase::Deciding, |current| std::mem::replace(current, phase))
+        self.phase().map_or(Phase::Deciding, |current| mem::replace(current, phase))
     }
 
     pub(super) fn task_awaiting(&self, ticket: Ticket) -> Option<Task> {
@@ -105,7 +105,8 @@ impl Machine {
     }
 
     pub(super) fn start_turn(&mut self, entry: QueueEntry) {
-        let (turn, inputs) = (self.mint(), vec![entry.intent.clone()]);
+        let turn = self.mint();
+        let inputs = vec![entry.intent.clone()];
         self.emit(Event::TurnStarted { turn, inputs, origin: entry.origin.clone() });
         self.activity = Some(Activity::new(Task::Calls));
         let title = self.take(entry, Outcome::TurnStarted { turn });
@@ -125,7 +126,7 @@ impl Machine {
         if is_reply {
             self.alarms.awake();
         }
-        if self.is_observed && !std::mem::replace(&mut activity.is_consulted, true) {
+        if self.is_observed && !mem::replace(&mut activity.is_consulted, true) {
             return self.consult(ending.map_or(Moment::BeforeRequest, |_| Moment::BeforeEnd));
         }
         match ending {
@@ -172,10 +173,14 @@ impl Machine {
     }
 
     fn prepare_request(&mut self, Briefing { sections, tools, window, is_patient, .. }: Briefing) {
-        self.activity.iter_mut().for_each(|activity| activity.is_patient = is_patient);
+        if let Some(activity) = &mut self.activity {
+            activity.is_patient = is_patient;
+        }
         let system = self.state().config.system.is_none().then(|| sections.as_slice().into());
         self.configure(SessionConfig { system, tools: Some(tools), ..Default::default() });
-        sections.into_iter().for_each(|section| self.tell(section));
+        for section in sections {
+            self.tell(section);
+        }
         self.take_steering();
         if self.record.open_items().next().is_some() {
             return self.run_open_calls(None);
@@ -266,7 +271,8 @@ impl Machine {
     pub(super) fn cut_short(&mut self, which: impl Fn(&Item) -> bool, status: &ItemStatus) {
         for item in self.record.open_items().filter(|item| which(item)).cloned().collect::<Vec<_>>()
         {
-            let (mut item, mut status) = (Arc::unwrap_or_clone(item), status.clone());
+            let mut item = Arc::unwrap_or_clone(item);
+            let mut status = status.clone();
             match (&mut item.body, self.record.chore_took_effect) {
                 (Body::ToolCall(call), _) if self.was_just_denied(item.id) => {
                     call.output = Some(ToolOutput::error(
@@ -295,7 +301,11 @@ impl Machine {
     fn was_just_denied(&self, call: ItemId) -> bool {
         let is_pending =
             self.state().items.get(call).is_some_and(|item| item.status == ItemStatus::Pending);
-        is_pending && self.state().items.iter().next_back().is_some_and(|last| matches!(&last.body, Body::PermissionReceipt(Receipt { item, answer: Answer::Deny { .. }, .. }) if *item == call))
+        let last = self.state().items.iter().next_back().map(|item| &item.body);
+        let Some(Body::PermissionReceipt(Receipt { item, answer, .. })) = last else {
+            return false;
+        };
+        is_pending && *item == call && matches!(answer, Answer::Deny { .. })
     }
 
     pub(super) fn end_turn(&mut self, status: TurnStatus) {

@@ -1,9 +1,7 @@
 //! Makes a tool's result fit for a frame: masked, and cut down to its head and tail.
 
-use bingo_sdk::ItemId;
-use bingo_sdk::Proposal;
 use bingo_sdk::limits::{PLUGIN_PAYLOAD, TOOL_OUTPUT, TOOL_OUTPUT_KEPT, encoded_len};
-use bingo_sdk::{Blobs, FileRecord, LineRange, Part, ToolResult};
+use bingo_sdk::{Blobs, FileRecord, ItemId, LineRange, Part, Proposal, ToolResult};
 
 use super::{Masked, Secrets};
 
@@ -32,7 +30,8 @@ impl Secrets {
             // The model has its part either way, and a full disk will fail the append that follows.
             output.blob = blobs.put_blob(call.session.id, whole.into_bytes()).await.ok();
         }
-        // A read whose result had to be cut or masked has not shown the model the lines that it says.
+        // A read whose result had to be cut or masked has not shown the model the lines that it
+        // says.
         if given.is_some_and(|given| given != output.parts) {
             for file in result.files.iter_mut().filter(|file| is_read(file)) {
                 file.unseen = vec![LineRange::ALL];

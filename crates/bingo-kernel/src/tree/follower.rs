@@ -1,4 +1,5 @@
-//! One client's subscription to a whole tree. When it falls behind, it catches up from the journals.
+//! One client's subscription to a whole tree. When it falls behind, it catches up from the
+//! journals.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -31,7 +32,8 @@ struct Reading {
     /// What a descendant stored before it was opened again. It comes before `frames`.
     backlog: Stored,
     frames: Frames,
-    /// The `sessionLost` notices so far. They move no cursor, since frames before one may be untold.
+    /// The `sessionLost` notices so far. They move no cursor, since frames before one may be
+    /// untold.
     losses: BTreeSet<(SessionId, Seq)>,
 }
 
@@ -87,7 +89,8 @@ impl Follower {
         Self { top, client, subtree, store, latest: Arc::default() }
     }
 
-    /// What follows the snapshot at `seq`. The top's actor calls it, so the top needs no catching up.
+    /// What follows the snapshot at `seq`. The top's actor calls it, so the top needs no catching
+    /// up.
     pub(crate) fn after_snapshot(&self, seq: Seq) -> Frames {
         let Some((mut live, known)) = self.subtree.subscribe(self.client) else {
             return stream::empty().boxed();
@@ -167,7 +170,8 @@ impl Follower {
                 Some(address) => address.ask(Mail::CatchUp).await,
                 None => None,
             };
-            // A loss after that position comes in its place, behind the frames that `live` has by then.
+            // A loss after that position comes in its place, behind the frames that `live` has by
+            // then.
             let loss = member.loss.get().filter(|_| position.is_none()).cloned();
             let has_ended = position.is_none();
             // It may have closed, or else its opening failed and left the journal as it was.
@@ -196,7 +200,8 @@ impl Follower {
         frames.take_while(move |_| ready(subtree.member(session).is_none())).boxed()
     }
 
-    /// Its last holder may have died between a write and its sync, and no opening has made up for it.
+    /// Its last holder may have died between a write and its sync, and no opening has made up for
+    /// it.
     fn read_unheld(&self, session: SessionId, after: Seq, end: Seq) -> Stored {
         let this = self.clone();
         let frames = async move {

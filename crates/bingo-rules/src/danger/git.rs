@@ -14,9 +14,9 @@ pub(super) fn risks(mut arguments: &[&str], shell: &Shell, is_stashed: &mut bool
     let (command, rest) = loop {
         arguments = match arguments {
             ["-C" | "--work-tree", to, rest @ ..] => {
-                folders
-                    .iter_mut()
-                    .for_each(|folder| *folder = without_dots(&folder.join(shell.expand(to))));
+                for folder in &mut folders {
+                    *folder = without_dots(&folder.join(shell.expand(to)));
+                }
                 rest
             }
             ["-c" | "--git-dir" | "--namespace", _, rest @ ..] => rest,

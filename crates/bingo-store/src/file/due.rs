@@ -8,7 +8,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
-use bingo_sdk::{Result, SessionId, Summary, Timestamp};
+use bingo_sdk::{Code, Result, SessionId, Summary, Timestamp};
 
 use super::{FileStore, disk, listing, writer};
 
@@ -32,9 +32,8 @@ pub(super) fn mark(
 /// Those that nobody holds.
 pub(super) fn all(store: &FileStore, now: Timestamp) -> Result<Vec<Summary>> {
     if !store.has_marked_due.load(Ordering::Relaxed) {
-        for summary in
-            listing::all(store)?.into_iter().map(|it| it.summary).filter(|it| it.due.is_some())
-        {
+        let summaries = listing::all(store)?.into_iter().map(|it| it.summary);
+        for summary in summaries.filter(|it| it.due.is_some()) {
             // As due at once, since its holder may be moving the time to an earlier one.
             let _ = mark(store, summary.id, Some(Timestamp::UNIX_EPOCH));
         }
@@ -52,7 +51,7 @@ pub(super) fn all(store: &FileStore, now: Timestamp) -> Result<Vec<Summary>> {
 
 fn confirm(store: &FileStore, session: SessionId, now: Timestamp) -> Option<Summary> {
     let _held = match writer::lock(store, session) {
-        Err(error) if error.code != bingo_sdk::Code::NotFound => return None,
+        Err(error) if error.code != Code::NotFound => return None,
         held => held,
     };
     let summary = listing::of(store, session).map(|listing| listing.summary);

@@ -16,7 +16,7 @@ use super::disk::{self, Context, Locked};
 use super::lines::Backward;
 use super::listing::Bookmarker;
 use super::reader::{Extent, header};
-use super::{FileStore, drafts};
+use super::{FileStore, drafts, due};
 use crate::line;
 
 /// Takes the lock on a journal, whatever is in it.
@@ -125,7 +125,7 @@ impl Writer {
             {
                 self.due = summary.due;
                 // It is a cache, so failing to write it fails nothing.
-                let _ = super::due::mark(&self.store, self.session, self.due);
+                let _ = due::mark(&self.store, self.session, self.due);
             }
         }
         self.unsynced_frames = true;

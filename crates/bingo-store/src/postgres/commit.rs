@@ -113,7 +113,8 @@ impl Committer {
         share: Arc<LeaseShare>,
         append: Append,
     ) -> oneshot::Receiver<Result<()>> {
-        let ((reply, answer), id) = (oneshot::channel(), share.session.to_string());
+        let (reply, answer) = oneshot::channel();
+        let id = share.session.to_string();
         let mut line = self.line.lock();
         line.requests.push_back(PendingWrite { share, id, append, reply });
         if line.writers < WRITERS {
@@ -155,7 +156,9 @@ impl Committer {
     }
 
     fn next_batch(&self) -> Option<Vec<PendingWrite>> {
-        let (mut line, mut batch, mut bytes) = (self.line.lock(), Vec::new(), 0);
+        let mut line = self.line.lock();
+        let mut batch = Vec::new();
+        let mut bytes = 0;
         while bytes < BATCH_BYTES
             && batch.len() < BATCH_APPENDS
             && let Some(request) = line.requests.pop_front()
@@ -163,8 +166,11 @@ impl Committer {
             bytes += request.append.bytes;
             batch.push(request);
         }
-        line.writers -= usize::from(batch.is_empty());
-        (!batch.is_empty()).then_some(batch)
+        if batch.is_empty() {
+            line.writers -= 1;
+            return None;
+        }
+        Some(batch)
     }
 
     async fn commit(&self, batch: &[PendingWrite]) -> Result<Committed> {

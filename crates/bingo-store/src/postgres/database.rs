@@ -211,7 +211,8 @@ impl Database {
 
     fn unreachable(&self, why: &str) -> Error {
         self.error(Code::Config, "cannot connect to", why).hint(
-            "check that it runs, and the host, port, user, password, database and sslmode in `store.url`",
+            "check that it runs, and the host, port, user, password, database and sslmode in \
+             `store.url`",
         )
     }
 

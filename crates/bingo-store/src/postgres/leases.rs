@@ -83,8 +83,14 @@ struct Tree {
 
 impl Leases {
     pub(super) fn new(database: Arc<Database>, length: Duration) -> Result<Self> {
-        let (epochs, state, turns) = Default::default();
-        Ok(Self { database, length, owner: random()?, epochs, state, turns })
+        Ok(Self {
+            database,
+            length,
+            owner: random()?,
+            epochs: AtomicI64::default(),
+            state: Mutex::default(),
+            turns: Default::default(),
+        })
     }
 
     pub(super) fn advertise(&self, contact: String) {

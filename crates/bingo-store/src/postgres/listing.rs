@@ -15,8 +15,8 @@ use crate::line;
 const PAGE: i64 = 2048;
 
 const ALL: &str = "
-    SELECT id, (SELECT frame FROM bingo_frames WHERE session = id AND seq = summary_seq), updated_ms,
-        unfinished
+    SELECT id, (SELECT frame FROM bingo_frames WHERE session = id AND seq = summary_seq),
+        updated_ms, unfinished
     FROM bingo_sessions WHERE id > $1 ORDER BY id LIMIT $2";
 
 const HELD: &str = "SELECT root FROM bingo_leases WHERE expires_at > clock_timestamp()";
@@ -31,7 +31,8 @@ const LAST_UPDATE: &str = "
     SELECT summary_seq, (SELECT frame FROM bingo_frames WHERE session = id AND seq = summary_seq)
     FROM bingo_sessions WHERE id = $1";
 
-/// The highest ancestor that exists. `OFFSET 0`, here and below, keeps each step a look-up by index.
+/// The highest ancestor that exists. `OFFSET 0`, here and below, keeps each step a look-up by
+/// index.
 const ROOT: &str = "
     WITH RECURSIVE up AS (
         SELECT id, parent FROM bingo_sessions WHERE id = $1
@@ -40,7 +41,8 @@ const ROOT: &str = "
             SELECT id, parent FROM bingo_sessions WHERE id = up.parent OFFSET 0
         ) s
     )
-    SELECT id FROM up ORDER BY EXISTS (SELECT FROM up above WHERE above.id = up.parent), id LIMIT 1";
+    SELECT id FROM up
+    ORDER BY EXISTS (SELECT FROM up above WHERE above.id = up.parent), id LIMIT 1";
 
 const DESCENDANTS: &str = "
     WITH RECURSIVE down AS (
@@ -157,19 +159,12 @@ pub(super) async fn descendants(database: &Database, root: SessionId) -> Result<
 }
 
 pub(super) async fn waiting(database: &Database, root: SessionId) -> Result<Vec<SessionId>> {
-    database
-        .query(WAITING, &[&root.to_string(), &Timestamp::now().as_millisecond()])
-        .await?
-        .iter()
-        .map(id)
-        .collect()
+    let now = Timestamp::now().as_millisecond();
+    let rows = database.query(WAITING, &[&root.to_string(), &now]).await?;
+    rows.iter().map(id).collect()
 }
 
 pub(super) async fn abandoned(database: &Database) -> Result<Vec<Summary>> {
-    Ok(database
-        .query(ABANDONED, &[&Timestamp::now().as_millisecond()])
-        .await?
-        .iter()
-        .filter_map(summary)
-        .collect())
+    let rows = database.query(ABANDONED, &[&Timestamp::now().as_millisecond()]).await?;
+    Ok(rows.iter().filter_map(summary).collect())
 }
