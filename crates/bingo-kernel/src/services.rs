@@ -41,11 +41,6 @@ impl Services {
     pub(crate) async fn take_snapshot(&self, record: SessionRecord) {
         let session = record.state.summary.id;
         let observers = self.observers.save(session, &*self.store).await;
-        // The observers may have seen frames after the record's last. Opening checks only for that
-        // last one, so the later ones must be on disk before the snapshot is.
-        if observers.is_past(record.last_stored) && self.store.sync(session).await.is_err() {
-            return;
-        }
         snapshot::save(&*self.store, record, observers).await;
     }
 }

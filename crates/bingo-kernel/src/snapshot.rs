@@ -14,7 +14,7 @@ use crate::machine::{Index, SavedRecord, SessionRecord};
 use crate::observers::SavedObservers;
 
 /// Raise the number when a fold changes within one version.
-const FORMAT: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
+const FORMAT: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
 const STATE: &str = "state";
 const INDEX: &str = "index";
 const RECORD: &str = "record";
@@ -52,12 +52,14 @@ pub(crate) async fn save(store: &dyn Store, record: SessionRecord, observers: Sa
     let session = record.state.summary.id;
     let position = Position { seq: record.last_stored, time: record.last_stored_at };
     let header = (FORMAT, session, position);
+// The observers may have seen later frames by now, which a power cut may take.
+let Some(seen) = position_of(store, session, observers.seen.max(position.seq)).await else { return };
     let (record, state, index) = SavedRecord::split(record);
     let parts = [
         (STATE, serde_json::to_vec(&(header, state))),
         (INDEX, serde_json::to_vec(&(header, index))),
         (RECORD, serde_json::to_vec(&(header, record))),
-        (OBSERVERS, serde_json::to_vec(&(header, observers))),
+        (OBSERVERS, serde_json::to_vec(&(header, (seen, observers)))),
     ];
     for (name, bytes) in parts {
         if let Ok(bytes) = bytes {
@@ -77,6 +79,11 @@ async fn read_part<T: DeserializeOwned + Send + 'static>(
     let parsed = if is_small { parse() } else { tokio::task::spawn_blocking(parse).await.ok()? };
     let ((format, owner, position), value) = parsed?;
     (format == FORMAT && owner == session).then_some(SavedPart { position, value })
+}
+
+async fn position_of(store: &dyn Store, session: SessionId, seq: Seq) -> Option<Position> {
+let frame = store.read(session, seq.checked_sub(1)?).next().await?.ok()?;
+Some(Position { seq: frame.seq, time: frame.ts })
 }
 
 /// Gives `None` if the journal does not have the frame at `position`.
@@ -99,8 +106,8 @@ pub(crate) async fn load(store: &dyn Store, session: SessionId) -> Snapshot {
 }
 
 async fn load_saved(store: &dyn Store, session: SessionId) -> Option<Snapshot> {
-    let SavedPart { position, value: observers } =
-        read_part::<SavedObservers>(store, session, OBSERVERS).await?;
+    let SavedPart { position, value: (seen, observers) } = read_part::<(Position, SavedObservers)>(store, session, OBSERVERS).await?;
+if seen != position && position_of(store, session, seen.seq).await != Some(seen) { return None; }
     let (state, index, record) = tokio::join!(
         read_part::<SessionState>(store, session, STATE),
         read_part::<Index>(store, session, INDEX),

@@ -85,8 +85,8 @@ impl Observer for Session {
 
     fn see(&self, frame: &Frame) {
         let mut memory = self.memory.lock();
-        // No turn outlasts its process, so this alone keeps rules from acting on history.
-        if matches!(frame.event, Event::TurnStarted { .. }) {
+        // Rules do not act on history, nor again on a turn that has outlasted its process.
+if matches!(frame.event, Event::TurnStarted { .. } | Event::SessionUpdated { opened: true, .. }) {
             memory.due.clear();
         }
         if let Event::Rewound { to_turn, .. } = frame.event {
@@ -97,7 +97,9 @@ impl Observer for Session {
     }
 
     fn save(&self) -> Option<Vec<u8>> {
-        serde_json::to_vec(&(&self.fingerprint, self.memory.lock().engine.save())).ok()
+        let memory = self.memory.lock();
+if memory.has_lost_track { return None; }
+serde_json::to_vec(&(&self.fingerprint, memory.engine.save())).ok()
     }
 
     fn restore(&self, saved: &[u8]) -> bool {

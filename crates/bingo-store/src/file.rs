@@ -173,15 +173,12 @@ impl Store for FileStore {
     }
 
     async fn cache(&self, session: SessionId, name: &'static str) -> Option<Vec<u8>> {
-        self.run(move |store| Ok(caches::read(&caches::path(store, session, name)))).await.ok()?
+        self.run(move |store| Ok(caches::get(store, session, name))).await.ok()?
     }
 
     async fn put_cache(&self, session: SessionId, name: &'static str, bytes: Vec<u8>) {
-        let write = move |store: &Self| {
-            caches::write(store, &caches::path(store, session, name), bytes);
-            Ok(())
-        };
-        let _ = self.run(write).await;
+        // It is a cache, so failing to write it fails nothing.
+let _ = self.run(move |store| Ok(caches::put(store, session, name, bytes))).await;
     }
 
     async fn last_update(&self, session: SessionId) -> Result<Option<Frame>> {

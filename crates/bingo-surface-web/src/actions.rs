@@ -6,7 +6,6 @@ use axum::extract::{Path, State};
 use axum::{Extension, Json};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bingo_client::goal::{self, Goal};
-use bingo_client::unattended;
 use bingo_sdk::SessionState;
 use bingo_sdk::{
     Activation, Answer, Attachment, Body, Code, Error, Event, Input, Intent, IntentId,

@@ -17,6 +17,9 @@ const RECENT_ROUNDS: usize = 8;
 const RECENT_ROUNDS_WHEN_FULL: usize = 2;
 /// A batch spans at least so many rounds, so that a short session never pays for one.
 const LEAST_ROUNDS: usize = 24;
+/// A history that fills less than one of so many parts of the window is left whole. A large window
+/// is chosen so that the model can see much.
+const WINDOW_PARTS_KEPT: u64 = 16;
 /// A token that is written to the cache costs about so many that are read from it.
 const WRITE_COST: u64 = 12;
 
@@ -61,8 +64,7 @@ impl Machine {
             let makes_room = |batch: &Batch| left(batch) <= threshold(window) / 4 * 3;
             let batches = [RECENT_ROUNDS, RECENT_ROUNDS_WHEN_FULL].into_iter();
             batches.filter_map(|recent| Batch::before(recent, context)).find(makes_room)
-        } else {
-            let pays = |batch: &Batch| {
+        } else if tokens_before < window / WINDOW_PARTS_KEPT { None } else { let pays = |batch: &Batch| {
                 batch.rounds >= LEAST_ROUNDS && batch.wasted > WRITE_COST * left(batch)
             };
             Batch::before(RECENT_ROUNDS, context).filter(pays)

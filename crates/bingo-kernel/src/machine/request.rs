@@ -17,6 +17,8 @@ use super::{Job, Machine, Ticket};
 
 /// The longest that streamed text stays out of the journal, and so the most that a crash loses.
 const STORE_TEXT_AFTER: Duration = Duration::from_secs(1);
+/// Two changes may undo each other, and would then be sent for ever.
+const MOST_ADAPTATIONS: u32 = 16;
 const ASK_AGAIN: &str = "Your last reply was empty. Go on with the task, or give your answer.";
 
 pub(super) struct SentRequest {
@@ -115,6 +117,7 @@ impl Machine {
         let is_empty = !has_calls && !request.reply.has_text();
         let Some(activity) = &mut self.activity else { return };
         activity.overflows = 0;
+activity.adaptations = 0;
         activity.outage.end();
         let was_empty = mem::replace(&mut activity.was_empty, is_empty);
         let stop = match reason {
@@ -195,12 +198,14 @@ impl Machine {
             return self.overflowed(turn, request, failure);
         }
         let dropped = request.reply.into_items();
-        if self.adapt(&failure) {
+        let may_adapt = self.activity.as_ref().is_some_and(|it| it.adaptations < MOST_ADAPTATIONS);
+if may_adapt && self.adapt(&failure) {
             if !dropped.is_empty() {
                 self.tell_of_retry(Duration::ZERO, dropped, failure.error.message);
             }
             if let Some(activity) = &mut self.activity {
-                activity.outage.begin();
+                activity.adaptations += 1;
+activity.outage.begin();
             }
             return self.brief();
         }

@@ -263,7 +263,7 @@ async fn migrate(client: &Object) -> Result<i32, tokio_postgres::Error> {
         SELECT EXISTS (
             SELECT FROM pg_attribute
             WHERE attrelid = to_regclass('bingo_sessions') AND attname = 'due_ms'
-        )";
+        ) AND to_regclass('bingo_caches') IS NOT NULL";
     let found = client.query_typed_one(IS_CURRENT, &[]);
     if !found.await?.try_get::<_, bool>(0)? {
         client.batch_execute(include_str!("schema.sql")).await?;

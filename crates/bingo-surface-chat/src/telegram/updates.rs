@@ -125,8 +125,7 @@ impl Message {
     fn action(&self, bot: &User) -> Option<Action> {
         let (text, is_named) = match self.rest.get("rich_message") {
             Some(rich) => {
-                let text = rich::text(rich);
-                (text.replace(&bot.handle(), "").trim().into(), text.contains(&bot.handle()))
+                without_handle(&rich::text(rich), &bot.handle())
             }
             None => self.typed(&bot.handle()),
         };
@@ -195,6 +194,20 @@ impl Message {
         text += &String::from_utf16_lossy(&units[done..]);
         (text.trim().into(), is_named)
     }
+}
+
+/// The text without the bot's `handle`, in any letter case, and whether that was in it.
+fn without_handle(text: &str, handle: &str) -> (String, bool) {
+let (mut kept, mut rest, mut is_named) = (String::new(), text, false);
+while let Some(at) = rest.find('@') {
+let name = rest[at + 1..].split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().unwrap_or_default();
+let end = at + 1 + name.len();
+let is_own = rest[at..end].eq_ignore_ascii_case(handle);
+kept += &rest[..if is_own { at } else { end }];
+is_named |= is_own;
+rest = &rest[end..];
+}
+((kept + rest).trim().into(), is_named)
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bingo_sdk::BlobId;
 use axum::response::Html;
 use bingo_client::goal::{Goal, Status};
 use bingo_sdk::text::{glimpse, inert};

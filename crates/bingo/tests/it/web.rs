@@ -189,7 +189,7 @@ let cluster = crate::cluster::rig::Cluster::new(600);
 let model = cluster.sandbox.script(json!([{"tools": [crate::support::bash("touch made")]}, {"text": "Made."}]));
 let node = crate::listen::Listening::spawn(cluster.bingo().args(["serve", "--listen", "0", "-m", &model]));
 let mut asker = cluster.bingo();
-asker.args(["-p", "--on-question", "wait", "--connect", &node.url, "go"]);
+asker.args(["-p", "--on-question", "wait", "--connect", &format!("ws://{}", node.address), "go"]);
 let mut asker = asker.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
 
 let web = Web::start(cluster.bingo(), &["web"]);

@@ -78,3 +78,9 @@ fn bots_anonymous_senders_and_service_messages_do_not_arrive() {
     assert_eq!(arrival(json!({"text": "a", "sender_chat": {"id": -9}})), None);
     assert_eq!(arrival(json!({"new_chat_title": "a"})), None);
 }
+
+#[test]
+fn a_handle_is_a_whole_word_in_any_case() {
+assert_eq!(super::without_handle("@Bingo_bot, hi", "@bingo_bot"), (", hi".into(), true));
+assert_eq!(super::without_handle("@bingo_bot2 @ hi", "@bingo_bot"), ("@bingo_bot2 @ hi".into(), false));
+}
