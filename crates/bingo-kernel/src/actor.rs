@@ -85,8 +85,8 @@ impl Actor {
         mailbox.close();
         while mailbox.try_recv().is_ok() {}
         match served {
-            Ok(()) => self.close().await,
-            Err(error) => self.lose(&error, None).await,
+            Ok(()) => Box::pin(self.close()).await,
+            Err(error) => Box::pin(self.lose(&error, None)).await,
         }
     }
 
@@ -108,7 +108,8 @@ impl Actor {
             match mailbox.recv().await {
                 None => break,
                 Some(Mail::Detach(client, reply)) => leaving = Some((client, reply)),
-                Some(mail) => self.read(mail).await?,
+                // Boxed, like the endings, so that an idle session keeps no room for it.
+                Some(mail) => Box::pin(self.read(mail)).await?,
             }
         }
         Ok(())

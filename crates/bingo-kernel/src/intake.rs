@@ -29,13 +29,14 @@ impl Intake<'_> {
                 Inbound::Mail(mail) => self.services.mailbox().post(mail),
                 Inbound::Intent { id, intent, origin } => {
                     let intent = match intent {
-                        Ok((intent, _place)) => self.check(&id, intent, &origin).await,
+                        Ok((intent, _place)) => Box::pin(self.check(&id, intent, &origin)).await,
                         Err(refusal) => Err(refusal),
                     };
                     self.services.mailbox().report(Message::Intent { id, intent, origin });
                 }
                 Inbound::News { id, origin, input, wakes } => {
-                    let mut intent = self.check(&id, Intent::Submit(input), &origin).await;
+                    let mut intent =
+                        Box::pin(self.check(&id, Intent::Submit(input), &origin)).await;
                     if !wakes && let Ok(CheckedIntent::Submit { work, .. }) = &mut intent {
                         *work = Some(Work::Note);
                     }

@@ -23,6 +23,7 @@ use crate::guests::Guests;
 use crate::kit::{Assembly, Opening};
 use crate::mail::{Address, Inbound, Mail, closed};
 use crate::services::{Services, Sessions};
+use crate::toolsets::Toolsets;
 use crate::world::{RealWorld, World, ulid};
 use crate::{history, snapshot};
 
@@ -35,6 +36,7 @@ pub struct Kernel {
     registry: Arc<Mutex<Registry>>,
     guests: Guests,
     keyed_creations: Arc<tokio::sync::Mutex<()>>,
+    toolsets: Toolsets,
 }
 
 #[derive(Default)]
@@ -87,6 +89,7 @@ impl Kernel {
             registry: Arc::default(),
             guests: Guests::default(),
             keyed_creations: Arc::default(),
+            toolsets: Toolsets::default(),
         }
     }
 

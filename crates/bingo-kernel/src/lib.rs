@@ -41,6 +41,7 @@ mod guests;
 mod kit;
 mod lease;
 mod secrets;
+mod toolsets;
 mod weight;
 mod world;
 

@@ -1,9 +1,9 @@
 //! A session's observers. The actor only queues frames for them; a job that needs their answer
 //! first has them read up to the present.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
@@ -37,12 +37,11 @@ struct Reading {
 
 /// What the observers knew when a snapshot was taken.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct SavedObservers { pub(crate) seen: Seq,
+pub(crate) struct SavedObservers {
+    pub(crate) seen: Seq,
     /// Each observer's own bytes in base64, by its name.
     states: BTreeMap<String, String>,
 }
-
-
 
 /// What opening a session has read.
 #[derive(Default)]
@@ -69,7 +68,7 @@ impl Slot {
         let encoded = saved.states.get(observer.name());
         let state = encoded.and_then(|text| BASE64_STANDARD.decode(text).ok());
         let restore = |state: Vec<u8>| catch_unwind(AssertUnwindSafe(|| observer.restore(&state)));
-let is_restored = matches!(state.map(restore), Some(Ok(true)));
+        let is_restored = matches!(state.map(restore), Some(Ok(true)));
         let skips_through = AtomicU64::new(if is_restored { saved.seen } else { 0 });
         Self { observer, failure: OnceLock::new(), skips_through }
     }

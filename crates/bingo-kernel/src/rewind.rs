@@ -10,9 +10,9 @@ use bingo_sdk::{
 };
 use futures::TryStreamExt;
 
-use crate::machine::Machine;
 use crate::contain::guarded;
 use crate::link::PluginLink;
+use crate::machine::Machine;
 
 pub(crate) struct Planned {
     pub(crate) undo: Undo,
@@ -139,17 +139,18 @@ pub(crate) struct Redoable {
 
 /// The latest rewind that a redo would undo.
 pub(crate) async fn redoable(link: &PluginLink) -> Result<Redoable> {
-// It nearly always follows the last turn, and then the rest of the journal need not be read.
-let last_turn = link.before(u128::MAX.into()).await?;
-let found = match redoable_after(link, last_turn).await? {
-None => redoable_after(link, 0).await?,
-found => found,
-};
-found.ok_or_else(|| Error::new(Code::NotFound, "there is no rewind to undo"))
+    // It nearly always follows the last turn, and then the rest of the journal need not be read.
+    let last_turn = link.before(u128::MAX.into()).await?;
+    let found = match redoable_after(link, last_turn).await? {
+        None => redoable_after(link, 0).await?,
+        found => found,
+    };
+    found.ok_or_else(|| Error::new(Code::NotFound, "there is no rewind to undo"))
 }
 
 async fn redoable_after(link: &PluginLink, after: Seq) -> Result<Option<Redoable>> {
-let mut stack = Vec::<Redoable>::new(); let mut frames = link.journal(after);
+    let mut stack = Vec::<Redoable>::new();
+    let mut frames = link.journal(after);
     while let Some(frame) = frames.try_next().await? {
         match &frame.event {
             // The conversation has gone another way, but files can always be merged.
@@ -188,8 +189,8 @@ pub(crate) async fn forward(link: &PluginLink, item: ItemId) -> Result<Planned> 
         redoable(link).await?;
     let mut since = SinceTurn::default();
     let mut context = ContextView::default();
-let start = move |machine: &Machine| machine.index().context_from(to_turn);
-let mut frames = link.journal(link.services.mailbox().look(start).await?);
+    let start = move |machine: &Machine| machine.index().context_from(to_turn);
+    let mut frames = link.journal(link.services.mailbox().look(start).await?);
     while let Some(frame) = frames.try_next().await?
         && frame.event.item().is_none_or(|it| it.id != last)
     {

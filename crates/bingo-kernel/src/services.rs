@@ -14,11 +14,13 @@ use crate::mail::Mailbox;
 use crate::observers::Observers;
 use crate::secrets::Secrets;
 use crate::snapshot;
+use crate::toolsets::Toolsets;
 use crate::tree::Node;
 use crate::world::World;
 
 pub(crate) struct Services {
     pub(crate) kit: Kit,
+    pub(crate) toolsets: Toolsets,
     pub(crate) store: Arc<dyn Store>,
     pub(crate) node: Arc<Node>,
     pub(crate) observers: Observers,

@@ -52,8 +52,10 @@ pub(crate) async fn save(store: &dyn Store, record: SessionRecord, observers: Sa
     let session = record.state.summary.id;
     let position = Position { seq: record.last_stored, time: record.last_stored_at };
     let header = (FORMAT, session, position);
-// The observers may have seen later frames by now, which a power cut may take.
-let Some(seen) = position_of(store, session, observers.seen.max(position.seq)).await else { return };
+    // The observers may have seen later frames by now, which a power cut may take.
+    let Some(seen) = position_of(store, session, observers.seen.max(position.seq)).await else {
+        return;
+    };
     let (record, state, index) = SavedRecord::split(record);
     let parts = [
         (STATE, serde_json::to_vec(&(header, state))),
@@ -82,8 +84,8 @@ async fn read_part<T: DeserializeOwned + Send + 'static>(
 }
 
 async fn position_of(store: &dyn Store, session: SessionId, seq: Seq) -> Option<Position> {
-let frame = store.read(session, seq.checked_sub(1)?).next().await?.ok()?;
-Some(Position { seq: frame.seq, time: frame.ts })
+    let frame = store.read(session, seq.checked_sub(1)?).next().await?.ok()?;
+    Some(Position { seq: frame.seq, time: frame.ts })
 }
 
 /// Gives `None` if the journal does not have the frame at `position`.
@@ -106,8 +108,11 @@ pub(crate) async fn load(store: &dyn Store, session: SessionId) -> Snapshot {
 }
 
 async fn load_saved(store: &dyn Store, session: SessionId) -> Option<Snapshot> {
-    let SavedPart { position, value: (seen, observers) } = read_part::<(Position, SavedObservers)>(store, session, OBSERVERS).await?;
-if seen != position && position_of(store, session, seen.seq).await != Some(seen) { return None; }
+    let SavedPart { position, value: (seen, observers) } =
+        read_part::<(Position, SavedObservers)>(store, session, OBSERVERS).await?;
+    if seen != position && position_of(store, session, seen.seq).await != Some(seen) {
+        return None;
+    }
     let (state, index, record) = tokio::join!(
         read_part::<SessionState>(store, session, STATE),
         read_part::<Index>(store, session, INDEX),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::num::NonZeroU64;
+use std::sync::LazyLock;
 
 use bingo_sdk::{Code, Effort, Error, Result};
 use serde::de::Error as _;
@@ -179,15 +180,18 @@ impl ModelConfig {
     }
 }
 
-pub(crate) fn presets() -> Result<BTreeMap<String, ProviderConfig>> {
+pub(crate) fn presets() -> Result<&'static BTreeMap<String, ProviderConfig>> {
     #[derive(Deserialize)]
     struct File {
         providers: BTreeMap<String, ProviderConfig>,
     }
 
-    toml::from_str::<File>(include_str!("presets.toml"))
-        .map(|file| file.providers)
-        .map_err(|error| Error::new(Code::Internal, format!("the presets are damaged: {error}")))
+    static PRESETS: LazyLock<Result<File, toml::de::Error>> =
+        LazyLock::new(|| toml::from_str(include_str!("presets.toml")));
+    match &*PRESETS {
+        Ok(file) => Ok(&file.providers),
+        Err(error) => Err(Error::new(Code::Internal, format!("the presets are damaged: {error}"))),
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]

@@ -1,5 +1,8 @@
 //! HTTP: the client, and reading what comes back.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bingo_sdk::net::{is_loopback, root_cause};
@@ -7,7 +10,9 @@ use bingo_sdk::{Code, Error, ModelError, ModelEvent, ModelStream, Result, limits
 use futures::{StreamExt, stream};
 use reqwest::header::HeaderMap;
 use reqwest::{Client, Response, redirect};
+use tokio::sync::Mutex;
 use tokio::task::JoinSet;
+use url::Origin;
 use url::Url;
 
 use crate::failure;
@@ -141,6 +146,20 @@ pub(crate) fn unreachable(url: &Url, error: reqwest::Error) -> ModelError {
         "check the network and the base URL"
     }));
     failure
+}
+
+/// A client for each origin. Clones share them, so a process's sessions share their connections.
+#[derive(Clone, Default)]
+pub struct Clients(Arc<Mutex<HashMap<Origin, Client>>>);
+
+impl Clients {
+    pub(crate) async fn get(&self, url: &Url) -> Result<Client> {
+        let mut clients = self.0.lock().await;
+        Ok(match clients.entry(url.origin()) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(place) => place.insert(client(url).await?).clone(),
+        })
+    }
 }
 
 /// Sends the one request that `prepare` makes, and gives the body of a success.

@@ -26,6 +26,7 @@ mod wire;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::LazyLock;
 
 use bingo_sdk::models::{find as find_model, near_miss};
 use bingo_sdk::secrets::Logins;
@@ -39,7 +40,7 @@ pub use crate::chatgpt::SignIn;
 use crate::config::Cloud;
 pub use crate::config::ProviderConfig;
 use crate::endpoint::Sources;
-pub use crate::http::download;
+pub use crate::http::{Clients, download};
 use crate::models::Models;
 use crate::remote::Remote;
 use crate::script::ScriptFiles;
@@ -50,12 +51,15 @@ type Env = BTreeMap<String, String>;
 /// With keys for several presets, these come first. The rest follow by name.
 const FAVOURED: [&str; 2] = ["anthropic", "openai"];
 
-/// What providers keep in the user's data folder.
+static UNSET: LazyLock<ProviderConfig> = LazyLock::new(ProviderConfig::default);
+
+/// What providers keep beyond one session.
 #[derive(Default)]
 pub struct Stored {
     pub logins: Option<Arc<dyn Logins>>,
     /// The file of a catalogue that the user may have fetched.
     pub catalog: Option<PathBuf>,
+    pub clients: Clients,
 }
 
 /// A model that the user can reach.
@@ -91,10 +95,10 @@ impl Providers {
             (!chosen, !FAVOURED.contains(&name.as_str()))
         });
         let catalog = Arc::new(Catalog::new(stored.catalog));
-        let unset = ProviderConfig::default();
+
         let remote = |id: String| {
-            let preset = presets.get(&id).unwrap_or(&unset);
-            let user = config.get(&id).unwrap_or(&unset);
+            let preset = presets.get(&id).unwrap_or(&UNSET);
+            let user = config.get(&id).unwrap_or(&UNSET);
             let sources = Sources { id: &id, preset, user, env, logins: stored.logins.as_ref() };
             let other = sources.pick(|table| &table.models_of);
             let vendor = presets.get(other.unwrap_or(&id));
@@ -106,13 +110,13 @@ impl Providers {
             let is_bedrock = sources.pick(|table| &table.cloud) == Some(&Cloud::Bedrock);
             let models = Models {
                 catalog: catalog.clone(),
-                vendor: (other.unwrap_or(&id).clone(), vendor.unwrap_or(&unset).models.clone()),
-                own: other.map(|_| preset.models.clone()).unwrap_or_default(),
+                vendor: (other.unwrap_or(&id).clone(), &vendor.unwrap_or(&UNSET).models),
+                own: if other.is_some() { &preset.models } else { &UNSET.models },
                 user: user.models.clone(),
                 prefix: if is_bedrock { "anthropic." } else { "" },
                 is_prepaid: sources.pick(|table| &table.issuer).is_some(),
             };
-            Remote::new(&sources, models)
+            Remote::new(&sources, models, stored.clients.clone())
         };
         let remotes = names.into_iter().map(remote).collect::<Result<_>>()?;
         Ok(Self { remotes, scripts: Arc::new(ScriptFiles::new(cwd)) })

@@ -12,9 +12,9 @@ pub(crate) type Table = BTreeMap<String, ModelConfig>;
 pub(crate) struct Models {
     pub(crate) catalog: Arc<Catalog>,
     /// The preset that has these models, and its table.
-    pub(crate) vendor: (String, Table),
+    pub(crate) vendor: (String, &'static Table),
     /// What this provider's own preset says of the vendor's models, if it is not the vendor.
-    pub(crate) own: Table,
+    pub(crate) own: &'static Table,
     pub(crate) user: Table,
     /// What it puts before the vendor's names.
     pub(crate) prefix: &'static str,
@@ -32,7 +32,7 @@ impl Models {
         if self.is_prepaid {
             listed.price = None;
         }
-        self.configured(name).over(ModelConfig::find(&self.own, name).over(listed))
+        self.configured(name).over(ModelConfig::find(self.own, name).over(listed))
     }
 
     pub(crate) fn configured(&self, name: &str) -> ModelConfig {

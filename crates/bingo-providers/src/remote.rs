@@ -7,13 +7,13 @@ use bingo_sdk::{Code, Error, ModelError, ModelInfo, ModelStream, Provider, Reque
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
-use reqwest::{Client, Response};
-use tokio::sync::OnceCell;
+use reqwest::Response;
 
 use crate::adaptation::Sent;
 use crate::auth::Auth;
 use crate::config::{Cloud, Quirk};
 use crate::endpoint::{Credentials, Endpoint, Sources};
+use crate::http::Clients;
 use crate::local::Local;
 use crate::models::Models;
 use crate::wire::{self, Prompt, Reader, Wire};
@@ -36,12 +36,12 @@ pub(crate) struct Service {
     url_source: Option<String>,
     /// An error is kept for whoever uses this provider. The others should not be stopped by it.
     pub(crate) endpoint: Result<Endpoint>,
-    client: OnceCell<Client>,
+    clients: Clients,
     omits_finish_reason: Arc<AtomicBool>,
 }
 
 impl Remote {
-    pub(crate) fn new(sources: &Sources<'_>, models: Models) -> Result<Self> {
+    pub(crate) fn new(sources: &Sources<'_>, models: Models, clients: Clients) -> Result<Self> {
         let Sources { id, preset, user, .. } = *sources;
         if id.is_empty() || id.contains('/') || id == script::ID {
             return Err(Error::new(Code::Config, format!("{id:?} cannot be a provider's name"))
@@ -69,7 +69,7 @@ impl Remote {
             credentials,
             cloud,
             models,
-            client: OnceCell::new(),
+            clients,
             omits_finish_reason: Arc::default(),
         })))
     }
@@ -167,7 +167,7 @@ impl Service {
 
         let mut headers = headers.clone();
         let used = self.auth.authorize(&url, &body, &mut headers).await?;
-        let client = self.client.get_or_try_init(|| http::client(&url)).await?;
+        let client = self.clients.get(&url).await?;
         let post = client.post(url.clone()).headers(headers).body(body.clone());
         let response = post.send().await.map_err(|error| http::unreachable(&url, error))?;
         let status = response.status().as_u16();

@@ -33,12 +33,16 @@ impl Splitter {
                     format!("an event is past the limit of {} MiB", limits::MESSAGE >> 20);
                 return Err(Error::new(Code::Limit, message).hint("check the server").into());
             }
-            self.line.extend_from_slice(piece);
+            let is_whole = end.is_some() && self.line.is_empty();
+            if !is_whole {
+                self.line.extend_from_slice(piece);
+            }
             let Some(end) = end else { break };
             self.after_cr = bytes[end] == b'\r';
             bytes = &bytes[end + 1..];
 
-            let line = self.line.strip_prefix(BOM).unwrap_or(&self.line);
+            let line = if is_whole { piece } else { &self.line };
+            let line = line.strip_prefix(BOM).unwrap_or(line);
             if let Some(data) = line.strip_prefix(b"data:") {
                 if !self.data.is_empty() {
                     self.data.push(b'\n');

@@ -86,7 +86,10 @@ impl Observer for Session {
     fn see(&self, frame: &Frame) {
         let mut memory = self.memory.lock();
         // Rules do not act on history, nor again on a turn that has outlasted its process.
-if matches!(frame.event, Event::TurnStarted { .. } | Event::SessionUpdated { opened: true, .. }) {
+        if matches!(
+            frame.event,
+            Event::TurnStarted { .. } | Event::SessionUpdated { opened: true, .. }
+        ) {
             memory.due.clear();
         }
         if let Event::Rewound { to_turn, .. } = frame.event {
@@ -98,8 +101,10 @@ if matches!(frame.event, Event::TurnStarted { .. } | Event::SessionUpdated { ope
 
     fn save(&self) -> Option<Vec<u8>> {
         let memory = self.memory.lock();
-if memory.has_lost_track { return None; }
-serde_json::to_vec(&(&self.fingerprint, memory.engine.save())).ok()
+        if memory.has_lost_track {
+            return None;
+        }
+        serde_json::to_vec(&(&self.fingerprint, memory.engine.save())).ok()
     }
 
     fn restore(&self, saved: &[u8]) -> bool {

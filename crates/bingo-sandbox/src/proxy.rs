@@ -177,8 +177,10 @@ fn parse(head: &[u8]) -> Option<Request> {
     let uri: Uri = address.parse().ok()?;
     // Another proxy might read a login in the address as the host.
     let authority = uri.authority().filter(|it| !it.as_str().contains('@'))?;
-// A port that is no number would be judged as the default one.
-if authority.port().is_none() && authority.as_str() != authority.host() { return None; }
+    // A port that is no number would be judged as the default one.
+    if authority.port().is_none() && authority.as_str() != authority.host() {
+        return None;
+    }
     if is_tunnel {
         return uri.port_u16().map(|_| Request { uri, plain: None, body_len: 0 });
     }
@@ -253,10 +255,13 @@ mod tests {
         });
     }
 
-#[test]
-fn a_port_that_cannot_be_read_is_refused() {
-let head = |host: &str| format!("GET http://{host}/ HTTP/1.1\r\n\r\n");
-let hosts = ["a.test", "[::1]", "a.test:81", "a.test:99999"];
-assert_eq!(hosts.map(|host| parse(head(host).as_bytes()).is_some()), [true, true, true, false]);
-}
+    #[test]
+    fn a_port_that_cannot_be_read_is_refused() {
+        let head = |host: &str| format!("GET http://{host}/ HTTP/1.1\r\n\r\n");
+        let hosts = ["a.test", "[::1]", "a.test:81", "a.test:99999"];
+        assert_eq!(
+            hosts.map(|host| parse(head(host).as_bytes()).is_some()),
+            [true, true, true, false]
+        );
+    }
 }

@@ -178,7 +178,7 @@ impl Store for FileStore {
 
     async fn put_cache(&self, session: SessionId, name: &'static str, bytes: Vec<u8>) {
         // It is a cache, so failing to write it fails nothing.
-let _ = self.run(move |store| Ok(caches::put(store, session, name, bytes))).await;
+        let _ = self.run(move |store| Ok(caches::put(store, session, name, bytes))).await;
     }
 
     async fn last_update(&self, session: SessionId) -> Result<Option<Frame>> {

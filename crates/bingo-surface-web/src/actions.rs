@@ -69,9 +69,11 @@ enum Action {
         mode: Mode,
     },
     Rewind {
-        turn: TurnId, scope: RewindScope,
-/// The latest turn that the page showed.
-last: TurnId, },
+        turn: TurnId,
+        scope: RewindScope,
+        /// The latest turn that the page showed.
+        last: TurnId,
+    },
     Redo,
 }
 
@@ -166,12 +168,12 @@ impl Action {
             Self::Withdraw { queued } => Intent::Withdraw(queued),
             Self::Mode { mode: wanted } => mode(wanted),
             Self::Rewind { turn, scope, last } => {
-if state.items.iter().any(|item| item.turn > Some(last)) {
-let error = Error::new(Code::InvalidInput, "the session has had another turn");
-return Err(error.hint("reload the page to see what a rewind would take back"));
-}
-Intent::Rewind(Rewind::new(turn, scope))
-}
+                if state.items.iter().any(|item| item.turn > Some(last)) {
+                    let error = Error::new(Code::InvalidInput, "the session has had another turn");
+                    return Err(error.hint("reload the page to see what a rewind would take back"));
+                }
+                Intent::Rewind(Rewind::new(turn, scope))
+            }
             Self::Redo => Intent::Redo,
         })
     }
@@ -231,8 +233,9 @@ async fn carry_out(
         }
     };
     if site.setup.host.sharing(own) != Sharing::Guest {
-        site.keep_open(attachment).await; }
-site.board.expire().await;
+        site.keep_open(attachment).await;
+    }
+    site.board.expire().await;
     match outcome {
         Outcome::Rejected { code, message } => Err(Error::new(code, message)),
         _ => Ok(next),

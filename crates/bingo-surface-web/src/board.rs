@@ -70,8 +70,8 @@ impl Board {
             let started = Instant::now();
             let listings = self.host.list().await?;
             let is_busy = listings.iter().any(|listing| listing.state == State::Running);
-let least = if is_busy { LEAST_PAUSE } else { IDLE_PAUSE };
-let pause = least.max(started.elapsed() * PAUSES_PER_LISTING);
+            let least = if is_busy { LEAST_PAUSE } else { IDLE_PAUSE };
+            let pause = least.max(started.elapsed() * PAUSES_PER_LISTING);
             self.read_details(&mut known, &listings).await;
             known.cards = Arc::new(cards(listings, &known.details));
             known.is_good_until = Some(Instant::now() + pause);
@@ -80,9 +80,11 @@ let pause = least.max(started.elapsed() * PAUSES_PER_LISTING);
     }
 
     /// Something has changed, so the next caller reads afresh.
-pub(crate) async fn expire(&self) { self.known.lock().await.is_good_until = None; }
+    pub(crate) async fn expire(&self) {
+        self.known.lock().await.is_good_until = None;
+    }
 
-async fn read_details(&self, known: &mut Known, listings: &[Listing]) {
+    async fn read_details(&self, known: &mut Known, listings: &[Listing]) {
         let roots = listings.iter().filter(|it| it.summary.parent.is_none());
         let (idle, active): (Vec<_>, Vec<_>) = roots.partition(|it| it.state == State::Idle);
         let (mut details, mut states) =

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use axum::http::header::SEC_WEBSOCKET_PROTOCOL;
 use axum::extract::{Path, Request, State};
+use axum::http::header::SEC_WEBSOCKET_PROTOCOL;
 use axum::http::header::{COOKIE, HOST, HeaderName, ORIGIN, SET_COOKIE, UPGRADE, USER_AGENT};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
@@ -137,20 +137,24 @@ pub(crate) async fn require_browser(
         .flat_map(|all| all.split(';'));
     let mut own =
         cookies.filter_map(|cookie| cookie.trim().strip_prefix(COOKIE_NAME)?.split_once('='));
-    let key = [KEY_HEADER, SEC_WEBSOCKET_PROTOCOL.as_str()].into_iter().find_map(|name| headers.get(name));
-let visitor = own.find_map(|(_, cookie)| {
-let browser = site.setup.browsers.find(cookie)?;
-let visitor = Visitor { browser, cookie: cookie.into(), page: page.clone() };
-key.is_none_or(|key| visitor.browser.has_key(key.as_bytes())).then_some(visitor)
-});
-let only_reads = !acts(&request) && !headers.contains_key(UPGRADE);
-let Some(visitor) = visitor.filter(|_| key.is_some() || only_reads) else { return signed_out("This browser is not signed in") };
-// An image cannot send the key, but nobody can name a blob who has not seen it.
-if key.is_none() && !request.uri().path().starts_with("/blob/") {
-return html::layout::loader().into_response();
-}
-request.extensions_mut().insert(visitor);
-next.run(request).await
+    let key = [KEY_HEADER, SEC_WEBSOCKET_PROTOCOL.as_str()]
+        .into_iter()
+        .find_map(|name| headers.get(name));
+    let visitor = own.find_map(|(_, cookie)| {
+        let browser = site.setup.browsers.find(cookie)?;
+        let visitor = Visitor { browser, cookie: cookie.into(), page: page.clone() };
+        key.is_none_or(|key| visitor.browser.has_key(key.as_bytes())).then_some(visitor)
+    });
+    let only_reads = !acts(&request) && !headers.contains_key(UPGRADE);
+    let Some(visitor) = visitor.filter(|_| key.is_some() || only_reads) else {
+        return signed_out("This browser is not signed in");
+    };
+    // An image cannot send the key, but nobody can name a blob who has not seen it.
+    if key.is_none() && !request.uri().path().starts_with("/blob/") {
+        return html::layout::loader().into_response();
+    }
+    request.extensions_mut().insert(visitor);
+    next.run(request).await
 }
 
 pub(crate) async fn sign_in(

@@ -40,7 +40,7 @@ const ASSETS: [(&str, &str, &str); 9] = [
     ("/app.js", SCRIPT, include_str!("../assets/app.js")),
     ("/composer.js", SCRIPT, include_str!("../assets/composer.js")),
     ("/live.js", SCRIPT, include_str!("../assets/live.js")),
-("/load.js", SCRIPT, include_str!("../assets/load.js")),
+    ("/load.js", SCRIPT, include_str!("../assets/load.js")),
     ("/review.js", SCRIPT, include_str!("../assets/review.js")),
     ("/server.js", SCRIPT, include_str!("../assets/server.js")),
     ("/worker.js", SCRIPT, include_str!("../assets/worker.js")),

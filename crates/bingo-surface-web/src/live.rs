@@ -7,13 +7,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bingo_sdk::Body;
-use axum::http::header::SEC_WEBSOCKET_PROTOCOL;
-use axum::http::HeaderMap;
 use axum::Extension;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::extract::{Query, State};
+use axum::http::HeaderMap;
+use axum::http::header::SEC_WEBSOCKET_PROTOCOL;
 use axum::response::Response;
+use bingo_sdk::Body;
 use bingo_sdk::{
     Attachment, Code, Event, Item, ItemId, Level, OpenOptions, Result, Selector, SessionId,
     SessionState,
@@ -51,11 +51,12 @@ pub(crate) async fn connect(
     Extension(visitor): Extension<Visitor>,
     Query(watched): Query<Watched>,
     headers: HeaderMap,
-upgrade: WebSocketUpgrade,
+    upgrade: WebSocketUpgrade,
 ) -> Response {
-// A browser wants its subprotocol back, which is the key.
-let key = headers.get(SEC_WEBSOCKET_PROTOCOL).and_then(|key| key.to_str().ok()).map(String::from);
-let upgrade = upgrade.protocols(key);
+    // A browser wants its subprotocol back, which is the key.
+    let key =
+        headers.get(SEC_WEBSOCKET_PROTOCOL).and_then(|key| key.to_str().ok()).map(String::from);
+    let upgrade = upgrade.protocols(key);
     upgrade.max_message_size(1024).on_upgrade(async move |mut socket| {
         tokio::select! {
             // After a failure the page connects again, and is sent everything.
@@ -82,7 +83,7 @@ async fn serve(
         None => None,
     };
     let mut sent = Sent::default();
-let mut cards = Arc::<Vec<Card>>::default();
+    let mut cards = Arc::<Vec<Card>>::default();
     let (mut next_slow_tick, mut next_heartbeat) = (Instant::now(), Instant::now());
     loop {
         let is_slow_tick = next_slow_tick <= Instant::now();
@@ -140,19 +141,28 @@ impl Followed {
     }
 
     /// Reads the journal, except while a process runs a turn, whose text only an attachment gets as
-/// it streams. A longer attachment would keep the session open after its owner has left.
-async fn poll(&mut self, site: &Site, visitor: &Visitor, cards: &[Card]) -> Result<()> {
-if self.state.turn.is_none() { self.attachment = None; }
-if self.attachment.is_some() { return Ok(()); }
-catch_up(&mut self.state, &*site.setup.store).await?;
-let id = self.state.summary.id;
-let is_running = self.state.turn.is_some() && cards.iter().any(|card| card.listing.summary.id == id && card.listing.state == bingo_sdk::State::Running);
-// A sub-agent that had a client would not close, and its parent would wait for that.
-if !is_running || self.state.summary.parent.is_some() || Instant::now() < self.may_join_at { return Ok(()); }
-let mut options = OpenOptions::new(visitor.origin());
+    /// it streams. A longer attachment would keep the session open after its owner has left.
+    async fn poll(&mut self, site: &Site, visitor: &Visitor, cards: &[Card]) -> Result<()> {
+        if self.state.turn.is_none() {
+            self.attachment = None;
+        }
+        if self.attachment.is_some() {
+            return Ok(());
+        }
+        catch_up(&mut self.state, &*site.setup.store).await?;
+        let id = self.state.summary.id;
+        let is_running = self.state.turn.is_some()
+            && cards.iter().any(|card| {
+                card.listing.summary.id == id && card.listing.state == bingo_sdk::State::Running
+            });
+        // A sub-agent that had a client would not close, and its parent would wait for that.
+        if !is_running || self.state.summary.parent.is_some() || Instant::now() < self.may_join_at {
+            return Ok(());
+        }
+        let mut options = OpenOptions::new(visitor.origin());
         options.dormant = true;
-// A script that denies its questions must not wait for whoever has a tab open.
-options.answers = false;
+        // A script that denies its questions must not wait for whoever has a tab open.
+        options.answers = false;
         match site.setup.host.open(Selector::ById { id }, options).await {
             Ok(attachment) => {
                 self.state = attachment.snapshot.clone();
@@ -170,25 +180,27 @@ options.answers = false;
 
 /// Applies frames, and returns if they end before the turn does. It may be dropped at any time.
 async fn follow(followed: Option<&mut Followed>) {
-if let Some(Followed { state, attachment, notices, .. }) = followed {
-while let Some(Attachment { frames, .. }) = attachment {
-let Some(frame) = frames.next().await else { return };
-state.apply(&frame);
-match &frame.event {
-Event::Notice { code: Code::Attended | Code::Unattended | Code::Recovered, .. } => {}
-Event::Notice { level, text, .. } => notices.push((level.clone(), text.clone())),
-Event::TurnRetrying { reason, delay_ms, .. } => {
-let text = format!("Trying again in {} s: {reason}", delay_ms.div_ceil(1000));
-*notices = vec![(Level::Warning, text)];
-}
-Event::TurnStarted { .. } | Event::TurnUsage { .. } => notices.clear(),
-Event::TurnCompleted { .. } => *attachment = None,
-_ => {}
-}
-notices.drain(..notices.len().saturating_sub(MOST_NOTICES));
-}
-}
-std::future::pending().await
+    if let Some(Followed { state, attachment, notices, .. }) = followed {
+        while let Some(Attachment { frames, .. }) = attachment {
+            let Some(frame) = frames.next().await else { return };
+            state.apply(&frame);
+            match &frame.event {
+                Event::Notice {
+                    code: Code::Attended | Code::Unattended | Code::Recovered, ..
+                } => {}
+                Event::Notice { level, text, .. } => notices.push((level.clone(), text.clone())),
+                Event::TurnRetrying { reason, delay_ms, .. } => {
+                    let text = format!("Trying again in {} s: {reason}", delay_ms.div_ceil(1000));
+                    *notices = vec![(Level::Warning, text)];
+                }
+                Event::TurnStarted { .. } | Event::TurnUsage { .. } => notices.clear(),
+                Event::TurnCompleted { .. } => *attachment = None,
+                _ => {}
+            }
+            notices.drain(..notices.len().saturating_sub(MOST_NOTICES));
+        }
+    }
+    std::future::pending().await
 }
 
 /// What the page has.
@@ -196,7 +208,7 @@ std::future::pending().await
 struct Sent {
     lists: HashMap<&'static str, Vec<(String, u64)>>,
     items: Option<Vec<Arc<Item>>>,
-last_rewind: Option<ItemId>,
+    last_rewind: Option<ItemId>,
     unsent: Map<String, Value>,
 }
 
@@ -216,9 +228,17 @@ impl Sent {
     /// Items are costly to render, and one that has not changed is the same `Arc`.
     fn add_transcript(&mut self, state: &SessionState) {
         let mut earlier = self.items.take();
-// A redo brings back items that are older than those which the page has.
-let rewind = state.items.iter().rev().take(MOST_FOLLOWED).find(|item| matches!(item.body, Body::Rewind { .. }) && !item.is_open()).map(|item| item.id);
-if std::mem::replace(&mut self.last_rewind, rewind) != rewind && rewind.is_some() { earlier = None; }
+        // A redo brings back items that are older than those which the page has.
+        let rewind = state
+            .items
+            .iter()
+            .rev()
+            .take(MOST_FOLLOWED)
+            .find(|item| matches!(item.body, Body::Rewind { .. }) && !item.is_open())
+            .map(|item| item.id);
+        if std::mem::replace(&mut self.last_rewind, rewind) != rewind && rewind.is_some() {
+            earlier = None;
+        }
         let first = earlier
             .iter()
             .flatten()

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bingo_sdk::Attachment;
-use bingo_client::unattended;
-use tokio::task::AbortHandle;
 use bingo_client::paths::PathIndex;
+use bingo_client::unattended;
+use bingo_sdk::Attachment;
 use bingo_sdk::{Host, Mode, Result, SessionId, SessionState, Store, TurnId, View, async_trait};
 use tokio::sync::Mutex;
+use tokio::task::AbortHandle;
 use tokio::time::Instant;
 use url::Url;
 
@@ -49,8 +49,8 @@ pub(crate) struct Site {
     pub(crate) board: Board,
     /// Of the folder in which a path was last completed.
     pub(crate) paths: Mutex<Option<(PathBuf, Instant, PathIndex)>>,
-/// The task that keeps each session open.
-keepers: Mutex<HashMap<SessionId, AbortHandle>>,
+    /// The task that keeps each session open.
+    keepers: Mutex<HashMap<SessionId, AbortHandle>>,
 }
 
 impl Site {
@@ -61,14 +61,17 @@ impl Site {
             setup.store.clone(),
             Box::new(move |folder| projects.branch(folder)),
         );
-        Self { setup, board, paths: Mutex::default(), keepers: Mutex::default() } }
+        Self { setup, board, paths: Mutex::default(), keepers: Mutex::default() }
+    }
 
-/// Keeps a session open for as long as it has work, in place of any earlier attachment.
-pub(crate) async fn keep_open(&self, attachment: Attachment) {
-let mut keepers = self.keepers.lock().await;
-keepers.retain(|_, keeper| !keeper.is_finished());
-let id = attachment.session.id();
-let keeper = tokio::spawn(unattended::keep_open(attachment));
-if let Some(earlier) = keepers.insert(id, keeper.abort_handle()) { earlier.abort(); }
-}
+    /// Keeps a session open for as long as it has work, in place of any earlier attachment.
+    pub(crate) async fn keep_open(&self, attachment: Attachment) {
+        let mut keepers = self.keepers.lock().await;
+        keepers.retain(|_, keeper| !keeper.is_finished());
+        let id = attachment.session.id();
+        let keeper = tokio::spawn(unattended::keep_open(attachment));
+        if let Some(earlier) = keepers.insert(id, keeper.abort_handle()) {
+            earlier.abort();
+        }
+    }
 }

@@ -8,15 +8,15 @@ use bingo_sdk::{Event, Frame, Result, TurnId, View};
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
 
-use crate::store::Hash;
-use crate::checkpoint::Checkpoint;
 use crate::blocking;
 use crate::checkpoint::Change;
+use crate::checkpoint::Checkpoint;
 use crate::diff;
 use crate::history::{self, Cause, History};
 use crate::plan::Step;
 use crate::project::Projects;
 use crate::recorder::IsHidden;
+use crate::store::Hash;
 use crate::undo::shown;
 
 pub async fn review(
@@ -39,10 +39,16 @@ pub async fn review(
                     range.start = history.entries.len();
                 }
             }
-            Event::ItemCompleted { item } if is_wanted => edits.extend(shown_diff(item, &is_hidden).map(|diff| (item.id, diff))),
-Event::Redone { items, .. } if only.is_none() => edits.extend(items.iter().filter_map(|item| Some((item.id, shown_diff(item, &is_hidden)?)))),
-Event::Rewound { dropped, .. } if only.is_none() => edits.retain(|id, _| !dropped.contains(id)),
-_ => {}
+            Event::ItemCompleted { item } if is_wanted => {
+                edits.extend(shown_diff(item, &is_hidden).map(|diff| (item.id, diff)))
+            }
+            Event::Redone { items, .. } if only.is_none() => edits.extend(
+                items.iter().filter_map(|item| Some((item.id, shown_diff(item, &is_hidden)?))),
+            ),
+            Event::Rewound { dropped, .. } if only.is_none() => {
+                edits.retain(|id, _| !dropped.contains(id))
+            }
+            _ => {}
         }
         if is_wanted {
             range.end = history.entries.len();
@@ -63,17 +69,21 @@ _ => {}
         if !steps.lost.is_empty() {
             let text = format!(
                 "Some checkpoints are not on this machine, so these are the model's own edits, \
-                 one by one.\n{}", String::from_iter(edits.into_values()));
+                 one by one.\n{}",
+                String::from_iter(edits.into_values())
+            );
             return Ok(View::Diff { text });
         }
         let changes = Vec::from_iter(net_changes(steps.all).map(|change| (change, false)));
         let is_hidden = |path: &Path| is_hidden(&project.root().join(path));
         let whole = history::steps(&project, &history.entries)?.all;
         let mut secret = project.secret_contents(whole.iter().map(|it| &it.change), &is_hidden);
-// This process may never have scanned the project, so the checkpoint says what files it has.
-let tree = entries.last().and_then(|last| Checkpoint::tree(&project.store, Hash::from_blob(&last.mark.at)));
-let hidden = tree.iter().flatten().filter(|(path, _)| is_hidden(path));
-secret.extend(hidden.filter_map(|(_, entry)| entry.stored()));
+        // This process may never have scanned the project, so the checkpoint says what files it has.
+        let tree = entries
+            .last()
+            .and_then(|last| Checkpoint::tree(&project.store, Hash::from_blob(&last.mark.at)));
+        let hidden = tree.iter().flatten().filter(|(path, _)| is_hidden(path));
+        secret.extend(hidden.filter_map(|(_, entry)| entry.stored()));
         let name = |path: &Path| shown(path, project.root(), &cwd);
         Ok(diff::view(&project.store, &changes, name, is_hidden, &secret))
     })
@@ -82,10 +92,10 @@ secret.extend(hidden.filter_map(|(_, entry)| entry.stored()));
 
 /// The diff that a call gave of its own work, unless it wrote a secret file.
 fn shown_diff(item: &Item, is_hidden: &IsHidden) -> Option<String> {
-let call = item.call()?;
-let View::Diff { text } = call.output.as_ref()?.view.as_ref()? else { return None };
-let paths = history::only_writes(&call.effects).filter(|paths| !paths.is_empty())?;
-(!paths.iter().any(|path| is_hidden(path))).then(|| text.clone())
+    let call = item.call()?;
+    let View::Diff { text } = call.output.as_ref()?.view.as_ref()? else { return None };
+    let paths = history::only_writes(&call.effects).filter(|paths| !paths.is_empty())?;
+    (!paths.iter().any(|path| is_hidden(path))).then(|| text.clone())
 }
 
 /// One change for each path, from before its first step to after its last.

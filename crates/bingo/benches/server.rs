@@ -1,6 +1,6 @@
 //! `bingo serve --listen` under load: `cargo bench -p bingo --bench server`. Linux only.
 //!
-//! Two servers hold 1,000 sessions each, that wait for an answer or are idle. On another, 200
+//! One server holds 1,000 sessions that wait for an answer, and one 10,000 idle ones. On a third, 200
 //! clients follow one session while a model sends 1,000 deltas a second, and one never reads.
 //! Each delta holds the time at which the model wrote it, so a delay is from model to client.
 
@@ -25,6 +25,7 @@ use tokio_tungstenite::{WebSocketStream, client_async_with_config};
 
 const TOKEN: &str = "the-benchmark's-token";
 const SESSIONS: usize = 1000;
+const IDLE_SESSIONS: usize = 10_000;
 const CLIENTS: usize = 200;
 const DELTAS: u32 = 10_000;
 
@@ -129,7 +130,7 @@ fn options() -> OpenOptions {
 async fn many_sessions() {
     let server = Server::start(1);
     let (client, mut open) = (server.dial().await, Vec::new());
-    for _ in 0..SESSIONS {
+    for _ in 0..IDLE_SESSIONS {
         let mut attachment = client.open(server.create(), options()).await.unwrap();
         attachment.session.submit("first".into(), Input::text("What time is it?"));
         while !matches!(attachment.frames.next().await.unwrap().event, Event::TurnCompleted { .. })

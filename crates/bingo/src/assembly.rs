@@ -8,6 +8,7 @@ use bingo_kernel::{Assembly, Kernel, Kit, Opening};
 use bingo_plugins::{Agents, Commands, Library, Rooms, Skills, Tasks};
 use bingo_plugins::{AnswerSchema, Goals, Hook, Hooks, Init, Memory, Schedules};
 use bingo_plugins::{CodeReview, FamiliarCommands};
+use bingo_providers::Clients;
 use bingo_providers::{Providers, Stored};
 use bingo_rules::Rules;
 use bingo_sdk::secrets::{Logins, credentials_in, is_distinctive};
@@ -81,7 +82,15 @@ pub(crate) fn kernel(options: Options, mut custom: Custom) -> Result<Kernel> {
     let store = custom.store.clone().unwrap_or_else(|| configured.store());
     let projects = Arc::new(projects(&options, &places)?);
 
-    Ok(Kernel::new(store.clone(), Arc::new(Standard { options, places, custom, projects, store })))
+    let standard = Standard {
+        options,
+        places,
+        custom,
+        projects,
+        store: store.clone(),
+        clients: Clients::default(),
+    };
+    Ok(Kernel::new(store, Arc::new(standard)))
 }
 
 pub(crate) fn projects(options: &Options, places: &Places) -> Result<Projects> {
@@ -102,6 +111,7 @@ struct Standard {
     custom: Custom,
     projects: Arc<Projects>,
     store: Arc<dyn Store>,
+    clients: Clients,
 }
 
 #[async_trait]
@@ -117,7 +127,8 @@ impl Assembly for Standard {
         let project = self.places.project(cwd);
         let Loaded { mut config, trusted, privileges, mut warnings, imported, .. } =
             layers.within(&project, cwd)?;
-        let providers = providers(&config, &self.options.env, &self.places, cwd)?;
+        let stored = stored(&self.places, self.clients.clone());
+        let providers = Providers::new(&config.providers, &self.options.env, cwd, stored)?;
 
         let mut flags = layers.overridden()?.session_with_budget();
         flags.merge(&self.options.session);
@@ -251,8 +262,11 @@ pub(crate) fn providers(
     places: &Places,
     cwd: &Path,
 ) -> Result<Providers> {
-    let stored = Stored { logins: Some(logins(places)), catalog: Some(places.catalog_file()) };
-    Providers::new(&config.providers, env, cwd, stored)
+    Providers::new(&config.providers, env, cwd, stored(places, Clients::default()))
+}
+
+fn stored(places: &Places, clients: Clients) -> Stored {
+    Stored { logins: Some(logins(places)), catalog: Some(places.catalog_file()), clients }
 }
 
 /// Gives each short name its provider, and questions a name that looks like a slip.

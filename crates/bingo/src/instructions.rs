@@ -78,7 +78,8 @@ impl Instructions {
         let mut sections = vec![
             ("role", include_str!("prompt.md").trim_end().to_owned()),
             ("environment", format!("You work in the folder {cwd}, on {os}.")),
-            ("date", format!("Today is {}.", jiff::ZonedDateTime::now().date())),
+            // jiff would first list every zone of the system, which takes a tenth of a start.
+            ("date", format!("Today is {}.", chrono::Local::now().date_naive())),
             ("mode", explain(session.config.mode.as_ref().unwrap_or(&Mode::Ask)).to_owned()),
             ("who can be asked", if self.is_unattended { UNATTENDED } else { ATTENDED }.to_owned()),
             ("user instructions", self.tell(&self.users_files(), true)?),

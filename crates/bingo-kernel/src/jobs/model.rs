@@ -52,7 +52,7 @@ async fn briefing(services: &Arc<Services>, session: &SessionInfo) -> Result<Bri
     }
     sections.extend(config.role.clone().map(|text| Section::new("job", text)));
 
-    let tools = services.kit.offered_tools(session).await.into();
+    let tools = services.toolsets.intern(services.kit.offered_tools(session).await.into());
     Ok(Briefing { config, sections, tools, window, is_patient })
 }
 

@@ -21,11 +21,13 @@ use crate::intake::Intake;
 use crate::lease::MaybeLease;
 use crate::link::PluginLink;
 use crate::machine::{Machine, Message, Open};
+use crate::mail::Mail;
 use crate::mail::{Address, Inbound, Mailbox};
 use crate::observers::Observers;
 use crate::secrets::Secrets;
 use crate::services::Services;
 use crate::tree::Node;
+use crate::tree::ParentHold;
 
 pub(super) enum Start {
     /// The guard keeps a retry from meeting the key of a creation that is being undone.
@@ -61,9 +63,29 @@ pub(super) struct Launch {
     pub(super) opener: oneshot::Sender<Result<Opened>>,
 }
 
+struct Running {
+    actor: Actor,
+    services: Arc<Services>,
+    inner_mail: UnboundedReceiver<Mail>,
+    /// Keeps the parent open until this session has ended.
+    _parent: Option<ParentHold>,
+}
+
 impl Launch {
     /// The whole life of a session in this process.
     pub(super) async fn run(self, start: Start, inbox: &mut UnboundedReceiver<Inbound>) {
+        // Boxed, so that an open session does not keep the memory that opening it took.
+        let Some(mut running) = Box::pin(self.open(start)).await else { return };
+        let intake = Intake { services: &running.services };
+        tokio::select! {
+            biased;
+            () = running.actor.run(&mut running.inner_mail) => {}
+            () = intake.run(inbox) => {}
+        }
+    }
+
+    /// If it fails, the opener has been told.
+    async fn open(self, start: Start) -> Option<Running> {
         let (loaded, is_new, key_guard) = match start {
             Start::Create { spec, key_guard } => (self.create(spec).await, true, key_guard),
             Start::Spawn { parent, child } => (self.spawn(&parent, *child).await, true, None),
@@ -74,7 +96,7 @@ impl Launch {
             Ok(loaded) => loaded,
             Err(error) => {
                 opener.send(Err(error)).ok();
-                return;
+                return None;
             }
         };
         let open = Open {
@@ -93,7 +115,7 @@ impl Launch {
 
         let machine =
             Machine::new(record, kit.tuning, !observers.is_empty(), kernel.world.random() as u64);
-        let (sender, mut inner_mail) = mpsc::unbounded_channel();
+        let (sender, inner_mail) = mpsc::unbounded_channel();
         let mailbox = Mailbox { sender, secrets: Secrets::new(&kit.secrets) };
         let above = parent.as_ref().map(|hold| hold.parent.clone());
         let capacity = kit.tuning.event_buffer_capacity;
@@ -108,6 +130,7 @@ impl Launch {
             )),
             world: kernel.world.clone(),
             kit,
+            toolsets: kernel.toolsets.clone(),
             store: kernel.store.clone(),
             observers,
             lease: MaybeLease(journal.lease()),
@@ -128,14 +151,14 @@ impl Launch {
             if is_new {
                 services.store.delete(id).await.ok();
             }
-            return;
+            return None;
         }
         let (receipt, received) = oneshot::channel();
         opener.send(Ok(Opened { attachment, receipt })).ok();
         if is_new && received.await.is_err() {
             actor.abandon().await;
             services.store.delete(id).await.ok();
-            return;
+            return None;
         }
         drop(key_guard);
         let link = Arc::new(PluginLink::new(&services, actor.info()));
@@ -143,11 +166,6 @@ impl Launch {
             let session = link.clone();
             link.beside(async move { plugin.run(session).await }.boxed());
         }
-        let intake = Intake { services: &services };
-        tokio::select! {
-            biased;
-            () = actor.run(&mut inner_mail) => {}
-            () = intake.run(inbox) => {}
-        }
+        Some(Running { actor, services, inner_mail, _parent: parent })
     }
 }

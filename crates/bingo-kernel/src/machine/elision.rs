@@ -64,7 +64,10 @@ impl Machine {
             let makes_room = |batch: &Batch| left(batch) <= threshold(window) / 4 * 3;
             let batches = [RECENT_ROUNDS, RECENT_ROUNDS_WHEN_FULL].into_iter();
             batches.filter_map(|recent| Batch::before(recent, context)).find(makes_room)
-        } else if tokens_before < window / WINDOW_PARTS_KEPT { None } else { let pays = |batch: &Batch| {
+        } else if tokens_before < window / WINDOW_PARTS_KEPT {
+            None
+        } else {
+            let pays = |batch: &Batch| {
                 batch.rounds >= LEAST_ROUNDS && batch.wasted > WRITE_COST * left(batch)
             };
             Batch::before(RECENT_ROUNDS, context).filter(pays)

@@ -117,7 +117,7 @@ impl Machine {
         let is_empty = !has_calls && !request.reply.has_text();
         let Some(activity) = &mut self.activity else { return };
         activity.overflows = 0;
-activity.adaptations = 0;
+        activity.adaptations = 0;
         activity.outage.end();
         let was_empty = mem::replace(&mut activity.was_empty, is_empty);
         let stop = match reason {
@@ -199,13 +199,13 @@ activity.adaptations = 0;
         }
         let dropped = request.reply.into_items();
         let may_adapt = self.activity.as_ref().is_some_and(|it| it.adaptations < MOST_ADAPTATIONS);
-if may_adapt && self.adapt(&failure) {
+        if may_adapt && self.adapt(&failure) {
             if !dropped.is_empty() {
                 self.tell_of_retry(Duration::ZERO, dropped, failure.error.message);
             }
             if let Some(activity) = &mut self.activity {
                 activity.adaptations += 1;
-activity.outage.begin();
+                activity.outage.begin();
             }
             return self.brief();
         }

@@ -24,8 +24,8 @@ pub(super) struct Activity {
     pub(super) round: u32,
     /// How often the provider has refused this round's request as too large.
     pub(super) overflows: u32,
-/// How often this round's request was changed after a refusal.
-pub(super) adaptations: u32,
+    /// How often this round's request was changed after a refusal.
+    pub(super) adaptations: u32,
     pub(super) may_compact: bool,
     /// A compaction was tried since the last request.
     pub(super) is_compacted: bool,
@@ -76,7 +76,7 @@ impl Activity {
             phase,
             round: 0,
             overflows: 0,
-adaptations: 0,
+            adaptations: 0,
             may_compact: true,
             is_compacted: false,
             is_consulted: false,

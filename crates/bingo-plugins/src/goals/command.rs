@@ -58,15 +58,22 @@ fn extend(payload: Value, then: Expansion) -> Expansion {
 /// The objective and the check. A check in quotes ends with them, and any other at the end.
 fn split(argument: &str) -> Result<(&str, Option<&str>)> {
     // Phones turn two hyphens into a dash.
-    let is_whole = |(_, after): &(&str, &str)| !after.starts_with(|c: char| c.is_alphanumeric() || c == '-');
-let flag = ["--until", "—until"].into_iter().find_map(|flag| argument.split_once(flag).filter(is_whole));
+    let is_whole =
+        |(_, after): &(&str, &str)| !after.starts_with(|c: char| c.is_alphanumeric() || c == '-');
+    let flag = ["--until", "—until"]
+        .into_iter()
+        .find_map(|flag| argument.split_once(flag).filter(is_whole));
     let Some((before, after)) = flag else { return Ok((argument, None)) };
     let after = after.trim_start_matches('=').trim();
     let quoted = [('\'', '\''), ('"', '"'), ('`', '`'), ('“', '”'), ('‘', '’')]
         .into_iter()
         .find_map(|(open, close)| after.strip_prefix(open)?.split_once(close));
     let (objective, check) = match quoted {
-        Some((check, rest)) if before.trim().is_empty() && !rest.trim().starts_with(['&', '|', ';']) => (rest, check),
+        Some((check, rest))
+            if before.trim().is_empty() && !rest.trim().starts_with(['&', '|', ';']) =>
+        {
+            (rest, check)
+        }
         Some((check, "")) => (before, check),
         _ => (before, after),
     };
@@ -92,8 +99,8 @@ mod tests {
         }
         assert_eq!(split("x --until './a b' && c"), Ok(("x", Some("'./a b' && c"))));
         assert_eq!(split("--until './a b' && c"), Ok(("", Some("'./a b' && c"))));
-assert_eq!(split("add --until-done"), Ok(("add --until-done", None)));
-assert_eq!(split("wait until noon"), Ok(("wait until noon", None)));
+        assert_eq!(split("add --until-done"), Ok(("add --until-done", None)));
+        assert_eq!(split("wait until noon"), Ok(("wait until noon", None)));
         assert_eq!(split("x --until ''").unwrap_err().code, Code::InvalidInput);
     }
 

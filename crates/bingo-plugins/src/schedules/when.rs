@@ -78,11 +78,13 @@ fn interval(mut word: &str) -> Option<i64> {
 
 /// Adds the `30m` of `1h 30m`.
 fn with_further_words(mut seconds: i64, mut rest: &str) -> (i64, &str) {
-while let (word, after) = next_word(rest) && let Some(more @ 1..) = interval(word) {
-seconds = seconds.saturating_add(more);
-rest = after;
-}
-(seconds, rest)
+    while let (word, after) = next_word(rest)
+        && let Some(more @ 1..) = interval(word)
+    {
+        seconds = seconds.saturating_add(more);
+        rest = after;
+    }
+    (seconds, rest)
 }
 
 impl When {
@@ -94,7 +96,7 @@ impl When {
         let in_two_words =
             || Some(first.parse::<i64>().ok()?.saturating_mul(unit_seconds(second)?));
         let interval = match in_one_word {
-Some(seconds) => Some(with_further_words(seconds, after_first)),
+            Some(seconds) => Some(with_further_words(seconds, after_first)),
             None => in_two_words().map(|seconds| (seconds, after_second)),
         };
         match interval {
@@ -243,8 +245,8 @@ mod tests {
         });
     }
 
-#[test]
-fn an_interval_may_be_written_as_the_list_shows_it() {
-assert_eq!(When::parse("1h 30m 2 things"), Ok((When::Seconds(5400), "2 things")));
-}
+    #[test]
+    fn an_interval_may_be_written_as_the_list_shows_it() {
+        assert_eq!(When::parse("1h 30m 2 things"), Ok((When::Seconds(5400), "2 things")));
+    }
 }

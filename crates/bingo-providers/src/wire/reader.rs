@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bingo_sdk::{ModelError, ModelEvent, limits};
+use encoding_rs::UTF_8;
 use reqwest::header::HeaderMap;
 
 use super::surrogates::Surrogates;
@@ -95,7 +96,7 @@ impl Reader {
             if memchr::memchr2_iter(b'{', b'[', data).nth(limits::NESTING).is_some() {
                 limits::check_nesting(data).map_err(|error| error.hint("check the server"))?;
             }
-            let data = String::from_utf8_lossy(data);
+            let (data, _) = UTF_8.decode_without_bom_handling(data);
             decoder.event(surrogates.mend(&data).as_deref().unwrap_or(&data), reply)?;
             reply.kept.check()
         })

@@ -20,26 +20,31 @@ fn path(store: &FileStore, session: SessionId, name: &str) -> PathBuf {
 
 /// Gives nothing if the journal was edited since, as when a person has cut a secret out of it.
 pub(super) fn get(store: &FileStore, session: SessionId, name: &str) -> Option<Vec<u8>> {
-let mut bytes = read(&path(store, session, name))?;
-let stamp = bytes.split_off(bytes.len().checked_sub(STAMP_BYTES)?);
-let length = u64::from_le_bytes(*stamp.first_chunk()?);
-let journal = File::open(store.journal_path(session)).ok()?;
-(stamp == stamp_at(&journal, length).ok()?).then_some(bytes)
+    let mut bytes = read(&path(store, session, name))?;
+    let stamp = bytes.split_off(bytes.len().checked_sub(STAMP_BYTES)?);
+    let length = u64::from_le_bytes(*stamp.first_chunk()?);
+    let journal = File::open(store.journal_path(session)).ok()?;
+    (stamp == stamp_at(&journal, length).ok()?).then_some(bytes)
 }
 
-pub(super) fn put(store: &FileStore, session: SessionId, name: &str, mut bytes: Vec<u8>) -> io::Result<()> {
-let journal = File::open(store.journal_path(session))?;
-bytes.extend(stamp_at(&journal, journal.metadata()?.len())?);
-write(store, &path(store, session, name), bytes);
-Ok(())
+pub(super) fn put(
+    store: &FileStore,
+    session: SessionId,
+    name: &str,
+    mut bytes: Vec<u8>,
+) -> io::Result<()> {
+    let journal = File::open(store.journal_path(session))?;
+    bytes.extend(stamp_at(&journal, journal.metadata()?.len())?);
+    write(store, &path(store, session, name), bytes);
+    Ok(())
 }
 
 /// `length`, and a checksum of the bytes that end there. Appending changes neither.
 fn stamp_at(journal: &File, length: u64) -> io::Result<Vec<u8>> {
-let start = length.saturating_sub(STAMPED_TAIL);
-let mut tail = vec![0; (length - start) as usize];
-journal.read_exact_at(&mut tail, start)?;
-Ok([&length.to_le_bytes()[..], &crc32fast::hash(&tail).to_le_bytes()].concat())
+    let start = length.saturating_sub(STAMPED_TAIL);
+    let mut tail = vec![0; (length - start) as usize];
+    journal.read_exact_at(&mut tail, start)?;
+    Ok([&length.to_le_bytes()[..], &crc32fast::hash(&tail).to_le_bytes()].concat())
 }
 
 pub(super) fn read(path: &Path) -> Option<Vec<u8>> {

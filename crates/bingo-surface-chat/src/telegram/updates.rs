@@ -124,9 +124,7 @@ impl Message {
 
     fn action(&self, bot: &User) -> Option<Action> {
         let (text, is_named) = match self.rest.get("rich_message") {
-            Some(rich) => {
-                without_handle(&rich::text(rich), &bot.handle())
-            }
+            Some(rich) => without_handle(&rich::text(rich), &bot.handle()),
             None => self.typed(&bot.handle()),
         };
         let has_text = !self.text.is_empty() || self.rest.contains_key("rich_message");
@@ -198,16 +196,19 @@ impl Message {
 
 /// The text without the bot's `handle`, in any letter case, and whether that was in it.
 fn without_handle(text: &str, handle: &str) -> (String, bool) {
-let (mut kept, mut rest, mut is_named) = (String::new(), text, false);
-while let Some(at) = rest.find('@') {
-let name = rest[at + 1..].split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().unwrap_or_default();
-let end = at + 1 + name.len();
-let is_own = rest[at..end].eq_ignore_ascii_case(handle);
-kept += &rest[..if is_own { at } else { end }];
-is_named |= is_own;
-rest = &rest[end..];
-}
-((kept + rest).trim().into(), is_named)
+    let (mut kept, mut rest, mut is_named) = (String::new(), text, false);
+    while let Some(at) = rest.find('@') {
+        let name = rest[at + 1..]
+            .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .next()
+            .unwrap_or_default();
+        let end = at + 1 + name.len();
+        let is_own = rest[at..end].eq_ignore_ascii_case(handle);
+        kept += &rest[..if is_own { at } else { end }];
+        is_named |= is_own;
+        rest = &rest[end..];
+    }
+    ((kept + rest).trim().into(), is_named)
 }
 
 #[cfg(test)]

@@ -62,8 +62,8 @@ fn rewind(state: &SessionState, turns: &[TurnEntry], chosen: Option<TurnId>) -> 
         return html! {};
     };
     let [turn, last] = [place, turns.len() - 1].map(|place| turns[place].id.to_string());
-let hidden = [("action", "rewind"), ("turn", &turn), ("last", &last)];
-let later = if place + 1 < turns.len() { " and all after it" } else { "" };
+    let hidden = [("action", "rewind"), ("turn", &turn), ("last", &last)];
+    let later = if place + 1 < turns.len() { " and all after it" } else { "" };
     html! {
         details.menu.last {
             summary.button { "Rewind" }

@@ -71,15 +71,15 @@ fn count_marks(added: usize, removed: usize) -> Markup {
 }
 
 pub(super) fn render(diff: &str, takes_comments: bool) -> Markup {
-let (summary, files) = parse(diff);
-let is_highlighted = diff.len() <= LARGEST_HIGHLIGHTED;
-let mut room = LINES_PER_DIFF;
-let mut section = |mut file: File| {
-let count = |wanted| file.lines.iter().filter(|line| line.kind == wanted).count();
-let counts = count_marks(count(Kind::Added), count(Kind::Removed));
-let shown = file.lines.len().min(LINES_PER_FILE).min(room);
-let left_out = file.lines.drain(shown..).len();
-room -= shown;
+    let (summary, files) = parse(diff);
+    let is_highlighted = diff.len() <= LARGEST_HIGHLIGHTED;
+    let mut room = LINES_PER_DIFF;
+    let mut section = |mut file: File| {
+        let count = |wanted| file.lines.iter().filter(|line| line.kind == wanted).count();
+        let counts = count_marks(count(Kind::Added), count(Kind::Removed));
+        let shown = file.lines.len().min(LINES_PER_FILE).min(room);
+        let left_out = file.lines.drain(shown..).len();
+        room -= shown;
         html! {
             details.file open data-path=(file.name) {
                 summary { code { (inert(file.name)) } (counts) }
@@ -89,7 +89,7 @@ room -= shown;
                 }
             }
         }
-};
+    };
     html! {
         @if summary.iter().any(|line| !line.is_empty()) {
             pre.summary { (inert(summary.join("\n").trim_end())) }
@@ -146,11 +146,12 @@ fn lines(file: &File, takes_comments: bool, is_highlighted: bool) -> Markup {
 #[cfg(test)]
 mod tests {
     use super::*;
-#[test]
-fn a_huge_file_is_cut_and_says_so() {
-let diff = format!("--- /dev/null\n+++ n.txt\n@@ -0,0 +1,5000 @@\n{}", "+line\n".repeat(5000));
-let page = render(&diff, true).0;
-assert_eq!(page.matches("row added").count(), LINES_PER_FILE);
-assert!(page.contains("+5000") && page.contains("3000 more lines"));
-}
+    #[test]
+    fn a_huge_file_is_cut_and_says_so() {
+        let diff =
+            format!("--- /dev/null\n+++ n.txt\n@@ -0,0 +1,5000 @@\n{}", "+line\n".repeat(5000));
+        let page = render(&diff, true).0;
+        assert_eq!(page.matches("row added").count(), LINES_PER_FILE);
+        assert!(page.contains("+5000") && page.contains("3000 more lines"));
+    }
 }

@@ -67,7 +67,7 @@ pub(super) fn page(title: &str, watched: &str, content: Markup) -> Html<String> 
         a.brand href="/" { "bingo" span.count hidden {} }
         nav aria-label="Site" {
             a href="/browsers" { "Browsers" }
-            a.button.primary href="/new" aria-label="New session" { span { "New" span.wide { " session" } } }
+            a.button.primary href="/new" aria-label="New session" { span { "New" span.optional { " session" } } }
         }
     };
     frame(title, watched, "", bar, html! { main { (content) } })

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use bingo_sdk::BlobId;
 use axum::response::Html;
 use bingo_client::goal::{Goal, Status};
+use bingo_sdk::BlobId;
 use bingo_sdk::text::{glimpse, inert};
 use bingo_sdk::{Body, Item, Level, Mode, Origin, Part, SessionId, SessionState, State};
 use maud::{Markup, html};
@@ -108,8 +108,7 @@ fn queue(state: &SessionState) -> List {
     if let Some(pause) = &state.paused {
         fragments.push(Fragment::new("paused", form(id, &[], html! { span.warning { "The queue is paused: " (inert(&pause.message)) } (button("resume", "Go on")) })));
     }
-    for entry in state.queue.iter().filter(|it| matches!(it.origin, Origin::User { .. }))
-    {
+    for entry in state.queue.iter().filter(|it| matches!(it.origin, Origin::User { .. })) {
         let content = html! {
             span.line dir="auto" { span.faint { @if entry.input.steers() { "Steers: " } @else { "Queued: " } } (glimpse(&Part::plain_text(&entry.input.to_parts()), 160)) }
             (button("withdraw", "Withdraw"))
@@ -125,14 +124,16 @@ fn queue(state: &SessionState) -> List {
 fn status(state: &SessionState, cards: &[Card]) -> List {
     let (summary, context) = (&state.summary, state.context);
     let card = cards.iter().find(|card| card.listing.summary.id == summary.id);
-// The journal of a session whose process has died still has its turn.
-let is_held = card.is_none_or(|card| card.listing.state != State::Idle);
-let standing = if !state.interactions.is_empty() { State::Waiting } else if is_held && (state.turn.is_some() || summary.running) {
+    // The journal of a session whose process has died still has its turn.
+    let is_held = card.is_none_or(|card| card.listing.state != State::Idle);
+    let standing = if !state.interactions.is_empty() {
+        State::Waiting
+    } else if is_held && (state.turn.is_some() || summary.running) {
         State::Running
     } else {
         State::Idle
     };
-    
+
     let facts = html! {
         span.facts {
             (overview::badge(&standing))

@@ -120,10 +120,10 @@ mod tests {
         });
     }
 
-#[test]
-fn a_final_dot_names_the_same_host_in_a_rule_and_in_an_address() {
-for url in ["https://a.test/x", "https://a.test./x"] {
-assert!(reaches(&address("https://a.test./x").unwrap(), url, Side::Deny), "{url}");
-}
-}
+    #[test]
+    fn a_final_dot_names_the_same_host_in_a_rule_and_in_an_address() {
+        for url in ["https://a.test/x", "https://a.test./x"] {
+            assert!(reaches(&address("https://a.test./x").unwrap(), url, Side::Deny), "{url}");
+        }
+    }
 }

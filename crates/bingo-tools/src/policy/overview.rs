@@ -68,8 +68,10 @@ impl Policy {
 
 /// Folders come first, since they say the most.
 fn top_of_tree(cwd: &Path, is_shown: &impl Fn(&Path) -> bool) -> Vec<String> {
+    // Finding the user's global ignore file would slow every start.
+    let mut builder = WalkBuilder::new(cwd);
     let walk =
-        WalkBuilder::new(cwd).max_depth(Some(1)).require_git(false).build().flatten().skip(1);
+        builder.max_depth(Some(1)).require_git(false).git_global(false).build().flatten().skip(1);
     let name = |entry: ignore::DirEntry| {
         let slash = if entry.file_type().is_some_and(|kind| kind.is_dir()) { "/" } else { "" };
         format!("{}{slash}", entry.file_name().to_string_lossy())

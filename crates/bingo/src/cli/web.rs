@@ -78,10 +78,13 @@ pub(super) async fn run(
     // As flags they would also change every stored session that the page opens.
     let model = options.session.model.take().map(|model| anchor_script(model, &options.cwd));
     let mode = options.session.mode.take();
-if options.session != SessionConfig::default() {
-let error = Error::new(Code::Config, "this flag would stay with every session that the page opens");
-return Err(error.hint("put the setting in your config, or give it as --set KEY=VALUE"));
-}
+    options.session.allow.take_if(|rules| rules.is_empty());
+    options.session.deny.take_if(|rules| rules.is_empty());
+    if options.session != SessionConfig::default() {
+        let error =
+            Error::new(Code::Config, "this flag would stay with every session that the page opens");
+        return Err(error.hint("put the setting in your config, or give it as --set KEY=VALUE"));
+    }
     raise_open_file_limit();
     let listener = match bind(address.as_deref().unwrap_or(USUAL_PORT).trim()).await {
         Err(_) if address.is_none() => bind("0").await?,

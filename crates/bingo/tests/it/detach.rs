@@ -121,15 +121,15 @@ fn a_question_outlives_its_process_and_asks_again_if_its_preview_is_no_longer_tr
 
 #[test]
 fn a_rule_does_not_act_again_when_a_waiting_turn_goes_on() {
-let sandbox = Sandbox::new();
-let rule = r#"on "tool.after" { if fact.tool == "glob" { run(["echo", "ruled"]); } }"#;
-sandbox.write(sandbox.bingo_home.join("rules/once.rhai"), rule);
-let glob = json!({"tools": [{"name": "glob", "input": {"pattern": "*"}}]});
-let session = left_asking(&sandbox, json!([glob, write("a", "1"), says("Done.")]));
-sandbox.run(&["answer", &session.to_string(), "allow"]).exits(0);
-wait_for_no_holder(&sandbox);
-let log = sandbox.run(&["log"]).exits(0).stdout;
-assert_eq!(log.matches("| ruled").count(), 1, "{log}");
+    let sandbox = Sandbox::new();
+    let rule = r#"on "tool.after" { if fact.tool == "glob" { run(["echo", "ruled"]); } }"#;
+    sandbox.write(sandbox.bingo_home.join("rules/once.rhai"), rule);
+    let glob = json!({"tools": [{"name": "glob", "input": {"pattern": "*"}}]});
+    let session = left_asking(&sandbox, json!([glob, write("a", "1"), says("Done.")]));
+    sandbox.run(&["answer", &session.to_string(), "allow"]).exits(0);
+    wait_for_no_holder(&sandbox);
+    let log = sandbox.run(&["log"]).exits(0).stdout;
+    assert_eq!(log.matches("| ruled").count(), 1, "{log}");
 }
 
 #[test]

@@ -98,14 +98,17 @@ fn a_rewind_goes_back_further_than_the_snapshot_remembers() {
 
 #[test]
 fn what_a_person_has_cut_out_of_the_journal_is_not_sent_again() {
-let long = Long::new();
-let path = long.sandbox.journal_path(long.session);
-let edit = |line: &str| match line.rsplit_once(r#","check":"#).filter(|_| line.contains("turn 7")) {
-Some((frame, _)) => format!("{}}}\n", frame.replace("turn 7", "cut out")),
-None => format!("{line}\n"),
-};
-fs::write(&path, String::from_iter(long.sandbox.read(&path).lines().map(edit))).unwrap();
+    let long = Long::new();
+    let path = long.sandbox.journal_path(long.session);
+    let edit =
+        |line: &str| match line.rsplit_once(r#","check":"#).filter(|_| line.contains("turn 7")) {
+            Some((frame, _)) => format!("{}}}\n", frame.replace("turn 7", "cut out")),
+            None => format!("{line}\n"),
+        };
+    fs::write(&path, String::from_iter(long.sandbox.read(&path).lines().map(edit))).unwrap();
 
-let state = json!(Rpc::start(&long.sandbox, json!([{"text": "Unused."}]), &[]).reopen(long.session)).to_string();
-assert!(state.contains("cut out") && !state.contains("turn 7"));
+    let state =
+        json!(Rpc::start(&long.sandbox, json!([{"text": "Unused."}]), &[]).reopen(long.session))
+            .to_string();
+    assert!(state.contains("cut out") && !state.contains("turn 7"));
 }

@@ -1,8 +1,8 @@
 //! Who gets in to `bingo web`. What the page does is tested in a browser.
 
-use std::process::Command;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::process::Command;
 use std::process::{Child, Stdio};
 
 use serde_json::json;
@@ -16,7 +16,9 @@ struct Web {
 }
 
 impl Web {
-    fn start(mut bingo: Command, arguments: &[&str]) -> Self { let mut server = bingo.args(arguments)
+    fn start(mut bingo: Command, arguments: &[&str]) -> Self {
+        let mut server = bingo
+            .args(arguments)
             .args(["--listen", "0"])
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
@@ -112,8 +114,8 @@ fn a_link_works_once_and_each_request_needs_the_right_cookie_host_and_origin() {
         );
         // The cookie opens nothing of the JSON-RPC.
         assert_eq!(web.status("GET /", &[cookie, origin, "Upgrade: websocket"]), 401);
-assert_eq!(web.status("GET /live", &[cookie, origin, "Upgrade: websocket"]), 401);
-assert_eq!(web.status("GET /", &[cookie, "X-Bingo-Key: guess"]), 401);
+        assert_eq!(web.status("GET /live", &[cookie, origin, "Upgrade: websocket"]), 401);
+        assert_eq!(web.status("GET /", &[cookie, "X-Bingo-Key: guess"]), 401);
 
         sandbox.run(&["web", "revoke", "all"]).exits(0);
         assert_eq!(web.status("GET /", &[cookie]), 401);
@@ -129,7 +131,7 @@ fn to_look_changes_nothing_and_shows_no_secret_file_and_a_repeated_request_acts_
     let sandbox = Sandbox::new();
     sandbox.write(".env", "TOKEN=42hunter\n");
 
-let replies = json!([{"tools": [crate::support::bash("cp .en? copy; echo MORE=$((6*7))hunter > .env.local; echo $((6*7))shown > a")]},  {"text": "Done."}]);
+    let replies = json!([{"tools": [crate::support::bash("cp .en? copy; echo MORE=$((6*7))hunter > .env.local; echo $((6*7))shown > a")]},  {"text": "Done."}]);
     let id = sandbox.print(replies, &["--permission-mode", "bypass", "go"]).exits(0).session();
     let stored = sandbox.journal(id);
     let web = Web::start(sandbox.bingo(), &["web"]);
@@ -141,11 +143,11 @@ let replies = json!([{"tools": [crate::support::bash("cp .en? copy; echo MORE=$(
     );
     assert!(pages[1].contains("42shown") && pages[1].contains("its content is secret"));
     assert_eq!(sandbox.journal(id), stored);
-// A server on another port of this host is sent the cookie too.
-for path in ["/", "/?q=Done", &format!("/s/{id}"), &format!("/s/{id}/earlier")] {
-assert!(web.ask(&format!("GET {path}"), &[cookie, key], "").contains("Done"));
-assert!(!web.ask(&format!("GET {path}"), &[cookie], "").contains("Done"));
-}
+    // A server on another port of this host is sent the cookie too.
+    for path in ["/", "/?q=Done", &format!("/s/{id}"), &format!("/s/{id}/earlier")] {
+        assert!(web.ask(&format!("GET {path}"), &[cookie, key], "").contains("Done"));
+        assert!(!web.ask(&format!("GET {path}"), &[cookie], "").contains("Done"));
+    }
 
     let request = json!({"intent": "one", "action": "send", "text": "again"}).to_string();
     for _ in 0..2 {
@@ -160,45 +162,68 @@ assert!(!web.ask(&format!("GET {path}"), &[cookie], "").contains("Done"));
 
 #[test]
 fn without_checkpoints_the_changes_leave_out_secret_files_and_rewound_turns() {
-let sandbox = Sandbox::new();
-let write = |path: &str| json!({"name": "write", "input": {"path": path, "content": format!("in {path}\n")}});
-let flags = ["--permission-mode", "bypass", "--allow", "write(.env)"];
-let replies = json!([{"tools": [write(".env"), write("kept")]}, {"text": "So."}]);
-let id = sandbox.print(replies, &[&flags[..], &["go"]].concat()).exits(0).session();
-sandbox.print(json!([{"tools": [write("rewound")]}, {"text": "So."}]), &["-c", "more"]).exits(0);
-sandbox.run(&["-p", "-c", "/rewind"]).exits(0);
-assert_eq!(sandbox.read(".env"), "in .env\n");
-std::fs::remove_dir_all(sandbox.bingo_home.join("checkpoints")).unwrap();
+    let sandbox = Sandbox::new();
+    let write = |path: &str| json!({"name": "write", "input": {"path": path, "content": format!("in {path}\n")}});
+    let flags = ["--permission-mode", "bypass", "--allow", "write(.env)"];
+    let replies = json!([{"tools": [write(".env"), write("kept")]}, {"text": "So."}]);
+    let id = sandbox.print(replies, &[&flags[..], &["go"]].concat()).exits(0).session();
+    sandbox
+        .print(json!([{"tools": [write("rewound")]}, {"text": "So."}]), &["-c", "more"])
+        .exits(0);
+    sandbox.run(&["-p", "-c", "/rewind"]).exits(0);
+    assert_eq!(sandbox.read(".env"), "in .env\n");
+    std::fs::remove_dir_all(sandbox.bingo_home.join("checkpoints")).unwrap();
 
-let web = Web::start(sandbox.bingo(), &["web"]);
-let [cookie, key, _] = &web.sign_in();
-let page = web.ask(&format!("GET /s/{id}/changes"), &[cookie, key], "");
-assert_eq!(["in kept", "in .env", "in rewound"].map(|text| page.contains(text)), [true, false, false]);
+    let web = Web::start(sandbox.bingo(), &["web"]);
+    let [cookie, key, _] = &web.sign_in();
+    let page = web.ask(&format!("GET /s/{id}/changes"), &[cookie, key], "");
+    assert_eq!(
+        ["in kept", "in .env", "in rewound"].map(|text| page.contains(text)),
+        [true, false, false]
+    );
 }
 
 #[test]
 fn a_flag_that_would_stay_with_stored_sessions_is_refused() {
-let ran = Sandbox::new().run(&["web", "--listen", "0", "--allow", "bash(touch *)"]).exits(2);
-assert!(ran.stderr.contains("--set"), "{ran:?}");
+    let ran = Sandbox::new().run(&["web", "--listen", "0", "--allow", "bash(touch *)"]).exits(2);
+    assert!(ran.stderr.contains("--set"), "{ran:?}");
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn on_a_cluster_it_shows_and_answers_the_question_of_another_node() {
-let cluster = crate::cluster::rig::Cluster::new(600);
-let model = cluster.sandbox.script(json!([{"tools": [crate::support::bash("touch made")]}, {"text": "Made."}]));
-let node = crate::listen::Listening::spawn(cluster.bingo().args(["serve", "--listen", "0", "-m", &model]));
-let mut asker = cluster.bingo();
-asker.args(["-p", "--on-question", "wait", "--connect", &format!("ws://{}", node.address), "go"]);
-let mut asker = asker.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let cluster = crate::cluster::rig::Cluster::new(600);
+    let model = cluster
+        .sandbox
+        .script(json!([{"tools": [crate::support::bash("touch made")]}, {"text": "Made."}]));
+    let node = crate::listen::Listening::spawn(
+        cluster.bingo().args(["serve", "--listen", "0", "-m", &model]),
+    );
+    let mut asker = cluster.bingo();
+    asker.args([
+        "-p",
+        "--on-question",
+        "wait",
+        "--connect",
+        &format!("ws://{}", node.address),
+        "go",
+    ]);
+    let mut asker = asker.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
 
-let web = Web::start(cluster.bingo(), &["web"]);
-let [cookie, key, origin] = &web.sign_in();
-let page = crate::support::rpc::eventually(|| Some(web.ask("GET /", &[cookie, key], "")).filter(|page| page.contains("Waiting for you")));
-let after = |start| &page.split_once(start).unwrap().1[..26];
-let answer = json!({"intent": "yes", "action": "allowOnce", "question": after("id=\"question-")});
-let response = web.ask(&format!("POST /s/{}", after("href=\"/s/")), &[cookie, key, origin], &answer.to_string());
-assert!(response.starts_with("HTTP/1.1 200"), "{response}");
-assert!(asker.wait().unwrap().success());
-assert_eq!(cluster.sandbox.read("made"), "");
+    let web = Web::start(cluster.bingo(), &["web"]);
+    let [cookie, key, origin] = &web.sign_in();
+    let page = crate::support::rpc::eventually(|| {
+        Some(web.ask("GET /", &[cookie, key], "")).filter(|page| page.contains("Waiting for you"))
+    });
+    let after = |start| &page.split_once(start).unwrap().1[..26];
+    let answer =
+        json!({"intent": "yes", "action": "allowOnce", "question": after("id=\"question-")});
+    let response = web.ask(
+        &format!("POST /s/{}", after("href=\"/s/")),
+        &[cookie, key, origin],
+        &answer.to_string(),
+    );
+    assert!(response.starts_with("HTTP/1.1 200"), "{response}");
+    assert!(asker.wait().unwrap().success());
+    assert_eq!(cluster.sandbox.read("made"), "");
 }

@@ -194,7 +194,10 @@ impl Launch {
         let mut kept = Some(Vec::new());
         let mut bytes = 0;
         let mut superseded = 0;
-        while let Some(frame) = later_frames.try_next().await? {
+        while let Some(mut frame) = later_frames.try_next().await? {
+            if let Event::ConfigChanged { config } = &mut frame.event {
+                config.tools = config.tools.take().map(|tools| self.kernel.toolsets.intern(tools));
+            }
             record.apply(&frame);
             let size = weight(&frame);
             bytes += size;

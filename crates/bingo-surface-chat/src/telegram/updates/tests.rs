@@ -81,6 +81,9 @@ fn bots_anonymous_senders_and_service_messages_do_not_arrive() {
 
 #[test]
 fn a_handle_is_a_whole_word_in_any_case() {
-assert_eq!(super::without_handle("@Bingo_bot, hi", "@bingo_bot"), (", hi".into(), true));
-assert_eq!(super::without_handle("@bingo_bot2 @ hi", "@bingo_bot"), ("@bingo_bot2 @ hi".into(), false));
+    assert_eq!(super::without_handle("@Bingo_bot, hi", "@bingo_bot"), (", hi".into(), true));
+    assert_eq!(
+        super::without_handle("@bingo_bot2 @ hi", "@bingo_bot"),
+        ("@bingo_bot2 @ hi".into(), false)
+    );
 }

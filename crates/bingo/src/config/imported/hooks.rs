@@ -96,8 +96,8 @@ fn read(
     let mut command = hook["command"].as_str().ok_or("it has no command")?.to_owned();
     if let Some(arguments) = hook["args"].as_array() {
         let text = |word: &Value| word.as_str().map_or_else(|| word.to_string(), String::from);
-let words = [command].into_iter().chain(arguments.iter().map(text));
-command = Vec::from_iter(words.map(|word| exec_word(&word))).join(" ");
+        let words = [command].into_iter().chain(arguments.iter().map(text));
+        command = Vec::from_iter(words.map(|word| exec_word(&word))).join(" ");
     }
     Hook::check_matcher(matcher)?;
     let condition = hook["if"].as_str().map(|rule| {
@@ -153,11 +153,17 @@ impl fmt::Display for HookSpec {
         let Self { event, matcher, command, .. } = self;
         let space = if matcher.is_empty() { "" } else { " " };
         write!(f, "runs on {event:?}{space}{matcher}: {command}")?;
-// Each of these can weaken a guard, so a change to one needs new trust.
-if let Some(condition) = &self.condition { write!(f, ", only for {condition}")?; }
-if let Some(timeout) = self.timeout { write!(f, ", for up to {} s", timeout.as_secs_f64())?; }
-if self.is_async { write!(f, ", in the background")?; }
-Ok(())
+        // Each of these can weaken a guard, so a change to one needs new trust.
+        if let Some(condition) = &self.condition {
+            write!(f, ", only for {condition}")?;
+        }
+        if let Some(timeout) = self.timeout {
+            write!(f, ", for up to {} s", timeout.as_secs_f64())?;
+        }
+        if self.is_async {
+            write!(f, ", in the background")?;
+        }
+        Ok(())
     }
 }
 
