@@ -5,13 +5,20 @@ import { once } from "node:events";
 import http from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { Machine, SIZES, call, launch, visit } from "../crates/bingo-surface-web/tests/browser/support.mjs";
+import {
+  Machine,
+  SIZES,
+  call,
+  launch,
+  visit,
+} from "../crates/bingo-surface-web/tests/browser/support.mjs";
 
 const SESSIONS = 100;
 const SAMPLES = 7;
 const WATCH_MS = 20_000;
 
-const rank = (values, share) => values.toSorted((a, b) => a - b)[Math.floor((values.length - 1) * share)];
+const rank = (values, share) =>
+  values.toSorted((a, b) => a - b)[Math.floor((values.length - 1) * share)];
 
 /** Loads a page until its script has run. Nothing is cached, so each load is a first view. */
 async function load(page, name, url) {
@@ -24,7 +31,9 @@ async function load(page, name, url) {
     times.push(entries.find((it) => it.name === "usable").startTime);
     bytes = entries.reduce((sum, it) => sum + (it.transferSize ?? 0), 0);
   }
-  console.log(`${name}: ${Math.round(bytes / 1000)} KB, usable after ${Math.round(rank(times, 0.5))} ms`);
+  console.log(
+    `${name}: ${Math.round(bytes / 1000)} KB, usable after ${Math.round(rank(times, 0.5))} ms`,
+  );
 }
 
 /** Streams 20 deltas a second. Each reply ends in a call that holds the time at which it was sent. */
@@ -57,12 +66,21 @@ async function delays(duration) {
 }
 
 function writeSession(machine, rounds) {
-  const calls = (round) => Array.from({ length: 9 }, (_, n) => call("glob", { pattern: `${round}.${n}` }));
+  const calls = (round) =>
+    Array.from({ length: 9 }, (_, n) => call("glob", { pattern: `${round}.${n}` }));
   const text = "The **parser** now takes this case, and `cargo test` covers it. ".repeat(4);
   const replies = Array.from({ length: rounds }, (_, round) => ({ text, tools: calls(round) }));
-  const limits = ["--max-rounds", "2000", "--context-window", "100000000", "--set", "store.sync=false"];
+  const limits = [
+    "--max-rounds",
+    "2000",
+    "--context-window",
+    "100000000",
+    "--set",
+    "store.sync=false",
+  ];
   const model = machine.script([...replies, { text }]);
-  return JSON.parse(machine.run("-p", "--output-format", "result", "-m", model, ...limits, "Work")).session;
+  return JSON.parse(machine.run("-p", "--output-format", "result", "-m", model, ...limits, "Work"))
+    .session;
 }
 
 const browser = await launch();
@@ -73,7 +91,11 @@ try {
   machine.options.env.OPENAI_BASE_URL = `http://127.0.0.1:${model.address().port}/v1`;
   const page = await visit(browser, await machine.serve(), SIZES.desktop);
   for (const rounds of [10, 1000]) {
-    await load(page, `A session of ${rounds * 10} items`, `${machine.base}/s/${writeSession(machine, rounds)}`);
+    await load(
+      page,
+      `A session of ${rounds * 10} items`,
+      `${machine.base}/s/${writeSession(machine, rounds)}`,
+    );
   }
   await load(page, "The overview of 2 sessions", machine.base);
 
@@ -84,7 +106,9 @@ try {
   await sleep(2000);
   await load(page, `The overview of ${SESSIONS} streaming sessions`, machine.base);
   const all = await page.evaluate(delays, WATCH_MS);
-  console.log(`It is ${rank(all, 0.5)} ms behind; ${rank(all, 0.99)} ms at the 99th percentile of ${all.length} steps`);
+  console.log(
+    `It is ${rank(all, 0.5)} ms behind; ${rank(all, 0.99)} ms at the 99th percentile of ${all.length} steps`,
+  );
 } finally {
   await browser.close();
   await machine.end();

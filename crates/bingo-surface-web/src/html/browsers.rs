@@ -7,24 +7,31 @@ use super::{layout, qr, units};
 use crate::browsers::{Browser, LINK_MINUTES};
 
 pub(crate) fn page(all: &[Browser], own: &Browser) -> Html<String> {
-    layout::page(
-        "Browsers",
-        "",
-        html! {
-            h1 { "Browsers" }
-            p.faint { "Each of these can read every session and run commands as you." }
-            @for browser in all {
-                form.card.browser method="post" action={ "/browsers/" (browser.id) "/revoke" } {
-                    span {
-                        strong { (browser.name) }
-                        span.facts { span { (browser.id) } span { "signed in " (units::ago(browser.since)) } @if browser.id == own.id { span { "this browser" } } }
-                    }
-                    button { @if browser.id == own.id { "Sign out" } @else { "Revoke" } }
+    let content = html! {
+        h1 { "Browsers" }
+        p.faint { "Each of these can read every session and run commands as you." }
+        @for browser in all { (card(browser, browser.id == own.id)) }
+        form method="post" action="/browsers/link" {
+            button { "Sign in another browser" }
+        }
+    };
+    layout::page("Browsers", "", content)
+}
+
+fn card(browser: &Browser, is_own: bool) -> Markup {
+    html! {
+        form.card.browser method="post" action={ "/browsers/" (browser.id) "/revoke" } {
+            span {
+                strong { (browser.name) }
+                span.facts {
+                    span { (browser.id) }
+                    span { "signed in " (units::ago(browser.since)) }
+                    @if is_own { span { "this browser" } }
                 }
             }
-            form method="post" action="/browsers/link" { button { "Sign in another browser" } }
-        },
-    )
+            button { @if is_own { "Sign out" } @else { "Revoke" } }
+        }
+    }
 }
 
 pub(crate) fn link(link: &str) -> Markup {
@@ -32,7 +39,10 @@ pub(crate) fn link(link: &str) -> Markup {
         div.empty role="status" {
             (qr::svg(link))
             p { code { (link) } }
-            p { "It works once, for " (LINK_MINUTES) " minutes. A phone needs an address that it can reach, which " code { "--url" } " sets." }
+            p {
+                "It works once, for " (LINK_MINUTES) " minutes. "
+                "A phone needs an address that it can reach, which " code { "--url" } " sets."
+            }
         }
     }
 }

@@ -1,8 +1,8 @@
-//! What a turn or a session changed, with comments and the way back.
+//! What a turn or a session changed, with forms to comment on it and to rewind it.
 
 use axum::response::Html;
 use bingo_sdk::text::inert;
-use bingo_sdk::{Body, ItemStatus, SessionState, TurnEntry, TurnId, View};
+use bingo_sdk::{Body, ItemStatus, SessionId, SessionState, TurnEntry, TurnId, View};
 use maud::{Markup, html};
 
 use super::diff;
@@ -26,36 +26,40 @@ pub(crate) fn page(
         item.status == ItemStatus::Completed
             && matches!(item.body, Body::Rewind { redo: false, .. })
     });
-    layout::session_page(
-        state,
-        Tab::Changes,
-        html! {
-            main {
-                div.tools {
-                    (layout::turn_picker(turns, chosen))
-                    @if may_redo { (form(id, &[], button("redo", "Redo"))) }
-                    @if state.summary.parent.is_none() { (rewind(state, turns, chosen)) }
-                }
-                @match changes {
-                    View::Diff { text } => {
-                        p.faint { "Choose a line's number to comment on it. The comment goes to the model." }
-                        div #review { (diff::render(text, true)) }
-                        template #comment {
-                            (form(id, &[("place", ""), ("line", "")], html! {
-                                textarea name="text" rows="2" required dir="auto" aria-label="Comment" placeholder="What should change here?" {}
-                                button.primary name="action" value="comment" { "Send comment" }
-                                button type="reset" { "Cancel" }
-                            }))
-                        }
-                    }
-                    other => (layout::empty("No changes", html! { (inert(&other.to_string())) })),
-                }
+    let content = html! {
+        main {
+            div.tools {
+                (layout::turn_picker(turns, chosen))
+                @if may_redo { (form(id, &[], button("redo", "Redo"))) }
+                @if state.summary.parent.is_none() { (rewind(state, turns, chosen)) }
             }
-        },
-    )
+            @match changes {
+                View::Diff { text } => {
+                    p.faint {
+                        "Choose a line's number to comment on it. The comment goes to the model."
+                    }
+                    div #review { (diff::render(text, true)) }
+                    template #comment { (comment_form(id)) }
+                }
+                other => (layout::empty("No changes", html! { (inert(&other.to_string())) })),
+            }
+        }
+    };
+    layout::session_page(state, Tab::Changes, content)
 }
 
-/// To before the chosen turn, or else before the last.
+/// The script copies it below a line of the diff, and fills in the hidden fields.
+fn comment_form(session: SessionId) -> Markup {
+    let fields = html! {
+        textarea name="text" rows="2" required dir="auto" aria-label="Comment"
+            placeholder="What should change here?" {}
+        button.primary name="action" value="comment" { "Send comment" }
+        button type="reset" { "Cancel" }
+    };
+    form(session, &[("place", ""), ("line", "")], fields)
+}
+
+/// The menu that rewinds to before the chosen turn, or else to before the last.
 fn rewind(state: &SessionState, turns: &[TurnEntry], chosen: Option<TurnId>) -> Markup {
     let Some(place) = turns.iter().rposition(|turn| chosen.is_none_or(|chosen| chosen == turn.id))
     else {
@@ -68,7 +72,10 @@ fn rewind(state: &SessionState, turns: &[TurnEntry], chosen: Option<TurnId>) -> 
         details.menu.last {
             summary.button { "Rewind" }
             div.panel {
-                p { "Take back turn " (place + 1) (later) ". Your own edits stay, and Redo undoes this." }
+                p {
+                    "Take back turn " (place + 1) (later)
+                    ". Your own edits stay, and Redo undoes this."
+                }
                 (form(state.summary.id, &hidden, html! {
                     button.primary name="scope" value="all" { "Files and conversation" }
                     button name="scope" value="files" { "Only the files" }

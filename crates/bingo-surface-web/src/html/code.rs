@@ -51,14 +51,20 @@ impl Highlighter {
         let line = inert(line);
         self.budget = self.budget.saturating_sub(line.len() + 1);
         let is_affordable = line.len() <= LONGEST_LINE && self.budget > 0;
-        let pieces =
-            is_affordable.then(|| self.pieces(&line)).flatten().unwrap_or_else(|| vec![("", line)]);
-        html! { @for (class, text) in pieces { @if class.is_empty() { (text) } @else { span class=(class) { (text) } } } }
+        let highlighted = if is_affordable { self.pieces(&line) } else { None };
+        let pieces = highlighted.unwrap_or_else(|| vec![("", line)]);
+        html! {
+            @for (class, text) in pieces {
+                @if class.is_empty() { (text) } @else { span class=(class) { (text) } }
+            }
+        }
     }
 
+    /// Splits a line into runs of text, each with its class.
     fn pieces(&mut self, line: &str) -> Option<Vec<(&'static str, String)>> {
         let (parser, scopes) = self.parser.as_mut()?;
-        let (mut pieces, mut from) = (Vec::<(&str, String)>::new(), 0);
+        let mut pieces = Vec::<(&str, String)>::new();
+        let mut from = 0;
         let changes = parser.parse_line(&format!("{line}\n"), &GRAMMARS).ok()?;
         for (at, change) in
             changes.iter().map(|(at, change)| (*at, Some(change))).chain([(line.len(), None)])
@@ -75,7 +81,9 @@ impl Highlighter {
                 _ => pieces.push((class, line[from..to].into())),
             }
             from = to;
-            change.into_iter().try_for_each(|change| scopes.apply(change)).ok()?;
+            if let Some(change) = change {
+                scopes.apply(change).ok()?;
+            }
         }
         Some(pieces)
     }

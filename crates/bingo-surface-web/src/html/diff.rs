@@ -1,5 +1,7 @@
 //! A unified diff, by file. The style sheet sets its sides next to each other where there is room.
 
+use std::mem;
+
 use bingo_client::diff::{Kind, classify};
 use bingo_sdk::text::inert;
 use maud::{Markup, html};
@@ -25,9 +27,12 @@ struct Line<'a> {
     text: &'a str,
 }
 
-/// What stands before the first file, and the files.
+/// Gives the lines before the first file, and the files.
 fn parse(diff: &str) -> (Vec<&str>, Vec<File<'_>>) {
-    let (mut summary, mut files, mut old, mut new) = (Vec::new(), Vec::<File>::new(), 0_u64, 0_u64);
+    let mut summary = Vec::new();
+    let mut files = Vec::<File>::new();
+    let mut old = 0_u64;
+    let mut new = 0_u64;
     for (kind, text) in classify(diff) {
         if kind == Kind::File && text.starts_with('-') || kind == Kind::Hunk && files.is_empty() {
             files.push(File::default());
@@ -43,12 +48,10 @@ fn parse(diff: &str) -> (Vec<&str>, Vec<File<'_>>) {
                 let start = |sign| text.split(sign).nth(1)?.split([',', ' ']).next()?.parse().ok();
                 old = start('-').unwrap_or(1);
                 new = start('+').unwrap_or(1);
-                file.lines.extend((!file.lines.is_empty()).then_some(Line {
-                    kind,
-                    old,
-                    new,
-                    text,
-                }));
+                // A hunk's header is shown only as a gap between two hunks.
+                if !file.lines.is_empty() {
+                    file.lines.push(Line { kind, old, new, text });
+                }
             }
             _ => {
                 file.lines.push(Line { kind, old, new, text: text.get(1..).unwrap_or(text) });
@@ -67,7 +70,13 @@ pub(super) fn counts(diff: &str) -> Markup {
 }
 
 fn count_marks(added: usize, removed: usize) -> Markup {
-    html! { span.counts { span.good { "+" (added) } " " span.bad { "−" (removed) } } }
+    html! {
+        span.counts {
+            span.good { "+" (added) }
+            " "
+            span.bad { "−" (removed) }
+        }
+    }
 }
 
 pub(super) fn render(diff: &str, takes_comments: bool) -> Markup {
@@ -101,8 +110,9 @@ pub(super) fn render(diff: &str, takes_comments: bool) -> Markup {
 fn lines(file: &File, takes_comments: bool, is_highlighted: bool) -> Markup {
     let language =
         file.name.rsplit(['.', '/']).next().filter(|_| is_highlighted).unwrap_or_default();
-    let (mut old_side, mut new_side) = (Highlighter::new(language), Highlighter::new(language));
-    // One line of a file is a tab stop, and the arrows lead to the others.
+    let mut old_side = Highlighter::new(language);
+    let mut new_side = Highlighter::new(language);
+    // Only a file's first line is a tab stop. The arrow keys lead to the others.
     let mut tab_index = 0;
     let mut row = |class: &str, number: u64, line: &Line, side: &mut Highlighter| {
         let (sign, verb) = match line.kind {
@@ -113,18 +123,22 @@ fn lines(file: &File, takes_comments: bool, is_highlighted: bool) -> Markup {
         html! {
             div class={ "row " (class) } {
                 @if takes_comments && class != "twin" {
-                    button.number type="button" tabindex=(std::mem::replace(&mut tab_index, -1)) data-place={ (verb) " " (number) } aria-label={ "Comment on " (verb) " " (number) } { (number) }
-                } @else { span.number { (number) } }
+                    button.number type="button" tabindex=(mem::replace(&mut tab_index, -1))
+                        data-place={ (verb) " " (number) }
+                        aria-label={ "Comment on " (verb) " " (number) } {
+                        (number)
+                    }
+                } @else {
+                    span.number { (number) }
+                }
                 span.sign { (sign) }
                 code { (side.line(line.text)) }
             }
         }
     };
     let is_change = |line: &Line| matches!(line.kind, Kind::Added | Kind::Removed);
-    let has_two_sides = file.lines.iter().any(|line| line.kind == Kind::Kept)
-        || [Kind::Added, Kind::Removed]
-            .iter()
-            .all(|kind| file.lines.iter().any(|line| line.kind == *kind));
+    let has = |kind: Kind| file.lines.iter().any(|line| line.kind == kind);
+    let has_two_sides = has(Kind::Kept) || (has(Kind::Added) && has(Kind::Removed));
     html! {
         div.diff.sides[has_two_sides] {
             @for block in file.lines.chunk_by(|one, next| is_change(one) && is_change(next)) {
@@ -132,10 +146,21 @@ fn lines(file: &File, takes_comments: bool, is_highlighted: bool) -> Markup {
                 @match first.kind {
                     Kind::Hunk => div.gap { "⋯" },
                     Kind::Remark => div.gap { (inert(first.text)) },
-                    Kind::Kept => div.pair { (row("twin", first.old, first, &mut old_side)) (row("kept", first.new, first, &mut new_side)) },
+                    Kind::Kept => div.pair {
+                        (row("twin", first.old, first, &mut old_side))
+                        (row("kept", first.new, first, &mut new_side))
+                    },
                     _ => div.pair {
-                        div { @for line in block.iter().filter(|it| it.kind == Kind::Removed) { (row("removed", line.old, line, &mut old_side)) } }
-                        div { @for line in block.iter().filter(|it| it.kind == Kind::Added) { (row("added", line.new, line, &mut new_side)) } }
+                        div {
+                            @for line in block.iter().filter(|it| it.kind == Kind::Removed) {
+                                (row("removed", line.old, line, &mut old_side))
+                            }
+                        }
+                        div {
+                            @for line in block.iter().filter(|it| it.kind == Kind::Added) {
+                                (row("added", line.new, line, &mut new_side))
+                            }
+                        }
                     },
                 }
             }

@@ -18,9 +18,6 @@ pub(super) fn button(action: &str, label: &str) -> Markup {
 
 /// Submits `input` as if it had been typed.
 pub(super) fn shortcut(session: SessionId, label: &str, input: &str) -> Markup {
-    form(
-        session,
-        &[("text", input)],
-        html! { button name="action" value="send" title=(input) { (label) } },
-    )
+    let send = html! { button name="action" value="send" title=(input) { (label) } };
+    form(session, &[("text", input)], send)
 }

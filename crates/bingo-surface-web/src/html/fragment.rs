@@ -6,7 +6,8 @@ use maud::{Markup, Render, html};
 
 pub(crate) struct Fragment {
     pub(crate) id: String,
-    /// The script leaves an element alone that has this version, with whatever is typed in it.
+    /// A hash of the content. The script keeps an element whose version is unchanged, so that what
+    /// was typed in it is not lost.
     pub(crate) version: u64,
     pub(crate) html: Markup,
 }
@@ -18,10 +19,12 @@ pub(crate) struct List {
 
 impl Fragment {
     pub(crate) fn new(id: impl Into<String>, content: Markup) -> Self {
-        let (id, mut hasher) = (id.into(), DefaultHasher::new());
+        let id = id.into();
+        let mut hasher = DefaultHasher::new();
         content.0.hash(&mut hasher);
         let version = hasher.finish();
-        Self { html: html! { div id=(id) data-version=(version) { (content) } }, id, version }
+        let html = html! { div id=(id) data-version=(version) { (content) } };
+        Self { id, version, html }
     }
 }
 
@@ -31,15 +34,19 @@ impl List {
     }
 
     pub(crate) fn single(id: &'static str, content: Markup) -> Self {
-        Self::new(
-            id,
-            (!content.0.is_empty()).then(|| Fragment::new(format!("{id}-content"), content)),
-        )
+        if content.0.is_empty() {
+            return Self::new(id, []);
+        }
+        Self::new(id, [Fragment::new(format!("{id}-content"), content)])
     }
 }
 
 impl Render for List {
     fn render(&self) -> Markup {
-        html! { div id=(self.id) { @for fragment in &self.fragments { (fragment.html) } } }
+        html! {
+            div id=(self.id) {
+                @for fragment in &self.fragments { (fragment.html) }
+            }
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! One entry of a transcript. What is folded is fetched when it is opened.
 
+use std::slice;
+
 use bingo_sdk::text::{glimpse, inert};
 use bingo_sdk::{
     Answer, Body, InterruptReason, Item, ItemId, ItemStatus, Origin, Part, Preview, SessionId,
@@ -25,7 +27,10 @@ pub(crate) fn fragment(session: SessionId, item: &Item) -> Fragment {
 fn content(session: SessionId, item: &Item) -> Markup {
     let folded = |class: &str, summary: Markup| {
         html! {
-            details class={ "step " (class) } data-source={ "/s/" (session) "/item/" (item.id) } { summary { (summary) } div.unfolded {} }
+            details class={ "step " (class) } data-source={ "/s/" (session) "/item/" (item.id) } {
+                summary { (summary) }
+                div.unfolded {}
+            }
         }
     };
     let remark = |text: &str| html! { p.remark { (inert(text)) } };
@@ -42,32 +47,62 @@ fn content(session: SessionId, item: &Item) -> Markup {
             Body::User { parts, origin: Origin::User { .. } } => {
                 @let text = Part::plain_text(parts);
                 article.user aria-label="Prompt" {
-                    @if text.len() > LONGEST_UNFOLDED { (folded("", html! { span.subject { (glimpse(&text, 200)) } })) } @else { (user_parts(parts)) }
+                    @if text.len() > LONGEST_UNFOLDED {
+                        (folded("", html! { span.subject { (glimpse(&text, 200)) } }))
+                    } @else {
+                        (user_parts(parts))
+                    }
                 }
             }
-            Body::User { parts, .. } => (folded("", html! { span.tool { "note" } span.subject { (glimpse(&Part::plain_text(parts), 120)) } })),
-            Body::Assistant { text } => div.prose dir="auto" { (markdown::render(text, !item.is_open())) },
+            Body::User { parts, .. } => (folded("", labelled("note", &Part::plain_text(parts)))),
+            Body::Assistant { text } => div.prose dir="auto" {
+                (markdown::render(text, !item.is_open()))
+            },
             Body::Reasoning { text } if text.trim().is_empty() => {}
-            Body::Reasoning { text } => (folded("", html! { span.tool { "thinking" } span.subject { (glimpse(text, 120)) } })),
+            Body::Reasoning { text } => (folded("", labelled("thinking", text))),
             Body::ToolCall(call) => {
                 (folded(item.status.as_str(), call_summary(call, &item.status)))
-                @if let Some(progress) = &call.progress { pre.tail { (inert(&last_lines(progress))) } }
-                @for part in call.output.iter().flat_map(|it| &it.parts).filter(|part| matches!(part, Part::Image { .. })) { (user_parts(std::slice::from_ref(part))) }
+                @if let Some(progress) = &call.progress {
+                    pre.tail { (inert(&last_lines(progress))) }
+                }
+                @for part in call.output.iter().flat_map(|it| &it.parts) {
+                    @if matches!(part, Part::Image { .. }) { (user_parts(slice::from_ref(part))) }
+                }
             }
             Body::Action { name, view, .. } => (shown(&format!("/{name}"), view)),
             Body::Rewind { view, redo, .. } => {
                 (shown("Rewind", view))
-                @if !redo && item.status == ItemStatus::Completed { (form::form(session, &[], form::button("redo", "Redo"))) }
+                @if !redo && item.status == ItemStatus::Completed {
+                    (form::form(session, &[], form::button("redo", "Redo")))
+                }
             }
             Body::Compaction { error: Some(error), .. } => p.remark.warning { (inert(error)) },
-            Body::Compaction { .. } => (remark(if item.is_open() { "Summarising the history…" } else { "The history was summarised" })),
+            Body::Compaction { .. } if item.is_open() => (remark("Summarising the history…")),
+            Body::Compaction { .. } => (remark("The history was summarised")),
             Body::Interruption { reason: InterruptReason::User } => (remark("Interrupted")),
             Body::Interruption { .. } => (remark("Interrupted, since bingo stopped")),
-            Body::Notice { level, text, .. } => p class={ "remark " (level.as_str()) } { (inert(text)) },
-            Body::QuestionAnswer(receipt) => @if let Answer::Text { text } = &receipt.answer { article.user aria-label="Answer" { div.plain dir="auto" { (inert(text)) } } },
+            Body::Notice { level, text, .. } => p class={ "remark " (level.as_str()) } {
+                (inert(text))
+            },
+            Body::QuestionAnswer(receipt) => @if let Answer::Text { text } = &receipt.answer {
+                article.user aria-label="Answer" {
+                    div.plain dir="auto" { (inert(text)) }
+                }
+            },
             _ => {}
         }
     }
+}
+
+fn labelled(label: &str, text: &str) -> Markup {
+    html! {
+        span.tool { (label) }
+        span.subject { (glimpse(text, 120)) }
+    }
+}
+
+fn output_view(call: &ToolCall) -> Option<&View> {
+    call.output.as_ref()?.view.as_ref()
 }
 
 fn last_lines(text: &str) -> String {
@@ -86,7 +121,7 @@ fn call_summary(call: &ToolCall, status: &ItemStatus) -> Markup {
     html! {
         span.tool { (glimpse(&call.name, 64)) }
         span.subject { (glimpse(&call.label().subject, 200)) }
-        @if let Some(View::Diff { text }) = call.output.as_ref().and_then(|it| it.view.as_ref()) { (diff::counts(text)) }
+        @if let Some(View::Diff { text }) = output_view(call) { (diff::counts(text)) }
         span.outcome { (outcome) }
     }
 }
@@ -96,34 +131,44 @@ fn user_parts(parts: &[Part]) -> Markup {
         @for part in parts {
             @match part {
                 Part::Text { text } => div.plain dir="auto" { (inert(text)) },
-                Part::Image { blob, .. } => a href={ "/blob/" (blob) } { img src={ "/blob/" (blob) } alt="An attached image" loading="lazy"; },
+                Part::Image { blob, .. } => a href={ "/blob/" (blob) } {
+                    img src={ "/blob/" (blob) } alt="An attached image" loading="lazy";
+                },
                 _ => {}
             }
         }
     }
 }
 
-/// What its fold holds.
+/// What a folded item shows once it is opened.
 pub(crate) fn unfolded(session: SessionId, item: &Item) -> Markup {
     html! {
         @match &item.body {
             Body::User { parts, .. } => (user_parts(parts)),
-            Body::Reasoning { text } => div.prose.faint dir="auto" { (markdown::render(text, true)) },
-            Body::Action { view, .. } | Body::Rewind { view, .. } => (view::render(session, view)),
-            Body::ToolCall(call) => @match call.output.as_ref().and_then(|output| output.view.as_ref()) {
-                Some(view) => (view::render(session, view)),
-                None => {
-                    @match call.label().command() {
-                        Some(command) => (code::block(command, "bash")),
-                        None => (view::render(session, &Preview::of_input(&call.name, &call.input).view)),
-                    }
-                    @if let Some(output) = &call.output {
-                        (code::block(&Part::plain_text(&output.parts), ""))
-                        @if let Some(blob) = &output.blob { a href={ "/blob/" (blob) } { "The whole output" } }
-                    }
-                }
+            Body::Reasoning { text } => div.prose.faint dir="auto" {
+                (markdown::render(text, true))
             },
+            Body::Action { view, .. } | Body::Rewind { view, .. } => (view::render(session, view)),
+            Body::ToolCall(call) => (unfolded_call(session, call)),
             _ => {}
+        }
+    }
+}
+
+fn unfolded_call(session: SessionId, call: &ToolCall) -> Markup {
+    if let Some(view) = output_view(call) {
+        return view::render(session, view);
+    }
+    html! {
+        @match call.label().command() {
+            Some(command) => (code::block(command, "bash")),
+            None => (view::render(session, &Preview::of_input(&call.name, &call.input).view)),
+        }
+        @if let Some(output) = &call.output {
+            (code::block(&Part::plain_text(&output.parts), ""))
+            @if let Some(blob) = &output.blob {
+                a href={ "/blob/" (blob) } { "The whole output" }
+            }
         }
     }
 }

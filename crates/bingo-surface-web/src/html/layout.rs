@@ -33,7 +33,7 @@ fn document(title: &str, body: Markup) -> Html<String> {
     Html(page.0)
 }
 
-/// What an address gives without the key. Its script asks for that address again, with the key.
+/// The answer to a request that lacks the key. Its script fetches the address again, with the key.
 pub(crate) fn loader() -> Html<String> {
     let body = html! {
         body {
@@ -49,17 +49,15 @@ pub(crate) fn loader() -> Html<String> {
 
 /// `watched` is the query of the page's socket.
 fn frame(title: &str, watched: &str, class: &str, bar: Markup, content: Markup) -> Html<String> {
-    document(
-        title,
-        html! {
-            body class=(class) data-watched=(watched) {
-                header.bar { (bar) }
-                div #connection role="status" {}
-                (content)
-                div #alerts hidden {}
-            }
-        },
-    )
+    let body = html! {
+        body class=(class) data-watched=(watched) {
+            header.bar { (bar) }
+            div #connection role="status" {}
+            (content)
+            div #alerts hidden {}
+        }
+    };
+    document(title, body)
 }
 
 pub(super) fn page(title: &str, watched: &str, content: Markup) -> Html<String> {
@@ -67,7 +65,9 @@ pub(super) fn page(title: &str, watched: &str, content: Markup) -> Html<String> 
         a.brand href="/" { "bingo" span.count hidden {} }
         nav aria-label="Site" {
             a href="/browsers" { "Browsers" }
-            a.button.primary href="/new" aria-label="New session" { span { "New" span.optional { " session" } } }
+            a.button.primary href="/new" aria-label="New session" {
+                span { "New" span.optional { " session" } }
+            }
         }
     };
     frame(title, watched, "", bar, html! { main { (content) } })
@@ -78,7 +78,8 @@ pub(super) fn title_of(summary: &Summary) -> String {
 }
 
 pub(super) fn session_page(state: &SessionState, tab: Tab, content: Markup) -> Html<String> {
-    let (id, title) = (state.summary.id, title_of(&state.summary));
+    let id = state.summary.id;
+    let title = title_of(&state.summary);
     let tabs = [
         (Tab::Chat, "", "Chat"),
         (Tab::Changes, "/changes", "Changes"),
@@ -89,7 +90,9 @@ pub(super) fn session_page(state: &SessionState, tab: Tab, content: Markup) -> H
         h1 dir="auto" { (title) }
         nav.tabs aria-label="Session" {
             @for (own, path, name) in tabs {
-                a href={ "/s/" (id) (path) } aria-current=[(own == tab).then_some("page")] { (name) }
+                a href={ "/s/" (id) (path) } aria-current=[(own == tab).then_some("page")] {
+                    (name)
+                }
             }
         }
     };
@@ -123,21 +126,28 @@ pub(super) fn turn_picker(turns: &[TurnEntry], chosen: Option<TurnId>) -> Markup
 }
 
 pub(super) fn empty(heading: &str, advice: Markup) -> Markup {
-    html! { div.empty { h2 { (heading) } p { (advice) } } }
+    html! {
+        div.empty {
+            h2 { (heading) }
+            p { (advice) }
+        }
+    }
 }
 
 /// A page for an error. It has no socket, and so does not load itself again.
 pub(crate) fn message(heading: &str, advice: &str) -> Html<String> {
-    document(
-        heading,
-        html! {
-            body {
-                header.bar { a.brand href="/" { "bingo" } }
-                main.empty {
-                    h1 { (heading) }
-                    p { @for (place, text) in advice.split('`').enumerate() { @if place % 2 == 1 { code { (text) } } @else { (text) } } }
+    let body = html! {
+        body {
+            header.bar { a.brand href="/" { "bingo" } }
+            main.empty {
+                h1 { (heading) }
+                p {
+                    @for (place, text) in advice.split('`').enumerate() {
+                        @if place % 2 == 1 { code { (text) } } @else { (text) }
+                    }
                 }
             }
-        },
-    )
+        }
+    };
+    document(heading, body)
 }

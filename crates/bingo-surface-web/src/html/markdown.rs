@@ -1,5 +1,6 @@
 //! A model's Markdown. It can hold no markup, and nothing in it makes the browser fetch anything.
 
+use bingo_client::markdown::without_markup;
 use bingo_sdk::text::inert;
 use maud::{Markup, PreEscaped};
 use pulldown_cmark::{CodeBlockKind, Event, Tag, TagEnd};
@@ -8,38 +9,37 @@ use super::code;
 
 /// Code in a text that is not whole yet is rendered many times, so it is left plain.
 pub(super) fn render(text: &str, is_whole: bool) -> Markup {
-    let (text, mut html) = (inert(text), String::new());
+    let text = inert(text);
+    // The language and the text of the open code block.
     let mut block: Option<(String, String)> = None;
-    let events =
-        bingo_client::markdown::without_markup(&text).flat_map(|event| match (event, &mut block) {
-            (Event::Start(Tag::CodeBlock(kind)), _) => {
-                let language = match kind {
-                    CodeBlockKind::Fenced(info) if is_whole => {
-                        info.split([' ', ',']).next().unwrap_or_default().to_owned()
-                    }
-                    _ => String::new(),
-                };
-                block = Some((language, String::new()));
-                Vec::new()
-            }
-            (Event::Text(text), Some((_, code))) => {
-                code.push_str(&text);
-                Vec::new()
-            }
-            (Event::End(TagEnd::CodeBlock), _) => Vec::from_iter(
-                block
-                    .take()
-                    .map(|(language, text)| Event::Html(code::block(&text, &language).0.into())),
-            ),
-            // An alignment would be an inline style, which the page's policy forbids.
-            (Event::Start(Tag::Table(_)), _) => {
-                let wrapper =
-                    r#"<div class="scrolls" tabindex="0" role="group" aria-label="Table">"#;
-                vec![Event::Html(wrapper.into()), Event::Start(Tag::Table(Vec::new()))]
-            }
-            (end @ Event::End(TagEnd::Table), _) => vec![end, Event::Html("</div>".into())],
-            (event, _) => vec![event],
-        });
+    let events = without_markup(&text).flat_map(|event| match (event, &mut block) {
+        (Event::Start(Tag::CodeBlock(kind)), _) => {
+            let language = match kind {
+                CodeBlockKind::Fenced(info) if is_whole => {
+                    info.split([' ', ',']).next().unwrap_or_default().to_owned()
+                }
+                _ => String::new(),
+            };
+            block = Some((language, String::new()));
+            Vec::new()
+        }
+        (Event::Text(text), Some((_, code))) => {
+            code.push_str(&text);
+            Vec::new()
+        }
+        (Event::End(TagEnd::CodeBlock), _) => match block.take() {
+            Some((language, text)) => vec![Event::Html(code::block(&text, &language).0.into())],
+            None => Vec::new(),
+        },
+        // An alignment would be an inline style, which the page's policy forbids.
+        (Event::Start(Tag::Table(_)), _) => {
+            let wrapper = r#"<div class="scrolls" tabindex="0" role="group" aria-label="Table">"#;
+            vec![Event::Html(wrapper.into()), Event::Start(Tag::Table(Vec::new()))]
+        }
+        (end @ Event::End(TagEnd::Table), _) => vec![end, Event::Html("</div>".into())],
+        (event, _) => vec![event],
+    });
+    let mut html = String::new();
     pulldown_cmark::html::push_html(&mut html, events);
     // An entity such as `&#8238;` has become its character by now.
     PreEscaped(inert(&html))
@@ -49,11 +49,14 @@ pub(super) fn render(text: &str, is_whole: bool) -> Markup {
 mod tests {
     #[test]
     fn nothing_in_a_text_is_markup_or_is_fetched() {
-        let text = "<img src=x onerror=a()> ![pixel](https://a.test/p) [x](javascript:a()) [y](/login/z)\n\n```\"><b>\n</code><b>\n```\n\n<script>a()</script>";
+        let text = "<img src=x onerror=a()> ![pixel](https://a.test/p) [x](javascript:a()) \
+            [y](/login/z)\n\n```\"><b>\n</code><b>\n```\n\n<script>a()</script>";
         assert_eq!(
             super::render(text, true).0,
-            "<p>&lt;img src=x onerror=a()&gt; <a href=\"https://a.test/p\">pixel</a> x (javascript:a()) y (/login/z)</p>\n\
-             <pre><code>&lt;/code&gt;&lt;b&gt;</code></pre><pre><code>&lt;script&gt;a()&lt;/script&gt;</code></pre>"
+            "<p>&lt;img src=x onerror=a()&gt; <a href=\"https://a.test/p\">pixel</a> \
+             x (javascript:a()) y (/login/z)</p>\n\
+             <pre><code>&lt;/code&gt;&lt;b&gt;</code></pre>\
+             <pre><code>&lt;script&gt;a()&lt;/script&gt;</code></pre>"
         );
     }
 }

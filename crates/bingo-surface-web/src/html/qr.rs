@@ -20,11 +20,16 @@ pub fn qr_as_text(link: &str, has_colours: bool) -> String {
 
 pub(super) fn svg(link: &str) -> Markup {
     let Some(code) = encode(link) else { return html! {} };
-    let (width, colors) = (code.width(), code.to_colors());
+    let width = code.width();
+    let colors = code.to_colors();
     let dark = colors.iter().enumerate().filter(|(_, color)| **color == Color::Dark);
     let squares = String::from_iter(
         dark.map(|(at, _)| format!("M{} {}h1v1h-1z", at % width + MARGIN, at / width + MARGIN)),
     );
     let size = width + 2 * MARGIN;
-    html! { svg.qr viewBox={ "0 0 " (size) " " (size) } role="img" aria-label="The link as a QR code" { path d=(squares) {} } }
+    html! {
+        svg.qr viewBox={ "0 0 " (size) " " (size) } role="img" aria-label="The link as a QR code" {
+            path d=(squares) {}
+        }
+    }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use axum::response::Html;
 use bingo_sdk::Mode;
-use maud::html;
+use maud::{Markup, html};
 
 use super::layout;
 
@@ -25,30 +25,61 @@ const MODES: [(Mode, &str); 5] = [
 ];
 
 pub(crate) fn page(choices: &Choices) -> Html<String> {
-    layout::page(
-        "New session",
-        "",
-        html! {
-            h1 { "New session" }
-            form.fields method="post" action="/new" data-draft {
-                label { "Task" textarea name="text" rows="4" required autofocus dir="auto" placeholder="What should bingo do?" {} }
-                label { "Project" input name="folder" required list="folders" value=(choices.folder) autocapitalize="off" spellcheck="false"; }
-                div.two {
-                    label { "Model" input name="model" list="models" value=[choices.model] placeholder="As configured" autocapitalize="off" spellcheck="false"; }
-                    label {
-                        "Mode"
-                        select name="mode" {
-                            option value="" { "As configured" }
-                            @for (mode, meaning) in &MODES { option value=(mode) selected[choices.mode == Some(mode)] { (mode) ": " (meaning) } }
-                        }
-                    }
-                    label { "Goal" input name="until" placeholder="cargo test" autocapitalize="off" spellcheck="false"; small { "Optional. Work goes on until this command passes." } }
-                    label { "Worktree" input name="worktree" placeholder="fix-login" autocapitalize="off" spellcheck="false"; small { "Optional. A copy of the project, on a branch of its own." } }
-                }
-                button.primary { "Start" }
-                datalist #folders { @for folder in choices.folders { option value=(folder.display()) {} } }
-                datalist #models { @for model in choices.models { option value=(model) {} } }
+    let content = html! {
+        h1 { "New session" }
+        form.fields method="post" action="/new" data-draft {
+            label {
+                "Task"
+                textarea name="text" rows="4" required autofocus dir="auto"
+                    placeholder="What should bingo do?" {}
             }
-        },
-    )
+            label {
+                "Project"
+                input name="folder" required list="folders" value=(choices.folder)
+                    autocapitalize="off" spellcheck="false";
+            }
+            div.two {
+                label {
+                    "Model"
+                    input name="model" list="models" value=[choices.model]
+                        placeholder="As configured" autocapitalize="off" spellcheck="false";
+                }
+                label {
+                    "Mode"
+                    (mode_picker(choices.mode))
+                }
+                label {
+                    "Goal"
+                    input name="until" placeholder="cargo test"
+                        autocapitalize="off" spellcheck="false";
+                    small { "Optional. Work goes on until this command passes." }
+                }
+                label {
+                    "Worktree"
+                    input name="worktree" placeholder="fix-login"
+                        autocapitalize="off" spellcheck="false";
+                    small { "Optional. A copy of the project, on a branch of its own." }
+                }
+            }
+            button.primary { "Start" }
+            datalist #folders {
+                @for folder in choices.folders { option value=(folder.display()) {} }
+            }
+            datalist #models {
+                @for model in choices.models { option value=(model) {} }
+            }
+        }
+    };
+    layout::page("New session", "", content)
+}
+
+fn mode_picker(chosen: Option<&Mode>) -> Markup {
+    html! {
+        select name="mode" {
+            option value="" { "As configured" }
+            @for (mode, meaning) in &MODES {
+                option value=(mode) selected[chosen == Some(mode)] { (mode) ": " (meaning) }
+            }
+        }
+    }
 }

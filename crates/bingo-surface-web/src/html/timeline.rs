@@ -1,5 +1,7 @@
 //! A picture of a run: its requests, calls and waits, above its context and its cost.
 
+use std::cmp::Reverse;
+
 use axum::response::Html;
 use bingo_sdk::{SessionState, TurnEntry, TurnId};
 use maud::{Markup, html};
@@ -8,7 +10,7 @@ use super::layout::{self, Tab};
 use super::units::{dollars, duration, tokens};
 use crate::run::{Lane, Run};
 
-/// A chart is so many units wide, however wide it is drawn.
+/// The width of a chart in SVG units. The browser scales it to the page.
 const WIDTH: f64 = 1000.0;
 const HEIGHT: f64 = 100.0;
 const LEAST_WIDTH: f64 = 3.0;
@@ -26,35 +28,67 @@ pub(crate) fn page(
     chosen: Option<TurnId>,
     run: &Run,
 ) -> Html<String> {
+    let content = html! {
+        main {
+            div.tools { (layout::turn_picker(turns, chosen)) }
+            @if run.spans.is_empty() {
+                @let advice = html! { "Requests, calls and waits show up here." };
+                (layout::empty("Nothing has run yet", advice))
+            } @else {
+                (charts(run))
+                p.faint { "The time between turns is left out." }
+                h2 { "The longest steps" }
+                (longest_steps(run))
+            }
+        }
+    };
+    layout::session_page(state, Tab::Timeline, content)
+}
+
+fn charts(run: &Run) -> Markup {
     let context = Vec::from_iter(run.samples.iter().map(|it| (it.at, it.context)));
     let cost = Vec::from_iter(run.samples.iter().filter_map(|it| Some((it.at, it.micro_dollars?))));
+    html! {
+        div.charts {
+            @for (lane, class, name) in LANES { (self::lane(run, lane, class, name)) }
+            (chart(run, &context, "Context", |most| format!("up to {} tokens", tokens(most))))
+            @if cost.is_empty() {
+                p.faint { "The model has no price, so there is no cost to show." }
+            } @else {
+                (chart(run, &cost, "Cost", dollars))
+            }
+            div.axis.faint {
+                span { "0" }
+                span { (duration(run.length / 2)) }
+                span { (duration(run.length)) }
+            }
+        }
+    }
+}
+
+fn longest_steps(run: &Run) -> Markup {
     let mut longest = Vec::from_iter(&run.spans);
-    longest.sort_by_key(|span| std::cmp::Reverse(span.length));
-    layout::session_page(
-        state,
-        Tab::Timeline,
-        html! {
-            main {
-                div.tools { (layout::turn_picker(turns, chosen)) }
-                @if run.spans.is_empty() {
-                    (layout::empty("Nothing has run yet", html! { "Requests, calls and waits show up here." }))
-                } @else {
-                    div.charts {
-                        @for (lane, class, name) in LANES { (self::lane(run, lane, class, name)) }
-                        (chart(run, &context, "Context", |most| format!("up to {} tokens", tokens(most))))
-                        @if cost.is_empty() { p.faint { "The model has no price, so there is no cost to show." } } @else { (chart(run, &cost, "Cost", dollars)) }
-                        div.axis.faint { span { "0" } span { (duration(run.length / 2)) } span { (duration(run.length)) } }
-                    }
-                    p.faint { "The time between turns is left out." }
-                    h2 { "The longest steps" }
-                    table.steps {
-                        thead { tr { th { "Step" } th { "From" } th { "Took" } } }
-                        tbody { @for span in longest.iter().take(LONGEST_LISTED) { tr { td { (span.label) } td { (duration(span.start)) } td { (duration(span.length)) } } } }
+    longest.sort_by_key(|span| Reverse(span.length));
+    html! {
+        table.steps {
+            thead {
+                tr {
+                    th { "Step" }
+                    th { "From" }
+                    th { "Took" }
+                }
+            }
+            tbody {
+                @for span in longest.iter().take(LONGEST_LISTED) {
+                    tr {
+                        td { (span.label) }
+                        td { (duration(span.start)) }
+                        td { (duration(span.length)) }
                     }
                 }
             }
-        },
-    )
+        }
+    }
 }
 
 fn x_of(run: &Run, time: u64) -> f64 {
@@ -64,8 +98,14 @@ fn x_of(run: &Run, time: u64) -> f64 {
 fn figure(name: &str, total: &str, class: &str, marks: Markup) -> Markup {
     html! {
         figure class=(class) {
-            figcaption { strong { (name) } span.faint { (total) } }
-            svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } preserveAspectRatio="none" role="img" aria-label={ (name) ": " (total) } { (marks) }
+            figcaption {
+                strong { (name) }
+                span.faint { (total) }
+            }
+            svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } preserveAspectRatio="none"
+                role="img" aria-label={ (name) ": " (total) } {
+                (marks)
+            }
         }
     }
 }
@@ -75,26 +115,23 @@ fn lane(run: &Run, lane: Lane, class: &str, name: &str) -> Markup {
     let total =
         format!("{} · {}", spans.len(), duration(spans.iter().map(|span| span.length).sum()));
     let mut marks = Vec::from_iter(spans.iter().map(|span| {
-        (
-            x_of(run, span.start).min(WIDTH - LEAST_WIDTH),
-            x_of(run, span.length).max(LEAST_WIDTH),
-            span,
-        )
+        let x = x_of(run, span.start).min(WIDTH - LEAST_WIDTH);
+        let width = x_of(run, span.length).max(LEAST_WIDTH);
+        (x, width, span)
     }));
-    // A long run has more steps than a screen has dots.
-    marks.dedup_by(|next, drawn| {
-        next.0 + next.1 <= drawn.0 + drawn.1 + 1.0 && next.0 >= drawn.0 && !next.2.has_failed
+    // A long run has more steps than a screen has pixels, so a mark that the one before it covers
+    // is left out.
+    marks.dedup_by(|(x, width, span), (drawn_x, drawn_width, _)| {
+        *x + *width <= *drawn_x + *drawn_width + 1.0 && *x >= *drawn_x && !span.has_failed
     });
-    figure(
-        name,
-        &total,
-        &format!("lane {class}"),
-        html! {
-            @for (x, width, span) in marks {
-                rect.failed[span.has_failed] x=(x) width=(width) height=(HEIGHT) { title { (span.label) ", " (duration(span.length)) } }
+    let rectangles = html! {
+        @for (x, width, span) in marks {
+            rect.failed[span.has_failed] x=(x) width=(width) height=(HEIGHT) {
+                title { (span.label) ", " (duration(span.length)) }
             }
-        },
-    )
+        }
+    };
+    figure(name, &total, &format!("lane {class}"), rectangles)
 }
 
 fn chart(run: &Run, values: &[(u64, u64)], name: &str, total: impl Fn(u64) -> String) -> Markup {
@@ -104,10 +141,6 @@ fn chart(run: &Run, values: &[(u64, u64)], name: &str, total: impl Fn(u64) -> St
     }));
     points.dedup_by(|next, drawn| next.0 == drawn.0 && (next.1 - drawn.1).abs() < 1.0);
     let steps = String::from_iter(points.iter().map(|(x, y)| format!("H{x}V{y:.0}")));
-    figure(
-        name,
-        &total(most),
-        "chart",
-        html! { path d={ "M0 " (HEIGHT) (steps) "H" (WIDTH) "V" (HEIGHT) } {} },
-    )
+    let area = html! { path d={ "M0 " (HEIGHT) (steps) "H" (WIDTH) "V" (HEIGHT) } {} };
+    figure(name, &total(most), "chart", area)
 }

@@ -53,7 +53,8 @@ async function inspect(page, name) {
   for (const colorScheme of ["light", "dark"]) {
     await page.emulateMedia({ colorScheme });
     const file = `${name}-${page.viewportSize().width}-${colorScheme}.png`;
-    if (process.env.SCREENSHOTS) await page.screenshot({ path: `${process.env.SCREENSHOTS}/${file}` });
+    if (process.env.SCREENSHOTS)
+      await page.screenshot({ path: `${process.env.SCREENSHOTS}/${file}` });
     assert.deepEqual([...(await flaws(page)), ...page.faults], [], file);
   }
 }
@@ -70,23 +71,35 @@ for (const size of Object.keys(SIZES)) {
       { text: "Run the tests", status: "todo" },
     ];
     const change = { old_string: "item.price for", new_string: "item.price * item.quantity for" };
-    const { page } = await setUp(t, size, [
-      { when: "Find the callers", text: "Only `checkout.py` calls it." },
-      {
-        reasoning: "The total seems to ignore quantities.",
-        text: "I will look at the cart first.",
-        tools: [call("read", { path: "cart.py" }), call("agent", { prompt: "Find the callers of total" })],
-        usage: usage(3000),
-        delay_ms: 60,
-      },
-      { tools: [call("tasks", { tasks }), call("edit", { path: "cart.py", ...change })], usage: usage(9000), delay_ms: 90 },
-      {
-        text: "The total now **counts quantities**:\n\n```python\nsum(item.price * item.quantity for item in items)  # cents\n```\n\n| Cart | Total |\n|---|--:|\n| 3 × 250 | 750 |",
-        usage: usage(14000),
-      },
-      { text: "I have not run the tests yet.", usage: usage(14500) },
-      { text: "I will add a test for that.", usage: usage(15000) },
-    ], machine);
+    const { page } = await setUp(
+      t,
+      size,
+      [
+        { when: "Find the callers", text: "Only `checkout.py` calls it." },
+        {
+          reasoning: "The total seems to ignore quantities.",
+          text: "I will look at the cart first.",
+          tools: [
+            call("read", { path: "cart.py" }),
+            call("agent", { prompt: "Find the callers of total" }),
+          ],
+          usage: usage(3000),
+          delay_ms: 60,
+        },
+        {
+          tools: [call("tasks", { tasks }), call("edit", { path: "cart.py", ...change })],
+          usage: usage(9000),
+          delay_ms: 90,
+        },
+        {
+          text: "The total now **counts quantities**:\n\n```python\nsum(item.price * item.quantity for item in items)  # cents\n```\n\n| Cart | Total |\n|---|--:|\n| 3 × 250 | 750 |",
+          usage: usage(14000),
+        },
+        { text: "I have not run the tests yet.", usage: usage(14500) },
+        { text: "I will add a test for that.", usage: usage(15000) },
+      ],
+      machine,
+    );
     await sees(page, "No sessions yet");
     await inspect(page, "empty");
     await link(page, "New session").click();
@@ -152,9 +165,21 @@ for (const size of Object.keys(SIZES)) {
       { tools: [call("ask", { question: "Which database?", choices: ["PostgreSQL", "SQLite"] })] },
       { text: "Done." },
     ]);
-    const screen = machine.terminal("--permission-mode", "ask", "-m", asks, "Add a table for coupons");
+    const screen = machine.terminal(
+      "--permission-mode",
+      "ask",
+      "-m",
+      asks,
+      "Add a table for coupons",
+    );
 
-    for (const text of ["Waiting for you", "bash sleep 100", "Goal met: true", "main", "1 waiting"]) {
+    for (const text of [
+      "Waiting for you",
+      "bash sleep 100",
+      "Goal met: true",
+      "main",
+      "1 waiting",
+    ]) {
       await sees(page, text);
     }
     assert.match(await page.title(), /^\(1\)/);
@@ -191,7 +216,10 @@ test("a killed server loses no text and no draft, and what was sent meanwhile ru
 });
 
 test("by keyboard: completion, an image, steering, the queue and an interrupt", async (t) => {
-  const { machine, page } = await setUp(t, "desktop", [{ tools: [call("bash", { command: "sleep 100" })] }, { text: "Seen." }]);
+  const { machine, page } = await setUp(t, "desktop", [
+    { tools: [call("bash", { command: "sleep 100" })] },
+    { text: "Seen." },
+  ]);
   machine.write("docs/notes.md", "the notes");
   await start(page, "Wait", "bypass");
   await sees(page, "sleep 100");
@@ -216,14 +244,17 @@ test("by keyboard: completion, an image, steering, the queue and an interrupt", 
   await sees(page, "Steers: see @docs/notes.md");
   await page.keyboard.press("Escape");
   await sees(page, "Seen.");
-  await page.waitForFunction(() => document.querySelector('#transcript img')?.naturalWidth === 1);
+  await page.waitForFunction(() => document.querySelector("#transcript img")?.naturalWidth === 1);
   assert.match(machine.journal(sessionOf(page)), /the notes/);
   assert.equal(await page.locator("#transcript").getByText("later").count(), 0);
   assert.deepEqual(page.faults, []);
 });
 
 test("a long history loads as it is scrolled, with no gap and no double", async (t) => {
-  const rounds = Array.from({ length: 70 }, (_, n) => ({ text: `Step ${n}.`, tools: [call("glob", { pattern: `*.${n}` })] }));
+  const rounds = Array.from({ length: 70 }, (_, n) => ({
+    text: `Step ${n}.`,
+    tools: [call("glob", { pattern: `*.${n}` })],
+  }));
   const { machine, page } = await setUp(t, "phone", [...rounds, { text: "Step 70." }]);
   machine.run("-p", "-m", machine.model, "The first prompt");
   await page.locator("a.card").click();
@@ -234,14 +265,26 @@ test("a long history loads as it is scrolled, with no gap and no double", async 
     return document.getElementById("earlier").hidden;
   });
   const steps = await page.locator("#transcript .prose").allInnerTexts();
-  assert.deepEqual(steps, Array.from({ length: 71 }, (_, n) => `Step ${n}.`));
+  assert.deepEqual(
+    steps,
+    Array.from({ length: 71 }, (_, n) => `Step ${n}.`),
+  );
 });
 
 test("a task with a goal runs in a worktree, and a wrong folder loses nothing", async (t) => {
   const machine = new Machine();
   machine.write("a", "");
   machine.commit();
-  const { page } = await setUp(t, "desktop", [{ text: "Done?" }, { tools: [call("write", { path: "proof", content: "x" })] }, { text: "Done." }], machine);
+  const { page } = await setUp(
+    t,
+    "desktop",
+    [
+      { text: "Done?" },
+      { tools: [call("write", { path: "proof", content: "x" })] },
+      { text: "Done." },
+    ],
+    machine,
+  );
   await link(page, "New session").click();
   await page.getByLabel("Task").fill("Make the proof");
   await page.locator("[name=folder]").fill("/no/such/folder");
@@ -279,10 +322,12 @@ test("hostile text in any field is only text", async (t) => {
   ];
   const { page } = await setUp(t, "phone", replies, machine);
   const check = async () => {
-    for (const fold of await page.locator("details:not([open]):not(.menu) > summary").elementHandles()) {
+    for (const fold of await page
+      .locator("details:not([open]):not(.menu) > summary")
+      .elementHandles()) {
       await fold.evaluate((summary) => summary.click());
     }
-    await page.waitForFunction(() => !document.querySelector('.unfolded:empty'));
+    await page.waitForFunction(() => !document.querySelector(".unfolded:empty"));
     assert.equal(await page.locator(".injected, img, a[href^=javascript]").count(), 0);
     assert.equal((await page.locator("body").innerText()).includes("\u202e"), false);
     assert.deepEqual([...(await flaws(page)), ...page.faults], [], page.url());
@@ -302,7 +347,13 @@ test("hostile text in any field is only text", async (t) => {
   }
   await sees(page, "The turn failed");
   await check();
-  for (const view of [`${session}/changes`, `${session}/timeline`, `${machine.base}/new?folder=${encodeURIComponent(text)}`, `${machine.base}/?q=${encodeURIComponent(markup)}`, `${machine.base}/s/${encodeURIComponent(text)}`]) {
+  for (const view of [
+    `${session}/changes`,
+    `${session}/timeline`,
+    `${machine.base}/new?folder=${encodeURIComponent(text)}`,
+    `${machine.base}/?q=${encodeURIComponent(markup)}`,
+    `${machine.base}/s/${encodeURIComponent(text)}`,
+  ]) {
     await page.goto(view);
     await check();
   }
@@ -318,7 +369,12 @@ test("a browser that is revoked is signed out while it watches", async (t) => {
 
 test("watching a script changes nothing: it denies its question, exits and lets go", async (t) => {
   const replies = [
-    { text: "word ".repeat(40), chunks: 40, delay_ms: 100, tools: [call("bash", { command: "touch made" })] },
+    {
+      text: "word ".repeat(40),
+      chunks: 40,
+      delay_ms: 100,
+      tools: [call("bash", { command: "touch made" })],
+    },
     { text: "It was denied." },
   ];
   const { machine, page } = await setUp(t, "desktop", replies);

@@ -34,7 +34,12 @@ export const call = (name, input) => ({ name, input });
 /** Waits until `holds` gives true, and does not throw. */
 export async function until(holds) {
   for (let tries = 0; tries < 200; tries += 1) {
-    if (await Promise.resolve().then(holds).catch(() => false)) return;
+    if (
+      await Promise.resolve()
+        .then(holds)
+        .catch(() => false)
+    )
+      return;
     await sleep(100);
   }
   throw new Error(`it never held: ${holds}`);
@@ -99,7 +104,12 @@ export class Machine {
 
   /** Starts the server, on the same port as before if there was one. */
   async serve(...words) {
-    this.server = this.start("web", "--listen", this.base ? new URL(this.base).port : "0", ...words);
+    this.server = this.start(
+      "web",
+      "--listen",
+      this.base ? new URL(this.base).port : "0",
+      ...words,
+    );
     const signal = AbortSignal.timeout(20_000);
     const [link] = await once(createInterface({ input: this.server.stdout }), "line", { signal });
     this.base = new URL(link).origin;
