@@ -36,7 +36,9 @@ async function load(page, name, url) {
   );
 }
 
-/** Streams 20 deltas a second. Each reply ends in a call that holds the time at which it was sent. */
+/**
+ * Streams 20 deltas a second. Each reply ends in a call that holds the time at which it was sent.
+ */
 async function reply(request, response) {
   await once(request.resume(), "end");
   const send = (delta, finish_reason) =>
@@ -107,7 +109,8 @@ try {
   await load(page, `The overview of ${SESSIONS} streaming sessions`, machine.base);
   const all = await page.evaluate(delays, WATCH_MS);
   console.log(
-    `It is ${rank(all, 0.5)} ms behind; ${rank(all, 0.99)} ms at the 99th percentile of ${all.length} steps`,
+    `It is ${rank(all, 0.5)} ms behind; ` +
+      `${rank(all, 0.99)} ms at the 99th percentile of ${all.length} steps`,
   );
 } finally {
   await browser.close();

@@ -1,4 +1,6 @@
-//! What a person does on the page. Each request has the id of its intent, so to send it twice is harmless.
+//! What a person does on the page.
+//!
+//! Each request has the id of its intent, so sending it twice is harmless.
 
 use std::sync::Arc;
 
@@ -6,11 +8,12 @@ use axum::extract::{Path, State};
 use axum::{Extension, Json};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bingo_client::goal::{self, Goal};
-use bingo_sdk::SessionState;
+use bingo_sdk::text::fenced;
 use bingo_sdk::{
     Activation, Answer, Attachment, Body, Code, Error, Event, Input, Intent, IntentId,
     InteractionId, Mode, OpenOptions, Origin, Outcome, Part, Result, Rewind, RewindScope, Scope,
-    Selector, Session, SessionId, Settings, Sharing, Spec, TurnId,
+    Selector, Session, SessionId, SessionState, Settings, Sharing, Spec, TurnId, UnknownWord,
+    models,
 };
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
@@ -120,10 +123,8 @@ pub(crate) async fn act(
         carry_out(&site, attachment, request.intent, intent).await
     })
     .await?;
-    Ok(next
-        .or(shows_transcript.then_some(id))
-        .map(|id| Done::at(format!("/s/{id}")))
-        .unwrap_or_default())
+    let destination = next.or(shows_transcript.then_some(id));
+    Ok(destination.map(|id| Done::at(format!("/s/{id}"))).unwrap_or_default())
 }
 
 /// A browser that leaves drops its request, which must not drop the work that it has started.
@@ -147,7 +148,7 @@ impl Action {
             Self::Queue(draft) => Intent::Submit(draft.input(session, false).await?),
             // As parts, so that an `@` in the line attaches nothing.
             Self::Comment { place, line, text } => {
-                let text = format!("On {place}:\n{}\n{text}", bingo_sdk::text::fenced("", &line));
+                let text = format!("On {place}:\n{}\n{text}", fenced("", &line));
                 Intent::Submit(Input::Parts { parts: vec![Part::text(text)], steer })
             }
             Self::AllowOnce { question } => answer(question, Answer::AllowOnce),
@@ -200,15 +201,16 @@ fn given(field: &str) -> Option<&str> {
     Some(field.trim()).filter(|text| !text.is_empty())
 }
 
-/// Waits for the ack, and leaves the session open for as long as it has work. Gives the session to go
-/// on in, if the intent has made one.
+/// Waits for the ack, and leaves the session open for as long as it has work. If the intent has
+/// made a new session, gives its id.
 async fn carry_out(
     site: &Site,
     mut attachment: Attachment,
     id: IntentId,
     intent: Intent,
 ) -> Result<Option<SessionId>> {
-    let (own, mut next) = (attachment.session.id(), None);
+    let own = attachment.session.id();
+    let mut next = None;
     let is_a_rewind = matches!(intent, Intent::Rewind(_) | Intent::Redo);
     attachment.session.send(id.clone(), intent);
     let outcome = loop {
@@ -267,11 +269,12 @@ async fn create(site: &Site, visitor: &Visitor, form: Start) -> Result<SessionId
     let task = given(&form.text).ok_or_else(|| {
         Error::new(Code::InvalidInput, "the task is empty").hint("say what to do")
     })?;
-    let mode = given(&form.mode).map(str::parse).transpose().map_err(
-        |error: bingo_sdk::UnknownWord| Error::new(Code::InvalidInput, error.to_string()),
-    )?;
+    let mode = given(&form.mode)
+        .map(str::parse)
+        .transpose()
+        .map_err(|error: UnknownWord| Error::new(Code::InvalidInput, error.to_string()))?;
     let model = match given(&form.model) {
-        Some(typed) => Some(bingo_sdk::models::find(typed, &host.catalog(None).await?.models)?),
+        Some(typed) => Some(models::find(typed, &host.catalog(None).await?.models)?),
         None => None,
     };
     let cwd = site.setup.projects.folder(form.folder.trim(), given(&form.worktree)).await?;

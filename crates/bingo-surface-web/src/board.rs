@@ -1,6 +1,7 @@
 //! How every session stands. It is read from the store, so no session notices that it is watched.
 
 use std::collections::HashMap;
+use std::mem;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,7 +37,7 @@ pub(crate) struct Board {
 #[derive(Default)]
 struct Known {
     cards: Arc<Vec<Card>>,
-    is_good_until: Option<Instant>,
+    good_until: Option<Instant>,
     details: HashMap<SessionId, Arc<Detail>>,
     /// Of the sessions that are not idle, which are followed frame by frame.
     states: HashMap<SessionId, SessionState>,
@@ -66,7 +67,7 @@ impl Board {
     /// Sub-agents too, the most recently written first. All callers share one reading.
     pub(crate) async fn cards(&self) -> Result<Arc<Vec<Card>>> {
         let mut known = self.known.lock().await;
-        if known.is_good_until.is_none_or(|until| until <= Instant::now()) {
+        if known.good_until.is_none_or(|until| until <= Instant::now()) {
             let started = Instant::now();
             let listings = self.host.list().await?;
             let is_busy = listings.iter().any(|listing| listing.state == State::Running);
@@ -74,32 +75,35 @@ impl Board {
             let pause = least.max(started.elapsed() * PAUSES_PER_LISTING);
             self.read_details(&mut known, &listings).await;
             known.cards = Arc::new(cards(listings, &known.details));
-            known.is_good_until = Some(Instant::now() + pause);
+            known.good_until = Some(Instant::now() + pause);
         }
         Ok(known.cards.clone())
     }
 
     /// Something has changed, so the next caller reads afresh.
     pub(crate) async fn expire(&self) {
-        self.known.lock().await.is_good_until = None;
+        self.known.lock().await.good_until = None;
     }
 
     async fn read_details(&self, known: &mut Known, listings: &[Listing]) {
         let roots = listings.iter().filter(|it| it.summary.parent.is_none());
         let (idle, active): (Vec<_>, Vec<_>) = roots.partition(|it| it.state == State::Idle);
-        let (mut details, mut states) =
-            (std::mem::take(&mut known.details), std::mem::take(&mut known.states));
+        let mut details = mem::take(&mut known.details);
+        let mut states = mem::take(&mut known.states);
         let mut deadline = None;
         for listing in active.into_iter().chain(idle.into_iter().take(IDLE_SHOWN)) {
-            let (id, is_idle) = (listing.summary.id, listing.state == State::Idle);
-            let (mut detail, mut state) = (details.remove(&id), states.remove(&id));
-            // Frames of one millisecond have the same time, so a fresh time proves nothing.
+            let id = listing.summary.id;
+            let is_idle = listing.state == State::Idle;
+            let mut detail = details.remove(&id);
+            let mut state = states.remove(&id);
+            // Frames of one millisecond share a time, so a recent time that has not changed does
+            // not prove that no frame was added.
             let is_settled = Timestamp::now().duration_since(listing.updated_at).as_secs() > 0;
             let is_stale =
                 !is_settled || detail.as_ref().is_none_or(|it| it.as_of != listing.updated_at);
             let has_time = !is_idle
                 || Instant::now() < *deadline.get_or_insert(Instant::now() + TIME_FOR_IDLE);
-            // Damage in a journal is for whoever opens it to hear of.
+            // A damaged journal is skipped here. The error is shown to whoever opens the session.
             if is_stale
                 && has_time
                 && let Ok(present) = self.bring_up_to_date(id, state.take()).await

@@ -3,6 +3,7 @@
 //! Each is a private file that is named by the hash of its secret. So every process sees a new link
 //! or a revoked browser at once, and whoever reads the folder learns no secret.
 
+use std::cmp::Reverse;
 use std::fs::{self, DirBuilder};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
@@ -66,7 +67,8 @@ impl Browsers {
         if !is_fresh(&file) || fs::remove_file(&file).is_err() {
             return Ok(None);
         }
-        let (cookie, key) = (secret()?, secret()?);
+        let cookie = secret()?;
+        let key = secret()?;
         let id = BlobId::of(cookie.as_bytes()).as_str()[..ID_LENGTH].to_owned();
         let browser = Browser {
             id,
@@ -85,7 +87,7 @@ impl Browsers {
     /// The newest first.
     pub fn list(&self) -> Vec<Browser> {
         let mut all = Vec::from_iter(files(&self.signed_in).filter_map(|file| read(&file)));
-        all.sort_by_key(|browser| std::cmp::Reverse(browser.since));
+        all.sort_by_key(|browser| Reverse(browser.since));
         all
     }
 

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use axum::extract::{Path, Request, State};
-use axum::http::header::SEC_WEBSOCKET_PROTOCOL;
-use axum::http::header::{COOKIE, HOST, HeaderName, ORIGIN, SET_COOKIE, UPGRADE, USER_AGENT};
+use axum::http::header::{
+    COOKIE, HOST, HeaderName, ORIGIN, SEC_WEBSOCKET_PROTOCOL, SET_COOKIE, UPGRADE, USER_AGENT,
+};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
@@ -73,15 +74,20 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
+/// The `Host` header, as a URL.
+fn requested_host(headers: &HeaderMap) -> Option<Url> {
+    let host = header(headers, HOST.as_str())?;
+    Url::parse(&format!("http://{host}")).ok()
+}
+
 fn acts(request: &Request) -> bool {
     ![Method::GET, Method::HEAD].contains(request.method())
 }
 
 fn refusal(request: &Request, public: Option<&Url>) -> Option<&'static str> {
     let headers = request.headers();
-    let own =
-        header(headers, HOST.as_str()).and_then(|host| Url::parse(&format!("http://{host}")).ok());
-    // Anyone can point a name of their own at this machine, but not an address.
+    let own = requested_host(headers);
+    // With DNS rebinding, anyone can point their own name at this machine. An IP address is safe.
     let is_known = |own: &Url| {
         own.domain().is_none()
             || is_loopback(own)
@@ -171,8 +177,7 @@ pub(crate) async fn sign_in(
     let Some(credentials) = site.setup.browsers.sign_in(&link, user_agent)? else {
         return Ok(signed_out("This link has been used, or is too old"));
     };
-    let host =
-        header(&headers, HOST.as_str()).and_then(|host| Url::parse(&format!("http://{host}")).ok());
+    let host = requested_host(&headers);
     let is_proxied = |public: &Url| {
         headers.contains_key("x-forwarded-for")
             || host.as_ref().is_some_and(|host| host.host() == public.host())

@@ -1,8 +1,8 @@
 //! `bingo web`: every session on one page.
 //!
-//! Pages are rendered here from [`SessionState`](bingo_sdk::SessionState), and a WebSocket sends the
-//! fragments that change. The script only puts those in place, so the browser has no reducer.
-//! To look at a session opens nothing: it is joined once it is at work, or is given some.
+//! Pages are rendered here from [`SessionState`](bingo_sdk::SessionState), and a WebSocket sends
+//! the fragments that change. The script only puts those in place, so the browser has no reducer.
+//! Looking at a session does not open it. It is joined only while it runs a turn, or to act on it.
 //!
 //! This crate is internal, and any release may change it. Depend on `bingo` or `bingo-sdk`.
 

@@ -1,9 +1,10 @@
 //! The WebSocket that keeps a page up to date.
 //!
-//! Each message has the lists that changed, as the ids of their fragments and the HTML of those that
-//! are new. The first has all of them, so a page that reconnects needs no cursor.
+//! Each message has the lists that changed, as the ids of their fragments and the HTML of those
+//! that are new. The first has all of them, so a page that reconnects needs no cursor.
 
 use std::collections::HashMap;
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,10 +14,9 @@ use axum::extract::{Query, State};
 use axum::http::HeaderMap;
 use axum::http::header::SEC_WEBSOCKET_PROTOCOL;
 use axum::response::Response;
-use bingo_sdk::Body;
 use bingo_sdk::{
-    Attachment, Code, Event, Item, ItemId, Level, OpenOptions, Result, Selector, SessionId,
-    SessionState,
+    Attachment, Body, Code, Error, Event, Item, ItemId, Level, OpenOptions, Result, Selector,
+    SessionId, SessionState,
 };
 use futures::StreamExt;
 use serde::Deserialize;
@@ -84,7 +84,8 @@ async fn serve(
     };
     let mut sent = Sent::default();
     let mut cards = Arc::<Vec<Card>>::default();
-    let (mut next_slow_tick, mut next_heartbeat) = (Instant::now(), Instant::now());
+    let mut next_slow_tick = Instant::now();
+    let mut next_heartbeat = Instant::now();
     loop {
         let is_slow_tick = next_slow_tick <= Instant::now();
         if is_slow_tick || watched.overview {
@@ -98,17 +99,21 @@ async fn serve(
         let started = Instant::now();
         sent.add(overview::alerts(&cards));
         if watched.overview {
-            overview::lists(&cards).into_iter().for_each(|list| sent.add(list));
+            for list in overview::lists(&cards) {
+                sent.add(list);
+            }
         }
         if let Some(Followed { state, notices, .. }) = &followed {
             sent.add_transcript(state);
-            session::lists(state, &cards, notices).into_iter().for_each(|list| sent.add(list));
+            for list in session::lists(state, &cards, notices) {
+                sent.add(list);
+            }
         }
         // A long text that streams is rendered less often.
         let next_tick = Instant::now() + TICK.max(started.elapsed() * 4);
         if !sent.unsent.is_empty() || next_heartbeat <= Instant::now() {
             next_heartbeat = Instant::now() + HEARTBEAT;
-            let message = Value::Object(std::mem::take(&mut sent.unsent)).to_string();
+            let message = Value::Object(mem::take(&mut sent.unsent)).to_string();
             if socket.send(Message::text(message)).await.is_err() {
                 return Ok(());
             }
@@ -116,7 +121,11 @@ async fn serve(
         tokio::select! {
             () = sleep_until(next_tick) => {}
             () = follow(followed.as_mut()) => return Ok(()),
-            message = socket.recv() => if !matches!(message, Some(Ok(Message::Ping(_) | Message::Pong(_)))) { return Ok(()) },
+            message = socket.recv() => {
+                if !matches!(message, Some(Ok(Message::Ping(_) | Message::Pong(_)))) {
+                    return Ok(());
+                }
+            }
         }
     }
 }
@@ -125,7 +134,7 @@ async fn serve(
 async fn board(site: &Arc<Site>) -> Result<Arc<Vec<Card>>> {
     let site = site.clone();
     let read = tokio::spawn(async move { site.board.cards().await }).await;
-    read.map_err(|error| bingo_sdk::Error::new(Code::Internal, error.to_string()))?
+    read.map_err(|error| Error::new(Code::Internal, error.to_string()))?
 }
 
 struct Followed {
@@ -236,9 +245,10 @@ impl Sent {
             .take(MOST_FOLLOWED)
             .find(|item| matches!(item.body, Body::Rewind { .. }) && !item.is_open())
             .map(|item| item.id);
-        if std::mem::replace(&mut self.last_rewind, rewind) != rewind && rewind.is_some() {
+        if rewind.is_some() && rewind != self.last_rewind {
             earlier = None;
         }
+        self.last_rewind = rewind;
         let first = earlier
             .iter()
             .flatten()

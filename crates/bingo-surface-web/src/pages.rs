@@ -9,7 +9,9 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{Html, IntoResponse, Response};
 use axum::{Extension, Json};
 use bingo_client::paths::PathIndex;
-use bingo_sdk::{BlobId, Code, Error, ItemId, Outline, SessionId, TurnId, image};
+use bingo_sdk::{
+    BlobId, Code, Error, ItemId, Outline, SessionId, Timestamp, TurnId, image, worktree,
+};
 use futures::TryStreamExt;
 use serde::Deserialize;
 use tokio::time::Instant;
@@ -53,7 +55,8 @@ pub(crate) async fn overview(
     State(site): State<Arc<Site>>,
     Query(Words { q }): Query<Words>,
 ) -> Page {
-    let (cards, words) = (site.board.cards().await?, q.trim());
+    let cards = site.board.cards().await?;
+    let words = q.trim();
     if words.is_empty() {
         return Ok(html::overview::page(&cards));
     }
@@ -67,20 +70,18 @@ pub(crate) async fn overview(
         );
         names.to_lowercase().contains(&words.to_lowercase())
     };
-    let (mut found, mut is_whole, deadline) = (Vec::new(), true, Instant::now() + LONGEST_SEARCH);
+    let mut found = Vec::new();
+    let mut is_whole = true;
+    let deadline = Instant::now() + LONGEST_SEARCH;
     for card in cards.iter() {
         if found.len() == MOST_FOUND {
             is_whole = false;
         } else if is_named(card) {
             found.push((card, None));
         } else if Instant::now() < deadline {
-            found.extend(
-                site.setup
-                    .projects
-                    .search(card.listing.summary.id, words)
-                    .await
-                    .map(|text| (card, Some(text))),
-            );
+            if let Some(text) = site.setup.projects.search(card.listing.summary.id, words).await {
+                found.push((card, Some(text)));
+            }
         } else {
             is_whole = false;
         }
@@ -92,9 +93,10 @@ pub(crate) async fn start(
     State(site): State<Arc<Site>>,
     Query(InFolder { folder }): Query<InFolder>,
 ) -> Page {
-    let (setup, cards) = (&site.setup, site.board.cards().await?);
+    let setup = &site.setup;
+    let cards = site.board.cards().await?;
     let mut known = HashSet::new();
-    let folders = cards.iter().map(|card| bingo_sdk::worktree::original(&card.listing.summary.cwd));
+    let folders = cards.iter().map(|card| worktree::original(&card.listing.summary.cwd));
     let folders =
         Vec::from_iter(folders.filter(|folder| known.insert(folder.clone())).take(MOST_FOUND));
     let folder = folder.unwrap_or_else(|| setup.folder.display().to_string());
@@ -173,10 +175,12 @@ pub(crate) async fn complete(
         let Some(card) = cards.iter().find(|card| card.listing.summary.id == id) else {
             return Ok(Json(found));
         };
-        let (cwd, mut paths) = (card.listing.summary.cwd.clone(), site.paths.lock().await);
-        if paths.as_ref().is_none_or(|(folder, listed, _)| {
+        let cwd = card.listing.summary.cwd.clone();
+        let mut paths = site.paths.lock().await;
+        let is_stale = paths.as_ref().is_none_or(|(folder, listed, _)| {
             *folder != cwd || listed.elapsed() > PATHS_ARE_GOOD_FOR
-        }) {
+        });
+        if is_stale {
             *paths = tokio::task::spawn_blocking(move || {
                 let index = PathIndex::of(&cwd);
                 (cwd, Instant::now(), index)
@@ -204,8 +208,8 @@ pub(crate) async fn changes(
     Query(OfTurn { turn }): Query<OfTurn>,
 ) -> Page {
     let state = site.setup.host.peek(id.parse()?).await?;
-    let (mut outline, mut frames) =
-        (Outline::default(), site.setup.store.read(state.summary.id, 0));
+    let mut outline = Outline::default();
+    let mut frames = site.setup.store.read(state.summary.id, 0);
     while let Some(frame) = frames.try_next().await? {
         outline.apply(&frame.event);
     }
@@ -219,18 +223,15 @@ pub(crate) async fn timeline(
     Query(OfTurn { turn }): Query<OfTurn>,
 ) -> Page {
     let state = site.setup.host.peek(id.parse()?).await?;
-    let (mut run, mut outline, mut frames) =
-        (Run::of(turn), Outline::default(), site.setup.store.read(state.summary.id, 0));
+    let mut run = Run::of(turn);
+    let mut outline = Outline::default();
+    let mut frames = site.setup.store.read(state.summary.id, 0);
     while let Some(frame) = frames.try_next().await? {
         outline.apply(&frame.event);
         run.apply(&frame);
     }
-    Ok(html::timeline::page(
-        &state,
-        outline.turns(),
-        turn,
-        &run.finish(bingo_sdk::Timestamp::now()),
-    ))
+    let run = run.finish(Timestamp::now());
+    Ok(html::timeline::page(&state, outline.turns(), turn, &run))
 }
 
 pub(crate) async fn not_found() -> Failure {

@@ -63,38 +63,22 @@ impl Run {
         self.latest = now;
         match &frame.event {
             Event::TurnUsage { model, duration_ms, usage, context, .. } => {
-                self.add(
-                    Lane::Request,
-                    format!(
-                        "Request to {}",
-                        glimpse(model.rsplit('/').next().unwrap_or(model), 80)
-                    ),
-                    now,
-                    *duration_ms,
-                    false,
-                );
+                let name = glimpse(model.rsplit('/').next().unwrap_or(model), 80);
+                self.add(Lane::Request, format!("Request to {name}"), now, *duration_ms, false);
                 self.sample(now, context.used, usage.micro_dollars);
             }
             Event::Compacted { tokens_after, usage, .. } => {
                 self.sample(now, *tokens_after, usage.micro_dollars)
             }
             Event::Elided { tokens_after, .. } => self.sample(now, *tokens_after, None),
-            Event::TurnRetrying { delay_ms, reason, .. } => self.add(
-                Lane::Wait,
-                glimpse(reason, 80),
-                now.saturating_add(*delay_ms),
-                *delay_ms,
-                true,
-            ),
+            Event::TurnRetrying { delay_ms, reason, .. } => {
+                let end = now.saturating_add(*delay_ms);
+                self.add(Lane::Wait, glimpse(reason, 80), end, *delay_ms, true);
+            }
             Event::ItemCompleted { item } if let Some(call) = item.call() => {
                 let label = glimpse(&format!("{} {}", call.name, call.label().subject), 80);
-                self.add(
-                    Lane::Call,
-                    label,
-                    now,
-                    call.duration_ms.unwrap_or(0),
-                    item.status != ItemStatus::Completed,
-                );
+                let has_failed = item.status != ItemStatus::Completed;
+                self.add(Lane::Call, label, now, call.duration_ms.unwrap_or(0), has_failed);
             }
             Event::InteractionOpened { interaction } => {
                 self.questions.insert(interaction.id, now);
@@ -127,10 +111,8 @@ impl Run {
     }
 
     fn time_of(&self, time: Timestamp) -> Option<u64> {
-        Some(
-            self.length
-                + u64::try_from(time.duration_since(self.turn_began?).as_millis()).unwrap_or(0),
-        )
+        let elapsed = time.duration_since(self.turn_began?).as_millis();
+        Some(self.length + u64::try_from(elapsed).unwrap_or(0))
     }
 
     fn add(&mut self, lane: Lane, label: String, end: u64, length: u64, has_failed: bool) {

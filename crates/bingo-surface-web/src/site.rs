@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use bingo_client::paths::PathIndex;
 use bingo_client::unattended;
-use bingo_sdk::Attachment;
-use bingo_sdk::{Host, Mode, Result, SessionId, SessionState, Store, TurnId, View, async_trait};
+use bingo_sdk::{
+    Attachment, Host, Mode, Result, SessionId, SessionState, Store, TurnId, View, async_trait,
+};
 use tokio::sync::Mutex;
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
@@ -47,7 +48,7 @@ pub struct Setup {
 pub(crate) struct Site {
     pub(crate) setup: Setup,
     pub(crate) board: Board,
-    /// Of the folder in which a path was last completed.
+    /// The folder in which a path was last completed, when it was indexed, and its index.
     pub(crate) paths: Mutex<Option<(PathBuf, Instant, PathIndex)>>,
     /// The task that keeps each session open.
     keepers: Mutex<HashMap<SessionId, AbortHandle>>,

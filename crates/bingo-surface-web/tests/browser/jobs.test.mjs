@@ -92,7 +92,10 @@ for (const size of Object.keys(SIZES)) {
           delay_ms: 90,
         },
         {
-          text: "The total now **counts quantities**:\n\n```python\nsum(item.price * item.quantity for item in items)  # cents\n```\n\n| Cart | Total |\n|---|--:|\n| 3 × 250 | 750 |",
+          text:
+            "The total now **counts quantities**:\n\n" +
+            "```python\nsum(item.price * item.quantity for item in items)  # cents\n```\n\n" +
+            "| Cart | Total |\n|---|--:|\n| 3 × 250 | 750 |",
           usage: usage(14000),
         },
         { text: "I have not run the tests yet.", usage: usage(14500) },
@@ -300,8 +303,11 @@ test("a task with a goal runs in a worktree, and a wrong folder loses nothing", 
 });
 
 test("hostile text in any field is only text", async (t) => {
-  const markup = `"'><img src=x class=injected onerror=alert(1)><svg class=injected onload=alert(2)>`;
-  const text = `${markup}</textarea></title></pre><script class=injected>alert(3)</script> ![a](http://127.0.0.1:9/a.png) [b](javascript:alert(4)) \u202e`;
+  const markup =
+    `"'><img src=x class=injected onerror=alert(1)>` + "<svg class=injected onload=alert(2)>";
+  const text =
+    `${markup}</textarea></title></pre><script class=injected>alert(3)</script> ` +
+    "![a](http://127.0.0.1:9/a.png) [b](javascript:alert(4)) \u202e";
   const machine = new Machine(markup);
   const replies = [
     { when: "injected task", text },

@@ -1,13 +1,14 @@
 //! `bingo web`.
 
+use std::fs;
 use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bingo_sdk::SessionConfig;
 use bingo_sdk::{
-    Code, Error, Host, Result, SessionId, SessionState, Store, TurnId, View, async_trait,
+    Code, Error, Host, Result, SessionConfig, SessionId, SessionState, Store, TurnId, View,
+    async_trait,
 };
 use bingo_surface_print::Ending;
 use bingo_surface_rpc::{Access, Token};
@@ -15,7 +16,7 @@ use bingo_surface_web::{Browsers, LINK_MINUTES, Setup};
 use bingo_workspace::{Projects, worktree};
 
 use super::serving::{bind, raise_open_file_limit, serve};
-use super::{say, sessions, signals, warn};
+use super::{io_failure, say, sessions, signals, warn};
 use crate::assembly::{self, Custom};
 use crate::config::{Layers, anchor_script};
 use crate::join::joining;
@@ -49,7 +50,7 @@ pub(super) fn manage(task: Task, options: &Options) -> Result<()> {
     let browsers = Browsers::new(&folder);
     match task {
         Task::Link => {
-            let base = std::fs::read_to_string(folder.join(ADDRESS_FILE));
+            let base = fs::read_to_string(folder.join(ADDRESS_FILE));
             let base = base.map_err(|_| {
                 Error::new(Code::NotFound, "the page has not been served here yet")
                     .hint("run `bingo web`")
@@ -90,7 +91,7 @@ pub(super) async fn run(
         Err(_) if address.is_none() => bind("0").await?,
         bound => bound?,
     };
-    let address = listener.local_addr().map_err(|error| super::io_failure("listen", &error))?;
+    let address = listener.local_addr().map_err(|error| io_failure("listen", &error))?;
     let store = Storage::of(&options)?.store();
     let custom = Custom { store: Some(store.clone()), ..Custom::default() };
     let host = Arc::new(joining(options.clone(), custom, None, |_| {})?);
@@ -98,7 +99,8 @@ pub(super) async fn run(
     let signals = signals::listen()?;
     if !address.ip().is_loopback() {
         warn(
-            "other machines can reach this address, and nothing is encrypted; use a private network or a TLS proxy",
+            "other machines can reach this address, and nothing is encrypted; \
+             use a private network or a TLS proxy",
         );
     }
     // Nobody is told this token, so the page is the only way in.
@@ -145,8 +147,8 @@ pub(super) fn serve_page(
         None => format!("http://{address}"),
     };
     let link = base.clone() + &setup.browsers.new_link()?;
-    std::fs::write(folder(options)?.join(ADDRESS_FILE), base)
-        .map_err(|error| super::io_failure("note the page's address", &error))?;
+    fs::write(folder(options)?.join(ADDRESS_FILE), base)
+        .map_err(|error| io_failure("note the page's address", &error))?;
     access.serve_page(bingo_surface_web::router(setup), bingo_surface_web::SOCKET_PATH);
     show_link(&link)
 }
@@ -154,7 +156,8 @@ pub(super) fn serve_page(
 fn show_link(link: &str) -> Result<()> {
     let code = bingo_surface_web::qr_as_text(link, io::stdout().is_terminal());
     say(&format!(
-        "{link}\n\n{code}\nThe link signs one browser in, within {LINK_MINUTES} minutes. `bingo web link` prints another."
+        "{link}\n\n{code}\nThe link signs one browser in, within {LINK_MINUTES} minutes. \
+         `bingo web link` prints another."
     ))
 }
 

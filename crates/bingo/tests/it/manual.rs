@@ -1,4 +1,5 @@
-//! The manual: its links lead somewhere, its examples work, and its page of commands is the program's.
+//! The manual: its links lead somewhere, its examples work, and its page of commands is the
+//! program's.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -25,7 +26,8 @@ impl Page {
     fn read(path: PathBuf) -> Self {
         let source = fs::read_to_string(&path).unwrap();
         let mut page = Self { path: path.canonicalize().unwrap(), ..Self::default() };
-        let (mut text, mut fence) = (String::new(), String::new());
+        let mut text = String::new();
+        let mut fence = String::new();
         for event in Parser::new_ext(&source, Options::ENABLE_TABLES) {
             match event {
                 Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
@@ -79,7 +81,9 @@ fn shell(sandbox: &Sandbox, script: &str) -> Command {
 
 #[test]
 fn every_link_leads_somewhere_and_every_page_is_in_the_contents() {
-    let (pages, mut broken, mut listed) = (pages(), Vec::new(), BTreeSet::new());
+    let pages = pages();
+    let mut broken = Vec::new();
+    let mut listed = BTreeSet::new();
     for page in &pages {
         for link in page.links.iter().filter(|link| !link.contains("://")) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
@@ -121,7 +125,8 @@ fn the_examples_that_are_marked_run_work_from_an_empty_home() {
 
 #[test]
 fn the_other_examples_use_commands_and_flags_that_exist() {
-    let (sandbox, pages) = (Sandbox::new(), pages());
+    let sandbox = Sandbox::new();
+    let pages = pages();
     let blocks =
         pages.iter().flat_map(|page| page.blocks("sh")).map(|block| block.replace("\\\n", " "));
     let blocks = Vec::from_iter(blocks);
@@ -176,8 +181,10 @@ fn describe(sandbox: &Sandbox, words: &[&str], page: &mut String, shown: &mut BT
 fn the_page_of_commands_is_what_help_says() {
     let mut page = String::from(
         "# Commands and flags\n\n\
-         This page is generated from `--help`. The session options stand once, under `bingo`, and the commands\n\
-         that run sessions take them too. [The command line](cli.md) explains prompts, resuming and exit codes.\n",
+         This page is generated from `--help`. \
+         The session options stand once, under `bingo`, and the commands\n\
+         that run sessions take them too. \
+         [The command line](cli.md) explains prompts, resuming and exit codes.\n",
     );
     describe(&Sandbox::new(), &[], &mut page, &mut BTreeSet::new());
     let path = Path::new(ROOT).join("docs/reference/command-line.md");

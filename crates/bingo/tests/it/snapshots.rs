@@ -76,7 +76,9 @@ fn a_damaged_or_missing_snapshot_is_made_again() {
         long.has_counted(TURNS + 2 + done);
         assert_ne!(fs::read(cache).unwrap(), bytes);
     }
-    long.caches().iter().for_each(|cache| fs::remove_file(cache).unwrap());
+    for cache in long.caches() {
+        fs::remove_file(cache).unwrap();
+    }
     long.has_counted(TURNS + 6);
     assert_eq!(long.caches().len(), 4);
 }
@@ -107,8 +109,7 @@ fn what_a_person_has_cut_out_of_the_journal_is_not_sent_again() {
         };
     fs::write(&path, String::from_iter(long.sandbox.read(&path).lines().map(edit))).unwrap();
 
-    let state =
-        json!(Rpc::start(&long.sandbox, json!([{"text": "Unused."}]), &[]).reopen(long.session))
-            .to_string();
+    let mut rpc = Rpc::start(&long.sandbox, json!([{"text": "Unused."}]), &[]);
+    let state = json!(rpc.reopen(long.session)).to_string();
     assert!(state.contains("cut out") && !state.contains("turn 7"));
 }

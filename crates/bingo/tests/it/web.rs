@@ -2,12 +2,14 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::process::Command;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use serde_json::json;
 
-use crate::support::Sandbox;
+use crate::cluster::rig::Cluster;
+use crate::listen::Listening;
+use crate::support::rpc::eventually;
+use crate::support::{Sandbox, bash, prompts};
 
 struct Web {
     server: Child,
@@ -39,9 +41,15 @@ impl Web {
         let headers = String::from_iter(
             headers.iter().copied().chain(host).map(|header| format!("{header}\r\n")),
         );
-        let (mut stream, mut response) =
-            (TcpStream::connect(&self.address).unwrap(), String::new());
-        write!(stream, "{start} HTTP/1.1\r\n{headers}Connection: close\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        write!(
+            stream,
+            "{start} HTTP/1.1\r\n{headers}Connection: close\r\n\
+             Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+            body.len()
+        )
+        .unwrap();
+        let mut response = String::new();
         stream.read_to_string(&mut response).unwrap();
         response
     }
@@ -131,7 +139,8 @@ fn to_look_changes_nothing_and_shows_no_secret_file_and_a_repeated_request_acts_
     let sandbox = Sandbox::new();
     sandbox.write(".env", "TOKEN=42hunter\n");
 
-    let replies = json!([{"tools": [crate::support::bash("cp .en? copy; echo MORE=$((6*7))hunter > .env.local; echo $((6*7))shown > a")]},  {"text": "Done."}]);
+    let command = "cp .en? copy; echo MORE=$((6*7))hunter > .env.local; echo $((6*7))shown > a";
+    let replies = json!([{"tools": [bash(command)]}, {"text": "Done."}]);
     let id = sandbox.print(replies, &["--permission-mode", "bypass", "go"]).exits(0).session();
     let stored = sandbox.journal(id);
     let web = Web::start(sandbox.bingo(), &["web"]);
@@ -157,13 +166,16 @@ fn to_look_changes_nothing_and_shows_no_secret_file_and_a_repeated_request_acts_
         );
     }
     drop(web);
-    assert_eq!(crate::support::prompts(&sandbox.journal(id)), ["go", "again"]);
+    assert_eq!(prompts(&sandbox.journal(id)), ["go", "again"]);
 }
 
 #[test]
 fn without_checkpoints_the_changes_leave_out_secret_files_and_rewound_turns() {
     let sandbox = Sandbox::new();
-    let write = |path: &str| json!({"name": "write", "input": {"path": path, "content": format!("in {path}\n")}});
+    let write = |path: &str| {
+        let content = format!("in {path}\n");
+        json!({"name": "write", "input": {"path": path, "content": content}})
+    };
     let flags = ["--permission-mode", "bypass", "--allow", "write(.env)"];
     let replies = json!([{"tools": [write(".env"), write("kept")]}, {"text": "So."}]);
     let id = sandbox.print(replies, &[&flags[..], &["go"]].concat()).exits(0).session();
@@ -192,13 +204,9 @@ fn a_flag_that_would_stay_with_stored_sessions_is_refused() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn on_a_cluster_it_shows_and_answers_the_question_of_another_node() {
-    let cluster = crate::cluster::rig::Cluster::new(600);
-    let model = cluster
-        .sandbox
-        .script(json!([{"tools": [crate::support::bash("touch made")]}, {"text": "Made."}]));
-    let node = crate::listen::Listening::spawn(
-        cluster.bingo().args(["serve", "--listen", "0", "-m", &model]),
-    );
+    let cluster = Cluster::new(600);
+    let model = cluster.sandbox.script(json!([{"tools": [bash("touch made")]}, {"text": "Made."}]));
+    let node = Listening::spawn(cluster.bingo().args(["serve", "--listen", "0", "-m", &model]));
     let mut asker = cluster.bingo();
     asker.args([
         "-p",
@@ -212,7 +220,7 @@ fn on_a_cluster_it_shows_and_answers_the_question_of_another_node() {
 
     let web = Web::start(cluster.bingo(), &["web"]);
     let [cookie, key, origin] = &web.sign_in();
-    let page = crate::support::rpc::eventually(|| {
+    let page = eventually(|| {
         Some(web.ask("GET /", &[cookie, key], "")).filter(|page| page.contains("Waiting for you"))
     });
     let after = |start| &page.split_once(start).unwrap().1[..26];
