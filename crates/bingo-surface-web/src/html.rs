@@ -16,6 +16,8 @@ pub(crate) mod qr;
 mod question;
 pub(crate) mod session;
 pub(crate) mod start;
+#[cfg(test)]
+mod testing;
 pub(crate) mod timeline;
 mod units;
 mod view;

@@ -171,6 +171,8 @@ fn lines(file: &File, takes_comments: bool, is_highlighted: bool) -> Markup {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::html::testing::assert_has_only;
+
     #[test]
     fn a_huge_file_is_cut_and_says_so() {
         let diff =
@@ -178,5 +180,22 @@ mod tests {
         let page = render(&diff, true).0;
         assert_eq!(page.matches("row added").count(), LINES_PER_FILE);
         assert!(page.contains("+5000") && page.contains("3000 more lines"));
+    }
+
+    #[test]
+    fn fuzz_diffs() {
+        // No name ends in a language's extension, since highlighting is slow in a debug build.
+        let corpus = [
+            "<script>a()</script>\n--- <img src=x>\n+++ <img src=x>\n@@ -1,2 +1,2 @@ <img>\n \
+             <a href=\"javascript:a()\">\n-</code><script>\n+é<img src=x>\n\\ <script>\n",
+            "--- /dev/null\n+++ \" onclick=\"a()\n@@ -0,0 +1 @@\n+\"><img>\n\
+             @@ -18446744073709551615,2 +9 @@\n-<script>\n é\n",
+        ];
+        let elements = "details summary pre code div span button";
+        let attributes = "class open type tabindex data-path data-place aria-label";
+        bingo_sdk::testing::fuzz(&corpus, |case| {
+            let takes_comments = case.pick(0..2) == 1;
+            assert_has_only(&render(&case.text(), takes_comments).0, elements, attributes);
+        });
     }
 }

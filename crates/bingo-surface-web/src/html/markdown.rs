@@ -47,6 +47,8 @@ pub(super) fn render(text: &str, is_whole: bool) -> Markup {
 
 #[cfg(test)]
 mod tests {
+    use crate::html::testing::assert_has_only;
+
     #[test]
     fn nothing_in_a_text_is_markup_or_is_fetched() {
         let text = "<img src=x onerror=a()> ![pixel](https://a.test/p) [x](javascript:a()) \
@@ -58,5 +60,27 @@ mod tests {
              <pre><code>&lt;/code&gt;&lt;b&gt;</code></pre>\
              <pre><code>&lt;script&gt;a()&lt;/script&gt;</code></pre>"
         );
+    }
+
+    #[test]
+    fn fuzz_markdown() {
+        let corpus = [
+            "# A *b* ~~c~~\n\n<img src=x onerror=a()> `<script>` &lt;script&gt; &#8238;\n\n\
+             <script>\na()\n</script>\n",
+            "[a](https://a.test/\"onclick=\"a() 'b\" onclick=\"a()') [b](javascript:a())\n\
+             ![c](http://a.test/c.png) <javascript:a()> <a@a.test> [d]\n\n\
+             [d]: javascript://a.test/%0aa()\n",
+            "| a | <b> |\n|:-:|--:|\n| [![a](https://a.test)](data:text/html,a) | c |\n\n\
+             3. a\n   > b  \n   > c\n\n---\n```\"><img>\n</code><script>\n```\n",
+        ];
+        let elements = "p h1 h2 h3 h4 h5 h6 a em strong del code pre blockquote ul ol li hr br \
+                        div table thead tbody tr th td";
+        let attributes = "href title start class tabindex role aria-label";
+        bingo_sdk::testing::fuzz(&corpus, |case| {
+            // Without highlighting, which is slow in a debug build.
+            let html = super::render(&case.text(), false).0;
+            assert_has_only(&html, elements, attributes);
+            assert!(!html.contains(['\u{202e}', '\x1b']), "{html:?}");
+        });
     }
 }
