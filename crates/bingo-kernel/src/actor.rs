@@ -118,7 +118,7 @@ impl Actor {
     /// An error is the store's.
     async fn read(&mut self, mail: Mail) -> Result<()> {
         match mail {
-            Mail::Machine(message) => self.masked_step(message).await?,
+            Mail::Machine(message) => self.masked_step(*message).await?,
             Mail::Control(control) => self.step(Message::Control(control)).await?,
             Mail::Leave if self.machine.state().summary.parent.is_some() => {}
             Mail::Leave if self.has_guests() => {

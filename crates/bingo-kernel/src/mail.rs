@@ -18,7 +18,8 @@ use crate::secrets::{Masked, Secrets};
 /// What the actor reads. A reply that is dropped unanswered says that the session has ended.
 #[expect(clippy::large_enum_variant, reason = "nearly all mail is of the large kind")]
 pub(crate) enum Mail {
-    Machine(Masked<Message>),
+    /// Boxed, since each idle session has two channels with room for 32 of these.
+    Machine(Box<Masked<Message>>),
     Control(Control),
     /// This process is leaving. A root passes that on to its tree.
     Leave,
@@ -116,7 +117,7 @@ impl Mailbox {
     }
 
     pub(crate) fn report(&self, message: Message) {
-        self.post(Mail::Machine(self.secrets.masked(message)));
+        self.post(Mail::Machine(Box::new(self.secrets.masked(message))));
     }
 
     pub(crate) fn warn(&self, warning: Error) {
