@@ -16,7 +16,6 @@ use crate::plugin_state::Change;
 use crate::secrets::{Masked, Secrets};
 
 /// What the actor reads. A reply that is dropped unanswered says that the session has ended.
-#[expect(clippy::large_enum_variant, reason = "nearly all mail is of the large kind")]
 pub(crate) enum Mail {
     /// Boxed, since each idle session has two channels with room for 32 of these.
     Machine(Box<Masked<Message>>),

@@ -84,8 +84,13 @@ impl Plugin for Goals {
         }
     }
 
-    async fn undo(&self, _: &Undo, session: &dyn SessionLink) -> Result<Vec<String>> {
-        let Some(goal) = stored(session.session()).filter(Goal::is_open) else {
+    async fn undo(&self, undo: &Undo, session: &dyn SessionLink) -> Result<Vec<String>> {
+        let loses_its_work = |goal: &Goal| {
+            goal.status == Status::Met && undo.scope.has_files() && goal.met_in >= Some(undo.turn)
+        };
+        let Some(goal) =
+            stored(session.session()).filter(|goal| goal.is_open() || loses_its_work(goal))
+        else {
             return Ok(Vec::new());
         };
         store(&Goal { status: Status::Paused, ..goal }, session).await?;

@@ -1,7 +1,7 @@
 // Sends the page's forms, keeps their drafts, and tells of what waits.
 
 import { Composer } from "./composer.js";
-import { connect, scrollToEnd, unfold, watchTop } from "./live.js";
+import { connect, isAtEnd, markOverflow, scrollToEnd, unfold, watchTop } from "./live.js";
 import { takeComments } from "./review.js";
 import { Unreachable, newIntent, parse, post } from "./server.js";
 
@@ -56,7 +56,10 @@ async function send(form, button) {
   const text = field?.value ?? "";
   try {
     const images = isComposer ? await composer.images() : [];
-    const done = await post(form.getAttribute("action") ?? "", { ...fields, images });
+    const done = await post(form.getAttribute("action") ?? "", { ...fields, images }, () =>
+      showError(form, "This is not sent yet. Trying again…"),
+    );
+    form.querySelector(".error")?.remove();
     delete form.dataset.intent;
     // What was typed meanwhile is the next draft.
     if (field?.value.startsWith(text)) {
@@ -73,13 +76,27 @@ async function send(form, button) {
     if (done.location) return location.assign(done.location);
   } catch (error) {
     if (!(error instanceof Unreachable)) delete form.dataset.intent;
-    const alert = form.appendChild(document.createElement("p"));
-    alert.className = "error";
-    alert.role = "alert";
-    alert.textContent = error instanceof Error ? error.message : String(error);
+    showError(form, error instanceof Error ? error.message : String(error));
   }
   // A double tap's second half may come after the answer to its first.
   setTimeout(() => (form.ariaBusy = null), field ? 0 : 400);
+}
+
+/**
+ * @param {HTMLFormElement} form
+ * @param {string} text
+ */
+function showError(form, text) {
+  const alert = form.querySelector(".error") ?? form.appendChild(document.createElement("p"));
+  alert.className = "error";
+  alert.role = "alert";
+  if (alert.textContent !== text) alert.textContent = text;
+}
+
+/** Images and comments are not kept as drafts are. */
+function hasUnsentWork() {
+  const comments = [...document.querySelectorAll("textarea")].filter((it) => it.closest("#review"));
+  return !!document.querySelector("#images img") || comments.some((it) => it.value.trim());
 }
 
 /** @param {HTMLElement} alerts */
@@ -150,9 +167,24 @@ document.addEventListener("change", ({ target }) => {
 });
 document.addEventListener(
   "toggle",
-  ({ target }) => target instanceof HTMLDetailsElement && unfold(target),
+  ({ target }) => {
+    if (!(target instanceof HTMLDetailsElement)) return;
+    unfold(target);
+    if (target.open && target.closest(".answers")) target.scrollIntoView({ block: "nearest" });
+  },
   true,
 );
+document.addEventListener(
+  "scroll",
+  ({ target }) => target instanceof Element && target.matches(".preview") && markOverflow(target),
+  true,
+);
+document.addEventListener(
+  "load",
+  ({ target }) => target instanceof HTMLImageElement && isAtEnd(target.height) && scrollToEnd(),
+  true,
+);
+window.addEventListener("beforeunload", (event) => hasUnsentWork() && event.preventDefault());
 // A page that comes back from the browser's history may have been left with a busy form.
 window.addEventListener("pageshow", (event) => event.persisted && location.reload());
 

@@ -69,6 +69,7 @@ function update(list, entries) {
   const first = entries[0]?.[0] ?? "";
   // Earlier items stay, unless some may be missing between them and these.
   const keepsEarlier = list === transcript && known.has(first);
+  const hadFocus = list.contains(document.activeElement);
   for (const [id, child] of known) {
     if (!wanted.has(id) && !(keepsEarlier && id < first)) child.remove();
   }
@@ -88,6 +89,12 @@ function update(list, entries) {
   const hasMoved = before !== [...wanted].join();
   const hasLostOne = [...known.keys()].some((id) => !wanted.has(id));
   if ((list.id === "questions" && hasMoved) || (list.id === "queue" && hasLostOne)) settle(list);
+  // The keyboard goes on from here, and not from the top of the page.
+  if (hadFocus && !list.contains(document.activeElement)) {
+    list.tabIndex = -1;
+    list.focus({ preventScroll: true });
+  }
+  list.querySelectorAll(".preview").forEach(markOverflow);
   list.dispatchEvent(new Event("updated"));
 }
 
@@ -122,8 +129,20 @@ function settle(list) {
   setTimeout(() => buttons.forEach((button) => (button.ariaDisabled = null)), SETTLE_MS);
 }
 
-function isAtEnd() {
-  return !!scroller && scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60;
+/**
+ * Nobody should approve a change without knowing that part of it is out of sight.
+ * @param {Element} preview
+ */
+export function markOverflow(preview) {
+  const below = preview.scrollHeight - preview.scrollTop - preview.clientHeight;
+  // The mark takes a line itself.
+  preview.classList.toggle("has-more", below > (preview.matches(".has-more") ? 30 : 2));
+}
+
+/** @param {number} grownBy What was just added to the transcript's height. */
+export function isAtEnd(grownBy = 0) {
+  if (!scroller) return false;
+  return scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60 + grownBy;
 }
 
 export function scrollToEnd() {

@@ -33,10 +33,14 @@ function openComment(number) {
     const receipt = document.createElement("p");
     receipt.className = "sent";
     receipt.role = "status";
-    receipt.textContent = `Sent: ${form.querySelector("textarea")?.value}`;
+    const chat = document.createElement("a");
+    chat.href = form.getAttribute("action") ?? "";
+    chat.textContent = "See the answer";
+    receipt.append(`Sent: ${form.querySelector("textarea")?.value} `, chat);
     form.replaceWith(receipt);
     number.focus();
   });
   number.parentElement?.after(form);
   form.querySelector("textarea")?.focus();
+  form.scrollIntoView({ block: "nearest" });
 }

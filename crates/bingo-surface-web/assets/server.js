@@ -60,14 +60,16 @@ export async function get(path) {
 /**
  * @param {string} path
  * @param {Record<string, unknown>} fields
+ * @param {() => void} onRetry
  * @returns {Promise<Done>}
  */
-export async function post(path, fields) {
+export async function post(path, fields, onRetry) {
   const headers = { "content-type": "application/json" };
   const request = { method: "POST", headers, body: JSON.stringify(fields) };
   for (let tries = 0; tries < MOST_TRIES; tries += 1) {
     const response = await signedFetch(path, request).catch(() => null);
     if (response && response.status < 502) return (await checked(response)).json();
+    onRetry();
     await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
   }
   throw new Unreachable("bingo cannot be reached. Nothing is lost: send it again later.");

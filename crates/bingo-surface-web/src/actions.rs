@@ -148,7 +148,7 @@ impl Action {
             Self::Queue(draft) => Intent::Submit(draft.input(session, false).await?),
             // As parts, so that an `@` in the line attaches nothing.
             Self::Comment { place, line, text } => {
-                let text = format!("On {place}:\n{}\n{text}", fenced("", &line));
+                let text = format!("{text}\n\nOn {place}:\n{}", fenced("", &line));
                 Intent::Submit(Input::Parts { parts: vec![Part::text(text)], steer })
             }
             Self::AllowOnce { question } => answer(question, Answer::AllowOnce),

@@ -182,6 +182,7 @@ fn step(item: &Item) -> Option<String> {
         Body::Reasoning { .. } | Body::User { .. } if item.turn.is_some() => "Thinking".into(),
         Body::Interruption { .. } => "Interrupted".into(),
         Body::Rewind { redo: false, .. } => "Rewound".into(),
+        Body::Rewind { redo: true, .. } => "Undid a rewind".into(),
         _ => return None,
     })
 }

@@ -1,6 +1,7 @@
 //! What a turn or a session changed, with forms to comment on it and to rewind it.
 
 use axum::response::Html;
+use bingo_sdk::text::glimpse;
 use bingo_sdk::text::inert;
 use bingo_sdk::{Body, ItemStatus, SessionId, SessionState, TurnEntry, TurnId, View};
 use maud::{Markup, html};
@@ -36,7 +37,8 @@ pub(crate) fn page(
             @match changes {
                 View::Diff { text } => {
                     p.faint {
-                        "Choose a line's number to comment on it. The comment goes to the model."
+                        "Choose a line's number to send the model a comment on it."
+                        span.optional { " The arrow keys move between lines." }
                     }
                     div #review { (diff::render(text, true)) }
                     template #comment { (comment_form(id)) }
@@ -73,7 +75,9 @@ fn rewind(state: &SessionState, turns: &[TurnEntry], chosen: Option<TurnId>) -> 
             summary.button { "Rewind" }
             div.panel {
                 p {
-                    "Take back turn " (place + 1) (later)
+                    "Take back turn " (place + 1)
+                    @if let Some(prompt) = &turns[place].headline { " (" (glimpse(prompt, 60)) ")" }
+                    (later)
                     ". Your own edits stay, and Redo undoes this."
                 }
                 (form(state.summary.id, &hidden, html! {

@@ -73,7 +73,7 @@ fn content(session: SessionId, item: &Item) -> Markup {
             Body::Rewind { view, redo, .. } => {
                 (shown("Rewind", view))
                 @if !redo && item.status == ItemStatus::Completed {
-                    (form::form(session, &[], form::button("redo", "Redo")))
+                    div.redo { (form::form(session, &[], form::button("redo", "Redo"))) }
                 }
             }
             Body::Compaction { error: Some(error), .. } => p.remark.warning { (inert(error)) },

@@ -205,6 +205,7 @@ test("a killed server loses no text and no draft, and what was sent meanwhile ru
   await sees(page, "Reconnecting");
   machine.write(machine.model.replace("script/", ""), JSON.stringify([{ text: "Back again." }]));
   await say(page, "Are you there?");
+  await sees(page, "This is not sent yet");
   await machine.serve();
   await sees(page, "Back again.");
   await sees(page, "Interrupted, since bingo stopped");
@@ -238,6 +239,7 @@ test("by keyboard: completion, an image, steering, the queue and an interrupt", 
   await page.keyboard.press("Enter");
   await sees(page, "Queued: later");
   await button(page, "Withdraw").press("Enter");
+  await page.locator("#queue:focus").waitFor({ state: "attached" });
   await page.getByLabel("Message").focus();
   await page.keyboard.type("see @not");
   await sees(page, "@docs/notes.md");

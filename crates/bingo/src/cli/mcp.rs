@@ -169,6 +169,7 @@ async fn list(options: &Options, places: &Places) -> Result<()> {
         BTreeMap::from_iter(mcp.probe(&options.cwd, &|warning| warn(&warning.explained())).await);
     let row = |name: &String| {
         let mut state = match probed.get(name.as_str()) {
+            Some(Ok(1)) => "ready, with 1 tool".into(),
             Some(Ok(tools)) => format!("ready, with {tools} tools"),
             Some(Err(why)) => format!("failed: {why}"),
             None => "disabled".into(),

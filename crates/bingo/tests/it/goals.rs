@@ -384,3 +384,14 @@ fn a_wrong_answer_is_exit_3_under_a_goal_too() {
     let (code, result) = run(&sandbox, json!([says("Prose.")]), &flags);
     assert_eq!((code, &result["error"]["code"]), (3, &json!("schemaMismatch")));
 }
+
+#[test]
+fn a_goal_is_no_longer_met_once_its_files_are_rewound() {
+    let sandbox = Sandbox::new();
+    let flags = ["--permission-mode", "bypass", "--until", "test -e a", "go"];
+    sandbox.print(json!([write("a", "1"), says("Done.")]), &flags).exits(0);
+    for (command, status) in [("/rewind chat", "met"), ("/redo", "met"), ("/rewind", "paused")] {
+        sandbox.run(&["-p", "-c", command]).exits(0);
+        assert_eq!(goal_of(&sandbox)["status"], status, "{command}");
+    }
+}
