@@ -13,6 +13,9 @@ pub(crate) fn stored(session: &SessionInfo) -> Value {
     session.extension(OWNER, model).unwrap_or_default()
 }
 
+/// Two changes may undo each other, and would then be sent for ever.
+const MOST_ADAPTATIONS: u32 = 16;
+
 impl Machine {
     /// A person who sets the model or the effort gets a fresh try, in case a refusal has passed.
     pub(super) fn forget_adaptations(&mut self) {
@@ -29,6 +32,12 @@ impl Machine {
         let (Some(adaptation), Some(model)) = (adaptation, &session.config.model) else {
             return false;
         };
+        if let Some(activity) = &mut self.activity {
+            if activity.adaptations >= MOST_ADAPTATIONS {
+                return false;
+            }
+            activity.adaptations += 1;
+        }
         let payload = adaptation.state.clone();
         self.emit(Event::Extension { plugin: OWNER.into(), kind: model.clone(), payload });
         let text = format!(

@@ -39,15 +39,6 @@ impl Outage {
         *self = Self { model: self.model, ..Self::default() };
     }
 
-    /// The round is asked for again, though nothing counts against the model.
-    pub(super) fn begin(&mut self) {
-        self.failed.entry(self.model).or_insert(Failures { count: 0, ready_at: Some(self.waited) });
-    }
-
-    pub(super) fn is_on(&self) -> bool {
-        !self.failed.is_empty()
-    }
-
     /// Moves to the one of `models` that is ready first, and gives the wait for that.
     fn choose(&mut self, models: impl Iterator<Item = usize>) -> Option<Duration> {
         let ready_at =

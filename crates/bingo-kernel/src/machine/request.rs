@@ -17,8 +17,7 @@ use super::{Job, Machine, Ticket};
 
 /// The longest that streamed text stays out of the journal, and so the most that a crash loses.
 const STORE_TEXT_AFTER: Duration = Duration::from_secs(1);
-/// Two changes may undo each other, and would then be sent for ever.
-const MOST_ADAPTATIONS: u32 = 16;
+
 const ASK_AGAIN: &str = "Your last reply was empty. Go on with the task, or give your answer.";
 
 pub(super) struct SentRequest {
@@ -36,7 +35,7 @@ pub(super) struct SentRequest {
 impl Machine {
     pub(super) fn request(&mut self, window: u64) {
         if let Some(activity) = &mut self.activity {
-            let is_new_round = activity.overflows == 0 && !activity.outage.is_on();
+            let is_new_round = !mem::replace(&mut activity.awaits_reply, true);
             activity.round = activity.round.saturating_add(is_new_round.into());
             activity.is_compacted = false;
             activity.is_consulted = false;
@@ -116,6 +115,7 @@ impl Machine {
         let has_calls = self.record.open_items().next().is_some();
         let is_empty = !has_calls && !request.reply.has_text();
         let Some(activity) = &mut self.activity else { return };
+        activity.awaits_reply = false;
         activity.overflows = 0;
         activity.adaptations = 0;
         activity.outage.end();
@@ -198,15 +198,11 @@ impl Machine {
             return self.overflowed(turn, request, failure);
         }
         let dropped = request.reply.into_items();
-        let may_adapt = self.activity.as_ref().is_some_and(|it| it.adaptations < MOST_ADAPTATIONS);
-        if may_adapt && self.adapt(&failure) {
+        if self.adapt(&failure) {
             if !dropped.is_empty() {
                 self.tell_of_retry(Duration::ZERO, dropped, failure.error.message);
             }
-            if let Some(activity) = &mut self.activity {
-                activity.adaptations += 1;
-                activity.outage.begin();
-            }
+
             return self.brief();
         }
         if let Some(delay) = self.plan_retry(&failure, dropped) {

@@ -22,6 +22,8 @@ pub(super) struct Activity {
     pub(super) phase: Phase,
     /// The number of the turn's latest request. One that is sent again keeps its number.
     pub(super) round: u32,
+    /// That request has had no whole reply, so the next is the same round again.
+    pub(super) awaits_reply: bool,
     /// How often the provider has refused this round's request as too large.
     pub(super) overflows: u32,
     /// How often this round's request was changed after a refusal.
@@ -75,6 +77,7 @@ impl Activity {
             task,
             phase,
             round: 0,
+            awaits_reply: false,
             overflows: 0,
             adaptations: 0,
             may_compact: true,

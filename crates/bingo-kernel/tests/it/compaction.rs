@@ -185,3 +185,21 @@ async fn steering_does_not_push_the_task_out_of_a_compacted_history() {
     rig.settle().await;
     assert_eq!(rig.last_request(), "summary: So far.\nuser: the task\nuser: also this");
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_reply_after_a_compaction_that_was_retried_is_a_round_of_its_own() {
+    let call = |tokens| Reply::calls(&[output(tokens)]);
+    let mut overload = ModelError::transient("overloaded");
+    overload.is_overload = true;
+    let overloaded = Reply(vec![Read::Fail(overload)]);
+    let replies = [call(1), call(1700), overloaded, Reply::says("A summary."), call(2)];
+    let mut rig = Rig::with(replies, |script| script.window = Some(2000)).await;
+    rig.run("go").await;
+    assert!(
+        rig.events().any(|event| matches!(event, Event::TurnRetrying { .. })),
+        "{:.999}",
+        rig.transcript()
+    );
+    let calls = rig.view.items.iter().filter(|item| item.call().is_some());
+    assert_eq!(Vec::from_iter(calls.map(|item| item.round)), [1, 2, 3]);
+}
