@@ -78,7 +78,7 @@ impl Actor {
         self.machine.state().info()
     }
 
-    pub(crate) async fn run(mut self, mailbox: &mut UnboundedReceiver<Mail>) {
+    pub(crate) async fn run(mut self: Box<Self>, mailbox: &mut UnboundedReceiver<Mail>) {
         let services = self.services.clone();
         let served = services.lease.while_held(self.serve(mailbox)).await;
         // Descendants that wait for a reply must hear that none will come.

@@ -82,7 +82,7 @@ impl Session for Handle {
     }
 
     fn send(&self, id: IntentId, intent: Intent) {
-        let intent = self.reserve(&intent).map(|place| (intent, place));
+        let intent = Box::new(self.reserve(&intent).map(|place| (intent, place)));
         self.client
             .address
             .0

@@ -28,7 +28,7 @@ impl Intake<'_> {
             match inbound {
                 Inbound::Mail(mail) => self.services.mailbox().post(mail),
                 Inbound::Intent { id, intent, origin } => {
-                    let intent = match intent {
+                    let intent = match *intent {
                         Ok((intent, _place)) => Box::pin(self.check(&id, intent, &origin)).await,
                         Err(refusal) => Err(refusal),
                     };

@@ -58,7 +58,7 @@ pub(crate) enum Inbound {
     Intent {
         id: IntentId,
         /// With its place among the sender's undecided intents, or the reason why it got none.
-        intent: Result<(Intent, OwnedSemaphorePermit)>,
+        intent: Box<Result<(Intent, OwnedSemaphorePermit)>>,
         origin: Origin,
     },
     /// A plugin has something to tell the model.

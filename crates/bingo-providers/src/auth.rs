@@ -31,8 +31,8 @@ pub(crate) enum Source {
     /// The endpoint's headers have the key, or none is needed.
     Fixed,
     Stored(Stored),
-    ChatGpt(Account),
-    Cloud(Signer),
+    ChatGpt(Box<Account>),
+    Cloud(Box<Signer>),
     Command(TokenCommand),
 }
 
@@ -69,7 +69,10 @@ impl Auth {
         let sign_in = format!("sign in again: bingo login {id}");
         if let Some(issuer) = sources.pick(|table| &table.issuer) {
             let resource = sources.base_url().map_or("", |(url, _)| url.trim_end_matches('/'));
-            return with(Source::ChatGpt(Account::new(id, issuer, resource, logins)), sign_in);
+            return with(
+                Source::ChatGpt(Account::new(id, issuer, resource, logins).into()),
+                sign_in,
+            );
         }
         let fixed = with(Source::Fixed, format!("check the key in {variable}"));
         if credentials.key.is_some() {
@@ -102,13 +105,13 @@ impl Auth {
                 with(Source::Command(command), advice)
             }
             (Some(cloud @ Cloud::Bedrock), _) => with(
-                Source::Cloud(Signer::new(*cloud, sources.env)),
+                Source::Cloud(Signer::new(*cloud, sources.env).into()),
                 format!("check your AWS credentials, run `aws sso login`, or set {variable}"),
             ),
             (Some(cloud @ Cloud::Vertex), _) => {
                 let advice = "run `gcloud auth application-default login`, or set \
                               GOOGLE_APPLICATION_CREDENTIALS";
-                with(Source::Cloud(Signer::new(*cloud, sources.env)), advice.into())
+                with(Source::Cloud(Signer::new(*cloud, sources.env).into()), advice.into())
             }
             _ => fixed,
         }

@@ -168,7 +168,8 @@ impl Sources<'_> {
     }
 
     fn headers(&self, credentials: &Credentials) -> Result<HeaderMap> {
-        let mut headers = HeaderMap::new();
+        // Every session keeps these for each provider, so they get no spare room.
+        let mut headers = HeaderMap::with_capacity(3);
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
         if self.wire() == Wire::Anthropic && self.pick(|table| &table.cloud) != Some(&Cloud::Vertex)

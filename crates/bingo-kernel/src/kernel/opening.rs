@@ -64,7 +64,7 @@ pub(super) struct Launch {
 }
 
 struct Running {
-    actor: Actor,
+    actor: Box<Actor>,
     services: Arc<Services>,
     inner_mail: UnboundedReceiver<Mail>,
     /// Keeps the parent open until this session has ended.
@@ -166,6 +166,6 @@ impl Launch {
             let session = link.clone();
             link.beside(async move { plugin.run(session).await }.boxed());
         }
-        Some(Running { actor, services, inner_mail, _parent: parent })
+        Some(Running { actor: Box::new(actor), services, inner_mail, _parent: parent })
     }
 }
