@@ -45,6 +45,7 @@ pub struct Tools {
     env: BTreeMap<String, String>,
     policy: Arc<Policy>,
     jobs: Jobs,
+    has_overview: bool,
     /// For models that get `edit`, and for those that get `apply_patch`.
     built: [OnceLock<Vec<Arc<dyn Tool>>>; 2],
 }
@@ -53,7 +54,20 @@ impl Tools {
     /// `env` is the whole environment of commands, and its `HOME` is what `~` stands for.
     /// Searches skip the files that `policy` forbids reading; making it a gate is up to the caller.
     pub fn new(config: ToolsConfig, env: BTreeMap<String, String>, policy: Arc<Policy>) -> Self {
-        Self { config, env, policy, jobs: Jobs::default(), built: Default::default() }
+        Self {
+            config,
+            env,
+            policy,
+            jobs: Jobs::default(),
+            has_overview: true,
+            built: Default::default(),
+        }
+    }
+
+    /// Whether the system prompt gets a short picture of the project.
+    #[must_use]
+    pub fn with_overview(self, has_overview: bool) -> Self {
+        Self { has_overview, ..self }
     }
 
     fn build(&self, offers_patch: bool) -> Vec<Arc<dyn Tool>> {
@@ -113,7 +127,7 @@ impl Plugin for Tools {
 
     /// It is not renewed: the model learns of changes by making them.
     async fn brief(&self, session: &SessionInfo) -> Result<Vec<Section>> {
-        if session.config.system.is_some() {
+        if !self.has_overview || session.config.system.is_some() {
             return Ok(Vec::new());
         }
         Ok(vec![Section::new("the project at the start", self.policy.overview(session).await)])

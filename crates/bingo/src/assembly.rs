@@ -215,7 +215,8 @@ impl Assembly for Standard {
         plugins.push(Arc::new(Schedules::default()));
         plugins.push(Arc::new(workspace.clone()));
         if !self.custom.without_standard_tools {
-            plugins.push(Arc::new(Tools::new(config.tools, env, policy.clone())));
+            let tools = Tools::new(config.tools, env, policy.clone());
+            plugins.push(Arc::new(tools.with_overview(!self.custom.without_instructions)));
             plugins.push(providers.web_search(self.store.clone()));
         }
         plugins.push(Arc::new(mcp));
