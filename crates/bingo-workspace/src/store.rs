@@ -70,7 +70,8 @@ impl Store {
     /// It is durable after the next [`Self::flush`].
     pub(crate) fn put(&self, content: &[u8]) -> io::Result<Hash> {
         let hash = Hash::of(content);
-        if self.keep(hash) {
+        // A damaged object is written again, or this content could never be restored.
+        if self.keep(hash) && self.read(hash).is_some_and(|stored| stored == content) {
             return Ok(hash);
         }
         if content.len() <= LARGEST_CHUNK as usize {
@@ -86,11 +87,15 @@ impl Store {
 
     /// Gives nothing for content that is gone or damaged.
     pub(crate) fn get(&self, hash: Hash) -> Option<Vec<u8>> {
+        self.read(hash).filter(|content| Hash::of(content) == hash)
+    }
+
+    fn read(&self, hash: Hash) -> Option<Vec<u8>> {
         let mut content = Vec::new();
         for chunk in self.chunks(hash).unwrap_or_else(|| vec![hash]) {
             zstd::stream::copy_decode(File::open(self.path(chunk)).ok()?, &mut content).ok()?;
         }
-        (Hash::of(&content) == hash).then_some(content)
+        Some(content)
     }
 
     /// Marks content as used, and says whether it is there.
@@ -239,6 +244,22 @@ pub(crate) fn on_disk(bytes: u64) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn content_that_is_put_again_replaces_its_damaged_objects() {
+        let scratch = tempfile::tempdir().unwrap();
+        let store = Store::new(scratch.path().into(), u64::MAX, false);
+        let short = b"fn main() {}\n".to_vec();
+        let long = Vec::from_iter((0..100_000_u32).flat_map(u32::to_le_bytes));
+        for content in [short, long] {
+            let hash = store.put(&content).unwrap();
+            let last = store.chunks(hash).map_or(hash, |chunks| chunks[chunks.len() - 1]);
+            fs::write(store.path(last), [0; 16]).unwrap();
+            assert_eq!(store.get(hash), None);
+            store.put(&content).unwrap();
+            assert_eq!(store.get(hash), Some(content));
+        }
+    }
 
     #[test]
     fn fuzz_a_damaged_object_never_gives_other_content() {
