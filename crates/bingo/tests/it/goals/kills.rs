@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::process::{Child, Command, Stdio};
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
@@ -39,7 +40,8 @@ pub(super) fn config(server: &Server) -> String {
 }
 
 /// Goes by what the history shows, as a model does, and repeats only a step that did not run.
-fn model(asked: mpsc::Sender<usize>) -> Server {
+/// A request for the step `held` gets no answer.
+fn model(asked: mpsc::Sender<usize>, held: Arc<AtomicUsize>) -> Server {
     Server::answering(move |number, request| {
         let is_first = request.body["model"] == "first";
         if (20..24).contains(&number) {
@@ -50,7 +52,11 @@ fn model(asked: mpsc::Sender<usize>) -> Server {
         let results =
             request.body["messages"].as_array().unwrap().iter().filter(|it| it["role"] == "tool");
         let step = results.filter(|it| !it["content"].to_string().contains("not run")).count();
+        let is_held = step == held.load(Ordering::SeqCst);
         asked.send(step).ok();
+        if is_held {
+            return Reply::events([]).stalled();
+        }
         let command = json!({"command": format!("echo {step} >> ran; sleep 0.02")}).to_string();
         priced_reply(if step < STEPS {
             Block::Call("bash", &command)
@@ -63,7 +69,8 @@ fn model(asked: mpsc::Sender<usize>) -> Server {
 /// `holder` gives the command that takes the session up again.
 fn survive(sandbox: &Sandbox, holder: impl Fn(usize) -> Command) {
     let (asked, steps) = mpsc::channel();
-    let server = model(asked);
+    let held = Arc::new(AtomicUsize::new(0));
+    let server = model(asked, held.clone());
     let stored =
         std::fs::read_to_string(sandbox.bingo_home.join("config.toml")).unwrap_or_default();
     sandbox.configure(&(stored + "\n" + &config(&server)));
@@ -84,13 +91,16 @@ fn survive(sandbox: &Sandbox, holder: impl Fn(usize) -> Command) {
     first.args(["--until", "test -e finish", "take fifty steps"]);
     let (mut child, mut dice): (Child, _) = (quiet(first), fastrand::Rng::with_seed(7));
     for kill in 0..KILLS {
-        // Two kills to a step: one as its request arrives, and one somewhere after that.
+        // Two kills to a step: one as its request arrives, and one somewhere after that. The model
+        // holds the next step back, since more kills to a step would count as a loop of crashes.
         while steps.recv_timeout(Duration::from_secs(60)).unwrap() < kill / 2 {}
         thread::sleep(Duration::from_millis(kill as u64 % 2 * dice.u64(..25)));
         child.kill().unwrap();
         child.wait().unwrap();
         steps.try_iter().for_each(drop);
+        held.store(kill / 2 + 1, Ordering::SeqCst);
         if kill + 1 == KILLS {
+            held.store(usize::MAX, Ordering::SeqCst);
             sandbox.write("finish", "");
         }
         child = quiet(holder(kill));
