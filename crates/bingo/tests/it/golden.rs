@@ -1,5 +1,6 @@
 //! What bingo has promised to go on reading and offering. `docs/reference/testing.md` says what may change.
 
+mod checkpoints;
 mod interface;
 mod journal;
 mod stored;
@@ -7,6 +8,11 @@ mod stored;
 use serde_json::Value;
 
 use crate::support::Sandbox;
+
+/// Puts a test's own folder in the place of the one where the golden files were written.
+fn moved(sandbox: &Sandbox, text: &str) -> String {
+    text.replace("/tmp/golden", sandbox.root.to_str().unwrap())
+}
 
 /// The types of `bingo schema`, by name.
 fn definitions() -> Value {

@@ -10,12 +10,11 @@ use bingo_sdk::{ContextView, Frame};
 use bingo_store::testing::Postgres;
 use serde_json::{Value, json};
 
+use super::moved;
 use crate::support::rpc::{Rpc, eventually};
 use crate::support::{Ran, Run, Sandbox, frames, prompts};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/golden/stored-1");
-/// Where they were written. A test puts its own folder in that place, and changes nothing else.
-const OLD_ROOT: &str = "/tmp/golden";
 
 struct Stored {
     sandbox: Sandbox,
@@ -126,10 +125,6 @@ impl Stored {
         eventually(answered);
         assert_eq!(prompts(&self.log(id)), ["Start the report.", "Then send it."]);
     }
-}
-
-fn moved(sandbox: &Sandbox, text: &str) -> String {
-    text.replace(OLD_ROOT, sandbox.root.to_str().unwrap())
 }
 
 #[test]
