@@ -13,7 +13,8 @@ use std::sync::OnceLock;
 
 use bingo_client::unattended;
 use bingo_sdk::{Attachment, Host, Result, Sharing};
-use futures::{StreamExt, stream};
+use futures::StreamExt;
+use futures::stream::{self, PollNext, SelectAll};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, getppid, kill_process, setsid, waitpid};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use tokio::runtime::Builder;
@@ -55,8 +56,11 @@ pub(super) fn launch(arguments: &[OsString]) -> Result<u8> {
         let listen = |signal: Signal| {
             Ok(signals::listen_for(&[SignalKind::from_raw(signal.as_raw())])?.map(move |()| signal))
         };
-        let all = [DETACHED, Signal::CHILD].into_iter().chain(PASSED_ON);
-        let signals = stream::select_all(all.map(listen).collect::<Result<Vec<_>>>()?);
+        let passed_on: SelectAll<_> = PASSED_ON.into_iter().map(listen).collect::<Result<_>>()?;
+        let own = stream::select(listen(DETACHED)?, listen(Signal::CHILD)?);
+        // Ctrl-Z reaches both processes. If the launcher saw the worker's stop first, it would pass
+        // its own copy on after `fg`, and stop the job again.
+        let signals = stream::select_with_strategy(passed_on, own, |()| PollNext::Left);
         let mut worker = Command::new(std::env::current_exe().map_err(failure)?);
         if let Some((name, arguments)) = arguments.split_first() {
             worker.arg0(name).args(arguments);
