@@ -23,7 +23,7 @@ use crate::store::Hash;
 /// In git's folder for a sub-agent's worktree: the checkpoint that its changes count from.
 const BASE: &str = "bingo-base";
 
-/// Git fails when it meets a worktree that another git is just adding or removing.
+/// Git fails when it meets a worktree or a branch that another git is just adding or removing.
 static CHANGING: Mutex<()> = Mutex::new(());
 
 /// The folder that stands for `cwd` in the worktree `name`. A new one starts at `HEAD`.
@@ -277,6 +277,7 @@ fn remove(git: &Git, root: &Path, with_branch: bool) -> io::Result<()> {
 
 /// Whether its `HEAD` or its branch has a commit that no other branch has. In doubt, it has.
 fn has_commits(worktree: &Git) -> bool {
+    let _alone = CHANGING.lock();
     let branch = branch(&worktree.folder);
     let own = worktree.run(&[
         &"rev-list",
