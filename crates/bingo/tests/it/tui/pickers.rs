@@ -12,8 +12,9 @@ fn help_lists_local_commands_beside_the_sessions_and_copy_sends_the_answer() {
     let sandbox = Sandbox::new();
     let mut tui = sandbox.tui(json!([{"text": "**hi**"}]), &["go"]);
     tui.wait_for("% context").wait_for_no("Working").submit("/copy");
-    tui.wait_for_raw("\x1b]52;c;KipoaSoq").submit("/help").wait_for("Leave bingo");
-    assert!(tui.history().contains("/compact [focus]"));
+    tui.wait_for_raw("\x1b]52;c;KipoaSoq").submit("/help").wait_for("Run a shell command");
+    let help = tui.history();
+    assert!(help.contains("/compact [focus]") && help.contains("Leave bingo"), "{help}");
     tui.submit("/keys").wait_for("Shift-Tab").send("/res").wait_for("Go on with another");
 }
 
@@ -75,7 +76,10 @@ fn rewind_picks_a_turn_and_its_prompt_comes_back() {
     let sandbox = Sandbox::new();
     let replies = json!([{"text": "First."}, {"text": "Second."}, {"text": "Third."}]);
     let mut tui = sandbox.tui(replies, &["one"]);
-    tui.wait_for("First.").submit("two").submit("three").wait_for("Third.").wait_for_no("Working");
+    tui.wait_for("First.").wait_for_no("Working");
+    for (prompt, reply) in [("two", "Second."), ("three", "Third.")] {
+        tui.submit(prompt).wait_for(reply).wait_for_no("Working");
+    }
     insta::assert_snapshot!(tui.submit("/rewind").wait_for("Rewind to").masked(), @r"
     bingo 0.2.0 · [root]/project
 
